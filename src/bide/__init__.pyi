@@ -1,0 +1,4 @@
+from ._errors import BideError as BideError
+from ._errors import DataError as DataError
+from ._errors import ModelError as ModelError
+from ._errors import StateError as StateError

@@ -1,0 +1,83 @@
+"""Checks made once, at the edge, on what callers pass in."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from bide._errors import DataError, ModelError
+
+Floats: TypeAlias = NDArray[np.float64]
+Ints: TypeAlias = NDArray[np.int64]
+Bools: TypeAlias = NDArray[np.bool_]
+
+
+def readonly(values: ArrayLike, dtype: DTypeLike = np.float64) -> NDArray[Any]:
+    """A contiguous read-only view. Kernels take their inputs so, and therefore compile once."""
+    view = np.asarray(values, dtype=dtype, order="C").view()
+    view.flags.writeable = False
+    return view
+
+
+def finite(name: str, value: ArrayLike) -> Any:
+    """A finite parameter: a float, or a read-only copy if it is an array."""
+    return _parameter(name, value, "a finite number", np.isfinite)
+
+
+def positive(name: str, value: ArrayLike) -> Any:
+    """A finite parameter above zero."""
+    return _parameter(name, value, "a finite number above 0", lambda x: np.isfinite(x) & (x > 0))
+
+
+def non_negative(name: str, value: ArrayLike) -> Any:
+    """A finite parameter of zero or more."""
+    return _parameter(name, value, "a finite number, 0 or more", lambda x: np.isfinite(x) & (x >= 0))
+
+
+def probability(name: str, value: ArrayLike) -> Any:
+    """A parameter from 0 to 1."""
+    return _parameter(name, value, "between 0 and 1", lambda x: (x >= 0) & (x <= 1))
+
+
+def _parameter(name: str, value: ArrayLike, wanted: str, allowed: Any) -> Any:
+    try:
+        x = np.array(value, dtype=np.float64)
+    except (TypeError, ValueError):
+        raise ModelError(f"{name} must be {wanted}, but is {value!r}.") from None
+    ok = allowed(x)
+    if not ok.all():
+        raise ModelError(f"{name} must be {wanted}, but is {value if value is None else f'{x[~ok][0]:g}'}.")
+    return readonly(x) if x.ndim else float(x)
+
+
+def readings(name: str, values: ArrayLike) -> Floats:
+    """Observations with time down axis 0. NaN means not observed; infinity is refused."""
+    try:
+        y = readonly(np.ma.filled(np.ma.asarray(values, float), np.nan) if _is_masked(values) else values)
+    except (TypeError, ValueError) as error:
+        raise DataError(f"{name} must hold numbers, with NaN for a gap: {error}.") from None
+    if y.ndim == 0 or y.size == 0:
+        raise DataError(f"{name} needs at least one row, but has shape {y.shape}.")
+    if np.isinf(y).any():
+        at = tuple(np.argwhere(np.isinf(y))[0])
+        raise DataError(f"{name} is {y[at]} at row {at[0]}. Use NaN for a value that was not observed.")
+    return y
+
+
+def timestamps(times: ArrayLike, rows: int) -> Floats:
+    """Numeric times in order, one a row. Equal times are several readings at once."""
+    if np.asarray(times).dtype.kind in "MmO":
+        raise DataError("times must be numbers in the model's unit of time, such as days since the start.")
+    t = readings("times", times)
+    if t.shape != (rows,):
+        raise DataError(f"times has shape {t.shape}, but the data has {rows} rows. Give one time a row.")
+    if np.isnan(t).any():
+        raise DataError(f"times is missing at row {np.isnan(t).argmax()}. Every row needs a time.")
+    if (back := t[1:] < t[:-1]).any():
+        row = back.argmax() + 1
+        raise DataError(f"times goes back from {t[row - 1]:g} to {t[row]:g} at row {row}. Sort by time.")
+    return t
+
+
+def _is_masked(values: object) -> bool:
+    return isinstance(values, np.ndarray) and hasattr(values, "mask")  # without importing numpy.ma

@@ -1,0 +1,1 @@
+"""State-space models, the Riccati equation, Kalman filtering and fitting."""

@@ -1,0 +1,1 @@
+"""Payoff laws and their sampling; the likelihood ratio and exponent of a good and a bad type."""

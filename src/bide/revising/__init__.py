@@ -1,0 +1,1 @@
+"""When to revise: bands of inaction, their equivalent tests, and trackers."""

@@ -1,0 +1,1 @@
+"""When to stop: bandits, indices and rules for tests against a control."""

@@ -1,0 +1,1 @@
+"""Files and frames to clean columns, and back. Knows no mathematics."""
