@@ -1,11 +1,13 @@
 """Any number of scalar series of any lengths, in the one layout that kernels loop over."""
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from bide._checks import Floats, Ints
+from bide._checks import Floats, Ints, readonly
+from bide._errors import DataError
+from bide._jit import kernel
 from bide._threads import in_chunks
 
 R = TypeVar("R")
@@ -20,6 +22,7 @@ class Series(NamedTuple):
         starts: Series i is rows `starts[i]` up to `starts[i + 1]`. It may have none.
         step_days: One a series: the days in a step (a month has 30.436875), or NaN without a calendar.
         trials: One a row for a success rate, and otherwise None.
+        step: One a series: the length of a step in the unit of time of a caller's model. None means 1.
     """
 
     values: Floats
@@ -27,6 +30,22 @@ class Series(NamedTuple):
     starts: Ints
     step_days: Floats
     trials: Floats | None = None
+    step: Floats | None = None
+
+    @classmethod
+    def from_columns(cls, y: Floats, times: Floats | None = None, trials: Floats | None = None) -> Self:
+        """A series, or a panel with one series a column, on shared times that are taken as they are."""
+        if y.ndim > 2:
+            raise DataError(f"y has shape {y.shape}. Give a series, or a panel with one series a column.")
+        rows, count = len(y), y.size // len(y)
+        times = np.arange(rows, dtype=float) if times is None else times
+        return cls(
+            readonly(y.T).ravel(),
+            readonly(np.tile(times, count) if count > 1 else times),
+            readonly(np.arange(count + 1) * rows, np.int64),
+            readonly(np.full(count, np.nan)),
+            None if trials is None else readonly(trials.T).ravel(),
+        )
 
     @property
     def lengths(self) -> Ints:
@@ -36,3 +55,50 @@ class Series(NamedTuple):
         """`work(first, stop)` over the series, on all cores, about `rows` rows at a time."""
         count = len(self.starts) - 1
         return in_chunks(work, count, rows * count // max(len(self.values), 1), label)
+
+    def part(self, chosen: Ints, skip: Ints | int = 0) -> "tuple[Series, Ints | slice]":
+        """The chosen series, in order, less their first `skip` rows; and where those rows stand in this."""
+        if len(chosen) == len(self.step_days) and not np.any(skip):
+            return self, slice(None)
+        rows, starts = ranges(self.starts[chosen] + skip, self.starts[chosen + 1])
+        trials = None if self.trials is None else readonly(self.trials[rows])
+        values, times = readonly(self.values[rows]), readonly(self.times[rows])
+        step = None if self.step is None else readonly(self.step[chosen])
+        return Series(values, times, starts, readonly(self.step_days[chosen]), trials, step), rows
+
+
+def ranges(first: Ints, stop: Ints) -> tuple[Ints, Ints]:
+    """Every `range(first[i], stop[i])` end to end, and where each starts."""
+    starts = np.concatenate([[0], np.cumsum(stop - first)])
+    return np.arange(starts[-1]) + np.repeat(first - starts[:-1], stop - first), readonly(starts, np.int64)
+
+
+def spacing(times: Floats, starts: Ints, rows: Ints) -> Floats:
+    """The median gap between distinct times in the first `rows[i]` of each series, or NaN if there is none.
+
+    Of two middle gaps it is the smaller, so that it is always a gap that occurs.
+    """
+    medians = np.empty(len(rows))
+    _median_gaps(readonly(times), readonly(starts, np.int64), readonly(rows, np.int64), medians)
+    return medians
+
+
+@kernel
+def _median_gaps(times: Floats, starts: Ints, rows: Ints, medians: Floats) -> None:
+    """Bisection on the value: real spacings take few distinct values, so one or two passes settle it."""
+    for i in range(len(rows)):
+        low, high, pivot = 0.0, np.inf, np.inf
+        while low < high:
+            gaps, within, least, below, above = 0, 0, np.inf, 0.0, np.inf
+            for t in range(starts[i] + 1, starts[i] + rows[i]):
+                gap = times[t] - times[t - 1]
+                if gap > 0:
+                    gaps, least = gaps + 1, min(least, gap)
+                    if gap <= pivot:
+                        within, below = within + 1, max(below, gap)
+                    else:
+                        above = min(above, gap)
+            low, high = (max(low, least), below) if 2 * within >= gaps else (above, high)
+            pivot = np.sqrt(low) * np.sqrt(high)
+            pivot = pivot if low <= pivot < high else low
+        medians[i] = high if high > 0 else np.nan

@@ -5,10 +5,19 @@ from typing import NamedTuple, Protocol, Self, TypeAlias
 import numpy as np
 
 from bide._checks import Bools, Floats, Ints
+from bide._jit import step
 from bide.filtering.series import Series
 
 State: TypeAlias = dict[str, Floats]
 """All that a rule remembers. Axis 0 is the series; a second axis is padded with NaN on the right."""
+
+
+@step
+def decide(held: float, estimate: float, half_width: float) -> tuple[float, bool]:
+    """The value to hold from now on, and whether that is a revision."""
+    if abs(estimate - held) > half_width:
+        return estimate, True
+    return (held if held == held else estimate), False
 
 
 class Decisions(NamedTuple):
