@@ -1,0 +1,110 @@
+"""A table's rows, arranged by group and then by time."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from bide._checks import Floats, Ints, readonly
+from bide._jit import kernel
+from bide.filtering.series import spacing
+from bide.tables import Table, Times
+
+
+@dataclass(frozen=True, eq=False)
+class Groups:
+    """Where each group's rows are.
+
+    Attributes:
+        keys: One row a group, sorted. Without keys it has no columns.
+        starts: Group i is positions `starts[i]` up to `starts[i + 1]`.
+        order: The table's row at each position.
+    """
+
+    keys: pl.DataFrame
+    starts: Ints
+    order: NDArray[np.uint32]
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    def take(self, column: NDArray[Any]) -> NDArray[Any]:
+        """A column of the table, by position."""
+        return readonly(column[self.order], column.dtype)
+
+    def put(self, column: NDArray[Any]) -> NDArray[Any]:
+        """The reverse of `take`."""
+        rows = np.empty_like(column)
+        rows[self.order] = column
+        return rows
+
+    def spacing(self, sorted_times: Floats) -> Floats:
+        """Each group's median gap between distinct times, or NaN if there is none."""
+        return spacing(sorted_times, self.starts, np.diff(self.starts))
+
+    def name(self, index: int) -> str:
+        """A group as in "city=Austin", or "" if there are no keys."""
+        return key_text(self.keys.row(index, named=True)) if self.keys.width else ""
+
+    def between(self, first: int, stop: int) -> "Groups":
+        """Groups `first` up to `stop` alone."""
+        starts = self.starts[first : stop + 1]
+        order = self.order[starts[0] : starts[-1]]
+        return Groups(self.keys[first:stop], readonly(starts - starts[0], np.int64), order)
+
+
+def key_text(key: dict[str, Any]) -> str:
+    return ", ".join(f"{name}={'(blank)' if value is None else value}" for name, value in key.items())
+
+
+def group(table: Table, by: Sequence[str], times: Times) -> Groups:
+    """Arrange the rows. Rows at one time keep the file's order, read backwards if the newest are first."""
+    keys = pl.DataFrame([table.text(name).alias(name) for name in dict.fromkeys(map(table.find, by))])
+    ids = np.zeros(len(table), np.uint32)
+    if keys.width:
+        keys, ids = _number(keys)
+    t = readonly(times.values)
+    order, starts = np.empty(len(table), np.uint32), np.zeros(max(keys.height, 1) + 1, np.int64)
+    if not _arrange(readonly(ids, np.uint32), t, readonly([], np.uint32), order, starts):
+        by_time = pl.Series(t).arg_sort().to_numpy()
+        _arrange(readonly(ids, np.uint32), t, readonly(by_time, np.uint32), order, starts)
+    return Groups(keys, readonly(starts, np.int64), order)
+
+
+def _number(keys: pl.DataFrame) -> tuple[pl.DataFrame, NDArray[Any]]:
+    """The distinct keys in order, and each row's place among them."""
+    place = "\0place"
+    distinct = keys.lazy().unique().collect(engine="streaming").sort(pl.all(), nulls_last=True)
+    numbered = distinct.lazy().with_row_index(place)
+    joined = keys.lazy().join(numbered, on=keys.columns, how="left", nulls_equal=True, maintain_order="left")
+    return distinct, joined.select(place).collect(engine="streaming").to_series().to_numpy()
+
+
+@kernel
+def _arrange(
+    ids: NDArray[np.uint32], t: Floats, visit: NDArray[np.uint32], order: NDArray[np.uint32], starts: Ints
+) -> bool:
+    """A counting sort by group of the rows in `visit`, or of all. False if a group is then out of time order."""
+    for g in range(len(starts)):
+        starts[g] = 0
+    for row in range(len(ids)):
+        starts[ids[row] + 1] += 1
+    for g in range(1, len(starts)):
+        starts[g] += starts[g - 1]
+    free = starts.copy()
+    for k in range(len(ids)):
+        row = np.int64(visit[k]) if len(visit) else k
+        order[free[ids[row]]] = row
+        free[ids[row]] += 1
+    for g in range(len(starts) - 1):
+        rows, rises, falls = order[starts[g] : starts[g + 1]], False, False
+        for k in range(1, len(rows)):
+            rises, falls = rises | (t[rows[k]] > t[rows[k - 1]]), falls | (t[rows[k]] < t[rows[k - 1]])
+        if rises and falls:
+            return False
+        for k in range(len(rows) // 2 if falls else 0):
+            rows[k], rows[-1 - k] = rows[-1 - k], rows[k]
+    return True

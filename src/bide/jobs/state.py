@@ -1,0 +1,145 @@
+"""Scheduled runs: carry each group's state from one run to the next, and count every row once.
+
+    with saved_state(path, "track", settings) as saved:
+        times = table.times(names, like=saved.reading)
+        resumed = saved.resume(groups, sorted_times, sorted_columns)
+        ...                                  # run each group's rows after the first resumed.seen
+        saved.keep(state, times.reading)
+        ...                                  # write other outputs
+
+The file is locked throughout, and written only if the block ends without an error.
+"""
+
+import json
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bide._checks import Bools, Floats, Ints
+from bide._errors import StateError
+from bide.jobs import history, state_file
+from bide.jobs.groups import Groups
+
+Arrays: TypeAlias = dict[str, NDArray[Any]]
+
+
+class Resumed(NamedTuple):
+    """What earlier runs left, with one entry for each group of this input.
+
+    Attributes:
+        seen: How many of the group's leading rows in this input are already counted.
+        rows: How many rows earlier runs counted; 0 for a new group.
+        state: As it was kept, and NaN for a new group. Empty on the first run.
+    """
+
+    seen: Ints
+    rows: Ints
+    state: Arrays
+
+
+class SavedState:
+    """The content of a state file during one run."""
+
+    def __init__(self, path: Path, content: dict[str, Any]) -> None:
+        self.path, self.content = path, content
+
+    @property
+    def reading(self) -> Any:
+        """How earlier runs read the time column, for `Table.times(like=...)`."""
+        return self.content["reading"]
+
+    def resume(self, groups: Groups, times: Floats | None, columns: Sequence[NDArray[Any]]) -> Resumed:
+        """Match the input to the history. `times` and the numeric `columns` are in the groups' order."""
+        self._keys = _key_texts(groups)
+        place = {key: index for index, key in enumerate(map(tuple, self.content["keys"]))}
+        self._stored = np.array([place.get(key, -1) for key in self._keys])
+        known = np.flatnonzero(self._stored >= 0)
+        record, state = history.blank_record(len(groups)), {}
+        assign(record, known, pick(self.content["history"], self._stored[known]), len(groups))
+        assign(state, known, pick(self.content["state"], self._stored[known]), len(groups))
+        seen, conflict, self._record = history.compare(record, groups.starts, times, columns)
+        if conflict.any():
+            at = int(conflict.argmax())
+            raise StateError(
+                f"The rows{f' of {groups.name(at)}' if groups.keys.width else ''} do not continue the "
+                f"{record['rows'][at]} in {self.path}: earlier rows were changed, added or removed. Give the "
+                f"whole history as it was, or only later rows (up to {history.OVERLAP} may overlap). If the "
+                "history was corrected, run all of it with a new --state file."
+            )
+        return Resumed(seen, record["rows"], state)
+
+    def keep(self, state: Arrays, reading: Any, accepted: Bools | None = None) -> None:
+        """Store each group's state after its new rows. Groups absent or not `accepted` stay as they were."""
+        chosen = np.arange(len(self._keys)) if accepted is None else np.flatnonzero(accepted)
+        keys, places = self.content["keys"], self._stored[chosen]
+        new = places < 0
+        places[new] = len(keys) + np.arange(new.sum())
+        keys.extend(self._keys[index] for index in chosen[new])
+        assign(self.content["history"], places, pick(self._record, chosen), len(keys))
+        assign(self.content["state"], places, pick(state, chosen), len(keys))
+        self.content["reading"] = reading
+
+
+@contextmanager
+def saved_state(
+    path: str | os.PathLike[str] | None, job: str, settings: Mapping[str, Any]
+) -> Iterator[SavedState | None]:
+    """Lock and load a state file, or yield None without one. `settings` are whatever the state depends on."""
+    if path is None:
+        yield None
+        return
+    from filelock import FileLock
+
+    path = Path(path)
+    if not path.parent.is_dir():
+        raise StateError(f"The folder for {path} does not exist. Create it, or choose another place.")
+    asked = {"job": job} | json.loads(json.dumps(dict(settings), default=repr))
+    with FileLock(f"{path.resolve()}.lock"):
+        content = {"settings": asked, "reading": None, "keys": [], "history": {}, "state": {}}
+        if path.exists():
+            content = state_file.load(path)
+        stored: Any = content["settings"]
+        for name, value in asked.items():
+            if stored.get(name) != value:
+                raise StateError(
+                    f"{path} was made with {name} = {_shown(stored.get(name))}, and this run has {_shown(value)}. "
+                    "Use the same settings, or run the whole history with a new --state file."
+                )
+        yield SavedState(path, content)
+        state_file.save(path, content)
+
+
+def pick(arrays: Arrays, index: Any) -> Arrays:
+    """Some of the groups."""
+    return {name: array[index] for name, array in arrays.items()}
+
+
+def assign(arrays: Arrays, index: Any, source: Arrays, groups: int) -> None:
+    """`arrays[name][index] = source[name]` for each name, padding with NaN to fit `groups` and any width."""
+    for name, new in source.items():
+        old = arrays.get(name, new[:0])
+        shape = (groups, *map(max, old.shape[1:], new.shape[1:]))
+        arrays[name] = _padded(old, shape)
+        arrays[name][index] = _padded(new, (len(new), *shape[1:]))
+
+
+def _padded(array: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
+    if array.shape == shape and array.flags.writeable:
+        return array
+    padded = np.full(shape, np.nan if array.dtype.kind == "f" else 0, array.dtype)
+    padded[tuple(map(slice, array.shape))] = array
+    return padded
+
+
+def _key_texts(groups: Groups) -> list[tuple[str | None, ...]]:
+    """Keys as text, so that a group is the same in a CSV as in a Parquet file."""
+    return groups.keys.cast(str).rows() if groups.keys.width else [()]  # type: ignore[arg-type]
+
+
+def _shown(value: Any) -> str:
+    return "none" if value in (None, []) else json.dumps(value)
