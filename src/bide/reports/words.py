@@ -1,0 +1,33 @@
+"""Numbers and counts as they stand in a sentence."""
+
+import math
+
+
+def number(value: float, digits: int = 4, against: float | None = None) -> str:
+    """About `digits` figures with thousands separators, and enough more to show a difference of `against`."""
+    if not math.isfinite(value):
+        return "unknown" if math.isnan(value) else "infinite" if value > 0 else "minus infinite"
+    if value == 0:
+        return "0"
+    size = math.floor(math.log10(abs(value)))
+    if against and math.isfinite(against):
+        digits = min(max(digits, size - math.floor(math.log10(abs(against))) + 2), 15)
+    if not -5 < size < 15:
+        return f"{value:.{digits}g}"
+    text = f"{value:,.{max(digits - 1 - size, 0)}f}"
+    return text.rstrip("0").rstrip(".") if "." in text else text
+
+
+def percent(share: float) -> str:
+    """A chance, never rounded to a certainty that it is not."""
+    if 0 < share < 1e-4:
+        return "under 0.01%"
+    if 1 - 1e-4 < share < 1:
+        return "over 99.99%"
+    decimals = 2 if min(share, 1 - share) < 0.01 else 1
+    return f"{100 * share:.{decimals}f}".rstrip("0").rstrip(".") + "%"
+
+
+def count(how_many: float, noun: str, plural: str | None = None) -> str:
+    """As in "1 row" and "2,500 rows"."""
+    return f"{number(how_many, 3)} {noun if how_many == 1 else plural or noun + 's'}"
