@@ -87,7 +87,7 @@ def _number(keys: pl.DataFrame) -> tuple[pl.DataFrame, NDArray[Any]]:
 def _arrange(
     ids: NDArray[np.uint32], t: Floats, visit: NDArray[np.uint32], order: NDArray[np.uint32], starts: Ints
 ) -> bool:
-    """A counting sort by group of the rows in `visit`, or of all. False if a group is then out of time order."""
+    """Counting sort by group, in the order of `visit` if given. False if a group is out of time order."""
     for g in range(len(starts)):
         starts[g] = 0
     for row in range(len(ids)):

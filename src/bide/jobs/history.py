@@ -37,7 +37,7 @@ def blank_record(groups: int) -> Record:
 def compare(
     record: Record, starts: Ints, times: Floats | None, columns: Sequence[NDArray[Any]]
 ) -> tuple[Ints, Bools, Record]:
-    """How many leading rows of each group were seen, which groups conflict, and the record after this input."""
+    """How many leading rows of each group were seen, which groups conflict, and the new record."""
     first, lengths, rows = starts[:-1], np.diff(starts), record["rows"]
     owner = np.repeat(np.arange(len(first)), lengths)
     position = np.arange(starts[-1]) - first[owner]

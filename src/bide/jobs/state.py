@@ -13,7 +13,7 @@ The file is locked throughout, and written only if the block ends without an err
 import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -93,13 +93,11 @@ def saved_state(
     if path is None:
         yield None
         return
-    from filelock import FileLock
-
     path = Path(path)
     if not path.parent.is_dir():
         raise StateError(f"The folder for {path} does not exist. Create it, or choose another place.")
     asked = {"job": job} | json.loads(json.dumps(dict(settings), default=repr))
-    with FileLock(f"{path.resolve()}.lock"):
+    with _locked(path):
         content = {"settings": asked, "reading": None, "keys": [], "history": {}, "state": {}}
         if path.exists():
             content = state_file.load(path)
@@ -107,11 +105,24 @@ def saved_state(
         for name, value in asked.items():
             if stored.get(name) != value:
                 raise StateError(
-                    f"{path} was made with {name} = {_shown(stored.get(name))}, and this run has {_shown(value)}. "
-                    "Use the same settings, or run the whole history with a new --state file."
+                    f"{path} was made with {name} = {_shown(stored.get(name))}, and this run has "
+                    f"{_shown(value)}. Use the same settings, or run the whole history with a new --state file."
                 )
         yield SavedState(path, content)
         state_file.save(path, content)
+
+
+@contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    from filelock import FileLock
+
+    lock = f"{path.resolve()}.lock"
+    with FileLock(lock):
+        try:
+            yield
+        finally:
+            with suppress(OSError):  # a waiting run notices that the file has gone, and makes another
+                os.unlink(lock)
 
 
 def pick(arrays: Arrays, index: Any) -> Arrays:

@@ -1,0 +1,22 @@
+"""The line in which every run says what it read."""
+
+import numpy as np
+
+from bide.jobs.groups import Groups
+from bide.tables import Table, Times
+
+
+def read_line(
+    table: Table, what: str, times: Times | None, groups: Groups, spacing: float, missing: int
+) -> str:
+    """Rows, span, spacing, missing values and anything skipped. `times` is None without a time column."""
+    parts = [f"Read {len(table):,} row{'s' * (len(table) != 1)} of {what} from {table.source}"]
+    if groups.keys.width:
+        parts.append(f"{len(groups):,} group{'s' * (len(groups) != 1)}")
+    if times is None:
+        parts.append("no time column, so in the order given")
+    else:
+        span = f"{times.label(int(times.values.argmin()))} to {times.label(int(times.values.argmax()))}"
+        parts.append(f"{span}, usually {times.describe(spacing)} apart" if np.isfinite(spacing) else span)
+    parts.append(f"{missing:,} missing" if missing else "none missing")
+    return "; ".join([*parts, *(note.rstrip(".") for note in table.notes)]) + "."

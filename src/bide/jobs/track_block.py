@@ -1,0 +1,144 @@
+"""One block of series through a rule: train the new ones, resume the known ones, note each last row."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bide._checks import Bools, Floats, Ints, readonly
+from bide.filtering.series import Series, ranges
+from bide.jobs.state import Resumed, assign, pick
+from bide.revising.rule import Decisions, Rule, State
+from bide.revising.run import Costs, advance, begin, readings_in
+
+WARM_UP = 24
+"""Without a set number of training rows, a series shorter than this is kept whole and fitted anew next run."""
+
+LAST = ("estimate", "standard_error", "half_width", "previous", "revised", "rows_since_revision")
+_WAITING = {"waiting_values": "values", "waiting_times": "times", "waiting_trials": "trials"}
+
+
+class Plan(NamedTuple):
+    """What every block of a job shares."""
+
+    rule: Rule
+    costs: Costs
+    lone_step: float
+
+
+class Block(NamedTuple):
+    """A block's outcome.
+
+    Attributes:
+        state: The rule's state and the job's, for each series.
+        decisions: One a row of the input; blank for rows seen before and for series that failed.
+        readings: Within each series' training rows.
+        live: Which series have a model.
+    """
+
+    state: State
+    decisions: Decisions
+    readings: Ints
+    live: Bools
+
+
+def run_block(plan: Plan, raw: Series, train: Ints | int | None, resumed: Resumed | None = None) -> Block:
+    count = len(raw.step_days)
+    state: State = {f"last_{name}": np.full(count, np.nan) for name in LAST} | {
+        "held": np.full(count, np.nan)
+    }
+    state |= {"revisions": np.zeros(count), "waiting": np.zeros(count), "run_train": np.zeros(count)}
+    work, settled, seen = raw, np.zeros(count, bool), np.zeros(count, np.int64)
+    if resumed is not None and resumed.rows.any():
+        seen, known = resumed.seen, resumed.rows > 0
+        assign(state, known, pick(resumed.state, known), count)
+        settled, work = known & (state["waiting"] == 0), _after_waiting(raw, seen, state)
+
+    rows = work.lengths if train is None else np.minimum(train, work.lengths)
+    readings = readings_in(work, rows)
+    fresh = np.flatnonzero(~settled & (readings >= plan.rule.needs))
+    if fresh.size:
+        trained = begin(plan.rule, work.part(fresh)[0], rows[fresh], plan.costs, plan.lone_step)
+        assign(state, fresh, trained, count)
+        state["revisions"][fresh], state["last_rows_since_revision"][fresh] = 0, np.nan
+    live = settled.copy()
+    live[fresh] = True
+
+    moving = np.flatnonzero(live & (work.lengths > 0))
+    series, at = work.part(moving)
+    decisions = Decisions.empty(0)
+    if moving.size:
+        moved = pick(state, moving)
+        before = moved["held"].copy()
+        decisions = advance(plan.rule, moved, series)
+        _note_last_rows(moved, decisions, series.starts, before)
+        assign(state, moving, moved, count)
+    decisions = _spread(decisions, at, len(work.values))
+    if resumed is not None:
+        waits = (work.lengths < WARM_UP) | ~live if train is None else work.lengths < train
+        _keep_waiting(state, work, np.where(waits & ~settled, work.lengths, 0))
+    if work is not raw:
+        new, _ = ranges(raw.starts[:-1] + seen, raw.starts[1:])
+        source, _ = ranges(work.starts[1:] - (raw.lengths - seen), work.starts[1:])
+        decisions = _spread(Decisions._make(column[source] for column in decisions), new, len(raw.values))
+    return Block(state, decisions, readings, live)
+
+
+def apply_current(state: State, current: Floats) -> None:
+    """Take the last decision again, where the user says what value was really in force."""
+    given = ~np.isnan(current + state["last_estimate"])
+    revised = np.abs(state["last_estimate"] - current) > state["last_half_width"]
+    state["revisions"] += np.where(given, revised - state["last_revised"], 0)
+    since = np.where(
+        revised, 0, np.where(state["last_revised"] == 1, np.nan, state["last_rows_since_revision"])
+    )
+    changes = {"last_previous": current, "last_revised": revised, "last_rows_since_revision": since}
+    for name, value in (changes | {"held": np.where(revised, state["last_estimate"], current)}).items():
+        state[name][given] = value[given]
+
+
+def _note_last_rows(state: State, decisions: Decisions, starts: Ints, before: Floats) -> None:
+    last, lengths = starts[1:] - 1, np.diff(starts)
+    for name in ("estimate", "standard_error", "half_width", "revised"):
+        state[f"last_{name}"][:] = getattr(decisions, name)[last]
+    state["last_previous"][:] = np.where(lengths > 1, decisions.held[last - 1], before)
+    revisions = np.concatenate([[-1], np.flatnonzero(decisions.revised)])
+    upto = np.searchsorted(revisions, starts)
+    state["revisions"] += np.diff(upto)
+    since = state["last_rows_since_revision"]
+    since[:] = np.where(np.diff(upto) > 0, last - revisions[upto[1:] - 1], since + lengths)
+
+
+def _spread(decisions: Decisions, at: Ints | slice, rows: int) -> Decisions:
+    """These decisions at their places among blank ones."""
+    if isinstance(at, slice):
+        return decisions
+    spread = Decisions.empty(rows)
+    for whole, part in zip(spread, decisions, strict=True):
+        whole[:] = np.nan if whole.dtype.kind == "f" else False
+        whole[at] = part
+    return spread
+
+
+def _after_waiting(raw: Series, seen: Ints, state: State) -> Series:
+    """Each series' rows that were waiting to be trained on, and then its new ones."""
+    count, width = state["waiting_values"].shape
+    stored = len(raw.values) + width * np.arange(count)
+    first = np.column_stack([stored, raw.starts[:-1] + seen])
+    stop = np.column_stack([stored + state["waiting"].astype(np.int64), raw.starts[1:]])
+    rows, starts = ranges(first.ravel(), stop.ravel())
+    joined = {
+        field: readonly(np.concatenate([getattr(raw, field), state[name].ravel()])[rows])
+        for name, field in _WAITING.items()
+        if getattr(raw, field) is not None
+    }
+    return raw._replace(starts=readonly(starts[::2], np.int64), **joined)  # type: ignore[arg-type]
+
+
+def _keep_waiting(state: State, work: Series, waiting: Ints) -> None:
+    state["waiting"] = waiting.astype(float)
+    used = np.arange(waiting.max()) < waiting[:, None]
+    rows, _ = ranges(work.starts[:-1], work.starts[:-1] + waiting)
+    for name, field in _WAITING.items():
+        if getattr(work, field) is not None:
+            state[name] = np.full(used.shape, np.nan)
+            state[name][used] = getattr(work, field)[rows]

@@ -1,0 +1,25 @@
+"""Groups side by side in a terminal."""
+
+from collections.abc import Sequence
+
+from bide.tables.text import printable
+
+SHOWN = 20
+
+
+def listing(header: Sequence[str], rows: Sequence[Sequence[object]], total: int, left: int = 1) -> str:
+    """A plain table of the first `SHOWN` of `total` groups. The first `left` columns align left."""
+    from rich.cells import cell_len
+
+    cells = [
+        [printable("" if cell is None else str(cell)) for cell in row] for row in (header, *rows[:SHOWN])
+    ]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    lines = []
+    for row in cells:
+        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
+        padded = [cell + gaps[i] if i < left else gaps[i] + cell for i, cell in enumerate(row)]
+        lines.append("  ".join(padded).rstrip())
+    if total > SHOWN:
+        lines.append(f"... and {total - SHOWN:,} more. --json prints them all.")
+    return "\n".join(lines)
