@@ -1,0 +1,30 @@
+"""What single cells look like. That guides the search for a header; a column's format is decided whole."""
+
+import re
+
+MISSING = ("", ".", "..", "...", "-", "--", "\u2013", "\u2014", "?", "na", "n/a", "n.a.", "#n/a", "#na")
+MISSING += ("nan", "nat", "null", "none", "nil", "missing", "<na>", "\\n", "nd")
+TRUTHS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0, "wahr": 1.0, "falsch": 0.0}
+CURRENCY = r"(?:[a-z]{0,2}\$|[€£¥₹₩₽₺₪฿]|usd|eur|gbp|jpy|chf|cad|aud|cny|inr|sek|nok|dkk|pln|kr\.?|zł)"
+MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
+WEEKDAY = r"(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:day)?"
+ZONES = {"z": 0, "utc": 0, "gmt": 0, "bst": 1, "cet": 1, "cest": 2, "eet": 2, "eest": 3, "jst": 9}
+ZONES |= {"est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
+
+_WORDS = "|".join([*MONTHS, "sept", *(month[:3] for month in MONTHS), WEEKDAY, CURRENCY, *ZONES])
+_ORNAMENT = re.compile(rf"(?<![a-z])(?:{_WORDS}|[ap]m|st|nd|rd|th|[etqwm])(?![a-z])")
+_VALUE = re.compile(r"[\d\s.,:/+\-\u2212()%'\u2019_]*")
+
+
+def is_missing(cell: str) -> bool:
+    return cell.strip().lower() in MISSING
+
+
+def is_value(cell: str) -> bool:
+    """Whether it could be a number, a truth value or a time."""
+    cell = cell.strip().lower()
+    if cell.lstrip("+-") in (*TRUTHS, "inf", "infinity"):
+        return True
+    if len(cell) > 60 or re.fullmatch(r"[etqwm]_?\d+", cell):  # a name such as m1 or q4
+        return False
+    return any(map(str.isdigit, cell)) and bool(_VALUE.fullmatch(_ORNAMENT.sub("", cell)))

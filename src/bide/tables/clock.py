@@ -1,0 +1,124 @@
+"""From a column of stamps or numbers to `Times`: which calendar it is on, if any."""
+
+import math
+import re
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from bide._checks import Floats
+from bide.tables.dates import Stamps, iso_stamps, parse_stamps
+from bide.tables.numeric import Column, cleaned
+from bide.tables.quantities import MONTH, UNIT_DAYS, YEAR, unit_named
+from bide.tables.times import Times
+
+NUMBER_LIKE = r"^[+-]?(?:\d[\d,]*\.?\d*|[\d.]+,\d+|\.\d+)(?:e[+-]?\d+)?$"
+_DATE_NAME = re.compile("date|datum|fecha|day|week|month|stamp")
+_TIME_NAME = re.compile("date|time|stamp|epoch|^ts$|_at$")
+_MICROSECONDS = 86_400e6
+_SPREADSHEET_1970 = 25_569
+
+
+def parse_times(column: Column, name: str, numbers: Callable[[], Floats], like: dict[str, Any]) -> Times:
+    """`like` may give a "format" to prefer, and a "unit" to keep to."""
+    cells, order = column.cells, like.get("format")
+    if cells.dtype == pl.String and (stamps := iso_stamps(cells)) is None:
+        cells = cleaned(cells, ())
+    if cells.null_count() or (cells.dtype.is_float() and cells.is_nan().any()):
+        gaps = cells.is_null() | (cells.is_nan() if cells.dtype.is_float() else False)
+        column.refuse(gaps, "but every row needs a time. Fill it in or remove the row", footer=True)
+    if cells.dtype == pl.Duration:
+        days = cells.dt.total_microseconds() / _MICROSECONDS
+        return Times(days.to_numpy(), "number", days, 1.0, "number")
+    if cells.dtype in (pl.Date, pl.Datetime):
+        stamps = _typed(cells)
+    elif cells.dtype != pl.String or cells[:3].str.contains(NUMBER_LIKE).all():
+        x = numbers()
+        stamps = None if order == "number" else _coded(column, x, name.lower(), order)
+        if stamps is None:
+            return _plain(x, name)
+    return _on_calendar(column, stamps or parse_stamps(column, cells, order), like.get("unit"))
+
+
+def _typed(cells: pl.Series) -> Stamps:
+    if getattr(cells.dtype, "time_zone", None) is None:
+        return Stamps(cells, None, "year-first")
+    offset = (cells.dt.base_utc_offset() + cells.dt.dst_offset()).dt.total_minutes()
+    return Stamps(cells.dt.replace_time_zone(None), offset, "year-first")
+
+
+def _coded(column: Column, x: Floats, name: str, order: str | None) -> Stamps | None:
+    """Numbers that are dates: 20240131, 202401, a spreadsheet's day count, or Unix time."""
+    low, high = x.min(), x.max()
+    if order == "spreadsheet" or (10_000 < low <= high < 80_000 and _DATE_NAME.search(name)):
+        if not 0 < low <= high < 2e6:
+            column.refuse(pl.Series((x <= 0) | (x >= 2e6)), "which is not a spreadsheet's date")
+        column.note("read times as a spreadsheet's dates (--dates number changes that)")
+        return Stamps(_from_unix(np.rint((x - _SPREADSHEET_1970) * 86_400) * 1e6), None, "spreadsheet")
+    for first, last in ((1500_01, 2300_00), (1500_01_01, 2300_00_00)):
+        month = x[:50] // (1 if last < 1e6 else 100) % 100
+        if first <= x[0] < last and ((month >= 1) & (month <= 12) & (x[:50] % 1 == 0)).mean() > 0.9:
+            return parse_stamps(column, pl.Series(x).cast(pl.String).str.strip_suffix(".0"), None)
+    for scale in (1e6, 1e3, 1.0, 1e-3):
+        if 3e14 < low * scale <= high * scale < 5e15 and _TIME_NAME.search(name):
+            return Stamps(_from_unix(x * scale), None, "unix")
+    return None
+
+
+def _from_unix(microseconds: Floats) -> pl.Series:
+    return pl.Series(np.rint(microseconds).astype("datetime64[us]"))
+
+
+def _plain(x: Floats, name: str) -> Times:
+    """Numbers, in the unit that their size or their column's name gives."""
+    stamps = pl.Series(x)
+    unit = next(filter(None, (unit_named(word) for word in re.findall("[A-Za-z]{3,}", name))), None)
+    days = UNIT_DAYS.get(unit or "", math.nan)
+    if unit in (None, "month", "quarter") and 1600 <= x.min() <= x.max() <= 2200:
+        days = YEAR
+    if days == YEAR:
+        # Months as decimal years are even, however they were rounded.
+        halves = np.rint(x * 24)
+        if np.abs(x * 24 - halves).max() < 0.13 and len(np.unique(halves % 2)) == 1:
+            x = halves / 24
+    if (x[:1000] % 1 == 0).all() and (whole := stamps.cast(pl.Int64, strict=False)).equals(stamps):
+        stamps = whole
+    return Times(x, "number", stamps, days, "number")
+
+
+def _on_calendar(column: Column, stamps: Stamps, unit: str | None) -> Times:
+    local = stamps.local
+    one_hour = local.dtype == pl.Date or local.dt.time().min() == local.dt.time().max()
+    if local.dtype != pl.Date and one_hour and not local.dt.time().cast(pl.Int64)[0]:
+        local = local.dt.date()
+    elif stamps.offset is not None and not one_hour:  # whole days stay whole across a clock change
+        shift = (stamps.offset * 60_000_000).cast(pl.Duration("us"))
+        local = (local.dt.cast_time_unit("us") - shift).dt.replace_time_zone("UTC")
+    monthly = any(word in stamps.format for word in ("quarter", "year-month", "month-digits", "-year"))
+    monthly = monthly and not stamps.format.endswith("first")
+    if unit == "month" or (unit is None and (monthly or (one_hour and _monthly(local)))):
+        if not _monthly(local, least=1):
+            column.refuse(
+                local.is_not_null(), "but earlier runs had one time a month. Use a new --state file"
+            )
+        months = local.dt.year() * 12 + local.dt.month().cast(pl.Int32)
+        return Times(months.to_numpy().astype(float), "month", local, MONTH, stamps.format)
+    days = local.to_physical().to_numpy() * 1.0 if local.dtype == pl.Date else _days(local)
+    return Times(days, "day", local, 1.0, stamps.format)
+
+
+def _days(local: pl.Series) -> Floats:
+    return local.dt.epoch("us").to_numpy() / _MICROSECONDS
+
+
+def _monthly(local: pl.Series, least: int = 2) -> bool:
+    """Whether there is at most one date a month, on about the same day, or about the last."""
+    if local[:200].dt.day().n_unique() > 8:
+        return False
+    dates = local.unique().dt.date()
+    day, left = dates.dt.day().to_numpy(), (dates.dt.month_end() - dates).dt.total_days().to_numpy()
+    slack = 4 if len(dates) > 4 else 0  # for the first or last working day
+    same_day = min(np.ptp(day), left.max()) <= slack
+    return bool(len(dates) >= least and same_day and dates.dt.month_start().n_unique() == len(dates))

@@ -1,0 +1,163 @@
+"""A column of text to calendar stamps, in one format for all of it."""
+
+from typing import NamedTuple
+
+import polars as pl
+
+from bide.tables.cells import MONTHS, WEEKDAY, ZONES
+from bide.tables.numeric import Column
+
+_PARTS = {
+    "_": r"(?:[-/.,]\s*|\s+)",
+    "y": r"(?<y>\d{4})",
+    "Y": r"'?(?<y>\d{4}|\d\d)",
+    "m": r"(?<m>\d\d?|[a-z]{3,9})",
+    "M": r"(?<m>[a-z]{3,9})",
+    "d": r"(?<d>\d\d?)(?:st|nd|rd|th)?",
+}
+# Saved state names these, so a name never changes its meaning.
+FORMATS = {
+    "year-first": "{y}{_}{m}{_}{d}",
+    "day-first": "{d}{_}{m}{_}{Y}",
+    "month-first": "{m}{_}{d}{_}{Y}",
+    "short-year-first": r"(?<y>\d\d)-(?<m>\d\d)-(?<d>\d\d)",
+    "digits": r"{y}(?<m>\d\d)(?<d>\d\d)",
+    "packed": "{d}{M}{Y}",
+    "year-month": "{y}(?:{_}|m){m}",
+    "month-digits": r"{y}(?<m>\d\d)",
+    "month-year": "{m}{_}{y}",
+    "month-short-year": r"{M}{_}'?(?<y>\d\d)",
+    "year-quarter": r"{y}[-/ :]?q(?<q>[1-4])",
+    "quarter-year": r"q(?<q>[1-4])[-/ ]*{Y}",
+    "week": r"{y}-?w(?<w>\d\d?)",
+    "month-day": "{M}{_}{d}",
+    "day-month": "{d}{_}{M}",
+}
+CLOCK = (
+    r"(?<H>\d\d?)[:.](?<M>\d\d)(?:[:.](?<S>\d\d)(?:[.,](?<f>\d+))?)?\s*(?:(?<p>[ap])\.?m\.?)?"
+    rf"\s*(?<z>{'|'.join(ZONES)})?(?:(?<sign>[+-])(?<zh>\d\d?):?(?<zm>\d\d)?)?"
+)
+_WHOLE = rf"^(?:{WEEKDAY}\.?,?\s+)?(?<date>.*?)(?:(?:,?\s+|t|_){CLOCK})?$"
+_ISO = {10: "%Y-%m-%d", 16: "%Y-%m-%d_%H:%M", 19: "%Y-%m-%d_%H:%M:%S"}
+_MONTH_NUMBERS = {
+    spelt: number
+    for number, name in enumerate(MONTHS, 1)
+    for spelt in (name, name[:3], name[:4], str(number), f"{number:02}")
+}
+_STAMP = pl.Datetime("us")
+
+
+class Stamps(NamedTuple):
+    """Local times, their offsets from UTC in minutes if they have any, and the format that they had."""
+
+    local: pl.Series
+    offset: pl.Series | None
+    format: str
+
+
+def iso_stamps(cells: pl.Series) -> Stamps | None:
+    """The usual case, at the speed of the reader."""
+    first = cells[0] or ""
+    if len(first) in _ISO and first[4] == "-" and cells.str.len_bytes().min() == len(first):
+        layout = _ISO[len(first)].replace("_", first[10:11].replace("%", ""))
+        local = cells.str.to_datetime(layout, time_unit="us", strict=False, cache=len(first) == 10)
+        if not local.null_count():
+            return Stamps(local, None, "year-first")
+    return None
+
+
+def fitting(text: pl.Series) -> dict[str, Stamps]:
+    """The cleaned text in each format that fits its first cell. Null where a later cell does not fit."""
+    parts = text.str.extract_groups(_WHOLE).struct.unnest()
+    clock, offset = _clock(parts)
+    found = {}
+    for name, layout in FORMATS.items():
+        pattern = f"^{layout.format(**_PARTS)}$"
+        if parts["date"][:1].str.contains(pattern).any():
+            dates = _dates(parts["date"].str.extract_groups(pattern).struct.unnest())
+            found[name] = Stamps(dates.cast(_STAMP) + clock, offset, name)
+    return found
+
+
+def parse_stamps(column: Column, text: pl.Series, order: str | None) -> Stamps:
+    """Cleaned text with no gaps. `order` is the format to take where several fit."""
+    distinct = text.unique(maintain_order=True)
+    found = fitting(distinct)
+    if order in found:
+        found = {order: found[order]}
+    whole = [stamps for stamps in found.values() if not stamps.local.null_count()]
+    if not whole:
+        best = min(found.values(), key=lambda stamps: stamps.local.null_count(), default=None)
+        bad = distinct if best is None else distinct.filter(best.local.is_null())
+        why = "which is not a time" + (" in the format of the other rows" if len(bad) < len(distinct) else "")
+        column.refuse(text.is_in(bad.implode()), why, footer=True)
+    stamps = _likeliest(column, text, distinct, whole)
+    at = text.replace_strict(distinct, pl.int_range(len(distinct), eager=True))
+    if stamps.offset is not None and stamps.offset.null_count():
+        column.refuse(stamps.offset.gather(at).is_null(), "with no time zone, while other rows have one")
+    offset = None if stamps.offset is None else stamps.offset.gather(at)
+    return Stamps(stamps.local.gather(at), offset, stamps.format)
+
+
+def _likeliest(column: Column, text: pl.Series, distinct: pl.Series, whole: list[Stamps]) -> Stamps:
+    """Of readings that differ, the one whose dates alone are evenly spaced."""
+    rivals = [whole[0], *(other for other in whole[1:] if not other.local.equals(whole[0].local))]
+    if len(rivals) == 1:
+        return rivals[0]
+    even = [stamps for stamps in rivals if _even(stamps.local)]
+    if len(even) != 1:
+        differ = distinct.filter(rivals[0].local != rivals[1].local)
+        flags = " or ".join(f"--dates {stamps.format}" for stamps in rivals)
+        column.refuse(text.is_in(differ.implode()), f"which can be read in more than one way. Add {flags}")
+    column.note(f"read dates {even[0].format}, which alone spaces them evenly")
+    return even[0]
+
+
+def _even(local: pl.Series) -> bool:
+    days = local.dt.date().unique().sort().diff().dt.total_days().drop_nulls()
+    months = bool(days.is_between(28, 31).all() or days.is_between(89, 92).all())
+    return len(days) > 1 and (months or days.n_unique() == 1 or bool((days <= 4).all()))
+
+
+def _number(name: str) -> pl.Expr:
+    return pl.col(name).cast(pl.Int64, strict=False)
+
+
+def _clock(parts: pl.DataFrame) -> tuple[pl.Series, pl.Series | None]:
+    """The time of day, null if impossible, and the offset."""
+    H, M, S = (_number(name).fill_null(0) for name in "HMS")
+    hours = pl.when(pl.col("p").is_null()).then(H).otherwise(H % 12 + 12 * (pl.col("p") == "p"))
+    micro = pl.col("f").str.pad_end(6, "0").str.head(6).cast(pl.Int64, strict=False).fill_null(0)
+    clock = pl.duration(hours=hours, minutes=M, seconds=S, microseconds=micro, time_unit="us")
+    given = (_number("zh") * 60 + _number("zm").fill_null(0)) * (1 - 2 * (pl.col("sign") == "-"))
+    named = pl.col("z").replace_strict(ZONES, default=None, return_dtype=pl.Int64) * 60
+    out = parts.select(clock=pl.when(H <= 24, M < 60, S <= 60).then(clock), offset=given.fill_null(named))
+    return out["clock"], out["offset"] if out["offset"].null_count() < len(out) else None
+
+
+def _dates(parts: pl.DataFrame) -> pl.Series:
+    if "w" in parts.columns:
+        return (parts["y"] + "-" + parts["w"] + "-1").str.to_date("%G-%V-%u", strict=False)
+    month = pl.col("m").replace_strict(_MONTH_NUMBERS, default=None) if "m" in parts else 3 * _number("q") - 2
+    fields = parts.select(m=month, d=_number("d") if "d" in parts else 1)
+    year = _centuries(parts["y"].cast(pl.Int64, strict=False)) if "y" in parts else _years(fields)
+    text = fields.select(pl.format("{}-{}-{}", year, "m", "d")).to_series()
+    return text.str.to_date("%Y-%m-%d", strict=False)
+
+
+def _centuries(years: pl.Series) -> pl.Series:
+    """Two-digit years in the shortest span that holds them, ending by 2068: 59 to 09 is 1959 to 2009."""
+    short = years.filter(years < 100).unique().sort()
+    if short.is_empty():
+        return years
+    last = short[int((short.shift(-1, fill_value=short[0] + 100) - short).arg_max() or 0)]
+    end = last + (2000 if last <= 68 else 1900)
+    return years.replace(short, end - (last - short) % 100)
+
+
+def _years(fields: pl.DataFrame) -> pl.Series:
+    """For dates without one: any year with the right February, which turns as the months wrap round."""
+    move = fields["m"].diff().fill_null(0)
+    turns = ((move < -6).cast(int) - (move > 6).cast(int)).cum_sum()
+    leap = turns.filter((fields["m"] == 2) & (fields["d"] == 29))
+    return turns + (2004 - leap[0] if len(leap) else 2002)

@@ -1,0 +1,147 @@
+"""CSV, TSV and whitespace tables."""
+
+import csv
+import io
+import itertools
+import re
+from dataclasses import replace
+
+import polars as pl
+
+from bide._errors import DataError
+from bide.tables.layout import SAMPLE, above_header, find_header, line_range, tidy
+from bide.tables.table import Reading, Table
+
+LONGEST_LINE = 1 << 20
+MOST_COLUMNS = 20_000
+_NUMBER = re.compile(r"[-+(]?[$€£]?\d[\d.]*(?:,\d+)+(?:\.\d+)?[%)€]?")
+
+
+def read_delimited(source: str, text: str, reading: Reading) -> Table:
+    first, last = line_range(reading)
+    text = text[_line_start(text, (first or 1) - 1) : None if last is None else _line_start(text, last)]
+    lines = text[: _line_start(text, SAMPLE)].split("\n")
+    named = {"tab": "\t", "\\t": "\t", "space": " "}.get(reading.delimiter or "", reading.delimiter)
+    if named is not None and (len(named.encode()) != 1 or named in '"\n\r'):
+        raise DataError(f"--delimiter must be one character, or tab or space, but is {named!r}.")
+    delimiter = named or _delimiter(lines)
+    rows, starts = _split(lines, delimiter)
+    at = 0 if first else find_header(rows)
+    header, skip = (None, 0) if at is None else (rows[at], starts[at + 1])
+    widths = sorted(len(row) for row in rows[0 if at is None else at + 1 :] if any(row)) or [0]
+    width = max(widths[len(widths) // 2], len(header or ()), 1)
+    if width > MOST_COLUMNS:
+        raise DataError(f"{source} has {width:,} columns, and bide reads up to {MOST_COLUMNS:,}.")
+    body = _parse(source, text[_line_start(text, skip) :], delimiter, width + 1, skip + (first or 1))
+
+    def line_of(row: int) -> int:
+        inside = body[: max(row, 0)].select(pl.all().str.count_matches("\n").sum()).sum_horizontal()[0]
+        return (first or 1) + skip + row + inside
+
+    if header is not None:
+        if len(header) == width - 1 and _filled(body.to_series(width - 1)).any():
+            header = ["", *header]  # R and others leave the first column's name out
+        if (long := _filled(body.to_series(len(header)))).any():
+            raise DataError(
+                f"{source}, line {line_of(long.arg_true()[0])}, has more fields than the header's {len(header)}. "
+                "Put quotes round cells that hold the delimiter, or end the table before it with --lines."
+            )
+    return tidy(source, header, body, line_of, replace(reading, delimiter=delimiter), above_header(rows, at))
+
+
+def check_lines(source: str, data: bytes) -> None:
+    half = LONGEST_LINE // 2
+    for start in range(0, len(data) - LONGEST_LINE, half):
+        if all(data.find(end, start, start + LONGEST_LINE) < 0 for end in (b"\n", b"\r")):
+            raise DataError(f"{source} has a line of over {LONGEST_LINE >> 20} MB. Is it a table?")
+
+
+def _line_start(text: str, line: int) -> int:
+    at = 0
+    for _ in range(line):
+        at = text.find("\n", at) + 1
+        if not at:
+            return len(text)
+    return at
+
+
+def _filled(cells: pl.Series) -> pl.Series:
+    return cells.str.contains(r"\S").fill_null(False)
+
+
+def _split(lines: list[str], delimiter: str) -> tuple[list[list[str]], list[int]]:
+    """The rows of a sample, and the line at which each starts."""
+    if delimiter == " ":
+        rows = [[cell.strip('"') for cell in re.findall(r'"[^"]*"|\S+', line)] for line in lines]
+        return rows, list(range(len(lines) + 1))
+    reader = csv.reader((line[:100_000] + "\n" for line in lines), delimiter=delimiter, skipinitialspace=True)
+    rows, starts = [], [0]
+    try:
+        for row in reader:
+            rows.append(row)
+            starts.append(reader.line_num)
+    except csv.Error:  # a quote that never closes, which the full read reports
+        pass
+    return rows or [[]], [*starts, len(lines)]
+
+
+def _delimiter(lines: list[str]) -> str:
+    """The one that gives the longest run of rows with the same number of fields."""
+    if re.fullmatch(r'"?sep=[,;|\t]"?', lines[0]):
+        return lines[0].strip('"')[4]
+    lines = [line for line in lines if line.strip()]
+    runs = {}
+    for delimiter in "\t;|, ":
+        rows = _split(lines, delimiter)[0]
+        groups = [list(run) for width, run in itertools.groupby(rows, len) if width > 1]
+        run = max(groups, key=len, default=[])
+        if delimiter == " " and any(
+            re.search("[,;|]", c) and not _NUMBER.fullmatch(c) for r in run for c in r
+        ):
+            run = []
+        headed = bool(run) and (rows[0] is run[0] or len(run[0]) > 2 or find_header(run) is not None)
+        one_column = delimiter == " " or (delimiter == "," and all(_NUMBER.fullmatch(",".join(r)) for r in run))
+        if len(run) >= min(2, len(lines)) and (headed or not one_column or _counts(run)):
+            runs[delimiter] = len(run)
+    # No line holds a tab then, so the file is one column.
+    return max(runs, key=lambda delimiter: runs[delimiter], default="\t")
+
+
+def _counts(run: list[list[str]]) -> bool:
+    """Whether the first fields are the row numbers 1, 2, 3, rather than the whole parts of decimals."""
+    return len(run) > 5 and [row[0] for row in run] == [str(i + 1) for i in range(len(run))]
+
+
+def _parse(source: str, text: str, delimiter: str, width: int, first_line: int) -> pl.DataFrame:
+    names = list(map(str, range(width)))
+    if delimiter == " ":
+        cells = pl.first().str.extract_all(r'"[^"]*"|\S+')
+        fields = pl.DataFrame([text.split("\n")]).select(cells)
+        return fields.select(
+            pl.first().list.get(j, null_on_oob=True).str.strip_chars('"').alias(str(j)) for j in range(width)
+        )
+
+    def parse(text: str) -> pl.DataFrame:
+        data = delimiter.join(names).encode() + b"\n" + text.encode()
+        return pl.read_csv(data, separator=delimiter, infer_schema=False, truncate_ragged_lines=True)
+
+    if '"' not in text or f'{delimiter} "' not in text:
+        try:
+            return parse(text)
+        except pl.exceptions.PolarsError:
+            pass
+    # Polars refuses a bare quote, as in 5" pipe, and misses one after a space. Write those out properly.
+    reader, proper = (
+        csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True),
+        io.StringIO(),
+    )
+    writer, line = csv.writer(proper, delimiter=delimiter, lineterminator="\n"), first_line
+    try:
+        for row in reader:
+            writer.writerow(row)
+            line = first_line + reader.line_num
+    except csv.Error:
+        raise DataError(
+            f'{source}, line {line}, has a quote that does not close. Write "" for one in a cell.'
+        ) from None
+    return parse(proper.getvalue())

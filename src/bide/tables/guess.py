@@ -1,0 +1,90 @@
+"""Which columns hold the time and the value, when the user has not said."""
+
+import re
+from collections.abc import Sequence
+
+import polars as pl
+
+from bide._errors import DataError
+from bide.tables.cells import is_missing, is_value
+from bide.tables.clock import NUMBER_LIKE
+from bide.tables.dates import CLOCK, fitting
+from bide.tables.numeric import cleaned
+from bide.tables.table import Table
+from bide.tables.text import folded, some
+
+_TIME_NAME = re.compile(
+    r"(t|ts|ds|time|timestamp|datetime|date|datum|day|week|month|quarter|year|yr|period|step|hour)"
+)
+_ROW_NAME = re.compile(r"column1|unnamed:0|rownames|index|row|id|#")
+
+
+def guess_time(table: Table, exclude: Sequence[str]) -> list[str]:
+    """The one column of dates, or the columns that make up a time; none if the table has no time."""
+    heads = {name: table.head(name, 20) for name in dict.fromkeys(table.names[:200]) if name not in exclude}
+    dated = [name for name, head in heads.items() if _dated(name, head)]
+    if len(dated) == 1:
+        clocks = [name for name, head in heads.items() if name not in dated and _clock(name, head)]
+        return dated + (clocks if len(clocks) == 1 and not _timed(heads[dated[0]]) else [])
+    named = {folded(name): name for name, head in heads.items() if _TIME_NAME.fullmatch(folded(name))}
+    if not dated and "year" in named:
+        for parts in (("month", "day", "hour"), ("month", "day"), ("month",), ("quarter",), ("week",)):
+            if all(part in named for part in parts):
+                return [named[part] for part in ("year", *parts)]
+    found = dated or [name for name in named.values() if _numeric(heads[name]) or "date" in folded(name)]
+    if len(found) > 1:
+        raise DataError(f"{table.source} has several columns of times: {some(found)}. Choose with --time.")
+    return found
+
+
+def guess_value(table: Table, exclude: Sequence[str], unlikely: Sequence[str] = ()) -> str:
+    """The one column of numbers that is left, row numbers and the `unlikely` aside."""
+    left = [name for name in table.names if name not in exclude]
+    found = [name for name in left[:200] if _numeric(table.head(name, 1000).drop_nulls()[:100])] or left
+    found = [
+        name for name in found if not _ROW_NAME.fullmatch(folded(name)) and name not in unlikely
+    ] or found
+    if not found:
+        raise DataError(f"{table.source} has no column of values: it has only {some(table.names)}.")
+    if len(found) > 1:
+        raise DataError(
+            f"{table.source} has several columns to choose from: {some(found)}. Name one with --value."
+        )
+    return found[0]
+
+
+def _numeric(head: pl.Series) -> bool:
+    if head.dtype != pl.String:
+        return head.dtype.is_numeric() or head.dtype == pl.Boolean
+    cells = [cell for cell in head.drop_nulls() if not is_missing(cell)]
+    return 2 * sum(map(is_value, cells)) > len(cells)
+
+
+def _dated(name: str, head: pl.Series) -> bool:
+    if head.dtype in (pl.Date, pl.Datetime):
+        return True
+    if head.dtype != pl.String and not head.dtype.is_integer():
+        return False
+    text = cleaned(head.cast(pl.String), ()).drop_nulls()
+    if text.is_empty() or not _numeric(text):
+        return False
+    if text[:3].str.contains(NUMBER_LIKE).all():
+        # Counts can look like 202401 too, so digits need a second sign: a name, or many rows of them.
+        digits = text.str.contains(r"^(?:1[89]|20)\d\d(?:0[1-9]|1[0-2])(?:[0-3]\d)?$").all()
+        return digits and (len(text) > 5 or bool(_TIME_NAME.search(name.lower())) or name == "column_1")
+    return any(2 * stamps.local.null_count() <= len(text) for stamps in fitting(text).values())
+
+
+def _timed(head: pl.Series) -> bool:
+    return bool(
+        head.cast(pl.String).str.contains(r":\d\d").any()
+        and not head.cast(pl.String).str.contains("00:00:00").all()
+    )
+
+
+def _clock(name: str, head: pl.Series) -> bool:
+    if head.dtype != pl.String:
+        return head.dtype == pl.Time or folded(name) in ("hour", "hr")
+    text = cleaned(head, ())
+    looks = text.str.contains(f"^{CLOCK}$").all() and text.str.contains(r":|\..*\.").any()
+    return bool(looks) or folded(name) in ("hour", "hr")

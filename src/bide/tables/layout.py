@@ -1,0 +1,169 @@
+"""Where in a grid of text the table is: its header, and the titles, blank rows and footer around it."""
+
+import re
+from collections.abc import Callable, Sequence
+
+import polars as pl
+
+from bide._errors import DataError
+from bide.tables.cells import is_missing, is_value
+from bide.tables.table import Reading, Table
+from bide.tables.text import quoted
+
+SAMPLE = 300  # rows in which the header is looked for
+_TOTAL = re.compile(
+    r"(grand |sub)?totals?\b.*|sum(me)?:?|average:?|mean:?|gesamt.*|all|overall", re.IGNORECASE
+)
+
+
+def line_range(reading: Reading) -> tuple[int | None, int | None]:
+    """The header's line and the last line, from 1, as far as the user gave them."""
+    match = re.fullmatch(r"([1-9]\d{0,11})?:?([1-9]\d{0,11})?", reading.lines or "")
+    if not match:
+        raise DataError(
+            f"--lines is {quoted(reading.lines)}. Give the header's line and the last, as in 5:120."
+        )
+    first, last = (int(part) if part else None for part in match.groups())
+    return first, last
+
+
+def value_columns(rows: Sequence[Sequence[str]]) -> list[int]:
+    """The columns that mostly hold numbers or times."""
+    votes: dict[int, int] = {}
+    for row in rows:
+        full = sum(bool(cell.strip()) for cell in row) > 1
+        for j, cell in enumerate(row[:100]):
+            if not is_missing(cell):
+                votes[j] = votes.get(j, 0) + (4 if is_value(cell) else -full - (j > 0))
+    return [j for j, vote in votes.items() if vote > 0]
+
+
+def find_header(rows: Sequence[Sequence[str]]) -> int | None:
+    """The fullest row of names above the first run of data, or None if the data has none."""
+    columns = value_columns(rows)
+    used = [i for i, row in enumerate(rows) if _filled(row)]
+    if not columns:
+        return max(used, key=lambda i: _filled(rows[i]), default=0)
+    data = [_is_data(rows[i], columns) for i in used]
+    start = next((k for k in range(len(used)) if all(data[k : k + 3])), None)
+    start = data.index(True) if start is None and True in data else start or 0
+    # Export details above a header can look like data, but seldom for three rows running.
+    above = [i for i in used[:start] if _words(rows[i], columns)]
+    if not above:
+        return None
+
+    def score(i: int) -> tuple[int, int, bool, int]:
+        units = any(re.match(r"\s*[(\[%]", cell) for cell in rows[i])
+        return _words(rows[i], columns), _filled(rows[i]), not units, i
+
+    # Prose can have commas too, so a row of names right above the data beats what a blank line sets apart.
+    apart = max((i for i in range(above[-1]) if not _filled(rows[i])), default=-1)
+    near = [i for i in above if i > apart and not any(map(is_value, rows[i]))]
+    width = max(len(rows[i]) for i in used[start : start + 20])
+    best = max(near or above, key=lambda i: (_filled(rows[i]) <= max(width, len(rows[above[-1]])), score(i)))
+    return next(i for i in above if rows[i] == rows[best])
+
+
+def tidy(
+    source: str,
+    header: Sequence[str] | None,
+    body: pl.DataFrame,
+    line_of: Callable[[int], int],
+    reading: Reading,
+    notes: list[str],
+) -> Table:
+    """A table from the rows under a header. `line_of(row)` is a row's line, and -1 is the header's."""
+    names = [" ".join(name.split()) for name in header or ()]
+    names += [""] * (body.width - len(names))
+    used = [j for j, cells in enumerate(body) if names[j] or _has_text(cells)]
+    body, names = body[:, used], [names[j] or f"column_{j + 1}" for j in used]
+    if header is None:
+        notes.append("found no header, so named the columns column_1 and on")
+    rows = _not_blank(body)
+    end = _footer(body, rows) if line_range(reading)[1] is None else len(rows)
+    if end < len(rows):
+        first = next(cell for cell in body.row(rows[end]) if cell and cell.strip())
+        notes.append(f"skipped the footer from line {line_of(rows[end])} ({quoted(first)})")
+    rows = rows[:end]
+    if len(rows) and (blank := rows[-1] + 1 - len(rows)):
+        notes.append(f"skipped {blank:,} blank row{'s' * (blank > 1)}")
+    body = body[: len(rows)] if not len(rows) or rows[-1] + 1 == len(rows) else body[rows]
+
+    def ending(row: int) -> str:
+        gaps = (rows[max(row - 5, 0) : row + 1].diff() > 1).arg_true()
+        last = max(row - 5, 0) + gaps[-1] - 1 if len(gaps) else row - 1
+        span = f"{line_of(-1) if header else ''}:{line_of(rows[last])}"
+        return f" If a footer or another table starts there, add --lines {span}."
+
+    return Table(
+        source,
+        names,
+        body.height,
+        lambda name: body.to_series(names.index(name)),
+        reading,
+        lambda row: f"line {line_of(rows[row])}",
+        ending,
+        notes=notes,
+    )
+
+
+def above_header(rows: Sequence[Sequence[str]], header: int | None) -> list[str]:
+    count = sum(bool(_filled(row)) for row in rows[: header or 0])
+    return [f"skipped {count} line{'s' * (count > 1)} above the header"] if count else []
+
+
+def _filled(row: Sequence[str]) -> int:
+    return sum(bool(cell.strip()) for cell in row)
+
+
+def _words(row: Sequence[str], columns: list[int]) -> int:
+    return sum(j < len(row) and not is_missing(row[j]) and not is_value(row[j]) for j in columns)
+
+
+def _is_data(row: Sequence[str], columns: list[int]) -> bool:
+    return not _words(row, columns) and any(j < len(row) and is_value(row[j]) for j in columns)
+
+
+def _has_text(cells: pl.Series) -> bool:
+    return cells.null_count() < len(cells) and bool(
+        (cells[:1].str.strip_chars() != "").any() or (cells.str.strip_chars() != "").any()
+    )
+
+
+def _not_blank(body: pl.DataFrame) -> pl.Series:
+    if body.width == 1:  # there, a quoted empty cell is how a missing value is written
+        cells = body.to_series()
+        return ((cells == "") | (cells.str.strip_chars() != "")).fill_null(False).arg_true()
+    filled = pl.repeat(False, body.height, eager=True)
+    for cells in body:
+        if not filled.all():
+            filled |= cells.str.contains(r"\S").fill_null(False)
+    return filled.arg_true()
+
+
+def _footer(body: pl.DataFrame, rows: pl.Series) -> int:
+    """How many rows stand before any closing notes and totals."""
+    tail = [[cell or "" for cell in row] for row in body[rows[-60:]].rows()]
+    columns, end = value_columns(tail), len(tail)
+    while end > 1:
+        row = tail[end - 1]
+        labels = [j for j, cell in enumerate(row) if _TOTAL.fullmatch(cell.strip())]
+        total = any(
+            j in columns
+            or ((body.to_series(j) == row[j]).sum() == 1
+            and len(columns) < body.width
+            and _is_total(row[j]))
+            for j in labels
+        )
+        apart = rows[len(rows) - len(tail) + end - 1] - rows[len(rows) - len(tail) + end - 2] > 1
+        # In a table of one column, a word under the numbers may as well be a slip.
+        prose = body.width > 1 or apart or len(row[0].split()) > 2 or row[0].startswith("`")
+        if not (total or (prose and _words(row, columns) and not any(is_value(row[j]) for j in columns))):
+            break
+        end -= 1
+    return len(rows) - len(tail) + end
+
+
+def _is_total(label: str) -> bool:
+    """Among names, "All" or "Mean" may be one more name."""
+    return "total" in label.lower()

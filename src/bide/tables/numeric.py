@@ -1,0 +1,130 @@
+"""A column of text to numbers, in one format for all of it."""
+
+from collections.abc import Callable
+from typing import NoReturn, Protocol
+
+import numpy as np
+import polars as pl
+
+from bide._checks import Floats
+from bide.tables.cells import CURRENCY, MISSING, TRUTHS
+
+# Codes that publishers put for a missing value.
+_CODES = (-99, -99.9, -99.99, -200, -999, -999.9, -999.99, -9999, -9999.9, -99999, -999999)
+_EITHER = r"^-?[1-9]\d{0,2}[.,]\d{3}$"
+
+
+class Column(Protocol):
+    """What a parser needs of the column that it reads."""
+
+    @property
+    def cells(self) -> pl.Series: ...
+    def note(self, text: str) -> None: ...
+    def refuse(self, rows: pl.Series, why: str, footer: bool = False) -> NoReturn: ...
+
+
+def cleaned(cells: pl.Series, missing: tuple[str, ...]) -> pl.Series:
+    """Trimmed and in lower case, with null for whatever means missing."""
+    text = pl.first().str.normalize("NFKC").str.strip_chars().str.to_lowercase()
+    marks = [*MISSING, *(mark.strip().lower() for mark in missing)]
+    return cells.to_frame().select(pl.when(~text.is_in(marks)).then(text)).to_series()
+
+
+def parse_numbers(
+    column: Column, missing: tuple[str, ...], decimal: str | None, usual: Callable[[str], str | None]
+) -> pl.Series:
+    """`usual(mark)` gives the decimal mark to assume where 1,234 or 1.234 could be either, or None."""
+    cells = column.cells
+    if cells.dtype != pl.String:
+        if not (cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Null)):
+            column.refuse(cells.is_not_null(), f"which is of type {cells.dtype}, not a number")
+        return cells.cast(pl.Float64)
+    plain = cells.cast(pl.Float64, strict=False)
+    if plain.null_count() == cells.null_count() and (decimal or usual(".")) == ".":
+        return plain
+    text = cleaned(cells, missing)
+    if text.drop_nulls().is_in(list(TRUTHS)).all():
+        return text.replace_strict(TRUTHS, default=None, return_dtype=pl.Float64)
+    text, scale = _bare(column, text)
+    decimal = decimal or _decimal_mark(column, text, usual)
+    numbers = _with_mark(text, decimal)
+    if (bad := numbers.is_null() & text.is_not_null()).any():
+        way = "If it stands for a missing value, give it to --missing"
+        column.refuse(bad, f'which is not a number with "{decimal}" for decimals. {way}', footer=True)
+    return numbers if scale == 1 else pl.Series(numbers.to_numpy() / scale)
+
+
+def without_codes(column: Column, numbers: Floats, missing: tuple[str, ...] | None) -> Floats:
+    """Blank the `missing` codes. With None given, refuse a column that seems to use one."""
+    if missing is not None:
+        codes = pl.Series(missing, dtype=pl.String).str.replace(",", ".").cast(pl.Float64, strict=False)
+        return np.where(np.isin(numbers, codes.to_numpy()), np.nan, numbers) if len(codes) else numbers
+    lowest = np.fmin.reduce(numbers)
+    if lowest in _CODES:
+        coded, rest = numbers == lowest, numbers[numbers > lowest]
+        if (coded.sum() > 1 or lowest < -900) and len(np.unique(rest[:1000])) > 5 and rest.min() > lowest / 2:
+            column.refuse(
+                pl.Series(coded),
+                f"which looks like a code for a missing value: it stands {coded.sum():,} times, and the next "
+                f"lowest is {rest.min():g}. Add --missing {lowest:g}, or --missing none if it is a real value",
+            )
+    return numbers
+
+
+def _bare(column: Column, text: pl.Series) -> tuple[pl.Series, float]:
+    """Digits and a leading sign alone, and what to divide by."""
+    signs = text.str.extract(f"({CURRENCY})")
+    if signs.drop_nulls().n_unique() > 1:
+        column.refuse(signs != signs.drop_nulls()[0], "but earlier rows are in another currency")
+    percent = text.str.contains("%", literal=True)
+    bare = (
+        text.str.replace_all("[\u2212\u2013]", "-")
+        .str.replace(rf"^([(+-]*)\s*{CURRENCY}\s*", "$1")
+        .str.replace(rf"\s*(?:{CURRENCY}|%)(\)?)$", "$1")
+        .str.replace(r"^\(([^-].*)\)$", "-$1")
+        .str.replace(r"^([^-].*)-$", "-$1")
+        .str.replace(r"^\+", "")
+        .str.replace_all(r"[ '\u2019](\d{3})\b", "$1")
+    )
+    if not percent.any():
+        return bare, 1.0
+    if (odd := ~percent & bare.str.contains("[1-9]")).any():
+        column.refuse(odd, "with no % sign, while other rows have one. Write them all alike", footer=True)
+    column.note("read percentages as shares, so 5% is 0.05")
+    return bare, 100.0
+
+
+def _with_mark(text: pl.Series, decimal: str) -> pl.Series:
+    """Null where a cell does not fit. Groups are of three digits, or of two as in 12,34,567."""
+    group = "," if decimal == "." else "."
+    grouped = rf"^-?[1-9]\d{{0,2}}(?:[{group}]\d{{2,3}})*[{group}]\d{{3}}(?:[{decimal}]\d*)?$"
+    cell = pl.first()
+    number = cell.str.replace_all(group, "", literal=True).str.replace(decimal, ".", literal=True)
+    fits = ~cell.str.contains(group, literal=True) | cell.str.contains(grouped)
+    return text.to_frame().select(pl.when(fits).then(number.cast(pl.Float64, strict=False))).to_series()
+
+
+def _decimal_mark(column: Column, text: pl.Series, usual: Callable[[str], str | None]) -> str:
+    point, comma = _with_mark(text, "."), _with_mark(text, ",")
+    if point.null_count() != comma.null_count():
+        return "." if point.null_count() < comma.null_count() else ","
+    either = text.str.contains(_EITHER)
+    if not either.any():
+        return "."
+    example = text.filter(either)[0]
+    mark, other = (",", ".") if "," in example else (".", ",")
+    # Beside 813 and 950, "1,120" is a thousand; beside 3 and 4, it is not.
+    bare = point.filter(~either).abs().drop_nulls()
+    bare = bare.filter(bare > 0)
+    by_neighbours = other if len(bare) and (bare >= 100).mean() > 0.5 and _small(text, either) else None  # type: ignore[operator]
+    decimal = usual(mark) if usual(mark) == "." else by_neighbours or usual(mark)
+    if decimal is None:
+        column.refuse(either, 'whose mark could be for decimals or for thousands. Add --decimal "." or ","')
+    if (mark, decimal) != (".", "."):
+        value = (point if decimal == "." else comma).filter(either)[0]
+        column.note(f"read {example} as {value:g} (--decimal changes that)")
+    return decimal
+
+
+def _small(text: pl.Series, either: pl.Series) -> bool:
+    return bool(text.filter(either).str.contains(r"^-?\d[.,]").any())

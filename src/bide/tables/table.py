@@ -1,0 +1,173 @@
+"""Named columns, each parsed when it is asked for."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NoReturn
+
+import polars as pl
+
+from bide._checks import Floats
+from bide._errors import DataError
+from bide.tables.clock import parse_times
+from bide.tables.numeric import cleaned, parse_numbers, without_codes
+from bide.tables.text import folded, nearest, quoted
+from bide.tables.times import Times
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The flags that settle how a file is read. docs/files.md describes them."""
+
+    sheet: str | None = None
+    missing: tuple[str, ...] | None = None
+    decimal: str | None = None
+    dates: str | None = None
+    lines: str | None = None
+    delimiter: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A file or a frame.
+
+    Attributes:
+        fetch: Gives a whole column by name, as text or in its own type.
+        places: Says where one of the source's rows is, as in "line 12".
+        ending: Says how to end the table before one of the source's rows, if that can be done.
+        peek: Gives a column's first rows, where that is quicker than `fetch`.
+        kept: The source's rows that are in this table, if not all.
+        notes: Whatever was skipped or assumed, for the line on what was read.
+    """
+
+    source: str
+    names: list[str]
+    height: int
+    fetch: Callable[[str], pl.Series]
+    reading: Reading = field(default_factory=Reading)
+    places: Callable[[int], str] = lambda row: f"row {row + 1}"
+    ending: Callable[[int], str] = lambda row: ""
+    peek: Callable[[str, int], pl.Series] | None = None
+    kept: pl.Series | None = None
+    notes: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        if not self.height or not self.names:
+            raise DataError(f"{self.source} has no rows of data.")
+
+    def __len__(self) -> int:
+        return self.height if self.kept is None else len(self.kept)
+
+    def find(self, name: str) -> str:
+        """A column's own name, from that name in any case or spacing."""
+        found = [own for own in self.names if own == name] or [
+            own for own in self.names if folded(own) == folded(str(name))
+        ]
+        if len(found) > 1:
+            raise DataError(f"{self.source} has {len(found)} columns named {quoted(name)}. Rename one.")
+        if not found:
+            notes = f" On reading it, bide {' and '.join(self.notes)}." if self.notes else ""
+            raise DataError(
+                f"{self.source} has no column {quoted(name)}. {nearest(str(name), self.names)}{notes}"
+            )
+        return found[0]
+
+    def cells(self, name: str) -> pl.Series:
+        cells = self.fetch(self.find(name))
+        if cells.dtype in (pl.Categorical, pl.Enum):
+            cells = cells.cast(pl.String)
+        return cells if self.kept is None else cells.gather(self.kept)
+
+    def head(self, name: str, rows: int) -> pl.Series:
+        return self.cells(name).head(rows) if self.peek is None else self.peek(name, rows)
+
+    def place(self, row: int) -> str:
+        """Where a row is, to start a sentence."""
+        return f"{self.source}, {self.places(self._own(row))},"
+
+    def text(self, name: str) -> pl.Series:
+        """A column of keys. Text stays text, so 058875 keeps its zero; a frame's own types are kept."""
+        cells = self.cells(name)
+        if cells.dtype.is_nested() or cells.dtype == pl.Object:
+            raise DataError(f"{quoted(name)} holds {cells.dtype}, which cannot name a group.")
+        if cells.dtype != pl.String:
+            return cells
+        distinct = cells.unique().drop_nulls()
+        tidy = (distinct.str.strip_chars() == distinct).all() and "" not in distinct
+        return cells if tidy else cells.str.strip_chars().replace("", None)
+
+    def numbers(self, name: str) -> Floats:
+        """NaN where missing."""
+        column = _Column(self, self.find(name), self.cells(name))
+        return without_codes(column, self._numbers(column, self.reading.missing or ()), self.reading.missing)
+
+    def times(self, names: Sequence[str], like: dict[str, Any] | None = None) -> Times:
+        """The time in one column, or split over several. `like` is an earlier `Times.reading` to keep to."""
+        names = [self.find(name) for name in names]
+        cells = self.cells(names[0]) if len(names) == 1 else _joined(names, list(map(self.cells, names)))
+        column = _Column(self, " and ".join(names), cells)
+        like = (like or {}) | ({"format": self.reading.dates} if self.reading.dates else {})
+        times = parse_times(column, names[0], lambda: self._numbers(column, ()), like)
+        if like.get("unit", times.unit) != times.unit:
+            column.refuse(
+                cells.is_not_null(), "but earlier runs had another kind of time. Use a new --state file"
+            )
+        return times
+
+    def only(self, mask: pl.Series, note: str) -> "Table":
+        rows = mask.fill_null(False).arg_true()
+        return replace(
+            self, kept=rows if self.kept is None else self.kept.gather(rows), notes=[*self.notes, note]
+        )
+
+    def _own(self, row: int) -> int:
+        return row if self.kept is None else self.kept[row]
+
+    def _numbers(self, column: "_Column", missing: tuple[str, ...]) -> Floats:
+        parsed = parse_numbers(column, missing, self.reading.decimal, self._usual_decimal)
+        if (infinite := parsed.is_infinite()).any():
+            column.refuse(infinite, "which is infinite. Leave the cell empty if it was not observed")
+        return parsed.to_numpy()
+
+    def _usual_decimal(self, mark: str) -> str | None:
+        """The convention of this kind of file, or else what any column of it shows."""
+        if self.reading.delimiter in (",", None):
+            return "."
+        head = pl.concat([self.fetch(name).head(200) for name in self.names[:50]]).str.strip_chars()
+        shown = [m for m in ".," if head.str.contains(rf"^-?(?:0[{m}]\d+|\d+[{m}](?:\d\d?|\d{{4,}}))$").any()]
+        if len(shown) == 1:
+            return shown[0]
+        if self.reading.delimiter == ";":
+            return "," if mark == "," else None
+        return "." if mark == "." else None
+
+
+@dataclass(frozen=True, eq=False)
+class _Column:
+    table: Table
+    name: str
+    cells: pl.Series
+
+    def note(self, text: str) -> None:
+        if text not in self.table.notes:
+            self.table.notes.append(text)
+
+    def refuse(self, rows: pl.Series, why: str, footer: bool = False) -> NoReturn:
+        row = int(rows.fill_null(False).arg_true()[0])
+        cell = self.cells[row]
+        held = "nothing" if cell is None or not str(cell).strip() else quoted(cell)
+        ending = self.table.ending(self.table._own(row)) if footer and row else ""
+        raise DataError(f"{self.table.place(row)} has {held} under {quoted(self.name)}, {why}.{ending}")
+
+
+def _joined(names: list[str], columns: list[pl.Series]) -> pl.Series:
+    """Year and month, quarter or week; year, month and day; or a date and a time of day."""
+    first, *rest = (cleaned(cells.cast(pl.String), ()).str.strip_suffix(".0") for cells in columns)
+    if not first.str.contains(r"^\d{4}$").all():
+        clock = rest[0].str.replace(r"^(\d\d?)$", "${1}:00")
+        return first.str.replace(r" 00:00:00(\.0+)?$", "") + " " + clock
+    part = re.match("q|w|", folded(names[1]))[0] or ("q" if rest[0].str.starts_with("q").any() else "")  # type: ignore[index]
+    text = first + "-" + part + rest[0].str.strip_prefix(part)
+    for separator, cells, end in zip("- ", rest[1:], ("", ":00"), strict=False):
+        text = text + separator + cells + end
+    return text

@@ -1,0 +1,97 @@
+"""Time on one numeric clock, whatever form it came in."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from bide._checks import Floats
+from bide._errors import ModelError
+from bide.tables.quantities import MONTH, UNIT_DAYS, Duration
+
+
+@dataclass(frozen=True, eq=False)
+class Times:
+    """A table's times.
+
+    Attributes:
+        values: One a row, from a fixed origin, so that two files of one series agree.
+        unit: "day" or "month" on a calendar, and otherwise "number".
+        stamps: The times as they are written out.
+        days_per_unit: NaN if the numbers have no known unit.
+        format: The name of the way in which they were written.
+    """
+
+    values: Floats
+    unit: str
+    stamps: pl.Series
+    days_per_unit: float
+    format: str
+
+    @classmethod
+    def rows(cls, count: int) -> Self:
+        """For a table without a time column."""
+        return cls(
+            np.arange(float(count)), "number", pl.int_range(1, count + 1, eager=True), math.nan, "rows"
+        )
+
+    @property
+    def reading(self) -> dict[str, Any]:
+        """What a later file of the same series must be read as."""
+        return {"unit": self.unit, "format": self.format}
+
+    def label(self, row: int) -> str:
+        stamp = self.stamps[row]
+        if self.unit == "number":
+            return (
+                f"row {stamp}"
+                if self.format == "rows"
+                else f"{stamp:.10g}"
+                if stamp % 1 == 0 or abs(stamp) < 100
+                else f"{stamp:.2f}"
+            )
+        if "quarter" in self.format:
+            return f"{stamp.year}Q{(stamp.month + 2) // 3}"
+        if self.format in ("month-day", "day-month"):
+            return f"{stamp.day} {stamp:%b}"
+        text = stamp.isoformat()[:19].replace("T", " ").removesuffix(":00")
+        if self.unit == "month" and stamp.day == 1:
+            return text[:7]
+        return text + (" UTC" if getattr(stamp, "tzinfo", None) else "")
+
+    def span(self, duration: Duration) -> float:
+        """A duration on this clock. A bare number is already on it."""
+        if duration.days is None:
+            return duration.amount
+        if math.isnan(self.days_per_unit):
+            what = "there is no time column" if self.format == "rows" else "the times are plain numbers"
+            unit = "rows" if self.format == "rows" else "the time column's own units"
+            raise ModelError(
+                f"A length in days, months or years needs dates, but {what}. Give a number of {unit}."
+            )
+        return duration.amount * duration.days / self.days_per_unit
+
+    def describe(self, length: float) -> str:
+        """A length on this clock in words, as in "5 minutes"."""
+        days = length * self.days_per_unit
+        if math.isnan(days):
+            return _counted(length, "row") if self.format == "rows" else _figure(length)
+        units = [unit for unit in UNIT_DAYS if unit != "quarter" and (unit != "week" or days == 7)]
+        units = [u for u in units if u != "month" or self.days_per_unit >= MONTH or _whole(days / MONTH)]
+        fits = [u for u in units if days >= UNIT_DAYS[u] * (0.999 if _whole(days / UNIT_DAYS[u]) else 2)]
+        unit = fits[-1] if fits else "second"
+        return _counted(days / UNIT_DAYS[unit], unit)
+
+
+def _whole(amount: float) -> bool:
+    return abs(amount - round(amount)) < 1e-4
+
+
+def _figure(amount: float) -> str:
+    return f"{amount:,.0f}" if amount >= 100 else f"{amount:.3g}"
+
+
+def _counted(amount: float, unit: str) -> str:
+    return f"{_figure(amount)} {unit}{'' if _figure(amount) == '1' else 's'}"

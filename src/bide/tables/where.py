@@ -1,0 +1,72 @@
+"""Keep the rows that meet conditions such as city=Austin and year>=2000."""
+
+import operator
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+import polars as pl
+
+from bide._errors import DataError
+from bide.tables.clock import NUMBER_LIKE
+from bide.tables.quantities import parse_number
+from bide.tables.table import Table
+from bide.tables.text import nearest, quoted
+
+_ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+
+
+class NoRows(Exception):
+    """A part of a table has no row that meets the conditions."""
+
+
+def where(table: Table, conditions: Sequence[str], partial: bool = False) -> Table:
+    """On a `partial` table, a part of a larger one, finding none raises `NoRows` rather than an error."""
+    for condition in conditions:
+        match = re.fullmatch(r"(.+?)(<=|>=|!=|==|=|<|>)(.*)", condition, re.DOTALL)
+        if not match:
+            raise DataError(
+                f"--where {quoted(condition)} needs a comparison, as in city=Austin or year>=2000."
+            )
+        name, sign, value = (part.strip() for part in match.groups())
+        if sign in _ORDERS:
+            mask = _ordered(table, name, sign, value)
+        else:
+            mask = equal(table, name, value) != (sign == "!=")
+        if not mask.any():
+            if partial:
+                raise NoRows
+            seen = table.text(name).cast(pl.String).drop_nulls().unique(maintain_order=True).to_list()
+            raise DataError(f"No row of {table.source} has {quoted(condition)}. {nearest(value, seen)}")
+        table = table.only(mask, f"left out {len(table) - int(mask.sum()):,} rows that fail {condition}")
+    return table
+
+
+def equal(table: Table, name: str, value: str) -> pl.Series:
+    """The same text; failing that, the same apart from case; failing that, the same number."""
+    text = table.text(name).cast(pl.String).fill_null("")
+    mask = text == value
+    if not mask.any():
+        mask = text.str.to_lowercase() == value.lower()
+    if not mask.any() and re.match(NUMBER_LIKE, value):
+        plain = ~text.str.contains(r"^0\d")  # an id is not a number
+        mask = (plain & (text.cast(pl.Float64, strict=False) == parse_number(value))).fill_null(False)
+    return mask
+
+
+def _ordered(table: Table, name: str, sign: str, value: str) -> pl.Series:
+    head = table.cells(name).drop_nulls().head(1).cast(pl.String).str.strip_chars()
+    if re.match(NUMBER_LIKE, value.rstrip("%")) and not head.str.contains(r"\d[-/]\w|\d\.\d+\.\d").any():
+        return pl.Series(_ORDERS[sign](table.numbers(name), parse_number(value)))
+    text = pl.Series([f"{value}-01-01" if value.isdigit() and len(value) == 4 else value])
+    times = table.times([name])
+    given = replace(table, source="--where", height=1, fetch=lambda _: text, kept=None, notes=[])
+    bound = replace(given, places=lambda _: "its value", ending=lambda _: "").times(
+        [name], {"format": times.format}
+    )
+    if times.unit == "number" or bound.unit == "number":
+        raise DataError(
+            f"--where compares {quoted(name)} with {quoted(value)}, but only one of them is a date."
+        )
+    ours, theirs = (t.stamps.cast(pl.Datetime("us")).dt.epoch() for t in (times, bound))
+    return _ORDERS[sign](ours, theirs[0])
