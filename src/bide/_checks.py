@@ -1,5 +1,6 @@
 """Checks made once, at the edge, on what callers pass in."""
 
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -81,3 +82,39 @@ def timestamps(times: ArrayLike, rows: int) -> Floats:
 
 def _is_masked(values: object) -> bool:
     return isinstance(values, np.ndarray) and hasattr(values, "mask")  # without importing numpy.ma
+
+
+def counts(successes: Floats, trials: Floats, place: Callable[[int], str] = "Row {}".format) -> None:
+    """Refuse successes that cannot have come from their trials."""
+    if (wrong := (successes < 0) | (trials < 0) | (successes > trials)).any():
+        at = tuple(np.argwhere(wrong)[0])
+        raise DataError(
+            f"{place(int(at[0]))} has {successes[at]:g} successes in {trials[at]:g} trials. "
+            "Successes run from 0 to the number of trials: check which is which."
+        )
+
+
+def covariance(name: str, value: ArrayLike, size: int | None = None) -> Floats:
+    """A symmetric positive semi-definite matrix. A number is so much on the diagonal, as is a vector."""
+    X = np.asarray(finite(name, value))
+    X = X if X.ndim > 1 else np.diag(X) if X.ndim else X * np.eye(size or 1)
+    if X.shape != (size or len(X),) * 2:
+        raise ModelError(f"{name} has shape {X.shape}, but must be {size or len(X)} by {size or len(X)}.")
+    # Judged as correlations, so that no variable's units matter.
+    scale = np.sqrt(np.abs(np.diag(X)))
+    scale = np.where(scale > 0, scale, max(scale.max() * 1e-8, 1e-150))
+    C = X / scale / scale[:, None]
+    if np.abs(C - C.T).max() > 1e-8 or np.linalg.eigvalsh(C)[0] < -1e-8:
+        raise ModelError(f"{name} must be symmetric with no negative eigenvalue, but is {X.tolist()}.")
+    return readonly((X + X.T) / 2)
+
+
+def indexed(given: Any, result: NDArray[Any], columns: bool = True) -> Any:
+    """A result on the index of what was given, if that came from pandas."""
+    if not hasattr(given, "iloc"):
+        return result
+    import pandas as pd
+
+    if result.ndim == 1:
+        return pd.Series(result, given.index, copy=False)
+    return pd.DataFrame(result, given.index, given.columns if columns else None, copy=False)

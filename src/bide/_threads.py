@@ -6,6 +6,7 @@ instead, and run on a pool that lives for one call.
 
 import os
 import sys
+import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +16,7 @@ from typing import TypeVar
 R = TypeVar("R")
 
 _QUIET_SECONDS = 1.0
+_WORKER = "bide-worker"
 
 
 def cores() -> int:
@@ -33,13 +35,16 @@ def in_chunks(
     chunk = max(chunk, 1)
     if total <= chunk:
         return [work(0, total)]
+    if threading.current_thread().name.startswith(_WORKER):  # the cores are already busy
+        return [work(start, min(start + chunk, total)) for start in range(0, total, chunk)]
     results, began, bar = [], time.monotonic(), None
+    watched = sys.stderr is not None and sys.stderr.isatty()
     with ExitStack() as stack:
-        pool = ThreadPoolExecutor(threads or cores())
+        pool = ThreadPoolExecutor(threads or cores(), _WORKER)
         stack.callback(pool.shutdown, cancel_futures=True)
         for result in pool.map(lambda start: work(start, min(start + chunk, total)), range(0, total, chunk)):
             results.append(result)
-            if bar is None and time.monotonic() - began > _QUIET_SECONDS and sys.stderr.isatty():
+            if bar is None and time.monotonic() - began > _QUIET_SECONDS and watched:
                 from rich.console import Console
                 from rich.progress import Progress
 

@@ -1,36 +1,100 @@
-"""`bide.kalman`: one call for every model."""
+"""Filtering, smoothing and forecasts: one call each, for every model."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import ArrayLike
 
-from bide._checks import readings, timestamps
-from bide._errors import DataError
+from bide._checks import Floats, indexed, readings, timestamps
+from bide._errors import DataError, ModelError
 from bide.filtering.filtered import Filtered
 from bide.filtering.level import LocalLevel
 from bide.filtering.level_filter import filter_level
+from bide.filtering.multivariate import Belief, Run, run_filter, run_smoother
+from bide.filtering.state_space import StateSpace, as_state_space
+from bide.filtering.system import checked_rows, first_start
 
-if TYPE_CHECKING:
-    from bide.filtering.state_space import StateSpace
+Model = LocalLevel | StateSpace
+
+
+class Innovations(NamedTuple):
+    """What each row held that earlier rows did not foresee. NaN where it is missing or nothing was known.
+
+    Attributes:
+        value: The reading less its forecast: the paper's dV.
+        standardised: Independent standard normals if the model is right, for checking it.
+    """
+
+    value: Floats
+    standardised: Floats
 
 
 def kalman(
-    y: ArrayLike, model: "LocalLevel | StateSpace", times: ArrayLike | None = None, **options: Any
+    y: ArrayLike, model: Model, times: ArrayLike | None = None, *, integrated: bool = False
 ) -> Filtered:
     """Filter readings taken at any times.
 
     Args:
         y: Time runs down axis 0, and NaN means not observed. The columns are series for a `LocalLevel`,
-            and sensors for a `StateSpace`.
+            and sensors for a `StateSpace`. A pandas index is kept.
         model: Used as it is.
         times: One a row, in the model's unit of time. By default the rows are 1 apart.
-        **options: `integrated=True` takes each row as the increment dY since the row before.
+        integrated: Take each row as the increment dY since the row before. The first increment is as long
+            as the second, and the prior holds at its start.
     """
-    if options or not isinstance(model, LocalLevel):
-        from bide.filtering.multivariate import filter_states
+    if integrated or not isinstance(model, LocalLevel):
+        return _shaped(_run(y, model, times, integrated).filtered, model, y)
+    values = readings("y", y)
+    if values.ndim > 2:
+        raise DataError(f"y has shape {values.shape}. Give a series, or a panel with one series a column.")
+    out = filter_level(values, model, None if times is None else timestamps(times, len(values)))
+    return Filtered(indexed(y, out.mean), indexed(y, out.cov), out.loglik)
 
-        return filter_states(y, model, times, **options)
-    y = readings("y", y)
-    if y.ndim > 2:
-        raise DataError(f"y has shape {y.shape}. Give a series, or a panel with one series a column.")
-    return filter_level(y, model, None if times is None else timestamps(times, len(y)))
+
+def smooth(
+    y: ArrayLike, model: Model, times: ArrayLike | None = None, *, integrated: bool = False
+) -> Filtered:
+    """The state at each row given all the rows, later ones too. The arguments are `kalman`'s."""
+    return _shaped(run_smoother(_run(y, model, times, integrated, keep=True)), model, y)
+
+
+def forecast(
+    y: ArrayLike, model: Model, ahead: ArrayLike, times: ArrayLike | None = None, *, integrated: bool = False
+) -> Filtered:
+    """The state at lengths of time `ahead` of the last row; a whole number n means 1 to n."""
+    rows, t = checked_rows(y, as_state_space(model), times)
+    later: Any = np.arange(1, ahead + 1) if isinstance(ahead, int | np.integer) else np.atleast_1d(ahead)
+    if not len(later):
+        raise ModelError(f"ahead is {ahead}. Give a number of steps above 0, or lengths of time.")
+    padded = np.vstack([rows, np.full((len(later), rows.shape[1]), np.nan)])
+    out = _run(padded, model, np.r_[t, t[-1] + later], integrated).filtered
+    return _shaped(Filtered(out.mean[len(t) :], out.cov[len(t) :], out.loglik), model, None)
+
+
+def innovations(
+    y: ArrayLike, model: Model, times: ArrayLike | None = None, *, integrated: bool = False
+) -> Innovations:
+    """The filter's one-step errors. The arguments are `kalman`'s."""
+    space = as_state_space(model)
+    (rows, t), n = checked_rows(y, space, times), space.shape[1]
+    run = _run(rows, space, t, integrated)
+    before = np.vstack([np.full(n, np.nan) if space.mean is None else space.mean, run.filtered.mean[:-1]])
+    ahead = run.steps.T[run.steps.index, :, :n] @ before[..., None]
+    if not integrated:
+        ahead = (np.array([space.at("A", time) for time in t]) if space.varies("A") else space.A) @ ahead
+    value = rows - ahead[:, -rows.shape[1] :, 0]
+    return Innovations(value.reshape(np.shape(y)), run.residuals.reshape(np.shape(y)))
+
+
+def _run(y: ArrayLike, model: Model, times: ArrayLike | None, integrated: bool, keep: bool = False) -> Run:
+    model = as_state_space(model)
+    rows, t = checked_rows(y, model, times)
+    return run_filter(
+        model, Belief.prior(model, integrated), rows, first_start(t, integrated), t, integrated, keep
+    )
+
+
+def _shaped(out: Filtered, model: Model, y: Any) -> Filtered:
+    if isinstance(model, LocalLevel):
+        return Filtered(indexed(y, out.mean[:, 0]), indexed(y, out.cov[:, 0, 0]), out.loglik)
+    return Filtered(indexed(y, out.mean, columns=False), out.cov, out.loglik)

@@ -66,6 +66,22 @@ class Series(NamedTuple):
         step = None if self.step is None else readonly(self.step[chosen])
         return Series(values, times, starts, readonly(self.step_days[chosen]), trials, step), rows
 
+    def head(self, rows: Ints) -> "Series":
+        """The first `rows[i]` of each series."""
+        if (rows == self.lengths).all():
+            return self
+        at, starts = ranges(self.starts[:-1], self.starts[:-1] + rows)
+        trials = None if self.trials is None else readonly(self.trials[at])
+        return self._replace(
+            values=readonly(self.values[at]), times=readonly(self.times[at]), starts=starts, trials=trials
+        )
+
+    def reduce(self, reduction: np.ufunc, column: Floats) -> Floats:
+        """A reduction of a column over each series' rows; NaN where it has none."""
+        reduced, some = np.full(len(self.lengths), np.nan), self.lengths > 0
+        reduced[some] = reduction.reduceat(column, self.starts[:-1][some], dtype=float)
+        return reduced
+
 
 def ranges(first: Ints, stop: Ints) -> tuple[Ints, Ints]:
     """Every `range(first[i], stop[i])` end to end, and where each starts."""

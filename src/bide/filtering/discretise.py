@@ -1,0 +1,60 @@
+"""The exact step of dX = F X dt + dW over a length of time: X' = T X + w, with Var w = W."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from bide._checks import Floats
+
+_TERMS = 24
+
+
+def constant_steps(F: Floats, Q: Floats, gaps: Floats) -> tuple[Floats, Floats]:
+    """T and W for each gap: a Taylor series over a short time, doubled up.
+
+    Doubling adds only positive terms, so it stays accurate over gaps at which Van Loan's exponential overflows.
+    """
+    n = len(F)
+    # The size of a high power bounds the series' growth, and hardly depends on the states' units.
+    size = max(np.abs(np.linalg.matrix_power(F, k)).sum(axis=1).max() ** (1 / k) for k in (8, 9))
+    doublings = np.ceil(np.log2(np.maximum(gaps * size * 2, 1))).astype(int)
+    h = gaps / 2.0**doublings
+    unit = h.max() or 1.0
+    T_terms, W_terms = [np.eye(n)], [np.zeros((n, n)), Q * unit]
+    for k in range(1, _TERMS):
+        T_terms.append(F @ T_terms[-1] * (unit / k))
+        W_terms.append((F @ W_terms[-1] + W_terms[-1] @ F.T) * (unit / (k + 1)))
+    powers = np.vander(h / unit, _TERMS, increasing=True)
+    T, W = (np.tensordot(powers, terms[:_TERMS], 1) for terms in (T_terms, W_terms))
+    for k in range(doublings.max()):
+        more = doublings > k
+        half = T[more]
+        W[more] += half @ W[more] @ half.mT
+        T[more] = half @ half
+    return T, (W + W.mT) / 2
+
+
+def varying_step(
+    F: Callable[[float], Floats], Q: Callable[[float], Floats], start: float, end: float
+) -> tuple[Floats, Floats]:
+    """T and W between two times, by integrating their equations."""
+    from scipy.integrate import solve_ivp
+
+    middle = (start + end) / 2
+    T, W = (X[0] for X in constant_steps(F(middle), Q(start) + Q(middle) + Q(end), np.array([end - start])))
+    if end == start:
+        return T, W
+    n, scale = len(T), np.sqrt(np.diag(W))
+
+    def slope(t: float, flat: Floats) -> Floats:
+        both = F(t) @ flat.reshape(2, n, n)
+        both[1] += both[1].T + Q(t)
+        return both.ravel()
+
+    scale = np.where(scale > 0, scale, scale.max() or 1.0)
+    tolerance = 1e-13 * np.array([np.outer(scale, 1 / scale), np.outer(scale, scale)]).ravel()
+    first = np.array([np.eye(n), np.zeros((n, n))]).ravel()
+    T, W = (
+        solve_ivp(slope, (start, end), first, "DOP853", rtol=1e-11, atol=tolerance).y[:, -1].reshape(2, n, n)
+    )
+    return T, W

@@ -1,0 +1,117 @@
+"""Seasons learnt online, at a cost per row that does not grow with their length.
+
+A season is a table of the series' deviation from its own slow level, at evenly spaced knots round the
+cycle. Each table learns by itself. A running regression then decides how far to believe each, so a table
+that predicts nothing costs nothing, and one that training could not judge comes in when it proves itself.
+"""
+
+import math
+
+from bide._checks import Floats
+from bide._jit import inlined, step
+from bide.filtering.structural import Record, record
+
+SLOTS = 3
+SEASON = record(
+    period=(),  # in steps; 0 marks an empty slot
+    knots=(),
+    rate=(),  # the least gain of a knot
+    doubt=(),  # the squared z-score below which the table is ignored
+    offset=(),  # of its knots in the series' table, where each has a value and a count
+    level=(),
+    slope=(),
+    miss=(),  # mean absolute error
+    readings=(),
+    weight=(),
+    value=(),  # at the present row
+    recent=(),  # a running mean of that
+    news=(),  # the difference between those two
+    gram=SLOTS,  # running sums of its news times each table's, and times the series' own
+    cross=(),
+)
+
+_LEVEL_RATE = 1.5
+_CLIP = 4.0
+_FORGET = 3.0
+_LEAST_MEMORY = 150.0
+_RIDGE = 1.0
+_MOST = 1.1
+
+
+@step
+def _place(season: Record, time: float) -> tuple[int, int, float]:
+    """Where the knots on either side of a time are kept, and the second one's share."""
+    knots = int(season["knots"])
+    position = time * season["knots"] / season["period"]
+    whole = math.floor(position)
+    left = int(whole) % knots
+    right = left + 1 if left + 1 < knots else 0
+    return int(season["offset"]) + 2 * left, int(season["offset"]) + 2 * right, position - whole
+
+
+@inlined
+def seasonal(season: Record, table: Floats, time: float) -> tuple[float, float]:
+    """The table's value at a time, and how many readings it rests on."""
+    i, j, w = _place(season, time)
+    return table[i] + w * (table[j] - table[i]), table[i + 1] + w * (table[j + 1] - table[i + 1])
+
+
+@inlined
+def learn_season(season: Record, table: Floats, time: float, gap: float, y: float) -> None:
+    """Take in a reading, `gap` steps after the last. Leaves in "value" what the table expected of it."""
+    i, j, w = _place(season, time)
+    period, n = season["period"], season["readings"] + 1
+    season["value"] = table[i] + w * (table[j] - table[i])
+    season["level"] += season["slope"] * min(gap, period)
+    error = y - season["level"] - season["value"]
+    limit = _CLIP * season["miss"] if n > 8 and table[i + 1] >= 2 and season["miss"] > 0 else math.inf
+    clipped = min(max(error, -limit), limit)
+    season["miss"] += max(1 / n, 0.05) * (abs(clipped) - season["miss"])
+    table[i + 1] += 1 - w
+    table[j + 1] += w
+    rows = period / season["knots"]
+    least = season["rate"] / rows
+    # With several rows to a knot, the first of them must not stand for all.
+    left = (1 - w) * max(1 / max(table[i + 1], rows), least)
+    right = w * max(1 / max(table[j + 1], rows), least)
+    table[i] += left * clipped
+    table[j] += right * clipped
+    rate = min(_LEVEL_RATE / (period + 3) * max(gap, 1.0), 1.0)
+    move = rate * (1 - min((left + right) * rows, 1.0)) * error
+    season["level"] += move
+    season["slope"] += move * 0.1 / max(period + 3, gap)
+    season["readings"] = n
+
+
+@inlined
+def weigh_seasons(seasons: Record, count: int, news: float, gain: float, variance: float) -> None:
+    """Regress the series' news on the tables', by one sweep of coordinate descent.
+
+    News is a value less its running mean at the filter's `gain`: what the level alone would have missed.
+    """
+    residual = news
+    for s in range(count):
+        season = seasons[s]
+        season["news"] = season["value"] - season["recent"]
+        season["recent"] += gain * season["news"]
+        residual -= season["weight"] * season["news"]
+    spread = max(variance, residual * residual / 9)
+    if not spread > 0:
+        return
+    memory = _LEAST_MEMORY
+    for s in range(count):
+        if seasons[s]["knots"] > 0.5 * seasons[s]["period"]:
+            memory = max(memory, _FORGET * seasons[s]["period"])
+    keep = 1 - 1 / memory
+    for s in range(count):
+        season = seasons[s]
+        season["cross"] = keep * season["cross"] + season["news"] * news / spread
+        own = season["cross"]
+        for other in range(count):
+            season["gram"][other] = (
+                keep * season["gram"][other] + season["news"] * seasons[other]["news"] / spread
+            )
+            own -= season["gram"][other] * seasons[other]["weight"] if other != s else 0.0
+        gram = season["gram"][s] + _RIDGE
+        # The non-negative garrote: nothing below the doubt, and hardly shrunk well above it.
+        season["weight"] = min(max(own / gram - season["doubt"] / own, 0.0), _MOST) if own > 0 else 0.0

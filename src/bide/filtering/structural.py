@@ -1,0 +1,268 @@
+"""One small family of models, all filtered side by side and weighted by their recent errors.
+
+A member is a level m with a drift b, plus a passing part c that dies away or swings:
+
+    y = m + c + e;        m += b,  (c, d) = (a1 c + d, a2 c);        then each takes its share of e.
+
+The local level has neither b nor c. Mean reversion puts most of an error into c, and a damped trend takes
+some out of c, which then returns. No member's gains are fitted: the weights move between the members
+instead, which adapts the gain online and cannot collapse to a variance of zero.
+
+A filter is one record of `FILTER`, and the family one of `FAMILY`. Fixed offsets within a record show the
+compiler that the members are independent, so it runs them in vector lanes.
+"""
+
+import math
+from functools import cache
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from bide._jit import step
+
+Record: TypeAlias = Any
+
+# (a1, a2) of each passing part: three rates of decay, then swings of 10 and 28 steps.
+_PASSING = ((0.5, 0.0), (0.8, 0.0), (0.95, 0.0), (1.38, -0.72), (1.75, -0.81))
+KINDS = len(_PASSING)
+REACH = 256  # steps after which every passing part is gone
+
+
+class _Member(NamedTuple):
+    name: str
+    gain: float  # the share of an error that m and c take together
+    lasting: float  # the share that m takes
+    kind: int = 0
+    drift: float = -1.0  # the least share that b takes, over m's; negative for no drift
+
+
+_MEMBERS = (
+    *(_Member("level", a, a) for a in (0.0, 0.03, 0.08, 0.16, 0.3, 0.45, 0.62, 0.8, 1.0)),
+    *(_Member("trend", a, a, drift=0.01) for a in (0.05, 0.2, 0.45, 0.75, 1.0)),
+    _Member("trend", 0.3, 0.3, drift=0.08),
+    _Member("trend", 1.0, 1.6, 0, 0.01),
+    _Member("trend", 1.0, 1.6, 0),
+    _Member("trend", 0.7, 1.5, 1),
+    _Member("trend", 1.0, 3.0, 1),
+    _Member("trend", 0.8, 4.0, 2, 0.01),
+    _Member("trend", 1.0, 10.0, 2, 0.01),
+    _Member("reversion", 0.5, 0.02, 0),
+    _Member("reversion", 1.0, 0.02, 0),
+    _Member("reversion", 0.7, 0.2, 0),
+    _Member("reversion", 0.35, 0.02, 1),
+    _Member("reversion", 0.7, 0.02, 1),
+    _Member("reversion", 1.0, 0.02, 1),
+    _Member("reversion", 1.0, 0.3, 1),
+    _Member("reversion", 0.5, 0.0, 2),
+    _Member("reversion", 1.0, 0.0, 2),
+    _Member("reversion", 1.0, 0.02, 3),
+    _Member("reversion", 1.0, 0.02, 4),
+)
+MEMBERS = len(_MEMBERS)
+
+
+def record(**shapes: int | tuple[int, ...]) -> np.dtype[np.void]:
+    """A record of floats, with the shape of each field."""
+    return np.dtype([(name, float, shape) for name, shape in shapes.items()])
+
+
+FAMILY = record(
+    **dict.fromkeys(("prior", "gain", "lasting", "drifts", "drift", "kind", "a1", "a2"), MEMBERS),
+    response=(REACH + 1, KINDS),
+)
+FILTER = record(
+    **dict.fromkeys(("m", "b", "c", "d", "score", "weight", "aim", "aim2"), MEMBERS),
+    hold=(),
+    long=(),
+    readings=(),
+    unseen=(),  # steps since the last reading
+    fast=(),  # two averages of the squared error
+    slow=(),
+    outlier=(),  # the square of the last outlier, fading
+    pending=(),  # what is unexplained of the last reading, if it was an outlier
+    outliers=(),  # how many there were lately, and how many of them lasted
+    lasted=(),
+)
+
+_OUTLIER = 3.5  # standard deviations
+_FAST = 0.12
+_SLOW = 0.015
+_FAST_SHARE = 0.4
+_MEMORY = 0.99
+_SHARPNESS = 0.4
+_WORST_MISS = 20.0
+_FADE = 0.98
+_DRIFT_DOUBT = 2.0
+_PT = 0.4
+_PM = 0.4
+_PR = 0.4
+_PC = 0.4
+_LS = 0.3
+_LK = 0.9
+_LONG = 0.0
+_LONGPOW = 0.5
+_SHORT = 1.0
+_PRIORS = {"level": 1.0, "trend": 0.4, "reversion": 0.4}
+
+
+@cache
+def family(trend: bool | None, reversion: bool | None) -> Record:
+    """The members, with no prior weight on those that the switches rule out."""
+    wanted = {"trend": trend, "reversion": reversion}
+    allowed = [name for name, switch in wanted.items() if switch] or [
+        name for name in _PRIORS if wanted.get(name) is None
+    ]
+    names, gain, lasting, kind, drift = map(np.array, zip(*_MEMBERS, strict=True))
+    a1, a2 = np.transpose(_PASSING)
+    members = np.zeros(1, FAMILY)
+    members["prior"] = [_PRIORS[name] * (name in allowed) for name in names]
+    members["prior"] = (members["prior"] > 0) * np.where(
+        names == "level",
+        1,
+        np.where(names == "trend", np.where(lasting > gain, _PM, _PT), np.where(kind > 2, _PC, _PR)),
+    )
+    members["gain"], members["lasting"], members["kind"] = gain, lasting, kind
+    members["drifts"], members["drift"] = drift >= 0, drift
+    members["a1"], members["a2"] = a1[kind], a2[kind]
+    c, d = np.ones(KINDS), np.zeros(KINDS)
+    for k in range(REACH):
+        members["response"][0, k] = c
+        c, d = a1 * c + d, a2 * c
+    return members
+
+
+def leading(weight: np.ndarray) -> str:
+    """The name of the kind of member that holds most of the weight."""
+    names = np.array([member.name for member in _MEMBERS])
+    name = max(_PRIORS, key=lambda name: weight[names == name].sum())
+    return {"level": "local level", "trend": "damped trend", "reversion": "mean reversion"}[name]
+
+
+@step
+def variance(f: Record) -> float:
+    """Of the next one-step error. The floor keeps rounding error from counting as news."""
+    return _FAST_SHARE * f["fast"] + (1 - _FAST_SHARE) * f["slow"] + 1e-6 * f["outlier"]
+
+
+@step
+def level(f: Record) -> float:
+    """The members' weighted estimate of the present value."""
+    total = 0.0
+    for j in range(MEMBERS):
+        total += f["weight"][j] * (f["m"][j] + f["c"][j])
+    return total
+
+
+@step
+def lasting_share(f: Record) -> float:
+    """How much of an outlier to believe at once: as much as lasted of this series' earlier ones."""
+    return (f["lasted"] + _LS) / (f["outliers"] + 1)
+
+
+@step
+def pass_time(f: Record, members: Record, steps: float) -> None:
+    """Move every member on by a whole number of steps."""
+    f["unseen"] += steps
+    # A drift is not carried further than it was watched for.
+    carried = min(steps, max(f["readings"] - f["unseen"] + steps, 0.0))
+    for j in range(MEMBERS):
+        f["m"][j] += carried * f["b"][j]
+    for _ in range(int(min(steps, REACH))):
+        for j in range(MEMBERS):
+            c = f["c"][j]
+            f["c"][j], f["d"][j] = members["a1"][j] * c + f["d"][j], members["a2"][j] * c
+
+
+@step
+def learn(f: Record, members: Record, y: float, scored: bool) -> None:
+    """Take in a reading. Unless it is `scored`, it moves the members but not their weights."""
+    if f["readings"] == 0:
+        for j in range(MEMBERS):
+            f["m"][j] = y
+    error = y - level(f)
+    if f["pending"] != 0:
+        error -= _settle(f, members, error)
+    gap, n = max(f["unseen"], 1.0), f["readings"]
+    limit = _OUTLIER**2 * variance(f) * gap if n > 8 else math.inf
+    square = error * error
+    if n > 0:
+        # One outlier says little about the variance, but a second of its size does.
+        counted = min(square, max(limit, f["outlier"])) / gap
+        f["fast"] += max(_FAST, 1 / n) * (counted - f["fast"])
+        f["slow"] += max(_SLOW, 1 / n) * (counted - f["slow"])
+    f["outlier"] *= _FADE
+    clipped = y - error + math.copysign(math.sqrt(limit), error) if square > limit else y
+    _weigh(f, members, clipped, 1 / (variance(f) * gap) if scored and variance(f) > 0 else 0.0)
+    for j in range(MEMBERS):
+        e = clipped - f["m"][j] - f["c"][j]
+        # Until a member has seen enough, it is a plain mean or a straight line.
+        least = min((1 + 2 * members["drifts"][j]) / (n + 1), 1.0)
+        gain, lasting = max(members["gain"][j], least), max(members["lasting"][j], least)
+        # A gap lets the level wander, so the reading after it counts for more.
+        wander = 1 + (gap - 1) * gain
+        e *= wander / (1 - gain + gain * wander)
+        drift = members["drifts"][j] * max(members["drift"][j], 1 / (n + _DRIFT_DOUBT))
+        lasting = min(lasting, gain + (lasting - gain) / gap)
+        f["m"][j] += lasting * e
+        f["c"][j] += (gain - lasting) * e
+        f["b"][j] += drift * lasting * e / gap
+    H = max(f["hold"], 1.0)
+    at = int(min((H + 1) / 2, REACH))
+    rate = max(2 / (H + 1), 1 / (n + 1))
+    for j in range(MEMBERS):
+        k = int(members["kind"][j])
+        u = (
+            f["m"][j]
+            + f["b"][j] * (H + 1) / 2
+            + f["c"][j] * members["response"][at, k]
+            + f["d"][j] * members["response"][at - 1, k]
+            - f["aim"][j]
+        )
+        f["aim"][j] += rate * u
+        f["aim2"][j] = (1 - rate) * (f["aim2"][j] + rate * u * u)
+    if square > limit:
+        f["pending"], f["outlier"] = y - level(f), square
+    f["readings"], f["unseen"] = n + 1, 0.0
+
+
+@step
+def _settle(f: Record, members: Record, error: float) -> float:
+    """Judge the last outlier by the next error, and return the shift in level that it proves to be."""
+    share = min(max(error / f["pending"], 0.0), 1.0)
+    f["outliers"], f["lasted"] = _LK * f["outliers"] + 1, _LK * f["lasted"] + share
+    shift = share * f["pending"] if share > 0.5 else 0.0
+    f["pending"] = 0.0
+    for j in range(MEMBERS):
+        passing = max(1 - (members["lasting"][j] + 1e-9) / (members["gain"][j] + 1e-9), 0.0)
+        f["m"][j] += (1 - passing) * shift
+        f["c"][j] += passing * shift
+    return shift
+
+
+@step
+def _weigh(f: Record, members: Record, y: float, precision: float) -> None:
+    for j in range(MEMBERS):
+        e = y - f["m"][j] - f["c"][j]
+        f["score"][j] = _MEMORY * f["score"][j] + _SHORT * min(e * e * precision, _WORST_MISS)
+    H = max(f["hold"], 1.0)
+    mix = 0.0
+    for j in range(MEMBERS):
+        mix += f["weight"][j] * ((y - f["aim"][j]) ** 2 + f["aim2"][j])
+    f["long"] += max(0.05, 1 / (f["readings"] + 1)) * (mix - f["long"])
+    if f["long"] > 0:
+        for j in range(MEMBERS):
+            f["score"][j] += (
+                _LONG / H**_LONGPOW * min(((y - f["aim"][j]) ** 2 + f["aim2"][j]) / f["long"], _WORST_MISS)
+            )
+    best = math.inf
+    for j in range(MEMBERS):
+        best = min(best, f["score"][j] if members["prior"][j] > 0 else math.inf)
+    for j in range(MEMBERS):
+        # Near enough to exp(-x), and unlike it runs in vector lanes.
+        root = 1 / (1 + max(f["score"][j] - best, 0.0) * (_SHARPNESS / 16))
+        f["weight"][j] = members["prior"][j] * (((root * root) ** 2) ** 2) ** 2
+    total = 0.0
+    for j in range(MEMBERS):
+        total += f["weight"][j]
+    for j in range(MEMBERS):
+        f["weight"][j] /= total
