@@ -6,6 +6,8 @@ from typing import Any
 import click
 
 from bide._errors import BideError
+from bide.cli.revising import backtest, band, track
+from bide.cli.stopping import plan, stop
 
 
 class _Commands(click.Group):
@@ -19,6 +21,9 @@ class _Commands(click.Group):
         except (BideError, OSError) as error:
             click.echo(f"Error: {error}", err=True)
             ctx.exit(2)
+        except MemoryError:
+            click.echo("Error: this needs more memory than there is. Use --where, or a cluster.", err=True)
+            ctx.exit(2)
 
 
 @click.group(
@@ -26,7 +31,18 @@ class _Commands(click.Group):
 )
 @click.version_option(package_name="bide")
 def main() -> None:
-    """Tells you when noisy evidence is worth acting on, given what acting costs."""
+    """Tells you when noisy evidence is worth acting on, given what acting costs.
+
+    \b
+      bide track prices.csv --switch-cost 500 --error-cost 100@0.10
+      bide stop test.csv --arm group --control A --value spend --lift 2% --horizon 1y
+
+    For tab completion in bash: eval "$(_BIDE_COMPLETE=bash_source bide)". So too for zsh and fish.
+    """
     log = logging.getLogger("bide")
     log.setLevel(logging.INFO)
     log.handlers = [logging.StreamHandler()]
+
+
+for _command in (track, backtest, stop, plan, band):
+    main.add_command(_command)

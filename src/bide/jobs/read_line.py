@@ -20,3 +20,7 @@ def read_line(
         parts.append(f"{span}, usually {times.describe(spacing)} apart" if np.isfinite(spacing) else span)
     parts.append(f"{missing:,} missing" if missing else "none missing")
     return "; ".join([*parts, *(note.rstrip(".") for note in table.notes)]) + "."
+
+
+def counted_before(rows: int, new: int) -> str:
+    return f" Earlier runs had counted {rows - new:,} of these rows; {new:,} are new." if new < rows else ""

@@ -41,12 +41,17 @@ class Resumed(NamedTuple):
     rows: Ints
     state: Arrays
 
+    def between(self, first: int, stop: int) -> "Resumed":
+        """Groups `first` up to `stop` alone."""
+        return Resumed(self.seen[first:stop], self.rows[first:stop], pick(self.state, slice(first, stop)))
+
 
 class SavedState:
     """The content of a state file during one run."""
 
     def __init__(self, path: Path, content: dict[str, Any]) -> None:
         self.path, self.content = path, content
+        self.nothing_new = False  # a repeat of part of the history, whose rows cannot be decided again
 
     @property
     def reading(self) -> Any:
@@ -71,6 +76,7 @@ class SavedState:
                 f"whole history as it was, or only later rows (up to {history.OVERLAP} may overlap). If the "
                 "history was corrected, run all of it with a new --state file."
             )
+        self.nothing_new = bool((seen == np.diff(groups.starts)).all() and (seen < record["rows"]).any())
         return Resumed(seen, record["rows"], state)
 
     def keep(self, state: Arrays, reading: Any, accepted: Bools | None = None) -> None:
@@ -96,7 +102,7 @@ def saved_state(
     path = Path(path)
     if not path.parent.is_dir():
         raise StateError(f"The folder for {path} does not exist. Create it, or choose another place.")
-    asked = {"job": job} | json.loads(json.dumps(dict(settings), default=repr))
+    asked = {"job": job} | json.loads(json.dumps(dict(settings), default=_plain))
     with _locked(path):
         content = {"settings": asked, "reading": None, "keys": [], "history": {}, "state": {}}
         if path.exists():
@@ -106,7 +112,8 @@ def saved_state(
             if stored.get(name) != value:
                 raise StateError(
                     f"{path} was made with {name} = {_shown(stored.get(name))}, and this run has "
-                    f"{_shown(value)}. Use the same settings, or run the whole history with a new --state file."
+                    f"{_shown(value)}. Use the same settings, or run the whole history with a new "
+                    "--state file."
                 )
         yield SavedState(path, content)
         state_file.save(path, content)
@@ -154,3 +161,7 @@ def _key_texts(groups: Groups) -> list[tuple[str | None, ...]]:
 
 def _shown(value: Any) -> str:
     return "none" if value in (None, []) else json.dumps(value)
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if isinstance(value, np.generic | np.ndarray) else repr(value)

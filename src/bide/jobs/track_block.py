@@ -4,16 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bide._checks import Bools, Floats, Ints, readonly
+from bide._checks import Floats, Ints, readonly
 from bide.filtering.series import Series, ranges
 from bide.jobs.state import Resumed, assign, pick
 from bide.revising.rule import Decisions, Rule, State
-from bide.revising.run import Costs, advance, begin, readings_in
+from bide.revising.run import Costs, advance, begin, readings_in, too_short
 
 WARM_UP = 24
-"""Without a set number of training rows, a series shorter than this is kept whole and fitted anew next run."""
+"""Unless `train` says otherwise, a series shorter than this is stored whole, to be fitted anew next run."""
 
-LAST = ("estimate", "standard_error", "half_width", "previous", "revised", "rows_since_revision")
+_LAST = ("estimate", "standard_error", "half_width", "previous", "revised", "rows_since_revision")
+REPORTED = ("held", "revisions", "run_train", "run_switch_cost", *(f"last_{name}" for name in _LAST))
 _WAITING = {"waiting_values": "values", "waiting_times": "times", "waiting_trials": "trials"}
 
 
@@ -31,19 +32,17 @@ class Block(NamedTuple):
     Attributes:
         state: The rule's state and the job's, for each series.
         decisions: One a row of the input; blank for rows seen before and for series that failed.
-        readings: Within each series' training rows.
-        live: Which series have a model.
+        problems: For each series that has no model, why.
     """
 
     state: State
     decisions: Decisions
-    readings: Ints
-    live: Bools
+    problems: dict[int, str]
 
 
 def run_block(plan: Plan, raw: Series, train: Ints | int | None, resumed: Resumed | None = None) -> Block:
     count = len(raw.step_days)
-    state: State = {f"last_{name}": np.full(count, np.nan) for name in LAST} | {
+    state: State = {f"last_{name}": np.full(count, np.nan) for name in _LAST} | {
         "held": np.full(count, np.nan)
     }
     state |= {"revisions": np.zeros(count), "waiting": np.zeros(count), "run_train": np.zeros(count)}
@@ -57,7 +56,9 @@ def run_block(plan: Plan, raw: Series, train: Ints | int | None, resumed: Resume
     readings = readings_in(work, rows)
     fresh = np.flatnonzero(~settled & (readings >= plan.rule.needs))
     if fresh.size:
-        trained = begin(plan.rule, work.part(fresh)[0], rows[fresh], plan.costs, plan.lone_step)
+        trained = begin(
+            plan.rule, work.part(fresh)[0], rows[fresh], plan.costs.part(fresh, count), plan.lone_step
+        )
         assign(state, fresh, trained, count)
         state["revisions"][fresh], state["last_rows_since_revision"][fresh] = 0, np.nan
     live = settled.copy()
@@ -80,7 +81,22 @@ def run_block(plan: Plan, raw: Series, train: Ints | int | None, resumed: Resume
         new, _ = ranges(raw.starts[:-1] + seen, raw.starts[1:])
         source, _ = ranges(work.starts[1:] - (raw.lengths - seen), work.starts[1:])
         decisions = _spread(Decisions._make(column[source] for column in decisions), new, len(raw.values))
-    return Block(state, decisions, readings, live)
+    problems = {int(i): too_short(plan.rule, readings[i], rows[i]) for i in np.flatnonzero(~live)}
+    return Block(state, decisions, problems)
+
+
+def every_row(plan: Plan, raw: Series, block: Block, resumed: Resumed | None) -> Decisions:
+    """The block's decisions, with those of earlier runs replayed wherever the input holds the whole history."""
+    decisions, state = block.decisions, block.state
+    if resumed is not None and (whole := (resumed.seen == resumed.rows) & (resumed.rows > 0)).any():
+        replay = run_block(plan, raw, np.where(whole, np.nan_to_num(state["run_train"]), 1).astype(np.int64))
+        seen, _ = ranges(raw.starts[:-1], raw.starts[:-1] + resumed.seen * whole)
+        for ours, replayed in zip(decisions, replay.decisions, strict=True):
+            ours[seen] = replayed[seen]
+    for name, column in decisions._asdict().items():
+        last = state["held" if name == "held" else f"last_{name}"]
+        column[raw.starts[1:] - 1] = last == 1 if name == "revised" else last
+    return decisions
 
 
 def apply_current(state: State, current: Floats) -> None:
@@ -124,7 +140,7 @@ def _after_waiting(raw: Series, seen: Ints, state: State) -> Series:
     count, width = state["waiting_values"].shape
     stored = len(raw.values) + width * np.arange(count)
     first = np.column_stack([stored, raw.starts[:-1] + seen])
-    stop = np.column_stack([stored + state["waiting"].astype(np.int64), raw.starts[1:]])
+    stop = np.column_stack([stored + np.nan_to_num(state["waiting"]).astype(np.int64), raw.starts[1:]])
     rows, starts = ranges(first.ravel(), stop.ravel())
     joined = {
         field: readonly(np.concatenate([getattr(raw, field), state[name].ravel()])[rows])

@@ -1,17 +1,21 @@
 """A table's columns as series for a hold-or-revise rule."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import polars as pl
 
-from bide._checks import Floats, readonly
-from bide._errors import DataError
+from bide._checks import Floats, Ints, counts, readonly
 from bide.filtering.series import Series
 from bide.jobs.groups import Groups, group
 from bide.jobs.read_line import read_line
-from bide.jobs.track_options import Columns
-from bide.tables import Table, Times
+from bide.jobs.track_block import Plan
+from bide.jobs.track_options import Columns, TrackOptions
+from bide.tables import Table, Times, from_frame
+from bide.tables.guess import guess_time, guess_value
+from bide.tables.where import where
 
 _TICKS_A_DAY = 86_400e6  # whole microseconds, so that even stamps are exactly even
 
@@ -23,6 +27,21 @@ def ticks(times: Times, length: Any) -> Any:
 
 def tick_days(times: Times) -> float:
     return times.days_per_unit / ticks(times, 1.0)
+
+
+def plan_on(times: Times, options: TrackOptions, rates: bool) -> Plan:
+    """The rule, and the costs on this clock."""
+    costs = options.costs(lambda duration: ticks(times, times.span(duration)))
+    return Plan(options.rule(rates), costs, ticks(times, 1.0))
+
+
+def calendar_of(stamps: Any) -> Times:
+    """Dates from an array, a list or an index."""
+    if hasattr(stamps, "to_frame") and not isinstance(stamps, pl.Series):
+        return from_frame(stamps.to_frame(name="time").reset_index(drop=True)).times(["time"])
+    if isinstance(stamps, np.ndarray) and stamps.dtype.kind == "M":
+        stamps = stamps.astype("datetime64[us]")
+    return from_frame(pl.DataFrame({"time": stamps})).times(["time"])
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,12 +56,14 @@ class Loaded:
     times: Times
     groups: Groups
 
-    def series(self, groups: Groups) -> Series:
-        """These groups' series, with times in `ticks`. Without a time column, each counts its own rows."""
+    def series(self, groups: Groups, first_row: Ints | int = 0) -> Series:
+        """These groups' series, with times in `ticks`; without a time column, in rows from `first_row`."""
         if self.time_names:
             times = ticks(self.times, groups.take(self.times.values))
         else:
-            times = np.arange(groups.starts[-1]) - np.repeat(groups.starts[:-1], np.diff(groups.starts))
+            times = np.arange(groups.starts[-1]) - np.repeat(
+                groups.starts[:-1] - first_row, np.diff(groups.starts)
+            )
         days = readonly(np.full(len(groups), tick_days(self.times)))
         trials = None if self.trials is None else groups.take(self.trials)
         return Series(groups.take(self.values), readonly(times), groups.starts, days, trials)
@@ -57,22 +78,31 @@ class Loaded:
         return read_line(self.table, self.value_name, times, self.groups, usual, missing)
 
 
-def load_series(table: Table, columns: Columns, like: Any = None) -> Loaded:
-    """Pick, parse and arrange the columns. `like` is how an earlier run read the times."""
-    table = table.where(columns.where) if columns.where else table
+def pinned(table: Table, columns: Columns) -> Columns:
+    """The columns by their own names, with those left out guessed."""
     value = columns.successes or columns.value
+    filtered = [re.split("[<>=!]", condition)[0].strip() for condition in columns.where]
     named = [table.find(name) for name in (*columns.by, value, columns.trials) if name is not None]
-    time_names = [table.find(name) for name in columns.time] or table.guess_time(exclude=named)
-    value = table.guess_value(exclude=[*named, *time_names]) if value is None else table.find(value)
+    time = [table.find(name) for name in columns.time] or guess_time(table, named)
+    if value is None:
+        value = guess_value(table, [*named, *time], unlikely=list(map(table.find, filtered)))
+    return replace(
+        columns, time=tuple(time), **{"successes" if columns.successes else "value": table.find(value)}
+    )  # type: ignore[arg-type]
+
+
+def load_series(table: Table, columns: Columns, like: Any = None, partial: bool = False) -> Loaded:
+    """Pick, parse and arrange the columns. `like` is how an earlier run read the times."""
+    columns = pinned(table, columns)
+    table, time_names, value = (
+        where(table, columns.where, partial),
+        list(columns.time),
+        columns.successes or str(columns.value),
+    )
     times = table.times(time_names, like=like) if time_names else Times.rows(len(table))
     values, trials = table.numbers(value), None
     if columns.successes:
         trials = np.ones(len(table)) if columns.trials is None else table.numbers(columns.trials)
-        if (wrong := (values < 0) | (trials < 0) | (values > trials)).any():
-            row = int(wrong.argmax())
-            raise DataError(
-                f"{table.place(row)} has {values[row]:g} successes in {trials[row]:g} trials. Successes run from "
-                "0 to the number of trials: check --successes and --trials."
-            )
+        counts(values, trials, table.place)
         values = np.where(np.isnan(trials), np.nan, values)
     return Loaded(table, value, time_names, values, trials, times, group(table, columns.by, times))

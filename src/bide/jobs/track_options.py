@@ -1,7 +1,7 @@
 """What a user can ask of `track` and `backtest`, as flags or as arguments."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from numbers import Integral
 from typing import Any
 
@@ -56,7 +56,7 @@ class TrackOptions:
         if isinstance(self.switch_cost, str):
             object.__setattr__(self, "switch_cost", parse_number(self.switch_cost))
         if isinstance(self.error_cost, str):
-            object.__setattr__(self, "error_cost", _error_cost(self.error_cost))
+            object.__setattr__(self, "error_cost", parse_error_cost(self.error_cost))
 
     def rule(self, rates: bool = False) -> Rule:
         """The rule that `model` names; `rates` says that the data are successes in trials."""
@@ -87,8 +87,27 @@ class TrackOptions:
         per = None if rate.per is None else span(rate.per)
         return Costs(self.switch_cost, self.error_cost, period, rate.amount, per)
 
+    def settings(self, columns: Columns) -> dict[str, Any]:
+        """What saved state depends on. The columns are checked through the rows that they hold."""
+        settings = {
+            name: getattr(self, name)
+            for name in ("switch_cost", "error_cost", "period", "revisions", "train")
+        }
+        return settings | {
+            "model": _fields(self.rule(columns.successes is not None)),
+            "keys": len(columns.by),
+        }
 
-def _error_cost(text: str) -> float:
+
+def _fields(model: Any) -> Any:
+    """A model's kind and the fields that are set, so that adding a field leaves saved state valid."""
+    if not is_dataclass(model):
+        return model
+    given = (field.name for field in fields(model) if getattr(model, field.name) != field.default)
+    return {"kind": type(model).__name__} | {name: _fields(getattr(model, name)) for name in given}
+
+
+def parse_error_cost(text: str) -> float:
     """Gamma, from itself or from COST@ERROR."""
     cost, at, error = text.partition("@")
     size = parse_number(error) if at else 1.0

@@ -1,6 +1,6 @@
 """Any rule on any clock: from the caller's times and costs to steps and a cost ratio."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from bide._checks import Floats, Ints, non_negative, positive, readonly
 from bide._errors import ModelError
 from bide._jit import kernel, step
 from bide.filtering.series import Series, spacing
+from bide.revising.budget import cost_for_budget
 from bide.revising.rule import Decisions, Rule, State
 
 
@@ -40,6 +41,16 @@ class Costs:
             if value is not None:
                 positive(name, value)
 
+    def part(self, chosen: Ints, count: int) -> "Costs":
+        """The costs of some of `count` series."""
+        arrays = {name: value for name, value in vars(self).items() if np.ndim(value)}
+        for name, value in arrays.items():
+            if value.shape != (count,):
+                raise ModelError(
+                    f"{name} has shape {value.shape}. Give one number, or {count}: one a series."
+                )
+        return replace(self, **{name: value[chosen] for name, value in arrays.items()})
+
 
 def begin(rule: Rule, raw: Series, train: Ints, costs: Costs, lone_step: float = 1.0) -> State:
     """Train on series whose times are on the caller's clock, and whose `step_days` are for one of its units.
@@ -59,12 +70,14 @@ def begin(rule: Rule, raw: Series, train: Ints, costs: Costs, lone_step: float =
     if costs.revisions is None:
         ratio = costs.switch_cost / error_cost
     else:
-        from bide.revising.budget import cost_for_budget
-
         ratio = cost_for_budget(
             rule, state, series, train, costs.revisions * step / (costs.revisions_per or period)
         )
-    ours = clock | {"cost_ratio": ratio, "switch_cost": ratio * error_cost, "train": train.astype(float)}
+    ours = clock | {
+        "cost_ratio": ratio,
+        "switch_cost": ratio * error_cost if costs.switch_cost is None else costs.switch_cost + 0 * step,
+    }
+    ours |= {"error_cost": error_cost, "train": train.astype(float)}
     return state | {f"run_{name}": value for name, value in ours.items()}
 
 
@@ -89,10 +102,7 @@ def readings_in(series: Series, rows: Ints) -> Ints:
 
 
 def too_short(rule: Rule, readings: int, rows: int) -> str:
-    return (
-        f"has {readings} reading{'s' * (readings != 1)} in its {rows} training row{'s' * (rows != 1)}, "
-        f"and fitting the model needs {rule.needs}"
-    )
+    return f"the model needs {rule.needs} readings, and there are {readings} in {rows} training rows"
 
 
 @step

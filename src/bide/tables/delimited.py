@@ -100,7 +100,9 @@ def _delimiter(lines: list[str]) -> str:
         ):
             run = []
         headed = bool(run) and (rows[0] is run[0] or len(run[0]) > 2 or find_header(run) is not None)
-        one_column = delimiter == " " or (delimiter == "," and all(_NUMBER.fullmatch(",".join(r)) for r in run))
+        one_column = delimiter == " " or (
+            delimiter == "," and all(_NUMBER.fullmatch(",".join(r)) for r in run)
+        )
         if len(run) >= min(2, len(lines)) and (headed or not one_column or _counts(run)):
             runs[delimiter] = len(run)
     # No line holds a tab then, so the file is one column.

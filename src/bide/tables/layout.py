@@ -150,9 +150,7 @@ def _footer(body: pl.DataFrame, rows: pl.Series) -> int:
         labels = [j for j, cell in enumerate(row) if _TOTAL.fullmatch(cell.strip())]
         total = any(
             j in columns
-            or ((body.to_series(j) == row[j]).sum() == 1
-            and len(columns) < body.width
-            and _is_total(row[j]))
+            or ((body.to_series(j) == row[j]).sum() == 1 and len(columns) < body.width and _is_total(row[j]))
             for j in labels
         )
         apart = rows[len(rows) - len(tail) + end - 1] - rows[len(rows) - len(tail) + end - 2] > 1

@@ -53,9 +53,7 @@ def check_outputs(inputs: list[str], outputs: Mapping[str, str | None]) -> None:
             if (
                 inside
                 or path.resolve() == other.resolve()
-                or (path.exists()
-                and other.exists()
-                and path.samefile(other))
+                or (path.exists() and other.exists() and path.samefile(other))
             ):
                 raise DataError(f"{flag} {path} would overwrite {what}. Choose another name.")
         taken.append((flag, path))

@@ -1,0 +1,7 @@
+import click
+
+
+@click.command()
+def stop(): ...
+@click.command()
+def plan(): ...

@@ -1,0 +1,207 @@
+"""The automatic rule: seasons and scale from the training rows, and all else learnt as the rows come."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from bide._checks import Floats, Ints, finite, readonly
+from bide._errors import ModelError
+from bide._jit import kernel
+from bide.filtering.scale import to_scale
+from bide.filtering.season_search import find_seasons
+from bide.filtering.seasons import SEASON, SLOTS, learn_season, weigh_seasons
+from bide.filtering.series import Series, ranges
+from bide.filtering.structural import FILTER, Record, family, leading, learn, pass_time, record, variance
+from bide.revising.lookahead import OUTLOOK, average, look_ahead
+from bide.revising.rule import Decisions, State, decide
+from bide.revising.stepped import band_table
+
+_TRACK = record(origin=(), floor=(), time=(), read_at=(), recent=(), unscored_until=())
+_RECORDS = {"track": _TRACK, "filter": FILTER, "seasons": SEASON}
+
+_HM = 1.0
+_HX = 20.0
+_LOG_RANGE = 1.5
+_LOG_MARGIN = 2.0
+
+
+@dataclass(frozen=True)
+class Auto:
+    """The model that `bide.track` uses by default. None leaves a part to be chosen from the data.
+
+    Attributes:
+        trend: Whether the series has a damped trend.
+        reversion: Whether it returns to a slowly moving mean.
+        seasons: Up to three lengths in steps, such as `(48, 336)`; or `()` for none.
+        log: Whether to model its logarithm. Costs are always on the plain scale.
+    """
+
+    trend: bool | None = None
+    reversion: bool | None = None
+    seasons: tuple[float, ...] | None = None
+    log: bool | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("trend", "reversion", "log"):
+            if getattr(self, name) not in (None, True, False):
+                raise ModelError(f"{name} must be True, False or None, but is {getattr(self, name)!r}.")
+        if self.seasons is not None:
+            lengths = np.unique(finite("A season's length", self.seasons))
+            if len(lengths) > SLOTS or (lengths < 2).any():
+                raise ModelError(
+                    f"seasons is {self.seasons!r}. Give at most {SLOTS} lengths, each of 2 steps or more."
+                )
+            object.__setattr__(self, "seasons", tuple(lengths.tolist()))
+
+    @property
+    def needs(self) -> int:
+        return 1
+
+    def start(self, series: Series, train: Ints) -> State:
+        rows, starts = ranges(series.starts[:-1], series.starts[:-1] + train)
+        past = Series(readonly(series.values[rows]), readonly(series.times[rows]), starts, series.step_days)
+        low, high = _over(np.fmin, past.values, past), _over(np.fmax, past.values, past)
+        floor = _over(np.fmin, np.where(past.values > 0, past.values, np.nan), past) / 2
+        if self.log is not None:
+            return self._start(
+                past, np.where(self.log & (floor > 0), high, low), floor if self.log else np.nan
+            )
+        plain = self._start(past, low, np.nan)
+        tried = np.flatnonzero((low > 0) & (high > _LOG_RANGE * low))
+        if not len(tried):
+            return plain
+        part, _ = past.part(tried)
+        logged = self._start(part, high[tried], floor[tried])
+        gain = self._misfit({k: v[tried] for k, v in plain.items()}, part) - self._misfit(logged, part)
+        better = gain > _LOG_MARGIN
+        width = max(plain["table"].shape[1], logged["table"].shape[1])
+        for state in (plain, logged):
+            state["table"] = np.pad(
+                state["table"], ((0, 0), (0, width - state["table"].shape[1])), constant_values=np.nan
+            )
+        for name in plain:
+            plain[name][tried[better]] = logged[name][better]
+        return plain
+
+    def _start(self, past: Series, origin: Floats, floor: Floats | float) -> State:
+        count = len(origin)
+        track = np.zeros(count, _TRACK)
+        track["origin"], track["floor"], track["time"] = origin, floor, np.nan
+        scaled = np.empty(len(past.values))
+        _to_scale(past.values, past.starts, track, scaled)
+        seasons = find_seasons(
+            past._replace(values=readonly(scaled)), readonly(past.lengths, np.int64), self.seasons
+        )
+        sizes = 2 * seasons["knots"].sum(axis=1, keepdims=True)
+        records = {"track": track, "filter": np.zeros(count, FILTER), "seasons": seasons}
+        return {name: value.view(float).reshape(count, -1) for name, value in records.items()} | {
+            "table": np.where(np.arange(sizes.max(initial=1)) < sizes, 0.0, np.nan),
+            "held": np.full(count, np.nan),
+        }
+
+    def _misfit(self, state: State, past: Series) -> Floats:
+        forecast = self.run(
+            {k: v.copy() for k, v in state.items()}, past, np.zeros(len(past.lengths))
+        ).estimate
+        squares = np.r_[np.nan, (past.values[1:] - forecast[:-1]) ** 2]
+        squares[past.starts[:-1]] = np.nan
+        with np.errstate(divide="ignore"):
+            return 0.5 * past.lengths * np.log(_over(np.add, np.nan_to_num(squares), past))
+
+    def run(self, state: State, series: Series, cost_ratio: Floats) -> Decisions:
+        for name in (*_RECORDS, "table", "held"):
+            state[name] = np.require(state[name], float, "CW")
+        track, filters, seasons = (state[name].view(dtype) for name, dtype in _RECORDS.items())
+        out = Decisions.empty(len(series.values))
+        fixed = (family(self.trend, self.reversion), band_table(), readonly(cost_ratio))
+        moving = (track, filters, seasons, state["table"], state["held"])
+        series.each(
+            lambda a, b: _run(series.values, series.times, series.starts, *fixed, *moving, out, a, b),
+            "Tracking",
+            rows=25_000,
+        )
+        return out
+
+    def describe(self, state: State, index: int) -> str:
+        track, f, seasons = (np.array(state[name][index]).view(dtype) for name, dtype in _RECORDS.items())
+        text = leading(f["weight"][0])
+        shown = (seasons["weight"] > 0.25) | (seasons["period"] > 0) & (seasons["doubt"] == 0)
+        lengths = [f"{length:.4g}" for length in np.unique(seasons["period"][shown])]
+        if lengths:
+            text += f" with {'a season' if len(lengths) == 1 else 'seasons'} of {' and '.join(lengths)} steps"
+        return text + (", on the log scale" if track["floor"][0] > 0 else "")
+
+
+def _over(reduction: np.ufunc, values: Floats, series: Series) -> Floats:
+    """A reduction over each series' rows; NaN where it has none."""
+    reduced = np.full(len(series.lengths), np.nan)
+    some = series.lengths > 0
+    reduced[some] = reduction.reduceat(values, series.starts[:-1][some])
+    return reduced
+
+
+@kernel
+def _to_scale(y: Floats, starts: Ints, tracks: Record, out: Floats) -> None:
+    for i in range(len(tracks)):
+        for t in range(starts[i], starts[i + 1]):
+            out[t] = to_scale(y[t], tracks[i]["origin"], tracks[i]["floor"]) if y[t] == y[t] else y[t]
+
+
+@kernel
+def _run(
+    y: Floats,
+    times: Floats,
+    starts: Ints,
+    families: Record,
+    bands: Floats,
+    cost_ratio: Floats,
+    tracks: Record,
+    filters: Record,
+    all_seasons: Record,
+    tables: Floats,
+    held: Floats,
+    out: Decisions,
+    a: int,
+    b: int,
+) -> None:
+    estimates, errors, widths, helds, revised = out
+    outlooks, plans = np.empty(1, OUTLOOK), np.empty((500, 2))
+    members, outlook = families[0], outlooks[0]
+    for i in range(a, b):
+        track, f, seasons, table = tracks[i, 0], filters[i, 0], all_seasons[i], tables[i]
+        count = 0
+        while count < SLOTS and seasons[count]["period"] > 0:
+            count += 1
+        average(f, members, outlook)
+        for t in range(starts[i], starts[i + 1]):
+            now = times[t]
+            if f["readings"] > 0:
+                pass_time(f, members, np.rint(now) - np.rint(track["time"]))
+            track["time"] = now
+            if y[t] == y[t]:
+                track["origin"] = track["origin"] if track["origin"] == track["origin"] else y[t]
+                z = to_scale(y[t], track["origin"], track["floor"])
+                if f["readings"] == 0:
+                    track["read_at"], track["recent"] = now, z
+                season = 0.0
+                for s in range(count):
+                    learn_season(seasons[s], table, now, now - track["read_at"], z)
+                news, gain = z - track["recent"], outlook["gain"]
+                track["read_at"], track["recent"] = now, track["recent"] + gain * news
+                for s in range(count):
+                    season += seasons[s]["weight"] * seasons[s]["value"]
+                weigh_seasons(seasons, count, news, gain, variance(f))
+                learn(f, members, z - season, True)
+            average(f, members, outlook)
+            estimate = width = error = math.nan
+            if f["readings"] > 0:
+                estimate, low, high = look_ahead(
+                    outlook, members, seasons, count, table, track, f["readings"], bands, cost_ratio[i], plans
+                )
+                f["hold"] += max(0.05, 1 / f["readings"]) * (min(outlook["T"] * _HM, _HX) - f["hold"])
+                width = estimate - low if held[i] < estimate else high - estimate
+                slope = max(estimate, track["floor"]) if track["floor"] > 0 else 1.0
+                error = slope * math.sqrt(outlook["gain"] * outlook["variance"])
+            held[i], revised[t] = decide(held[i], estimate, width)
+            estimates[t], errors[t], widths[t], helds[t] = estimate, error, width, held[i]

@@ -1,0 +1,159 @@
+"""What to publish and when, given forecasts that are not flat.
+
+Holding h for the next T steps costs the sum of (h - f_k)^2 + v_k, where f_k is the forecast k steps on
+and v_k the variance that it gathers until then. The best plan minimises
+
+    g = (lambda + the spread of f_1 ... f_T + the sum of v_k) / T
+
+and publishes the mean of those forecasts. A value in force is kept while, for some T, it costs no more
+than g a step. A plan cannot react to news and a band can, so v_k is scaled by the one factor that makes
+this rule the exact stepped band for a random walk.
+"""
+
+import math
+
+from bide._checks import Floats
+from bide._jit import inlined, step
+from bide.filtering.scale import from_scale
+from bide.filtering.seasons import seasonal
+from bide.filtering.structural import KINDS, MEMBERS, REACH, Record, lasting_share, record, variance
+from bide.revising.stepped import half_width
+
+# The members' weighted mean: its state, and what it does with an error.
+OUTLOOK = record(
+    m=(), b=(), c=KINDS, d=KINDS, to_m=(), to_b=(), to_c=KINDS, gain=(), variance=(), damp=(), T=()
+)
+
+_SINGLE_STEPS = 8.0
+_LONGEST_CYCLE = 400.0
+_HISTORIES = 4.0
+_DAMPING = 0.0
+_LINDY = 0.0
+_BS = 0.0
+_DD = 0.0
+_TOB = 0.0
+_WIDER = 1.0
+_SKEW = 0.5
+
+
+@step
+def average(f: Record, members: Record, outlook: Record) -> None:
+    """Fill in the outlook from the filter."""
+    m = b = bb = to_m = to_b = gain = 0.0
+    outlook["damp"] = _DAMPING + _DD / (f["readings"] + 1)
+    for kind in range(KINDS):
+        outlook["c"][kind] = outlook["d"][kind] = outlook["to_c"][kind] = 0.0
+    least = 1 / (f["readings"] + 1)
+    for j in range(MEMBERS):
+        w, kind = f["weight"][j], int(members["kind"][j])
+        share, lasting = max(members["gain"][j], least), max(members["lasting"][j], least)
+        m, b = m + w * f["m"][j], b + w * f["b"][j]
+        bb += w * f["b"][j] ** 2
+        to_m, gain = to_m + w * lasting, gain + w * share
+        to_b += w * lasting * max(members["drift"][j], _TOB * least * members["drifts"][j])
+        outlook["c"][kind] += w * f["c"][j]
+        outlook["d"][kind] += w * f["d"][j]
+        outlook["to_c"][kind] += w * (share - lasting)
+    if bb > 0:
+        b *= (b * b / bb) ** _BS
+    outlook["m"], outlook["b"] = m + lasting_share(f) * f["pending"], b
+    outlook["to_m"], outlook["to_b"], outlook["gain"], outlook["variance"] = to_m, to_b, gain, variance(f)
+
+
+@step
+def _forecast(outlook: Record, members: Record, k: float) -> tuple[float, float]:
+    """The forecast k steps on, and how far a unit error now would move it."""
+    value, response = (
+        outlook["m"] + outlook["b"] * k / (1 + outlook["damp"] * (k - 1)),
+        outlook["to_m"] + outlook["to_b"] * k,
+    )
+    at = int(min(k, REACH))
+    for kind in range(KINDS):
+        left = members["response"][at, kind]
+        value += outlook["c"][kind] * left + outlook["d"][kind] * members["response"][at - 1, kind]
+        response += outlook["to_c"][kind] * left
+    return value, response
+
+
+@inlined
+def _reaction(bands: Floats, step_variance: float, cost_ratio: float) -> float:
+    """The factor on v_k at which a random walk's g is the square of its stepped half-width."""
+    g = half_width(bands, step_variance, cost_ratio) ** 2
+    if not g > 0:
+        return 1.0
+    T = max(math.floor((1 + math.sqrt(max(1 - g / cost_ratio, 0.0))) * min(cost_ratio / g, 1e15)), 2.0)
+    return 2 * max((g - cost_ratio / T) / (T - 1), (g - cost_ratio / (T + 1)) / T) / step_variance
+
+
+@inlined
+def look_ahead(
+    outlook: Record,
+    members: Record,
+    seasons: Record,
+    count: int,
+    table: Floats,
+    track: Record,
+    readings: float,
+    bands: Floats,
+    cost_ratio: float,
+    plans: Floats,
+) -> tuple[float, float, float]:
+    """The value to publish, and the least and the greatest value worth keeping."""
+    origin, floor, now = track["origin"], track["floor"], track["time"]
+    cycle = 0.0
+    for s in range(count):
+        if seasons[s]["weight"] > 0:
+            cycle = max(cycle, min(seasons[s]["period"], _LONGEST_CYCLE))
+    skew = _SKEW * min(outlook["variance"], 1.0) if floor == floor else 0.0
+    T = ahead = first = total = squares = gathered = v = factor = season_sum = season_squares = single = 0.0
+    g, target, made = math.inf, 0.0, 0
+    while made < len(plans) and _HISTORIES * readings + 20 > T:
+        # Step by step through one cycle; after that in growing blocks, over which the seasons average out.
+        season = scatter = 0.0
+        if ahead < max(cycle, _SINGLE_STEPS):
+            size, ahead, closed = 1.0, ahead + 1, False
+            for s in range(count):
+                if seasons[s]["period"] == 7 or seasons[s]["weight"] > 0:
+                    value, seen = seasonal(seasons[s], table, now + ahead)
+                    season += seasons[s]["weight"] * value
+                    closed |= seen == 0 and seasons[s]["readings"] > 3 * seasons[s]["period"]
+            if closed and (T > 0 or ahead < cycle):  # such as a weekend in business-day data
+                continue
+            if ahead <= cycle + 0.5:
+                single, season_sum, season_squares = (
+                    single + 1,
+                    season_sum + season,
+                    season_squares + season**2,
+                )
+        else:
+            size = math.floor(T / 4) + 1.0
+            ahead += size
+            if single > 0:
+                season = season_sum / single
+                scatter = max(season_squares / single - season**2, 0.0)
+        z, response = _forecast(outlook, members, ahead - (size - 1) / 2)
+        forecast, slope = from_scale(z + season + skew, origin, floor)
+        move = _WIDER * outlook["variance"] * (slope * response) ** 2
+        if T == 0:
+            first, factor = forecast, _reaction(bands, move, cost_ratio)
+        forecast -= first
+        T, total = T + size, total + size * forecast
+        squares += size * (forecast**2 + scatter * slope**2)
+        gathered += size * (v + factor * move * (size - 1) / 2)
+        v += factor * move * size
+        mean = total / T
+        running = (squares + gathered) / T - mean**2
+        if running + cost_ratio / T < g:
+            g, target = running + cost_ratio / T, mean
+            outlook["T"] = T
+        if running >= g:  # no longer plan can be better
+            break
+        plans[made, 0], plans[made, 1] = mean, running
+        made += 1
+    low = high = target
+    g += _LINDY * cost_ratio / (readings + 20)
+    for plan in range(made):
+        slack = math.sqrt(max(g - plans[plan, 1], 0.0))
+        if slack > 0:
+            low, high = min(low, plans[plan, 0] - slack), max(high, plans[plan, 0] + slack)
+    return first + target, first + low, first + high

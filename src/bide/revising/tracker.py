@@ -1,0 +1,192 @@
+"""Hold or revise, one reading at a time."""
+
+import math
+from functools import cache
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bide._checks import counts, finite, positive, readings, readonly
+from bide._errors import DataError, ModelError
+from bide.filtering.level import LocalLevel, observe
+from bide.filtering.series import Series
+from bide.revising.level import LevelRule, level_band
+from bide.revising.rate import SuccessRate
+from bide.revising.rule import Rule, State, decide
+from bide.revising.run import Costs, begin, to_steps
+from bide.revising.stepped import band_table
+from bide.revising.ztest import ZTest, equivalent_test
+
+_record = tuple.__new__  # a named tuple's own constructor would take as long as the rest of an update
+
+
+class Decision(NamedTuple):
+    """One row of `Decisions`, and the value that was in force before it."""
+
+    estimate: Any
+    standard_error: Any
+    half_width: Any
+    held: Any
+    revised: Any
+    previous: Any
+
+    @property
+    def test(self) -> ZTest:
+        """The z-test that this decision amounts to."""
+        return equivalent_test(self.estimate, self.previous, self.standard_error, self.half_width)
+
+
+class Tracker:
+    """Decides each reading as it comes, exactly as `bide.track` would. Its memory never grows.
+
+    To stream with a model that has to be fitted, run `bide.track` on the history and call its `.tracker()`.
+
+    Args:
+        model: A `LocalLevel`, a `StateSpace` or a `SuccessRate`.
+        switch_cost: Of one revision.
+        error_cost: Of a squared unit of error for one period; for a `StateSpace`, it may be a matrix.
+        period: The usual time between readings, in the model's unit of time.
+        current: The value now in force. By default the first estimate is published free of charge.
+    """
+
+    def __new__(cls, model: Any = None, *_: Any, **__: Any) -> "Tracker":
+        if cls is Tracker and hasattr(model, "riccati"):
+            from bide.revising.vector import VectorTracker
+
+            return object.__new__(VectorTracker)
+        scalar = isinstance(model, LocalLevel) and not any(map(np.ndim, vars(model).values()))
+        return object.__new__(cls if cls is not Tracker else _LevelTracker if scalar else _RuleTracker)
+
+    def __init__(
+        self, model: Any, switch_cost: Any, error_cost: Any = 1, *, period: float = 1, current: Any = None
+    ) -> None:
+        rule, count = model, 1
+        if isinstance(model, LocalLevel):
+            rule, count = LevelRule(model), max(map(np.size, vars(model).values()))
+        if getattr(rule, "needs", True):
+            raise ModelError(
+                f"A Tracker needs a model that is fully given, not {model!r}. To fit one, use "
+                "bide.track(history, ...).tracker()."
+            )
+        blank = Series.from_columns(np.full((1, count), np.nan))
+        costs = Costs(switch_cost, error_cost, positive("period", period)).part(np.arange(count), count)
+        state = begin(rule, blank, blank.lengths, costs)
+        if current is not None:
+            state["held"][:] = finite("current", current)
+        state["run_origin"][:] = math.nan
+        self._adopt(rule, state, -1.0)
+
+    def update(self, y: Any, time: float | None = None, trials: Any = None) -> Any:
+        """Take a reading (NaN if there is none) and decide. Without a `time`, one period has passed."""
+        raise NotImplementedError
+
+    @property
+    def held(self) -> Any:
+        """The value in force."""
+        return self._last.held
+
+    @property
+    def revised(self) -> Any:
+        """Whether the last reading changed it."""
+        return self._last.revised
+
+    @property
+    def estimate(self) -> Any:
+        """What a revision now would publish."""
+        return self._last.estimate
+
+    @property
+    def half_width(self) -> Any:
+        """How far the estimate may stray from the value in force."""
+        return self._last.half_width
+
+    def __repr__(self) -> str:
+        return f"Tracker(held={self.held}, estimate={self.estimate}, half_width={self.half_width})"
+
+    def _adopt(self, rule: Rule, state: State, now: float) -> None:
+        """Start from a rule's state, `now` steps after the first row."""
+        self._origin, self._step, self._now = float(state["run_origin"][0]), float(state["run_step"][0]), now
+        held = state["held"].copy() if len(state["held"]) > 1 else float(state["held"][0])
+        self._last: Any = Decision(math.nan, math.nan, math.nan, held, False, math.nan)
+
+    def _steps_to(self, time: float) -> float:
+        if not isinstance(time, Real) or not math.isfinite(time):
+            raise DataError(f"time must be a finite number, but is {time!r}.")
+        origin = self._origin if self._origin == self._origin else time - (self._now + 1) * self._step
+        now = float(to_steps(time, origin, self._step))
+        if now < self._now:
+            raise DataError(f"time goes back from {origin + self._now * self._step:g} to {time:g}.")
+        self._origin = origin
+        return now
+
+
+def tracker_after(rule: Rule, state: State, last_time: float) -> Tracker:
+    """Carry on from a batch run."""
+    scalar = isinstance(rule, LevelRule) and len(state["held"]) == 1
+    tracker: Tracker = object.__new__(_LevelTracker if scalar else _RuleTracker)
+    now = to_steps(last_time, np.nanmax(state["run_origin"]), np.nanmax(state["run_step"]))
+    tracker._adopt(rule, {name: array.copy() for name, array in state.items()}, float(now))
+    return tracker
+
+
+class _LevelTracker(Tracker):
+    """One local level in plain floats, which is quicker than any call into compiled code."""
+
+    def _adopt(self, rule: Rule, state: State, now: float) -> None:
+        super()._adopt(rule, state, now)
+        names = ("process_var", "noise_var", "mean", "variance", "held", "run_cost_ratio")
+        self._q, self._R, self._m, self._P, self._held, self._ratio = (float(state[n][0]) for n in names)
+        self._ahead, self._sized_at = self._P + (self._q if now >= 0 else 0), -1.0
+        self._error = self._width = math.nan
+
+    def update(self, y: Any, time: float | None = None, trials: Any = None) -> Decision:
+        try:
+            y = float(y)
+        except (TypeError, ValueError):
+            raise DataError(f"A reading must be a number, or NaN for a gap, but is {y!r}.") from None
+        if y - y and y == y:
+            raise DataError(f"A reading of {y} cannot be used. Use NaN for a value that was not observed.")
+        if time is None:
+            P = self._ahead
+            self._now += 1.0
+        else:
+            then, self._now = self._now, self._steps_to(time)
+            P = self._P + self._q * (self._now - then) if then >= 0 else self._P
+        m, P = observe(self._m, P, y, self._R)
+        if self._sized_at != P:
+            self._sized_at = self._P = P
+            self._ahead, self._error = P + self._q, math.sqrt(P) if math.inf > P else math.nan
+            self._width = level_band(_plain_table(), P, self._q, self._R, self._ratio)
+        before = self._held
+        held, revised = decide(before, m, self._width)
+        self._m, self._held = m, held
+        self._last = last = _record(Decision, (m, self._error, self._width, held, revised, before))
+        return last
+
+
+class _RuleTracker(Tracker):
+    """Any rule, on one series or a panel, by running it on one row at a time."""
+
+    def _adopt(self, rule: Rule, state: State, now: float) -> None:
+        super()._adopt(rule, state, now)
+        self._rule, self._state, self._ratio = rule, state, readonly(state["run_cost_ratio"])
+        self._row = Series.from_columns(np.zeros((1, len(self._ratio))))
+
+    def update(self, y: Any, time: float | None = None, trials: Any = None) -> Decision:
+        values, count = readings("y", np.atleast_1d(y)), len(self._ratio)
+        if values.shape != (count,):
+            raise DataError(f"y has shape {np.shape(y)}, but this tracker follows {count} series.")
+        if isinstance(self._rule, SuccessRate):
+            trials = readings("trials", np.full(count, 1.0 if trials is None else trials))
+            counts(values, trials, lambda _: "This reading")
+        self._now = self._now + 1 if time is None else self._steps_to(time)
+        row = self._row._replace(values=values, times=readonly(np.full(count, self._now)), trials=trials)
+        decisions = self._rule.run(self._state, row, self._ratio)
+        self._last = Decision(*(x if count > 1 else x.item() for x in decisions), self._last.held)  # type: ignore[call-arg]
+        return self._last
+
+
+@cache
+def _plain_table() -> Any:
+    return band_table().tolist()
