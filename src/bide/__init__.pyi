@@ -12,6 +12,13 @@ from .filtering.sampling import simulate as simulate
 from .filtering.state_space import StateSpace as StateSpace
 from .jobs.api_track import backtest as backtest
 from .jobs.api_track import track as track
+from .processes.laws import Bernoulli as Bernoulli
+from .processes.laws import Brownian as Brownian
+from .processes.laws import Gamma as Gamma
+from .processes.laws import Poisson as Poisson
+from .processes.laws import Process as Process
+from .processes.laws import TemperedStable as TemperedStable
+from .processes.laws import VarianceGamma as VarianceGamma
 from .revising.auto import Auto as Auto
 from .revising.band import Band as Band
 from .revising.programme import solve_band as solve_band
@@ -19,3 +26,5 @@ from .revising.rate import SuccessRate as SuccessRate
 from .revising.tracker import Tracker as Tracker
 from .revising.ztest import critical_value as critical_value
 from .revising.ztest import implied_switch_cost as implied_switch_cost
+from .stopping.bandit import Bandit as Bandit
+from .stopping.policy import Policy as Policy

@@ -1,6 +1,7 @@
 """Checks made once, at the edge, on what callers pass in."""
 
 from collections.abc import Callable
+from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -41,9 +42,11 @@ def probability(name: str, value: ArrayLike) -> Any:
 
 
 def _parameter(name: str, value: ArrayLike, wanted: str, allowed: Any) -> Any:
+    if isinstance(value, float | int) and abs(value) < 1e300 and allowed(float(value)):
+        return float(value)
     try:
         x = np.array(value, dtype=np.float64)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         raise ModelError(f"{name} must be {wanted}, but is {value!r}.") from None
     ok = allowed(x)
     if not ok.all():
@@ -118,3 +121,10 @@ def indexed(given: Any, result: NDArray[Any], columns: bool = True) -> Any:
     if result.ndim == 1:
         return pd.Series(result, given.index, copy=False)
     return pd.DataFrame(result, given.index, given.columns if columns else None, copy=False)
+
+
+def whole(name: str, value: Any, least: int = 1) -> int:
+    """A count. 1e6 is one too."""
+    if not (isinstance(value, Real) and value >= least and float(value).is_integer()):  # type: ignore[operator]
+        raise ModelError(f"{name} must be a whole number, {least} or more, but is {value!r}.")
+    return int(value)  # type: ignore[call-overload]

@@ -98,6 +98,7 @@ _PM = 0.4
 _PR = 0.4
 _PC = 0.4
 _LS = 0.3
+_SHARP = 1.4
 _LK = 0.9
 _LONG = 0.0
 _LONGPOW = 0.5
@@ -156,7 +157,7 @@ def level(f: Record) -> float:
 @step
 def lasting_share(f: Record) -> float:
     """How much of an outlier to believe at once: as much as lasted of this series' earlier ones."""
-    return (f["lasted"] + _LS) / (f["outliers"] + 1)
+    return min(max(0.5 + _SHARP * ((f["lasted"] + _LS) / (f["outliers"] + 1) - 0.5), 0.0), 1.0)
 
 
 @step

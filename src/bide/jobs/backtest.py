@@ -108,7 +108,9 @@ def backtest_series(plan: Plan, raw: Series, train: int | None) -> Backtest:
     figures, chosen = np.full((len(_FIELDS), len(rows), len(RULES)), np.nan), np.flatnonzero(usable)
     if chosen.size:
         part, _ = raw.part(chosen)
-        block = run_block(plan._replace(costs=plan.costs.part(chosen, len(rows))), part, rows[chosen])
+        block = run_block(
+            plan._replace(costs=plan.costs.part(chosen, len(rows)), train_given=True), part, rows[chosen]
+        )
         clock = {name.removeprefix("run_"): array for name, array in block.state.items()}
         scores = score_rules(in_steps(part, clock), rows[chosen], block.decisions, clock["cost_ratio"])
         setting, revisions, squares = np.moveaxis(scores, -1, 0)

@@ -99,7 +99,7 @@ def array_series(y: Any, times: Any, trials: Any, options: TrackOptions) -> tupl
         series = Series.from_columns(
             values, None if times is None else timestamps(times, len(values)), trials
         )
-        return series, Plan(options.rule(rates), options.costs(_bare), 1.0), times
+        return series, Plan(options.rule(rates), options.costs(_bare), 1.0, options.train is not None), times
     from bide.jobs.track_input import calendar_of, plan_on, tick_days, ticks
 
     calendar = calendar_of(times)

@@ -8,7 +8,7 @@ from bide._checks import Floats, Ints, readonly
 from bide.filtering.series import Series, ranges
 from bide.jobs.state import Resumed, assign, pick
 from bide.revising.rule import Decisions, Rule, State
-from bide.revising.run import Costs, advance, begin, readings_in, too_short
+from bide.revising.run import Costs, advance, advance_going_live, begin, readings_in, too_short
 
 WARM_UP = 24
 """Unless `train` says otherwise, a series shorter than this is stored whole, to be fitted anew next run."""
@@ -24,6 +24,7 @@ class Plan(NamedTuple):
     rule: Rule
     costs: Costs
     lone_step: float
+    train_given: bool = False
 
 
 class Block(NamedTuple):
@@ -70,12 +71,15 @@ def run_block(plan: Plan, raw: Series, train: Ints | int | None, resumed: Resume
     if moving.size:
         moved = pick(state, moving)
         before = moved["held"].copy()
-        decisions = advance(plan.rule, moved, series)
+        if plan.train_given and plan.rule.needs and fresh.size:
+            decisions = advance_going_live(plan.rule, moved, series, np.where(settled, 0, rows)[moving])
+        else:
+            decisions = advance(plan.rule, moved, series)
         _note_last_rows(moved, decisions, series.starts, before)
         assign(state, moving, moved, count)
     decisions = _spread(decisions, at, len(work.values))
     if resumed is not None:
-        waits = (work.lengths < WARM_UP) | ~live if train is None else work.lengths < train
+        waits = (work.lengths < WARM_UP) | ~live if train is None else work.lengths <= train
         _keep_waiting(state, work, np.where(waits & ~settled, work.lengths, 0))
     if work is not raw:
         new, _ = ranges(raw.starts[:-1] + seen, raw.starts[1:])

@@ -32,7 +32,7 @@ def tick_days(times: Times) -> float:
 def plan_on(times: Times, options: TrackOptions, rates: bool) -> Plan:
     """The rule, and the costs on this clock."""
     costs = options.costs(lambda duration: ticks(times, times.span(duration)))
-    return Plan(options.rule(rates), costs, ticks(times, 1.0))
+    return Plan(options.rule(rates), costs, ticks(times, 1.0), options.train is not None)
 
 
 def calendar_of(stamps: Any) -> Times:

@@ -1,7 +1,8 @@
 """The simple rules that a backtest sets beside bide's, all scored alike.
 
-After the training rows, a rule pays for each revision, and for the squared gap between the value that it
-holds and the next reading. All but the raw deadband act on a local level fitted to the training rows.
+Every rule publishes afresh at the last training row. After that it pays for each revision, and for the
+squared gap between the value that it holds and the next reading. All but the raw deadband act on a local
+level fitted to the training rows.
 """
 
 import math
@@ -45,28 +46,29 @@ def _score(
     a: int,
     b: int,
 ) -> None:
-    work, widths, none = np.empty((3, _WIDTHS)), np.empty(_WIDTHS), np.empty(0)
+    work, widths = np.empty((3, _WIDTHS)), np.empty(_WIDTHS)
     for i in range(a, b):
         n, out, ratio, first, end = train[i], scores[i], cost_ratio[i], starts[i], starts[i + 1] - starts[i]
         values, filtered = y[first : first + end], level[first : first + end]
-        widths[0] = 0.0
-        _best(values, ours[first:], none, widths[:1], 1, n, end, ratio, work, out[0])
-        _best(values, filtered, none, widths[:1], 1, n, end, ratio, work, out[1])
-        k, least, best = 1, math.inf, 1
-        while k <= n:
-            if (cost := _best(values, filtered, none, widths[:1], k, 0, n, ratio, work, out[2])) < least:
-                least, best = cost, k
-            k += k // 8 + 1
-        _best(values, filtered, none, widths[:1], best, n, end, ratio, work, out[2])
-        _grid(values[:n], widths)
-        _best(values, values, none, widths, 1, 0, n, ratio, work, out[3])
-        widths[0] = out[3, 0]
-        _best(values, values, none, widths[:1], 1, n, end, ratio, work, out[3])
-        widths[0] = _Z
-        _best(values, filtered, error[first:], widths[:1], 1, n, end, ratio, work, out[4])
-        _grid(filtered, widths)
-        _best(values, filtered, none, widths, 1, n, end, ratio, work, out[5])
-        out[0, 0], out[1, 0], out[2, 0] = math.nan, math.nan, best
+        for rule in range(len(out)):
+            signal = ours[first:] if rule == 0 else values if rule == 3 else filtered
+            scale, tried, every = error[first : first + end * (rule == 4)], widths[:1], 1
+            widths[0] = _Z if rule == 4 else 0.0
+            if rule == 2:
+                k, least = 1, math.inf
+                while k <= n:
+                    cost = _best(values, signal, scale, tried, k, 0, n, ratio, work, out[rule])
+                    least, every, k = min(least, cost), k if cost < least else every, k + k // 8 + 1
+            elif rule == 3:
+                _grid(values[:n], widths)
+                _best(values, signal, scale, widths, every, 0, n, ratio, work, out[rule])
+                widths[0] = out[rule, 0]
+            elif rule == 5:
+                _grid(filtered, widths)
+                tried = widths
+            _best(values, signal, scale, tried, every, n, end, ratio, work, out[rule])
+            if rule <= 2:
+                out[rule, 0] = every if rule == 2 else math.nan
 
 
 @step
@@ -97,9 +99,9 @@ def _best(
     held, revisions, errors = work[0], work[1], work[2]
     for j in range(len(widths)):
         held[j], revisions[j], errors[j] = math.nan, 0.0, 0.0
-    for t in range(stop):
+    for t in range(max(first - 1, 0), stop):
         x, unit, counted = signal[t], scale[t] if len(scale) else 1.0, 1.0 if t >= first else 0.0
-        if x == x and (t % every == 0 or held[0] != held[0]):
+        if x == x and ((t - first + 1) % every == 0 or held[0] != held[0]):
             for j in range(len(widths)):
                 move = abs(x - held[j]) > widths[j] * unit
                 revisions[j] += counted if move else 0.0

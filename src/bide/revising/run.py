@@ -7,7 +7,7 @@ import numpy as np
 from bide._checks import Floats, Ints, non_negative, positive, readonly
 from bide._errors import ModelError
 from bide._jit import kernel, step
-from bide.filtering.series import Series, spacing
+from bide.filtering.series import Series, ranges, spacing
 from bide.revising.budget import cost_for_budget
 from bide.revising.rule import Decisions, Rule, State
 
@@ -85,6 +85,26 @@ def advance(rule: Rule, state: State, raw: Series) -> Decisions:
     """Decide further rows, and move the state on in place."""
     clock = {name: state[f"run_{name}"] for name in ("origin", "step", "model_step")}
     return rule.run(state, in_steps(raw, clock), readonly(state["run_cost_ratio"]))
+
+
+def advance_going_live(rule: Rule, state: State, raw: Series, train: Ints) -> Decisions:
+    """`advance` from the first row, publishing afresh at the last training row if more rows follow.
+
+    That row is the first at which anyone could have used the fitted model. What a replay happens to hold
+    by then was never in force, and would otherwise be carried into the rows that count.
+    """
+    rows, _ = ranges(raw.starts[:-1], raw.starts[:-1] + train)
+    past, last = advance(rule, state, raw.head(train)), np.cumsum(train) - 1
+    live = (train > 0) & (train < raw.lengths) & ~np.isnan(past.estimate[last])
+    at = last[live]
+    before = np.where(train[live] > 1, past.held[at - 1], np.nan)
+    past.half_width[at], past.revised[at] = 0.0, np.abs(past.estimate[at] - before) > 0
+    past.held[at] = state["held"][live] = past.estimate[at]
+    rest, later = raw.part(np.arange(len(train)), train)
+    out = Decisions.empty(len(raw.values))
+    for whole, first, second in zip(out, past, advance(rule, state, rest), strict=True):
+        whole[rows], whole[later] = first, second
+    return out
 
 
 def in_steps(raw: Series, clock: State) -> Series:

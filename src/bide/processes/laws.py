@@ -1,0 +1,195 @@
+"""Payoff processes. Add them with `+`. Any number may be an array, for a sweep."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bide._checks import Floats, finite, non_negative, positive, probability
+from bide._errors import ModelError
+from bide.processes.jumps import Atom, Jumps, Spread, Tempered
+from bide.processes.paths import sample_paths
+
+MOST_SIZES = 20_000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Process:
+    """A Lévy process, with any Bernoulli trials beside it.
+
+    Attributes:
+        drift: Between jumps. The paper's mu is the `mean`.
+        sigma: Of the Brownian part.
+        jumps: The parts of the Lévy measure.
+        trials: The chance of success of each trial that is made once a unit of time.
+    """
+
+    drift: Any = 0.0
+    sigma: Any = 0.0
+    jumps: tuple[Jumps, ...] = ()
+    trials: tuple[Any, ...] = ()
+
+    @staticmethod
+    def from_triplet(
+        mu: ArrayLike, sigma: ArrayLike, nu: "Mapping[float, float] | Process | None" = None
+    ) -> "Process":
+        """From the paper's <mu, sigma, nu>. mu is the mean, and nu is {size: rate} or a process's jumps."""
+        jumps = nu.jumps if isinstance(nu, Process) else _atoms(1.0, nu or {})
+        drift = finite("mu", mu) - sum(part.moment(1) for part in jumps)
+        return Process(drift, non_negative("sigma", sigma), jumps)
+
+    def __add__(self, other: "Process") -> "Process":
+        if not isinstance(other, Process):
+            return NotImplemented
+        sigma = np.hypot(self.sigma, other.sigma)
+        return Process(self.drift + other.drift, sigma, self.jumps + other.jumps, self.trials + other.trials)
+
+    @property
+    def mean(self) -> Any:
+        """Of one unit of time."""
+        return self.drift + sum(part.moment(1) for part in self.jumps) + sum(self.trials)
+
+    @property
+    def variance(self) -> Any:
+        """Of one unit of time."""
+        return (
+            self.sigma**2 + sum(part.moment(2) for part in self.jumps) + sum(p * (1 - p) for p in self.trials)
+        )
+
+    def exponent(self, u: ArrayLike) -> Any:
+        """The characteristic exponent: ln E[exp(iu X(1))]."""
+        v = np.asarray(finite("u", u))
+        total = (
+            1j * v * self.drift - 0.5 * (self.sigma * v) ** 2 + sum(part.exponent(v) for part in self.jumps)
+        )
+        return (total + sum(np.log(1 - p + p * np.exp(1j * v)) for p in self.trials))[()]
+
+    def sample(self, horizon: float, steps: int, paths: int | None = None, seed: int | None = None) -> Floats:
+        """X at `steps + 1` even times from 0 to `horizon`, down axis 0; with `paths`, one a column."""
+        if self.shape:
+            raise ModelError(f"Sampling needs one process, and this is a sweep of shape {self.shape}.")
+        return sample_paths(self, positive("horizon", horizon), steps, paths, seed)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of the sweep; () for a single process."""
+        numbers = (self.drift, self.sigma, *self.trials, *(x for part in self.jumps for x in part))
+        return common_shape(*(x for x in numbers if isinstance(x, np.ndarray)))
+
+    def at(self, index: tuple[int, ...], shape: tuple[int, ...]) -> "Process":
+        """One process of a sweep that is broadcast to `shape`."""
+
+        def pick(x: Any) -> Any:
+            return float(np.broadcast_to(x, shape)[index]) if isinstance(x, np.ndarray) else x
+
+        jumps = tuple(part._make(map(pick, part)) for part in self.jumps)
+        return Process(pick(self.drift), pick(self.sigma), jumps, tuple(map(pick, self.trials)))
+
+    def __repr__(self) -> str:
+        moving = np.any(self.drift) or np.any(self.sigma) or not (self.jumps or self.trials)
+        parts = [f"Brownian(drift={self.drift}, sigma={self.sigma})"] if moving else []
+        for part in self.jumps[:6]:
+            if isinstance(part, Tempered):
+                parts.append(f"TemperedStable({', '.join(f'{k}={v}' for k, v in part._asdict().items())})")
+            else:
+                parts.append(
+                    f"Poisson(rate={part.rate}, size={part[1] if isinstance(part, Atom) else part.law.dist.name})"
+                )
+        return " + ".join(
+            [*parts, *["..."] * (len(self.jumps) > 6), *(f"Bernoulli({p})" for p in self.trials)]
+        )
+
+
+class Brownian(Process):
+    """A steady drift with normal noise, whose standard deviation over one unit of time is `sigma`."""
+
+    def __init__(self, drift: ArrayLike = 0, sigma: ArrayLike = 1) -> None:
+        super().__init__(finite("drift", drift), non_negative("sigma", sigma))
+
+
+class Poisson(Process):
+    """Jumps at a `rate`. `size` is a number, a table of {size: chance}, or a SciPy distribution."""
+
+    def __init__(self, rate: ArrayLike, size: Any = 1) -> None:
+        rate = non_negative("rate", rate)
+        if hasattr(size, "pmf"):
+            low, high = size.ppf(1e-15), size.ppf(1 - 1e-15)
+            if not high - low < MOST_SIZES:
+                raise ModelError(f"size takes over {MOST_SIZES:,} values. Use a continuous distribution.")
+            values = getattr(size, "xk", np.arange(low, high + 1))
+            size = dict(zip(values, size.pmf(values), strict=True))
+        if isinstance(size, Mapping):
+            if abs(sum(size.values()) - 1) > 1e-9:
+                raise ModelError(
+                    f"The chances in a table of sizes must add up to 1, not {sum(size.values()):g}."
+                )
+            super().__init__(jumps=_atoms(rate, size))
+        elif hasattr(size, "logpdf"):
+            if not hasattr(size, "dist") or np.ndim(size.mean()) or not math.isfinite(size.mean()):
+                raise ModelError(
+                    "size must be one frozen distribution with a finite mean, like scipy.stats.expon(scale=2)."
+                )
+            super().__init__(jumps=(Spread(rate, size),))
+        else:
+            super().__init__(jumps=(Atom(rate, finite("size", size)),))
+
+
+class Bernoulli(Process):
+    """One trial a unit of time, which pays 1 with chance `p`."""
+
+    def __init__(self, p: ArrayLike) -> None:
+        super().__init__(trials=(probability("p", p),))
+
+
+class TemperedStable(Process):
+    """Jumps on one `side` of zero (1 or -1) with nu(dh) = intensity exp(-decay |h|) / |h|^(1 + stability).
+
+    `stability` runs from 0 up to 2. From 1 on the jumps have no sum, and are compensated to a mean of zero.
+    """
+
+    def __init__(self, intensity: ArrayLike, decay: ArrayLike, stability: float = 0.5, side: int = 1) -> None:
+        if np.ndim(stability) or not 0 <= stability < 2 or side not in (1, -1):
+            raise ModelError(
+                f"stability={stability} must be from 0 up to 2, and side={side} must be 1 or -1."
+            )
+        part = Tempered(positive("intensity", intensity), positive("decay", decay), float(stability), side)
+        super().__init__(-part.moment(1) if stability >= 1 else 0.0, jumps=(part,))
+
+
+class Gamma(TemperedStable):
+    """A process whose rise in one unit of time has a gamma distribution of this `shape` and `scale`."""
+
+    def __init__(self, shape: ArrayLike, scale: ArrayLike = 1) -> None:
+        super().__init__(positive("shape", shape), 1 / positive("scale", scale), 0)
+
+
+class VarianceGamma(Process):
+    """Brownian motion with drift `theta` and volatility `sigma`, on a gamma clock of variance rate `nu`."""
+
+    def __init__(self, theta: ArrayLike, sigma: ArrayLike, nu: ArrayLike) -> None:
+        rate, lean = 1 / positive("nu", nu), finite("theta", theta) * positive("nu", nu) / 2
+        reach = np.sqrt(lean**2 + positive("sigma", sigma) ** 2 / (2 * rate))
+        super().__init__(
+            jumps=tuple(Tempered(rate, 1 / (reach + side * lean), 0.0, side) for side in (1, -1))
+        )
+
+
+def common_shape(*values: Any) -> tuple[int, ...]:
+    """Of arrays that are broadcast together."""
+    shapes = [getattr(value, "shape", ()) for value in values]
+    try:
+        return np.broadcast_shapes(*shapes) if any(shapes) else ()
+    except ValueError:
+        raise ModelError(
+            f"Arrays of shapes {[s for s in shapes if s]} cannot be broadcast together."
+        ) from None
+
+
+def _atoms(rate: Any, table: Mapping[float, float]) -> tuple[Jumps, ...]:
+    return tuple(
+        Atom(rate * non_negative("A size's weight", weight), finite("size", size))
+        for size, weight in table.items()
+    )

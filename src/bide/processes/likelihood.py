@@ -1,0 +1,119 @@
+"""What an observed stretch of the path adds to the log-odds (Lévy bandits, Lemma 3.2)."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from bide._checks import Floats
+from bide._errors import DataError, ModelError
+from bide.processes.jumps import Tempered
+from bide.processes.laws import Process
+from bide.processes.pair import atoms, densities, drift_gap, evidence_of, log_density, shows_at_once
+
+
+class Likelihood:
+    """The log-likelihood ratio of a stretch is `between(time, change)` plus `of_jumps(sizes)`.
+
+    The change leaves out the jumps that are listed. Where there is no Brownian part, it may stand in for
+    the list: for Bernoulli trials, for jumps of one size, and for a one-sided gamma or tempered process.
+    """
+
+    def __init__(self, good: Process, bad: Process) -> None:
+        self._good, self._bad = good, bad
+        self._atoms, self._densities = (atoms(good), atoms(bad)), (densities(good), densities(bad))
+        self.slope, self.rate, self.needs_change = 0.0, 0.0, False
+        if good.trials:
+            if len(good.trials) > 1 or any(x.jumps or x.sigma or x.drift for x in (good, bad)):
+                raise ModelError(
+                    "A path does not show Bernoulli trials apart from other parts of the payoff."
+                )
+            (p1,), (p0,) = good.trials, bad.trials
+            self._outcomes, self.needs_change = (_log_ratio(p1, p0), _log_ratio(1 - p1, 1 - p0)), True
+            self.between = self._trials
+            return
+        if why := shows_at_once(good, bad):
+            if good.sigma or bad.sigma or "drifts" not in why:
+                raise ModelError(
+                    f"There is no likelihood to add up, because {why}: the whole path would show the type."
+                )
+            self.between, self.needs_change = self._drifts, True
+            return
+        evidence = evidence_of(good, bad)
+        if any(isinstance(part, Tempered) and part.stability >= 1 for part in good.jumps):
+            raise ModelError("Jumps of stability 1 or more cannot all be listed, so they give no posterior.")
+        self.rate = -evidence.rate_gap + sum(
+            b.moment(1) * b.side * (a.decay - b.decay) - b.curved(a.decay / b.decay - 1)
+            for a, b in evidence.tempered
+        )
+        sizes = set(self._atoms[0]) | set(self._atoms[1])
+        if good.sigma:
+            self.slope = drift_gap(good, bad) / good.sigma**2
+            self.needs_change = self.slope != 0
+        elif len(sizes) == 1 and not any(self._densities):
+            size = sizes.pop()
+            self.slope = float(self.of_jumps(np.array([size]))[0]) / size
+        elif not sizes and len(evidence.tempered) == len(self._densities[0]) == 1:
+            ((a, b),) = evidence.tempered
+            self.slope = a.side * (b.decay - a.decay)
+        else:
+            self.between = self._listed_only
+        self.drift = (good.drift + bad.drift) / 2
+
+    def between(self, time: Any, change: Any) -> Any:
+        """Numbers or arrays. A change of NaN was not observed."""
+        moved = change - self.drift * time
+        if math.isinf(self.slope):  # one conclusive size
+            return self.rate * time + np.where(
+                np.abs(moved) > 1e-9 * np.abs(change), self.slope * np.where(moved, moved, 1), 0.0
+            )
+        return self.rate * time + self.slope * moved
+
+    def of_jumps(self, sizes: Floats) -> Floats:
+        j = np.full(len(sizes), np.nan)
+        if any(self._densities):
+            with np.errstate(invalid="ignore"):
+                j = log_density(self._densities[0], sizes) - log_density(self._densities[1], sizes)
+        for size in set(self._atoms[0]) | set(self._atoms[1]):
+            j[np.abs(sizes - size) <= 1e-9 * abs(size)] = _log_ratio(
+                *(rates.get(size, 0.0) for rates in self._atoms)
+            )
+        if np.isnan(j).any():
+            raise DataError(f"Neither type makes a jump of size {sizes[np.isnan(j)][0]:g}.")
+        return j
+
+    @property
+    def only_size(self) -> float:
+        """For an event log without sizes."""
+        sizes = set(self._atoms[0]) | set(self._atoms[1])
+        if len(sizes) != 1 or any(self._densities):
+            raise DataError("These types make jumps of more than one size, or none. Give each event's size.")
+        return sizes.pop()
+
+    def _trials(self, time: Any, change: Any) -> Any:
+        win, loss = self._outcomes
+        if type(change) is float and 0 <= change <= time:
+            return (win * change if change else 0.0) + (loss * (time - change) if time > change else 0.0)
+        if np.any((change < 0) | (change > time)):
+            raise DataError("The successes in a stretch must be from 0 to its number of trials.")
+        with np.errstate(invalid="ignore"):
+            return np.where(change > 0, win * change, 0.0) + np.where(
+                time > change, loss * (time - change), 0.0
+            )
+
+    def _drifts(self, time: Any, change: Any) -> Any:
+        good, bad = (np.abs(change - x.drift * time) for x in (self._good, self._bad))
+        return np.where(time > 0, np.where(good < bad, np.inf, -np.inf), 0.0)
+
+    def _listed_only(self, time: Any, change: Any) -> Any:
+        if not any(isinstance(part, Tempered) for part in self._good.jumps):
+            moved = np.abs(change - self.drift * time)
+            if np.any(moved > 1e-6 * (np.abs(change) + math.sqrt(self._good.variance + self._bad.variance))):
+                raise DataError(
+                    f"The path moves by {np.max(moved):g} more than its listed jumps. List them all."
+                )
+        return self.rate * time
+
+
+def _log_ratio(good: float, bad: float) -> float:
+    return math.log(good / bad) if good and bad else math.inf if good else -math.inf if bad else math.nan

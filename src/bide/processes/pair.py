@@ -1,0 +1,157 @@
+"""From a good and a bad process to the `Evidence` that tells them apart."""
+
+import math
+from collections import defaultdict
+from dataclasses import replace
+
+import numpy as np
+
+from bide._checks import Floats
+from bide._errors import ModelError
+from bide.processes.evidence import Evidence
+from bide.processes.jumps import Atom, Spread, Tempered, gauss_nodes
+from bide.processes.laws import Process
+
+_CONCLUSIVE = 60.0  # a jump that moves the log-odds by more settles the matter
+
+
+def evidence_of(good: Process, bad: Process) -> Evidence:
+    if len(good.trials) != len(bad.trials):
+        raise ModelError("Both types need the same number of Bernoulli trials. Use Bernoulli(0) for none.")
+    trials = tuple((p1, p0) for p1, p0 in zip(good.trials, bad.trials, strict=True) if p1 != p0)
+    if why := shows_at_once(good, bad):
+        return Evidence(instant=why)
+    s2 = (drift_gap(good, bad) / good.sigma) ** 2 if good.sigma else 0.0
+    if not good.jumps and not bad.jumps:
+        return Evidence(s2, trials=trials)
+    rates1, rates0 = atoms(good), atoms(bad)
+    nu1, nu0 = (np.array([rates.get(size, 0.0) for size in rates1 | rates0]) for rates in (rates1, rates0))
+    with np.errstate(divide="ignore"):
+        j = np.log1p((nu1 - nu0) / nu0)
+    closed, parts1, parts0 = _closed_forms(densities(good), densities(bad))
+    evidence = _listed(Evidence(s2, trials=trials, tempered=closed, dense=bool(closed)), j, nu1, nu0)
+    return _with_densities(evidence, parts1, parts0) if parts1 or parts0 else evidence
+
+
+def all_listed(evidence: Evidence) -> Evidence:
+    """With the tempered parts among the listed jumps."""
+    for good, bad in evidence.tempered:
+        evidence = _with_densities(evidence, [good], [bad])
+    return replace(evidence, tempered=())
+
+
+def atoms(process: Process) -> dict[float, float]:
+    """The rate of each size."""
+    rates: dict[float, float] = defaultdict(float)
+    for part in process.jumps:
+        if isinstance(part, Atom) and part.rate and part.size:
+            rates[part.size] += part.rate
+    return dict(rates)
+
+
+def densities(process: Process) -> list[Spread | Tempered]:
+    return [part for part in process.jumps if not isinstance(part, Atom) and part[0]]
+
+
+def log_density(parts: list[Spread | Tempered], h: Floats) -> Floats:
+    return np.logaddexp.reduce([np.full(len(h), -np.inf), *(part.log_density(h) for part in parts)])
+
+
+def drift_gap(good: Process, bad: Process) -> float:
+    """Between jumps. A gap that is rounding error, as from two triplets, is none."""
+    gap = good.drift - bad.drift
+    size = abs(good.drift) + sum(
+        abs(part.moment(1)) for part in good.jumps + bad.jumps if gap and not good.sigma
+    )
+    return gap if abs(gap) > 1e-14 * size else 0.0
+
+
+def shows_at_once(good: Process, bad: Process) -> str:
+    """Why any stretch of the path, however short, gives the type away; or "" if it does not."""
+    if not math.isclose(good.sigma, bad.sigma, rel_tol=1e-12):
+        return "the types' volatilities differ"
+    for side in (1, -1):
+        differing, present = small_jump_gap(good, bad, side)
+        if 2 * differing >= present >= 0:  # the Hellinger distance between the Lévy measures is infinite
+            return "the types make their smallest jumps at different rates"
+    return "the drifts differ and no noise hides that" if not good.sigma and drift_gap(good, bad) else ""
+
+
+def small_jump_gap(good: Process, bad: Process, side: int) -> tuple[float, float]:
+    """The highest stability at which the types' intensities differ, and the highest present; -1 for none."""
+    totals: dict[float, list[float]] = defaultdict(lambda: [0.0, 0.0])
+    for which, process in enumerate((good, bad)):
+        for part in process.jumps:
+            if isinstance(part, Tempered) and part.side == side:
+                totals[part.stability][which] += part.intensity
+    differing = [a for a, (ours, theirs) in totals.items() if not math.isclose(ours, theirs, rel_tol=1e-12)]
+    return max(differing, default=-1), max(totals, default=-1)
+
+
+def _closed_forms(
+    parts1: list[Spread | Tempered], parts0: list[Spread | Tempered]
+) -> tuple[tuple[tuple[Tempered, Tempered], ...], list[Spread | Tempered], list[Spread | Tempered]]:
+    """Pair off tempered parts, if there is just one of each type on each side."""
+    if any(isinstance(part, Spread) for part in parts1 + parts0):
+        return (), parts1, parts0
+    ours, theirs = (sorted(parts, key=lambda part: part[3]) for parts in (parts1, parts0))  # type: ignore[misc]
+    if len(ours) != len(theirs) or len({part[3] for part in ours}) < len(ours):  # type: ignore[misc]
+        return (), parts1, parts0
+    return tuple((a, b) for a, b in zip(ours, theirs, strict=True) if a[1] != b[1]), [], []  # type: ignore[misc]
+
+
+def _with_densities(
+    evidence: Evidence, parts1: list[Spread | Tempered], parts0: list[Spread | Tempered]
+) -> Evidence:
+    edges = np.unique(np.concatenate([part.edges() for part in parts1 + parts0]))
+    dense = [part for part in parts1 + parts0 if isinstance(part, Tempered)]
+    for _ in range(12):
+        h, weight = gauss_nodes(edges)
+        # Halve the cells in which a density has a corner or a gap.
+        fine, fine_weight = gauss_nodes(np.sort(np.r_[edges, (edges[1:] + edges[:-1]) / 2]))
+        errors = sum(
+            np.abs(
+                (part.law.pdf(h) * weight).reshape(-1, 8).sum(1)
+                - (part.law.pdf(fine) * fine_weight).reshape(-1, 16).sum(1)
+            )
+            for part in parts1 + parts0
+            if isinstance(part, Spread)
+        )
+        if not np.any(rough := np.asarray(errors) > 1e-9):
+            break
+        edges = np.sort(np.r_[edges, (edges[1:] + edges[:-1])[rough] / 2])
+    for part in parts1 + parts0:
+        if isinstance(part, Spread) and not abs(part.law.pdf(h) @ weight - 1) < 1e-6:
+            raise ModelError(
+                f"The density of {part.law.dist.name} is too rough to integrate. Use a table of sizes."
+            )
+    s2 = evidence.s2
+    for side in {part.side for part in dense}:
+        # Jumps below the last cut add up to Brownian noise.
+        same = [part for part in dense if part.side == side]
+        cut = np.array([side * min(np.abs(part.edges()).min() for part in same)])
+        weight = np.where((h * side > 0) & (np.abs(h) < abs(cut[0])), 0.0, weight)
+        log1, log0 = log_density(parts1, cut)[0], log_density(parts0, cut)[0]
+        s2 += (log1 - log0) ** 2 * math.exp(log0) * abs(cut[0]) / (2 - max(part.stability for part in same))
+    log1, log0 = log_density(parts1, h), log_density(parts0, h)
+    nu1, nu0 = np.exp(log1) * weight, np.exp(log0) * weight
+    some = nu1 + nu0 > 0
+    return _listed(replace(evidence, s2=s2, dense=bool(dense)), log1[some] - log0[some], nu1[some], nu0[some])
+
+
+def _listed(evidence: Evidence, j: Floats, nu1: Floats, nu0: Floats) -> Evidence:
+    """With more kinds of jump. Those that teach the same are one kind."""
+    only_good, only_bad = float(nu1[j > _CONCLUSIVE].sum()), float(nu0[j < -_CONCLUSIVE].sum())
+    telling = (np.abs(j) <= _CONCLUSIVE) & (np.abs(j) > 1e-14)
+    j, nu0 = np.concatenate([evidence.j, j[telling]]), np.concatenate([evidence.nu0, nu0[telling]])
+    if len(j) > 1:
+        j, nu0 = j[order := np.argsort(j)], nu0[order]
+        first = np.flatnonzero(np.r_[True, np.diff(j) > 1e-11 * np.abs(j[1:])])
+        j, nu0 = j[first], np.add.reduceat(nu0, first)
+    return replace(
+        evidence,
+        j=j,
+        nu0=nu0,
+        only_good=evidence.only_good + only_good,
+        only_bad=evidence.only_bad + only_bad,
+    )
