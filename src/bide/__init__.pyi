@@ -1,3 +1,4 @@
+from . import gittins as gittins
 from ._errors import BideError as BideError
 from ._errors import DataError as DataError
 from ._errors import ModelError as ModelError
@@ -10,6 +11,9 @@ from .filtering.kalman import smooth as smooth
 from .filtering.level import LocalLevel as LocalLevel
 from .filtering.sampling import simulate as simulate
 from .filtering.state_space import StateSpace as StateSpace
+from .jobs.api_stop import Stopper as Stopper
+from .jobs.api_stop import plan as plan
+from .jobs.api_stop import stop as stop
 from .jobs.api_track import backtest as backtest
 from .jobs.api_track import track as track
 from .processes.laws import Bernoulli as Bernoulli
@@ -27,4 +31,5 @@ from .revising.tracker import Tracker as Tracker
 from .revising.ztest import critical_value as critical_value
 from .revising.ztest import implied_switch_cost as implied_switch_cost
 from .stopping.bandit import Bandit as Bandit
+from .stopping.effect import ABTest as ABTest
 from .stopping.policy import Policy as Policy

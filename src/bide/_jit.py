@@ -11,14 +11,22 @@ from collections.abc import Callable
 from functools import cache, update_wrapper
 from pathlib import Path
 from types import FunctionType
-from typing import Any, Generic, ParamSpec, TypeVar
+from typing import Any, Generic, ParamSpec, TypeAlias, TypeVar
 
+import numpy as np
+
+Record: TypeAlias = Any
 P = ParamSpec("P")
 R = TypeVar("R")
 F = TypeVar("F", bound=Callable[..., Any])
 
 _steps: dict[Any, str] = {}
 _lock = threading.RLock()
+
+
+def record(**shapes: int | tuple[int, ...]) -> np.dtype[np.void]:
+    """A record of floats, with the shape of each field. Kernels read its fields by name."""
+    return np.dtype([(name, float, shape) for name, shape in shapes.items()])
 
 
 def step(function: F) -> F:

@@ -30,7 +30,7 @@ def run(
     files: list[str],
     flags: dict[str, Any],
     sentences: Callable[[Any], str],
-    load: Callable[[Reading], Table] | None = None,
+    table: Table | None = None,
 ) -> None:
     out, report, state = flags["out"], flags["report"], flags.get("state")
     check_outputs(files, {"--out": out, "--report": report, "--state": state})
@@ -42,8 +42,7 @@ def run(
         result = on_cluster(job, files[0], flags["scheduler"], out)
         show(result, flags["as_json"], lambda result: result.sentences())
         return
-    reading = taking(Reading, flags)
-    table = read(files[0], reading) if load is None else load(reading)
+    table = table or read(files[0], taking(Reading, flags))
     # Outputs go first: a run that dies before its state is saved can simply be repeated.
     with saved_state(state, job.name, job.settings()) as saved:
         result = job.run(table, saved, rows=bool(out or report))

@@ -5,10 +5,9 @@ import math
 import numpy as np
 
 from bide._checks import Floats, Ints
-from bide._jit import kernel, step
+from bide._jit import Record, kernel, step
 from bide.filtering.seasons import SEASON, SLOTS, learn_season
 from bide.filtering.series import Series, ranges
-from bide.filtering.structural import Record
 
 LONGEST_TABLE = 2016  # knots: a week of five-minute readings
 
@@ -16,15 +15,11 @@ _CALENDAR_DAYS = (1.0, 7.0, 365.2425, 1 / 24)
 # Without a calendar: lengths in steps that a day, week or year often has, and the log odds on each.
 _USUAL = {12: 1.5, 7: 1.4, 24: 1.3, 4: 0, 5: 0, 48: 0, 52.1775: 0, 168: 0.6, 288: 0, 336: 0, 365.2425: 0.6}
 _CALENDAR_ODDS = 3.0
-_FOUND_ODDS = -3.0  # a length read off the very rows that it is tried on
+_FOUND_ODDS = -5.0  # a length read off the very rows that it is tried on
 _SEARCHED_STEPS = 8192
 _COARSE_KNOTS = 12
-_RATE = 0.12
-_FAST_RATE = 0.35
-_DOUBT = 1.0
-_SURE = 2.0
-_UNSURE = 6.0
-_US = 1.0
+_LEAST_DOUBT = 2.0
+_PROOF = 6.0  # log odds; a season short of them on the training rows is doubted by as much more
 _GAINS = (0.05, 0.35, 1.0)
 
 
@@ -40,7 +35,7 @@ def find_seasons(series: Series, train: Ints, given: tuple[float, ...] | None) -
         else:
             periods, odds = np.tile(given, (b - a, 1)), np.full((b - a, len(given)), 1e6)
         trials, odds = _variants(periods, odds)
-        trials["doubt"] = _DOUBT if given is None else 0.0
+        trials["doubt"] = given is None
         _choose(series.values, series.times, series.starts[a:b], train[a:b], trials, odds, seasons[a:b])
 
     series.each(search, "Finding seasons", rows=50_000)
@@ -60,15 +55,15 @@ def _suggest(series: Series, train: Ints, a: int, b: int) -> tuple[Floats, Float
 
 
 def _variants(periods: Floats, odds: Floats) -> tuple[Record, Floats]:
-    """Each length with a knot a step, the same learning fast, and with few knots."""
+    """Each length with a knot a step, and with few knots."""
     periods = periods[..., None]
-    trials = np.zeros((*periods.shape[:2], 3), SEASON)
-    trials["period"], trials["rate"] = periods, (_RATE, _FAST_RATE, _RATE)
-    trials["knots"] = np.minimum(periods.round(), (LONGEST_TABLE, LONGEST_TABLE, _COARSE_KNOTS))
-    trials["period"][..., 2:][periods < 2 * _COARSE_KNOTS] = np.nan
+    trials = np.zeros((*periods.shape[:2], 2), SEASON)
+    trials["period"] = periods
+    trials["knots"] = np.minimum(periods.round(), (LONGEST_TABLE, _COARSE_KNOTS))
+    trials["period"][..., 1:][periods < 2 * _COARSE_KNOTS] = np.nan
     # Untried, a year is more likely smooth, and a day or a week sharp.
     smooth = (periods > 50) & (periods % 1 > 0) | (periods > LONGEST_TABLE)
-    odds = odds[..., None] - np.where(smooth, (1.0, 2.0, 0.0), (0.0, 1.0, 1.0))
+    odds = odds[..., None] - np.where(smooth, (1.0, 0.0), (0.0, 1.0))
     return trials.reshape(len(trials), -1), odds.reshape(len(trials), -1)
 
 
@@ -138,10 +133,7 @@ def _choose(
                 explained[t] = old * explained[t] + new * expected[best, t]
             season, trial = seasons[i, slot], trials[i, best]
             season["period"], season["knots"], season["offset"] = trial["period"], trial["knots"], offset
-            season["rate"], season["doubt"] = (
-                trial["rate"],
-                trial["doubt"] * (_SURE + max(_UNSURE - most, 0.0) * _US),
-            )
+            season["doubt"] = trial["doubt"] * (_LEAST_DOUBT + max(_PROOF - most, 0.0))
             _seed(season, values[first[i] : stop], times[first[i] : stop])
             offset += 2 * season["knots"]
             for c in range(trials.shape[1]):

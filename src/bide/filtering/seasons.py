@@ -8,14 +8,12 @@ that predicts nothing costs nothing, and one that training could not judge comes
 import math
 
 from bide._checks import Floats
-from bide._jit import inlined, step
-from bide.filtering.structural import Record, record
+from bide._jit import Record, inlined, record, step
 
 SLOTS = 3
 SEASON = record(
     period=(),  # in steps; 0 marks an empty slot
     knots=(),
-    rate=(),  # the least gain of a knot
     doubt=(),  # the squared z-score below which the table is ignored
     offset=(),  # of its knots in the series' table, where each has a value and a count
     level=(),
@@ -35,7 +33,8 @@ _CLIP = 4.0
 _FORGET = 3.0
 _LEAST_MEMORY = 150.0
 _RIDGE = 1.0
-_MOST = 1.1
+_MOST = 1.3  # above 1, because a table lags behind a season that grows
+_RATE = 0.18  # the least gain of a knot
 
 
 @step
@@ -70,7 +69,7 @@ def learn_season(season: Record, table: Floats, time: float, gap: float, y: floa
     table[i + 1] += 1 - w
     table[j + 1] += w
     rows = period / season["knots"]
-    least = season["rate"] / rows
+    least = _RATE / rows
     # With several rows to a knot, the first of them must not stand for all.
     left = (1 - w) * max(1 / max(table[i + 1], rows), least)
     right = w * max(1 / max(table[j + 1], rows), least)

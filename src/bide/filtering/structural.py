@@ -8,19 +8,20 @@ The local level has neither b nor c. Mean reversion puts most of an error into c
 some out of c, which then returns. No member's gains are fitted: the weights move between the members
 instead, which adapts the gain online and cannot collapse to a variance of zero.
 
+A member is scored on its next forecast, and on the value that it would have held over the usual time
+between revisions. One member is a plain mean that starts afresh when a CUSUM test finds a shift.
+
 A filter is one record of `FILTER`, and the family one of `FAMILY`. Fixed offsets within a record show the
 compiler that the members are independent, so it runs them in vector lanes.
 """
 
 import math
 from functools import cache
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
-from bide._jit import step
-
-Record: TypeAlias = Any
+from bide._jit import Record, record, step
 
 # (a1, a2) of each passing part: three rates of decay, then swings of 10 and 28 steps.
 _PASSING = ((0.5, 0.0), (0.8, 0.0), (0.95, 0.0), (1.38, -0.72), (1.75, -0.81))
@@ -37,7 +38,7 @@ class _Member(NamedTuple):
 
 
 _MEMBERS = (
-    *(_Member("level", a, a) for a in (0.0, 0.03, 0.08, 0.16, 0.3, 0.45, 0.62, 0.8, 1.0)),
+    *(_Member("level", a, a) for a in (0.0, 0.0, 0.03, 0.08, 0.16, 0.3, 0.5, 0.75, 1.0)),
     *(_Member("trend", a, a, drift=0.01) for a in (0.05, 0.2, 0.45, 0.75, 1.0)),
     _Member("trend", 0.3, 0.3, drift=0.08),
     _Member("trend", 1.0, 1.6, 0, 0.01),
@@ -59,11 +60,7 @@ _MEMBERS = (
     _Member("reversion", 1.0, 0.02, 4),
 )
 MEMBERS = len(_MEMBERS)
-
-
-def record(**shapes: int | tuple[int, ...]) -> np.dtype[np.void]:
-    """A record of floats, with the shape of each field."""
-    return np.dtype([(name, float, shape) for name, shape in shapes.items()])
+_TITLES = {"level": "local level", "trend": "damped trend", "reversion": "mean reversion"}
 
 
 FAMILY = record(
@@ -71,9 +68,11 @@ FAMILY = record(
     response=(REACH + 1, KINDS),
 )
 FILTER = record(
-    **dict.fromkeys(("m", "b", "c", "d", "score", "weight", "aim", "aim2"), MEMBERS),
-    hold=(),
-    long=(),
+    # `seen` counts the readings since a member started. `aim` and `scatter` are the running mean and
+    # variance of what it would have published.
+    **dict.fromkeys(("m", "b", "c", "d", "seen", "score", "weight", "aim", "scatter"), MEMBERS),
+    hold=(),  # the usual number of steps between revisions
+    held_error=(),  # the weighted mean squared error of the aims
     readings=(),
     unseen=(),  # steps since the last reading
     fast=(),  # two averages of the squared error
@@ -82,46 +81,45 @@ FILTER = record(
     pending=(),  # what is unexplained of the last reading, if it was an outlier
     outliers=(),  # how many there were lately, and how many of them lasted
     lasted=(),
+    cusum=2,  # down and up, with the number and the sum of the readings in each
+    run=2,
+    run_total=2,
 )
 
 _OUTLIER = 3.5  # standard deviations
-_FAST = 0.12
-_SLOW = 0.015
+_FAST = 0.19
+_SLOW = 0.024
 _FAST_SHARE = 0.4
 _MEMORY = 0.99
-_SHARPNESS = 0.4
+_SHARPNESS = 0.24
 _WORST_MISS = 20.0
 _FADE = 0.98
-_DRIFT_DOUBT = 2.0
-_PT = 0.4
-_PM = 0.4
-_PR = 0.4
-_PC = 0.4
-_LS = 0.3
-_SHARP = 1.4
-_LK = 0.9
-_LONG = 0.0
-_LONGPOW = 0.5
-_SHORT = 1.0
-_PRIORS = {"level": 1.0, "trend": 0.4, "reversion": 0.4}
+_DRIFT_DOUBT = 3.0
+_HELD_WEIGHT = 1.0
+_SLACK = 0.8
+_SHIFT = 2.5
+_SHIFTING_PRIOR = 6.0
+_MEAN_PRIOR = 4.0
+_TREND_PRIOR = 0.5
+_REVERSION_PRIOR = 0.4
+_SWING_PRIOR = 0.15
 
 
 @cache
 def family(trend: bool | None, reversion: bool | None) -> Record:
     """The members, with no prior weight on those that the switches rule out."""
     wanted = {"trend": trend, "reversion": reversion}
-    allowed = [name for name, switch in wanted.items() if switch] or [
-        name for name in _PRIORS if wanted.get(name) is None
+    allowed = [name for name, on in wanted.items() if on] or [
+        name for name in _TITLES if wanted.get(name) is None
     ]
     names, gain, lasting, kind, drift = map(np.array, zip(*_MEMBERS, strict=True))
     a1, a2 = np.transpose(_PASSING)
     members = np.zeros(1, FAMILY)
-    members["prior"] = [_PRIORS[name] * (name in allowed) for name in names]
-    members["prior"] = (members["prior"] > 0) * np.where(
-        names == "level",
-        1,
-        np.where(names == "trend", np.where(lasting > gain, _PM, _PT), np.where(kind > 2, _PC, _PR)),
+    cases = [np.arange(MEMBERS) == 0, gain == 0, names == "level", names == "trend", a2[kind] == 0]
+    prior = np.select(
+        cases, [_SHIFTING_PRIOR, _MEAN_PRIOR, 1.0, _TREND_PRIOR, _REVERSION_PRIOR], _SWING_PRIOR
     )
+    members["prior"] = prior * np.isin(names, allowed)
     members["gain"], members["lasting"], members["kind"] = gain, lasting, kind
     members["drifts"], members["drift"] = drift >= 0, drift
     members["a1"], members["a2"] = a1[kind], a2[kind]
@@ -132,11 +130,12 @@ def family(trend: bool | None, reversion: bool | None) -> Record:
     return members
 
 
+_KIND_OF = np.array([[member.name == name for name in _TITLES] for member in _MEMBERS], float)
+
+
 def leading(weight: np.ndarray) -> str:
     """The name of the kind of member that holds most of the weight."""
-    names = np.array([member.name for member in _MEMBERS])
-    name = max(_PRIORS, key=lambda name: weight[names == name].sum())
-    return {"level": "local level", "trend": "damped trend", "reversion": "mean reversion"}[name]
+    return list(_TITLES.values())[(weight @ _KIND_OF).argmax()]
 
 
 @step
@@ -156,8 +155,8 @@ def level(f: Record) -> float:
 
 @step
 def lasting_share(f: Record) -> float:
-    """How much of an outlier to believe at once: as much as lasted of this series' earlier ones."""
-    return min(max(0.5 + _SHARP * ((f["lasted"] + _LS) / (f["outliers"] + 1) - 0.5), 0.0), 1.0)
+    """How much of an outlier to believe at once: all if this series' earlier ones lasted, none if not."""
+    return min(max(1.4 * (f["lasted"] + 0.3) / (f["outliers"] + 1) - 0.2, 0.0), 1.0)
 
 
 @step
@@ -175,15 +174,15 @@ def pass_time(f: Record, members: Record, steps: float) -> None:
 
 
 @step
-def learn(f: Record, members: Record, y: float, scored: bool) -> None:
-    """Take in a reading. Unless it is `scored`, it moves the members but not their weights."""
-    if f["readings"] == 0:
+def learn(f: Record, members: Record, y: float) -> None:
+    """Take in a reading. An outlier is clipped, until the next reading shows whether it was a shift."""
+    gap, n = max(f["unseen"], 1.0), f["readings"]
+    if n == 0:
         for j in range(MEMBERS):
             f["m"][j] = y
-    error = y - level(f)
+    error = y - level(f) if n else 0.0
     if f["pending"] != 0:
         error -= _settle(f, members, error)
-    gap, n = max(f["unseen"], 1.0), f["readings"]
     limit = _OUTLIER**2 * variance(f) * gap if n > 8 else math.inf
     square = error * error
     if n > 0:
@@ -193,11 +192,13 @@ def learn(f: Record, members: Record, y: float, scored: bool) -> None:
         f["slow"] += max(_SLOW, 1 / n) * (counted - f["slow"])
     f["outlier"] *= _FADE
     clipped = y - error + math.copysign(math.sqrt(limit), error) if square > limit else y
-    _weigh(f, members, clipped, 1 / (variance(f) * gap) if scored and variance(f) > 0 else 0.0)
+    _weigh(f, members, clipped, 1 / (variance(f) * gap) if variance(f) > 0 else 0.0)
+    _watch_mean(f, clipped)
     for j in range(MEMBERS):
+        f["seen"][j] += 1
         e = clipped - f["m"][j] - f["c"][j]
         # Until a member has seen enough, it is a plain mean or a straight line.
-        least = min((1 + 2 * members["drifts"][j]) / (n + 1), 1.0)
+        least = min((1 + 2 * members["drifts"][j]) / f["seen"][j], 1.0)
         gain, lasting = max(members["gain"][j], least), max(members["lasting"][j], least)
         # A gap lets the level wander, so the reading after it counts for more.
         wander = 1 + (gap - 1) * gain
@@ -207,20 +208,7 @@ def learn(f: Record, members: Record, y: float, scored: bool) -> None:
         f["m"][j] += lasting * e
         f["c"][j] += (gain - lasting) * e
         f["b"][j] += drift * lasting * e / gap
-    H = max(f["hold"], 1.0)
-    at = int(min((H + 1) / 2, REACH))
-    rate = max(2 / (H + 1), 1 / (n + 1))
-    for j in range(MEMBERS):
-        k = int(members["kind"][j])
-        u = (
-            f["m"][j]
-            + f["b"][j] * (H + 1) / 2
-            + f["c"][j] * members["response"][at, k]
-            + f["d"][j] * members["response"][at - 1, k]
-            - f["aim"][j]
-        )
-        f["aim"][j] += rate * u
-        f["aim2"][j] = (1 - rate) * (f["aim2"][j] + rate * u * u)
+    _aim(f, members)
     if square > limit:
         f["pending"], f["outlier"] = y - level(f), square
     f["readings"], f["unseen"] = n + 1, 0.0
@@ -230,7 +218,7 @@ def learn(f: Record, members: Record, y: float, scored: bool) -> None:
 def _settle(f: Record, members: Record, error: float) -> float:
     """Judge the last outlier by the next error, and return the shift in level that it proves to be."""
     share = min(max(error / f["pending"], 0.0), 1.0)
-    f["outliers"], f["lasted"] = _LK * f["outliers"] + 1, _LK * f["lasted"] + share
+    f["outliers"], f["lasted"] = 0.9 * f["outliers"] + 1, 0.9 * f["lasted"] + share
     shift = share * f["pending"] if share > 0.5 else 0.0
     f["pending"] = 0.0
     for j in range(MEMBERS):
@@ -241,20 +229,49 @@ def _settle(f: Record, members: Record, error: float) -> float:
 
 
 @step
-def _weigh(f: Record, members: Record, y: float, precision: float) -> None:
-    for j in range(MEMBERS):
-        e = y - f["m"][j] - f["c"][j]
-        f["score"][j] = _MEMORY * f["score"][j] + _SHORT * min(e * e * precision, _WORST_MISS)
-    H = max(f["hold"], 1.0)
-    mix = 0.0
-    for j in range(MEMBERS):
-        mix += f["weight"][j] * ((y - f["aim"][j]) ** 2 + f["aim2"][j])
-    f["long"] += max(0.05, 1 / (f["readings"] + 1)) * (mix - f["long"])
-    if f["long"] > 0:
-        for j in range(MEMBERS):
-            f["score"][j] += (
-                _LONG / H**_LONGPOW * min(((y - f["aim"][j]) ** 2 + f["aim2"][j]) / f["long"], _WORST_MISS)
+def _watch_mean(f: Record, y: float) -> None:
+    """Restart member 0, the plain mean, from the readings since a shift."""
+    z = (y - f["m"][0]) / math.sqrt(f["slow"]) if f["slow"] > 0 else 0.0
+    for side in range(2):
+        f["cusum"][side] = max(f["cusum"][side] + (2 * side - 1) * z - _SLACK, 0.0)
+        if f["cusum"][side] > _SHIFT and f["run"][side] > 0:
+            f["m"][0], f["seen"][0], f["cusum"][side] = (
+                f["run_total"][side] / f["run"][side],
+                f["run"][side],
+                0.0,
             )
+        going = f["cusum"][side] > 0
+        f["run"][side], f["run_total"][side] = (
+            going * (f["run"][side] + 1),
+            going * (f["run_total"][side] + y),
+        )
+
+
+@step
+def _aim(f: Record, members: Record) -> None:
+    """Average in each member's forecast for the middle of a usual hold."""
+    middle = (max(f["hold"], 1.0) + 1) / 2
+    at, rate = int(min(middle, REACH)), max(1 / middle, 1 / (f["readings"] + 1))
+    for j in range(MEMBERS):
+        kind = int(members["kind"][j])
+        passing = f["c"][j] * members["response"][at, kind] + f["d"][j] * members["response"][at - 1, kind]
+        move = f["m"][j] + f["b"][j] * middle + passing - f["aim"][j]
+        f["aim"][j] += rate * move
+        f["scatter"][j] = (1 - rate) * (f["scatter"][j] + rate * move * move)
+
+
+@step
+def _weigh(f: Record, members: Record, y: float, precision: float) -> None:
+    total = 0.0
+    for j in range(MEMBERS):
+        total += f["weight"][j] * ((y - f["aim"][j]) ** 2 + f["scatter"][j])
+    f["held_error"] += max(0.05, 1 / (f["readings"] + 1)) * (total - f["held_error"])
+    held_precision = 1 / f["held_error"] if f["held_error"] > 0 else 0.0
+    share = _HELD_WEIGHT / math.sqrt(max(f["hold"], 1.0))  # errors within one hold are much alike
+    for j in range(MEMBERS):
+        soon = (y - f["m"][j] - f["c"][j]) ** 2 * precision
+        held = ((y - f["aim"][j]) ** 2 + f["scatter"][j]) * held_precision
+        f["score"][j] = _MEMORY * f["score"][j] + min(soon, _WORST_MISS) + share * min(held, _WORST_MISS)
     best = math.inf
     for j in range(MEMBERS):
         best = min(best, f["score"][j] if members["prior"][j] > 0 else math.inf)

@@ -12,9 +12,9 @@ from bide._errors import DataError
 from bide._threads import in_chunks
 from bide.filtering.level_fit import FEWEST_READINGS
 from bide.filtering.series import Series
-from bide.jobs.results import beside, failure_notices
+from bide.jobs.results import BLOCK_ROWS, beside, failure_notices
 from bide.jobs.state import SavedState
-from bide.jobs.track import BLOCK_ROWS, TrackJob, plan_for
+from bide.jobs.track import TrackJob, plan_for
 from bide.jobs.track_block import Plan, run_block
 from bide.jobs.track_input import Loaded, load_series
 from bide.jobs.track_options import TrackOptions

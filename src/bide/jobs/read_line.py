@@ -6,9 +6,7 @@ from bide.jobs.groups import Groups
 from bide.tables import Table, Times
 
 
-def read_line(
-    table: Table, what: str, times: Times | None, groups: Groups, spacing: float, missing: int
-) -> str:
+def read_line(table: Table, what: str, times: Times | None, groups: Groups, missing: int) -> str:
     """Rows, span, spacing, missing values and anything skipped. `times` is None without a time column."""
     parts = [f"Read {len(table):,} row{'s' * (len(table) != 1)} of {what} from {table.source}"]
     if groups.keys.width:
@@ -16,6 +14,9 @@ def read_line(
     if times is None:
         parts.append("no time column, so in the order given")
     else:
+        sample = groups.between(0, 1000)
+        gaps = np.sort(sample.spacing(sample.take(times.values)))
+        spacing = gaps[max(np.isfinite(gaps).sum() - 1, 0) // 2]
         span = f"{times.label(int(times.values.argmin()))} to {times.label(int(times.values.argmax()))}"
         parts.append(f"{span}, usually {times.describe(spacing)} apart" if np.isfinite(spacing) else span)
     parts.append(f"{missing:,} missing" if missing else "none missing")

@@ -8,6 +8,7 @@ from bide.jobs.groups import Groups
 from bide.jobs.state import SavedState
 from bide.tables import Table
 
+BLOCK_ROWS = 200_000  # bounds the memory in use, whatever the table's size
 _NAMED = 5
 
 

@@ -11,7 +11,7 @@ from bide._errors import DataError, ModelError
 from bide._threads import in_chunks
 from bide.filtering.level import LocalLevel
 from bide.jobs.read_line import counted_before
-from bide.jobs.results import beside, failure_notices
+from bide.jobs.results import BLOCK_ROWS, beside, failure_notices
 from bide.jobs.state import Resumed, SavedState, assign
 from bide.jobs.track_block import REPORTED, Plan, apply_current, every_row, run_block
 from bide.jobs.track_input import Loaded, load_series, pinned, plan_on
@@ -20,8 +20,6 @@ from bide.revising.rule import Decisions, State
 from bide.revising.ztest import equivalent_test
 from bide.tables import Table
 from bide.tables.quantities import parse_number
-
-BLOCK_ROWS = 200_000  # bounds the memory in use, whatever the table's size
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,5 @@
 """A table's columns as series for a hold-or-revise rule."""
 
-import re
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,7 +14,7 @@ from bide.jobs.track_block import Plan
 from bide.jobs.track_options import Columns, TrackOptions
 from bide.tables import Table, Times, from_frame
 from bide.tables.guess import guess_time, guess_value
-from bide.tables.where import where
+from bide.tables.where import filtered_on, where
 
 _TICKS_A_DAY = 86_400e6  # whole microseconds, so that even stamps are exactly even
 
@@ -70,22 +69,17 @@ class Loaded:
 
     def read(self) -> str:
         """One line on what was read."""
-        sample = self.groups.between(0, 1000)
-        gaps = sample.spacing(sample.take(self.times.values))
-        gaps = np.sort(gaps[~np.isnan(gaps)])
-        usual = gaps[(len(gaps) - 1) // 2] if len(gaps) else np.nan
         times, missing = self.times if self.time_names else None, int(np.isnan(self.values).sum())
-        return read_line(self.table, self.value_name, times, self.groups, usual, missing)
+        return read_line(self.table, self.value_name, times, self.groups, missing)
 
 
 def pinned(table: Table, columns: Columns) -> Columns:
     """The columns by their own names, with those left out guessed."""
     value = columns.successes or columns.value
-    filtered = [re.split("[<>=!]", condition)[0].strip() for condition in columns.where]
     named = [table.find(name) for name in (*columns.by, value, columns.trials) if name is not None]
     time = [table.find(name) for name in columns.time] or guess_time(table, named)
     if value is None:
-        value = guess_value(table, [*named, *time], unlikely=list(map(table.find, filtered)))
+        value = guess_value(table, [*named, *time], filtered_on(table, columns.where))
     return replace(
         columns, time=tuple(time), **{"successes" if columns.successes else "value": table.find(value)}
     )  # type: ignore[arg-type]

@@ -31,3 +31,8 @@ def percent(share: float) -> str:
 def count(how_many: float, noun: str, plural: str | None = None) -> str:
     """As in "1 row" and "2,500 rows"."""
     return f"{number(how_many, 3)} {noun if how_many == 1 else plural or noun + 's'}"
+
+
+def effect(size: float, absolute: bool) -> str:
+    """With its sign; a relative one as a percentage."""
+    return "+" * (size > 0) + (number(size, 3) if absolute else f"{number(100 * size, 2)}%")

@@ -7,23 +7,23 @@ import numpy as np
 
 from bide._checks import Floats, Ints, finite, readonly
 from bide._errors import ModelError
-from bide._jit import kernel
+from bide._jit import Record, kernel, record
 from bide.filtering.scale import to_scale
 from bide.filtering.season_search import find_seasons
 from bide.filtering.seasons import SEASON, SLOTS, learn_season, weigh_seasons
-from bide.filtering.series import Series, ranges
-from bide.filtering.structural import FILTER, Record, family, leading, learn, pass_time, record, variance
+from bide.filtering.series import Series
+from bide.filtering.structural import FILTER, family, leading, learn, pass_time, variance
 from bide.revising.lookahead import OUTLOOK, average, look_ahead
 from bide.revising.rule import Decisions, State, decide
 from bide.revising.stepped import band_table
 
-_TRACK = record(origin=(), floor=(), time=(), read_at=(), recent=(), unscored_until=())
+_TRACK = record(origin=(), floor=(), time=(), read_at=(), recent=())
 _RECORDS = {"track": _TRACK, "filter": FILTER, "seasons": SEASON}
 
-_HM = 1.0
-_HX = 20.0
-_LOG_RANGE = 1.5
-_LOG_MARGIN = 2.0
+_HOLD_SHARE = 0.6  # a band revises sooner than the plan that it started from
+_LONGEST_HOLD = 20.0
+_LOG_RANGE = 1.5  # within a smaller ratio, the two scales hardly differ
+_LOG_MARGIN = 1.5  # in log likelihood
 
 
 @dataclass(frozen=True)
@@ -59,10 +59,9 @@ class Auto:
         return 1
 
     def start(self, series: Series, train: Ints) -> State:
-        rows, starts = ranges(series.starts[:-1], series.starts[:-1] + train)
-        past = Series(readonly(series.values[rows]), readonly(series.times[rows]), starts, series.step_days)
-        low, high = _over(np.fmin, past.values, past), _over(np.fmax, past.values, past)
-        floor = _over(np.fmin, np.where(past.values > 0, past.values, np.nan), past) / 2
+        past = series.head(train)
+        low, high = past.reduce(np.fmin, past.values), past.reduce(np.fmax, past.values)
+        floor = past.reduce(np.fmin, np.where(past.values > 0, past.values, np.nan)) / 2
         if self.log is not None:
             return self._start(
                 past, np.where(self.log & (floor > 0), high, low), floor if self.log else np.nan
@@ -101,13 +100,14 @@ class Auto:
         }
 
     def _misfit(self, state: State, past: Series) -> Floats:
+        """Minus the log likelihood of the one-step forecasts, on the plain scale where the costs are."""
         forecast = self.run(
             {k: v.copy() for k, v in state.items()}, past, np.zeros(len(past.lengths))
         ).estimate
         squares = np.r_[np.nan, (past.values[1:] - forecast[:-1]) ** 2]
         squares[past.starts[:-1]] = np.nan
-        with np.errstate(divide="ignore"):
-            return 0.5 * past.lengths * np.log(_over(np.add, np.nan_to_num(squares), past))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return 0.5 * past.lengths * np.log(past.reduce(np.add, np.nan_to_num(squares)))
 
     def run(self, state: State, series: Series, cost_ratio: Floats) -> Decisions:
         for name in (*_RECORDS, "table", "held"):
@@ -131,14 +131,6 @@ class Auto:
         if lengths:
             text += f" with {'a season' if len(lengths) == 1 else 'seasons'} of {' and '.join(lengths)} steps"
         return text + (", on the log scale" if track["floor"][0] > 0 else "")
-
-
-def _over(reduction: np.ufunc, values: Floats, series: Series) -> Floats:
-    """A reduction over each series' rows; NaN where it has none."""
-    reduced = np.full(len(series.lengths), np.nan)
-    some = series.lengths > 0
-    reduced[some] = reduction.reduceat(values, series.starts[:-1][some])
-    return reduced
 
 
 @kernel
@@ -192,14 +184,16 @@ def _run(
                 for s in range(count):
                     season += seasons[s]["weight"] * seasons[s]["value"]
                 weigh_seasons(seasons, count, news, gain, variance(f))
-                learn(f, members, z - season, True)
+                learn(f, members, z - season)
             average(f, members, outlook)
             estimate = width = error = math.nan
             if f["readings"] > 0:
                 estimate, low, high = look_ahead(
                     outlook, members, seasons, count, table, track, f["readings"], bands, cost_ratio[i], plans
                 )
-                f["hold"] += max(0.05, 1 / f["readings"]) * (min(outlook["T"] * _HM, _HX) - f["hold"])
+                f["hold"] += max(0.05, 1 / f["readings"]) * (
+                    min(outlook["steps"] * _HOLD_SHARE, _LONGEST_HOLD) - f["hold"]
+                )
                 width = estimate - low if held[i] < estimate else high - estimate
                 slope = max(estimate, track["floor"]) if track["floor"] > 0 else 1.0
                 error = slope * math.sqrt(outlook["gain"] * outlook["variance"])

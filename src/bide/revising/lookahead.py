@@ -13,49 +13,36 @@ this rule the exact stepped band for a random walk.
 import math
 
 from bide._checks import Floats
-from bide._jit import inlined, step
+from bide._jit import Record, inlined, record, step
 from bide.filtering.scale import from_scale
 from bide.filtering.seasons import seasonal
-from bide.filtering.structural import KINDS, MEMBERS, REACH, Record, lasting_share, record, variance
+from bide.filtering.structural import KINDS, MEMBERS, REACH, lasting_share, variance
 from bide.revising.stepped import half_width
 
 # The members' weighted mean: its state, and what it does with an error.
-OUTLOOK = record(
-    m=(), b=(), c=KINDS, d=KINDS, to_m=(), to_b=(), to_c=KINDS, gain=(), variance=(), damp=(), T=()
-)
+OUTLOOK = record(m=(), b=(), c=KINDS, d=KINDS, to_m=(), to_b=(), to_c=KINDS, gain=(), variance=(), steps=())
 
 _SINGLE_STEPS = 8.0
 _LONGEST_CYCLE = 400.0
-_HISTORIES = 4.0
-_DAMPING = 0.0
-_LINDY = 0.0
-_BS = 0.0
-_DD = 0.0
-_TOB = 0.0
+_HISTORIES = 4.0  # no plan is more than so many times as long as the history
 _WIDER = 1.0
-_SKEW = 0.5
 
 
 @step
 def average(f: Record, members: Record, outlook: Record) -> None:
     """Fill in the outlook from the filter."""
-    m = b = bb = to_m = to_b = gain = 0.0
-    outlook["damp"] = _DAMPING + _DD / (f["readings"] + 1)
+    m = b = to_m = to_b = gain = 0.0
     for kind in range(KINDS):
         outlook["c"][kind] = outlook["d"][kind] = outlook["to_c"][kind] = 0.0
-    least = 1 / (f["readings"] + 1)
     for j in range(MEMBERS):
-        w, kind = f["weight"][j], int(members["kind"][j])
+        w, kind, least = f["weight"][j], int(members["kind"][j]), 1 / (f["seen"][j] + 1)
         share, lasting = max(members["gain"][j], least), max(members["lasting"][j], least)
         m, b = m + w * f["m"][j], b + w * f["b"][j]
-        bb += w * f["b"][j] ** 2
         to_m, gain = to_m + w * lasting, gain + w * share
-        to_b += w * lasting * max(members["drift"][j], _TOB * least * members["drifts"][j])
+        to_b += w * lasting * max(members["drift"][j], 0.0)
         outlook["c"][kind] += w * f["c"][j]
         outlook["d"][kind] += w * f["d"][j]
         outlook["to_c"][kind] += w * (share - lasting)
-    if bb > 0:
-        b *= (b * b / bb) ** _BS
     outlook["m"], outlook["b"] = m + lasting_share(f) * f["pending"], b
     outlook["to_m"], outlook["to_b"], outlook["gain"], outlook["variance"] = to_m, to_b, gain, variance(f)
 
@@ -64,7 +51,7 @@ def average(f: Record, members: Record, outlook: Record) -> None:
 def _forecast(outlook: Record, members: Record, k: float) -> tuple[float, float]:
     """The forecast k steps on, and how far a unit error now would move it."""
     value, response = (
-        outlook["m"] + outlook["b"] * k / (1 + outlook["damp"] * (k - 1)),
+        outlook["m"] + outlook["b"] * k,
         outlook["to_m"] + outlook["to_b"] * k,
     )
     at = int(min(k, REACH))
@@ -104,7 +91,7 @@ def look_ahead(
     for s in range(count):
         if seasons[s]["weight"] > 0:
             cycle = max(cycle, min(seasons[s]["period"], _LONGEST_CYCLE))
-    skew = _SKEW * min(outlook["variance"], 1.0) if floor == floor else 0.0
+    skew = min(outlook["variance"], 1.0) / 2 if floor == floor else 0.0  # a lognormal's mean over its median
     T = ahead = first = total = squares = gathered = v = factor = season_sum = season_squares = single = 0.0
     g, target, made = math.inf, 0.0, 0
     while made < len(plans) and _HISTORIES * readings + 20 > T:
@@ -144,14 +131,12 @@ def look_ahead(
         mean = total / T
         running = (squares + gathered) / T - mean**2
         if running + cost_ratio / T < g:
-            g, target = running + cost_ratio / T, mean
-            outlook["T"] = T
+            g, target, outlook["steps"] = running + cost_ratio / T, mean, T
         if running >= g:  # no longer plan can be better
             break
         plans[made, 0], plans[made, 1] = mean, running
         made += 1
     low = high = target
-    g += _LINDY * cost_ratio / (readings + 20)
     for plan in range(made):
         slack = math.sqrt(max(g - plans[plan, 1], 0.0))
         if slack > 0:

@@ -11,13 +11,13 @@ import numpy as np
 
 from bide._checks import Floats, Ints, readonly
 from bide._jit import kernel, step
+from bide._normal import Z_95
 from bide.filtering.series import Series
 from bide.revising.level import LevelRule
 from bide.revising.rule import Decisions
 
 RULES = ("bide", "always revise", "every k rows", "raw deadband", "5% z-test", "hindsight deadband")
 _WIDTHS = 160
-_Z = 1.959963984540054
 
 
 def score_rules(series: Series, train: Ints, ours: Decisions, cost_ratio: Floats) -> Floats:
@@ -53,7 +53,7 @@ def _score(
         for rule in range(len(out)):
             signal = ours[first:] if rule == 0 else values if rule == 3 else filtered
             scale, tried, every = error[first : first + end * (rule == 4)], widths[:1], 1
-            widths[0] = _Z if rule == 4 else 0.0
+            widths[0] = Z_95 if rule == 4 else 0.0
             if rule == 2:
                 k, least = 1, math.inf
                 while k <= n:

@@ -10,8 +10,7 @@ from numpy.typing import ArrayLike
 
 from bide._checks import Floats, non_negative, positive, probability
 from bide._errors import ModelError
-
-_erfc = np.vectorize(math.erfc, otypes=[float])
+from bide._normal import normal_cdf
 
 
 class ZTest(NamedTuple):
@@ -46,8 +45,7 @@ def equivalent_test(estimate: Any, previous: Any, standard_error: Any, half_widt
 
 def size_of(critical: ArrayLike) -> Any:
     """The size of the two-sided z-test with this critical value."""
-    with np.errstate(invalid="ignore"):
-        return _erfc(np.asarray(critical) / math.sqrt(2))[()]
+    return 2 * normal_cdf(-np.asarray(critical))
 
 
 def critical_value(switch_cost: ArrayLike, error_cost: ArrayLike = 1, exact: bool = True) -> Any:

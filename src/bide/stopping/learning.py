@@ -55,8 +55,7 @@ def posterior(
     if (
         t[0] < 0
         or np.shape(allocation) not in ((), t.shape)
-        or (path is not None
-        and np.shape(path) != t.shape)
+        or (path is not None and np.shape(path) != t.shape)
     ):
         raise DataError(
             f"times must start at 0 or later, and path and allocation have one entry for each of its {len(t)}."

@@ -175,7 +175,12 @@ def _paths(
         while True:
             i = _place(edges, x)
             k = ks[i]
-            if k == 0 or abs(x) > _FAR / 2 or (good and x > _SURE and i == len(ks) - 1) or (D and reviews < 1):
+            if (
+                k == 0
+                or abs(x) > _FAR / 2
+                or (good and x > _SURE and i == len(ks) - 1)
+                or (D and reviews < 1)
+            ):
                 break
             if D:
                 reviews -= 1
@@ -203,7 +208,9 @@ def _paths(
             dt = min(wait, longest)
             y = x + drift * dt + (math.sqrt(s2 * dt) * rng.standard_normal() if s2 else 0.0)
             nearest = min((x - lower[i]) * (y - lower[i]), (upper[i] - x) * (upper[i] - y))
-            if nearest <= 0 or (nearest < 20 * s2 * dt and 2 * nearest < s2 * dt * rng.standard_exponential()):
+            if nearest <= 0 or (
+                nearest < 20 * s2 * dt and 2 * nearest < s2 * dt * rng.standard_exponential()
+            ):
                 k = 0.0
                 break
             x = y

@@ -1,7 +1,7 @@
 """Time on one numeric clock, whatever form it came in."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -42,16 +42,24 @@ class Times:
         """What a later file of the same series must be read as."""
         return {"unit": self.unit, "format": self.format}
 
+    def at(self, values: Floats) -> "Times":
+        """Other times on this clock, such as those that saved state remembers. NaN gives a null stamp."""
+        x = pl.Series(values, nan_to_null=True)
+        if self.unit == "month":
+            months = x.cast(pl.Int64) - 1
+            stamps = pl.select(pl.date(months // 12, months % 12 + 1, 1)).to_series()
+        elif self.unit == "day":
+            stamps = (x * 86_400e3).round().cast(pl.Int64).cast(pl.Datetime("ms")).cast(self.stamps.dtype)
+        else:
+            stamps = x + 1 if self.format == "rows" else x
+        return replace(self, values=values, stamps=stamps)
+
     def label(self, row: int) -> str:
         stamp = self.stamps[row]
+        if self.format == "rows":
+            return f"row {stamp:,.0f}"
         if self.unit == "number":
-            return (
-                f"row {stamp}"
-                if self.format == "rows"
-                else f"{stamp:.10g}"
-                if stamp % 1 == 0 or abs(stamp) < 100
-                else f"{stamp:.2f}"
-            )
+            return f"{stamp:.2f}" if stamp % 1 and abs(stamp) >= 100 else f"{stamp:.10g}"
         if "quarter" in self.format:
             return f"{stamp.year}Q{(stamp.month + 2) // 3}"
         if self.format in ("month-day", "day-month"):

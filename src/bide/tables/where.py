@@ -3,7 +3,6 @@
 import operator
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 
 import polars as pl
 
@@ -12,6 +11,7 @@ from bide.tables.clock import NUMBER_LIKE
 from bide.tables.quantities import parse_number
 from bide.tables.table import Table
 from bide.tables.text import nearest, quoted
+from bide.tables.times import Times
 
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
@@ -42,6 +42,13 @@ def where(table: Table, conditions: Sequence[str], partial: bool = False) -> Tab
     return table
 
 
+def filtered_on(table: Table, conditions: Sequence[str]) -> list[str]:
+    """The columns that the conditions name."""
+    return [
+        table.find(re.split("[<>=!]", text)[0].strip()) for text in conditions if re.search("[<>=]", text)
+    ]
+
+
 def equal(table: Table, name: str, value: str) -> pl.Series:
     """The same text; failing that, the same apart from case; failing that, the same number."""
     text = table.text(name).cast(pl.String).fill_null("")
@@ -58,15 +65,19 @@ def _ordered(table: Table, name: str, sign: str, value: str) -> pl.Series:
     head = table.cells(name).drop_nulls().head(1).cast(pl.String).str.strip_chars()
     if re.match(NUMBER_LIKE, value.rstrip("%")) and not head.str.contains(r"\d[-/]\w|\d\.\d+\.\d").any():
         return pl.Series(_ORDERS[sign](table.numbers(name), parse_number(value)))
-    text = pl.Series([f"{value}-01-01" if value.isdigit() and len(value) == 4 else value])
     times = table.times([name])
-    given = replace(table, source="--where", height=1, fetch=lambda _: text, kept=None, notes=[])
-    bound = replace(given, places=lambda _: "its value", ending=lambda _: "").times(
-        [name], {"format": times.format}
+    ours, theirs = (
+        t.stamps.cast(pl.Datetime("us")).dt.epoch() for t in (times, moment("--where", value, times))
     )
-    if times.unit == "number" or bound.unit == "number":
-        raise DataError(
-            f"--where compares {quoted(name)} with {quoted(value)}, but only one of them is a date."
-        )
-    ours, theirs = (t.stamps.cast(pl.Datetime("us")).dt.epoch() for t in (times, bound))
     return _ORDERS[sign](ours, theirs[0])
+
+
+def moment(flag: str, value: str, like: Times) -> Times:
+    """A time that was typed, read as the table's are."""
+    text = pl.Series([f"{value}-01-01" if like.unit != "number" and re.fullmatch(r"\d{4}", value) else value])
+    typed = Table(flag, ["time"], 1, lambda _: text, places=lambda _: "as given").times(
+        ["time"], {"format": like.format}
+    )
+    if (typed.unit == "number") != (like.unit == "number"):
+        raise DataError(f"{flag} has {quoted(value)}, which is not the same kind of time as the table's.")
+    return typed

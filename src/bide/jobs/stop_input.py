@@ -1,0 +1,243 @@
+"""A table's columns as the rows of an experiment, however its arms are laid out."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from bide._checks import Floats, Ints, counts, readonly
+from bide._errors import DataError, ModelError
+from bide.filtering.series import ranges
+from bide.jobs.groups import Groups, group
+from bide.jobs.read_line import read_line
+from bide.jobs.stop_options import StopColumns
+from bide.stopping.noise import EVENTS, SUCCESSES, VALUES, Rows
+from bide.tables import Table, Times
+from bide.tables.guess import guess_time, guess_value
+from bide.tables.text import nearest, quoted, some
+from bide.tables.where import equal, filtered_on, where
+
+MOST_ARMS = 100
+_CONTROL_NAME = re.compile(r"(control|ctrl|baseline|original|holdout)\b.*|a|c|0", re.IGNORECASE)
+
+
+@dataclass(frozen=True, eq=False)
+class Experiment:
+    """One group for each key and variant. A control's rows stand in each of its variants' groups.
+
+    Attributes:
+        scattered: Whether rows are single units at times that the arms do not share.
+    """
+
+    table: Table
+    columns: StopColumns
+    times: Times
+    groups: Groups
+    rows: Rows
+    scattered: bool
+    read: str
+
+    @property
+    def dated(self) -> bool:
+        return self.times.format != "rows"
+
+
+def pinned(table: Table, columns: StopColumns) -> StopColumns:
+    """With the time and the value guessed, if they were left out."""
+    named = [
+        table.find(name)
+        for name in (
+            *columns.by,
+            *columns.totals,
+            *columns.sizes,
+            *columns.variance,
+            *filter(None, [columns.arm]),
+        )
+    ]
+    if columns.events:
+        return columns
+    time = [table.find(name) for name in columns.time] or guess_time(table, named)
+    value = (
+        () if columns.totals else (guess_value(table, [*named, *time], filtered_on(table, columns.where)),)
+    )
+    return replace(columns, time=tuple(time), value=columns.value or value)
+
+
+def load_experiment(
+    table: Table, columns: StopColumns, controlled: bool, like: Any = None, partial: bool = False
+) -> Experiment:
+    """`like` is how an earlier run read the times."""
+    if controlled != bool(columns.arm or len(columns.totals) > 1):
+        raise ModelError(
+            "--lift needs arms: --arm with --control, two columns such as --value old,new, or a sheet or file for each."
+            if controlled
+            else "Two types are for one arm. To test against a control, use --lift; to pick one arm, --where."
+        )
+    columns = pinned(table, columns)
+    table, names = where(table, columns.where, partial), columns.events or columns.time
+    times = table.times(names, like) if names else Times.rows(len(table))
+    groups, arms = (
+        group(table, columns.by, times),
+        [_arm(table, columns, i) for i in range(max(len(columns.totals), 1))],
+    )
+    missing = int(np.isnan(np.sum(arms, axis=0)[:2].sum(axis=0)).sum())
+    read = read_line(
+        table,
+        " and ".join(map(table.find, columns.totals)) or "events",
+        times if names else None,
+        groups,
+        missing,
+    )
+    if columns.arm:
+        groups, data = _long(table, columns, groups, arms[0])
+    elif controlled:
+        groups, data = _paired(list(map(table.find, columns.totals[1:])), groups, arms)
+    else:
+        data = arms[0][:, groups.order, None]
+    owner = np.repeat(np.arange(len(groups)), np.diff(groups.starts))
+    t = times.values[groups.order] if names else np.arange(len(owner)) - groups.starts[owner] * 1.0
+    if not names and columns.arm and columns.sizes:  # each arm's first summary goes with the other's first
+        treated = ~np.isnan(data[0, :, 1])
+        before = np.cumsum(treated) - treated
+        before -= before[groups.starts[owner]]
+        t = np.where(treated, before, t - before)
+        order = np.lexsort((t, owner))
+        t, data, groups = t[order], data[:, order], replace(groups, order=groups.order[order])
+    scattered = (like or {}).get("scattered", bool(columns.arm and not columns.sizes and _apart(t, data[0])))
+    periods = t if not scattered else np.floor(t) if times.unit == "day" or columns.events else 0 * t
+    rows = Rows(readonly(t), readonly(periods), *map(readonly, data), groups.starts)  # type: ignore[call-arg]
+    return Experiment(table, columns, times, groups, rows, scattered, read)
+
+
+def _arm(table: Table, columns: StopColumns, i: int) -> Floats:
+    """One arm's size, total and squares, by the table's row."""
+
+    def numbers(names: tuple[str, ...], default: float, signed: bool = False) -> Floats:
+        if not names:
+            return np.full(len(table), default)
+        x = table.numbers(name := names[min(i, len(names) - 1)])
+        if not signed and (x < 0).any():
+            row = int((x < 0).argmax())
+            raise DataError(
+                f"{table.place(row)} has {x[row]:g} under {quoted(name)}, which cannot be negative."
+            )
+        return x
+
+    size, total = numbers(columns.sizes, 1.0), numbers(columns.totals, 1.0, columns.kind == VALUES)
+    if columns.kind == SUCCESSES:
+        counts(total, size, table.place)
+    if columns.mean:
+        return np.array([size, total * size, numbers(columns.variance, np.nan) * np.maximum(size - 1, 0)])
+    return np.array([size, total, total**2 if columns.kind == EVENTS else 0 * total])
+
+
+def _long(table: Table, columns: StopColumns, groups: Groups, arm: Floats) -> tuple[Groups, Floats]:
+    name = table.find(str(columns.arm))
+    labels = table.text(name).cast(pl.String)
+    if labels.null_count():
+        raise DataError(f"{table.place(labels.is_null().arg_true()[0])} names no arm under {quoted(name)}.")
+    known = labels.unique().sort().to_list()
+    if len(known) > MOST_ARMS:
+        raise DataError(
+            f"{quoted(name)} has {len(known):,} values, and a test has up to {MOST_ARMS} arms. Check --arm."
+        )
+    guesses = (
+        [label for label in known if _CONTROL_NAME.fullmatch(label)]
+        if columns.control is None
+        else [columns.control]
+    )
+    if len(guesses) != 1:
+        raise DataError(f"Say with --control which of {some(known)} is the control.")
+    control = equal(table, name, str(guesses[0])).to_numpy()
+    if not control.any():
+        raise DataError(
+            f"No row has the control {quoted(guesses[0])} under {quoted(name)}. {nearest(str(guesses[0]), known)}"
+        )
+    variants = labels.filter(~control).unique().sort().to_list()
+    if not variants:
+        raise DataError(f"Every row is the control's: {quoted(name)} has no other arm.")
+    own = [groups.take((labels == variant).to_numpy()) for variant in variants]
+    is_control = groups.take(control)
+    present = np.array([np.add.reduceat(rows, groups.starts[:-1]) > 0 for rows in own])
+    present[0] |= ~present.any(axis=0)  # a group with no variant still gets its line
+    groups, _ = _by_variant(groups, name, variants, present, [rows | is_control for rows in own])
+    data = np.full((3, len(groups.order), 2), np.nan)
+    data[:, np.arange(len(groups.order)), 1 - control[groups.order]] = arm[:, groups.order]
+    return groups, data
+
+
+def _paired(variants: list[str], groups: Groups, arms: list[Floats]) -> tuple[Groups, Floats]:
+    which: Any = 0
+    if len(variants) > 1:
+        everywhere = np.ones((len(variants), len(groups)), bool)
+        groups, which = _by_variant(
+            groups, "arm", variants, everywhere, [np.ones(len(groups.order), bool)] * len(variants)
+        )
+    treatment = np.array(arms[1:]).swapaxes(0, 1)[:, which, groups.order]
+    return groups, np.stack([arms[0][:, groups.order], treatment], axis=-1)
+
+
+def _by_variant(
+    groups: Groups, name: str, variants: list[str], present: Any, members: list[Any]
+) -> tuple[Groups, Ints]:
+    """A group for each variant that is `present` in each group, of its `members`; and each position's variant."""
+    positions = [np.flatnonzero(rows) for rows in members]
+    offsets = np.cumsum([0, *map(len, positions)])[:-1, None]
+    bounds = offsets + [np.searchsorted(rows, groups.starts) for rows in positions]
+    which, variant = np.nonzero(present.T)
+    at, starts = ranges(bounds[variant, which], bounds[variant, which + 1])
+    keys = [*(column.gather(which) for column in groups.keys), pl.Series(name, variants).gather(variant)]
+    return Groups(pl.DataFrame(keys), starts, groups.order[np.concatenate(positions)[at]]), np.repeat(
+        variant, np.diff(starts)
+    )
+
+
+def _apart(t: Floats, size: Floats) -> bool:
+    """Whether most of the control's times are not the treatment's."""
+    control, treatment = (t[:100_000][~np.isnan(size[:100_000, arm])] for arm in range(2))
+    return (len(t) > 2 and (np.diff(t) > 0).mean() > 0.6) or (
+        len(treatment) > 0 and np.isin(control, treatment).sum() < len(control) / 2
+    )
+
+
+def looks_cumulative(experiment: Experiment) -> str | None:
+    """The sign of it, if most of the first groups' rows look like running totals."""
+    rows, columns, votes = experiment.rows, experiment.columns, []
+    for a, b in zip(rows.starts[:50], rows.starts[1:51], strict=False):
+        for arm in range(rows.size.shape[1]):
+            seen = ~np.isnan(rows.size[a:b, arm] + rows.total[a:b, arm])
+            size, total = rows.size[a:b, arm][seen], rows.total[a:b, arm][seen]
+            if len(size) >= 3 and (np.diff(rows.times[a:b][seen]) > 0).all():
+                votes.append(
+                    _grows(size) and (columns.kind == VALUES or _grows(total))
+                    if columns.sizes
+                    else _wanders(total, columns)
+                )
+    if columns.kind == EVENTS or 2 * sum(votes) <= len(votes):
+        return None
+    return (
+        f"{quoted(columns.sizes[0])} only ever rises"
+        if columns.sizes
+        else f"each {quoted(columns.totals[0])} builds on the one before"
+    )
+
+
+def _grows(x: Floats) -> bool:
+    rises = np.diff(x)
+    return bool((rises >= 0).all() and (x[-1] > 1.6 * x[0] or (rises > 0).sum() >= 6))
+
+
+def _wanders(x: Floats, columns: StopColumns) -> bool:
+    """A running total of gains and losses does not rise, but its steps are small beside its range."""
+    if columns.kind == SUCCESSES:
+        return False
+    if (np.diff(x) != 0).sum() >= 4 and (_grows(x) or (_grows(-x) and x[0] < 0)):
+        return True
+    return (
+        columns.kind == VALUES
+        and not columns.arm
+        and len(x) >= 20
+        and np.diff(x).var() < min(0.6, 25 / len(x) + 0.02) * x.var()
+    )

@@ -1,0 +1,283 @@
+"""A treatment against its control: from rows of real data to a posterior on the effect, and a verdict.
+
+Arms are compared within each period, with Mantel and Haenszel's weights, so that swings which they share
+cancel and a changing split misleads nobody. The effect is the difference over the arms' average, which stays
+finite when the control has had no success yet. For small effects that is the usual lift.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bide._checks import Floats, readonly
+from bide._jit import Record, kernel, record, step
+from bide._normal import Z_95, normal_cdf, normal_gain
+from bide.filtering.level import observe
+from bide.filtering.system import distinct
+from bide.stopping.effect import check_horizon, edges_at, outlook_at
+from bide.stopping.noise import (
+    EVENTS,
+    SCATTER,
+    SUCCESSES,
+    VALUES,
+    Rows,
+    add_period,
+    time_watched,
+    unit_variance,
+)
+
+# By arm: `size`, `total`, `squares` and `df` over all rows, and the size and total of the period under way.
+# `spread` is what the arm's unit variance is multiplied by in the variance of the difference.
+_OWN = record(
+    **dict.fromkeys(("size", "total", "squares", "df", "open_size", "open_total", "spread"), 2),
+    **dict.fromkeys(("first", "time", "period", "stamps", "m", "P", "at"), ()),
+)
+TALLY = np.dtype([("own", _OWN), ("scatter", SCATTER)])
+COLUMNS = ("m", "P", "watched", "R", "noise", "level", "control_size", "treatment_size", "observed")
+_CROWD = 40  # single units of one arm that make a period without the other
+_SHARE_STEP = 0.25  # in log-odds, between the splits that are solved for
+
+
+@dataclass(frozen=True)
+class AgainstControl:
+    """The rule for an effect of unknown size.
+
+    Attributes:
+        lift: The prior standard deviation of the effect.
+        sign: -1 if lower is better.
+        absolute: Whether the effect is a plain difference, not a relative one.
+        units: Whether each row is a single unit, such as a user.
+        split: The treatment's share of the traffic, for an event log, which does not show it.
+        hazard: The rate at which the effect is drawn afresh.
+    """
+
+    kind: int
+    lift: float
+    horizon: float
+    sigma: float = math.nan
+    sign: float = 1.0
+    absolute: bool = False
+    units: bool = False
+    split: float = 0.5
+    hazard: float = 0.0
+    cumulative: bool = False
+    state_type = TALLY
+
+    def weigh(self, state: Floats, rows: Rows, period: Floats) -> dict[str, Floats]:
+        """Move each group's state on. By row: the posterior m and P, and the evidence so far.
+
+        "R" is the variance of the estimate from all the time "watched", and "noise" its ratio to the textbook's.
+        """
+        out = np.empty((len(COLUMNS), len(rows.times)))
+        settings = np.zeros(1, _SETTINGS)
+        for name in _SETTINGS.names or ():
+            settings[name] = getattr(self, name)
+        _weigh(rows, readonly(period), state.view(TALLY)[:, 0], settings, out)
+        return dict(zip(COLUMNS, out, strict=True))
+
+    def decide(
+        self, path: dict[str, Floats], review: Floats, last: Any
+    ) -> tuple[dict[str, Floats], dict[str, Floats]]:
+        """Each row's verdict (-1 to stop, 1 to adopt), and the figures for each group's `last` row."""
+        m, P, known = self.sign * path["m"], path["P"], np.isfinite(path["R"])
+        # An effect that may change pays only while it lasts, which shortens the horizon.
+        horizon = 1 / (1 / self.horizon + self.hazard)
+        check_horizon(horizon / review)
+        n = np.where(known, np.maximum(path["R"] * path["watched"] / review / P, 1e-4), 1.0)
+        sizes = path["treatment_size"] + 1e-9, path["control_size"] + 1e-9
+        place = np.clip(np.log(sizes[0] / sizes[1]), -6, 6) * known / _SHARE_STEP
+        edges, ahead = np.zeros((2, len(m))), np.zeros((2, len(last)))
+        for node, weight in ((np.floor(place), 1 - place % 1), (np.ceil(place), place % 1)):
+            first, index = distinct(node + 1j * review)
+            for i, rows in zip(
+                first,
+                np.split(np.argsort(index, kind="stable"), np.cumsum(np.bincount(index))[:-1]),
+                strict=True,
+            ):
+                key = float(f"{review[i] / horizon:.3g}"), 1 / (1 + math.exp(-node[i] * _SHARE_STEP))
+                edges[:, rows] += weight[rows] * edges_at(n[rows], P[rows], *key)
+                ours = index[last] == index[i]
+                at = last[ours]
+                ahead[:, ours] += weight[at] * outlook_at(n[at], P[at], m[at], *key)[2:]
+        verdict = np.where(known, 1.0 * (m >= edges[1]) - (m <= edges[0]), 0.0)
+        sd, (low, high) = np.sqrt(P), np.sort(self.sign * np.where(known, edges, np.nan), axis=0)
+        shown = {"verdict": verdict, "belief": normal_cdf(m / sd), "effect": self._lift(path["m"])}
+        shown |= {name: self._lift(path["m"] + z * sd) for name, z in (("low", -Z_95), ("high", Z_95))}
+        shown |= {"lower_edge": self._lift(low), "upper_edge": self._lift(high)}
+        end = {name: column[last] for name, column in path.items()}
+        return shown, self._figures(end, verdict[last], *ahead, review[last], horizon)  # type: ignore[call-arg]
+
+    def _figures(
+        self,
+        end: dict[str, Floats],
+        verdict: Floats,
+        value: Floats,
+        reviews: Floats,
+        review: Floats,
+        horizon: float,
+    ) -> dict[str, Floats]:
+        m, sd, size = self.sign * end["m"], np.sqrt(end["P"]), end["control_size"] + end["treatment_size"]
+        with np.errstate(divide="ignore", invalid="ignore"):
+            share, known = end["treatment_size"] / size, np.isfinite(end["R"])
+            stake = np.where(
+                known,
+                size / end["watched"] * horizon * (1 if self.absolute else np.abs(end["level"])),
+                np.nan,
+            )
+        waiting = -np.expm1(-review / horizon)
+        onward = np.where(verdict == 0, value, np.maximum(m, 0) + waiting * (share * m - np.maximum(m, 0)))
+        perfect = normal_gain(m, sd)
+        losses = {
+            "loss_if_stop": perfect,
+            "loss_if_adopt": normal_gain(-m, sd),
+            "loss_if_continue": np.maximum(perfect - onward, 0),
+        }
+        return {name: loss * stake for name, loss in losses.items()} | {
+            "time_to_verdict": np.where(
+                known, np.where(verdict == 0, np.maximum(reviews, 1), 0) * review, np.nan
+            ),
+            "observed": self._lift(end["observed"]),
+            "share": share,
+            "size": size,
+            "noise": end["noise"],
+        }
+
+    def _lift(self, x: Floats) -> Floats:
+        """From the difference over the arms' average to the difference over the control."""
+        return x if self.absolute else x / (1 - np.clip(x, -2, 1.98) / 2)
+
+
+_SETTINGS = record(
+    **dict.fromkeys(("kind", "lift", "sigma", "absolute", "units", "split", "hazard", "cumulative"), ())
+)
+
+
+@kernel
+def _weigh(rows: Rows, period: Floats, states: Record, settings: Record, out: Floats) -> None:
+    times, periods, sizes, totals, squares, starts = rows
+    trial, rule = states[:1].copy(), settings[0]
+    for i in range(len(states)):
+        own = states[i]["own"]
+        for t in range(starts[i], starts[i + 1]):
+            for arm in range(2):
+                n, x = sizes[t, arm], totals[t, arm]
+                if not (n > 0 and x == x):
+                    continue
+                if own["stamps"] == 0:
+                    own["first"], own["time"], own["at"], own["period"] = (
+                        times[t],
+                        times[t],
+                        times[t],
+                        periods[t],
+                    )
+                    own["stamps"], own["P"] = 1.0, rule["lift"] ** 2
+                paired = own["open_size"][0] * own["open_size"][1] > 0
+                if periods[t] != own["period"] and (
+                    paired or not rule["units"] or own["open_size"][0] + own["open_size"][1] >= _CROWD
+                ):
+                    _close(states[i], rule, period[i], out[:, t])
+                own["stamps"] += times[t] > own["time"]
+                own["time"], own["period"] = times[t], periods[t]
+                _take(own, rule, arm, n, x, squares[t, arm])
+            trial[0] = states[i]  # the period may go on, so a copy is closed
+            _close(trial[0], rule, period[i], out[:, t])
+
+
+@step
+def _take(own: Record, rule: Record, arm: int, n: float, x: float, q: float) -> None:
+    """Add a row to its arm."""
+    if rule["cumulative"]:
+        n = own["size"][arm] + 1 if rule["units"] else n
+        if q == q and not rule["units"]:
+            own["squares"][arm], own["df"][arm] = q, n - 1
+        own["size"][arm], own["total"][arm], own["open_size"][arm] = n, x, 1.0
+        return
+    before = own["open_size"][arm]
+    if rule["kind"] == EVENTS:
+        own["squares"][arm], n = own["squares"][arm] + q, 0.0
+    elif q == q:
+        own["squares"][arm], own["df"][arm] = own["squares"][arm] + q, own["df"][arm] + n - (before == 0)
+        if before > 0:
+            own["squares"][arm] += (x / n - own["open_total"][arm] / before) ** 2 * n * before / (n + before)
+    own["size"][arm], own["total"][arm] = own["size"][arm] + n, own["total"][arm] + x
+    own["open_size"][arm], own["open_total"][arm] = before + n, own["open_total"][arm] + x
+
+
+@step
+def _close(state: Record, rule: Record, period: float, out: Floats) -> None:
+    """End the open period, and write the posterior."""
+    own, s = state["own"], state["scatter"]
+    watched = time_watched(own["first"], own["time"], own["stamps"], period)
+    if rule["kind"] == EVENTS and own["stamps"] > 0:  # each arm was exposed to its share of the time
+        for arm in range(2):
+            exposed = (own["time"] - own["first"] + period) * (rule["split"] if arm else 1 - rule["split"])
+            own["open_size"][arm], own["size"][arm] = exposed - own["size"][arm], exposed
+    sizes, totals = (
+        (own["size"], own["total"]) if rule["cumulative"] else (own["open_size"], own["open_total"])
+    )
+    D = U = 0.0
+    if sizes[0] > 0 and sizes[1] > 0:
+        U, control, treatment = 1 / (1 / sizes[0] + 1 / sizes[1]), totals[0] / sizes[0], totals[1] / sizes[1]
+        D, C, kept = (
+            U * (treatment - control),
+            U if rule["absolute"] else U * (treatment + control) / 2,
+            1 - rule["cumulative"],
+        )
+        for arm in range(2):
+            own["spread"][arm] = kept * own["spread"][arm] + U * U / sizes[arm]
+        if rule["cumulative"]:  # the totals stay the estimate; only their changes are periods
+            D, C, U = D - s["D"], C - s["C"], U - s["U"]
+        add_period(s, D, C, U)
+    for arm in range(2):
+        own["open_size"][arm] = own["open_total"][arm] = 0.0
+    m, P, R, x, noise, level = 0.0, rule["lift"] ** 2, math.inf, math.nan, math.nan, math.nan
+    if s["U"] > 0 and s["C"] != 0:
+        textbook, df = _textbook(own, rule, s["U"])
+        v, df = (
+            (textbook, df) if rule["sigma"] > 0 else unit_variance(s, textbook, df, rule["hazard"] > 0, 1.0)
+        )
+        level, x, noise = s["C"] / s["U"], s["D"] / abs(s["C"]), v / textbook
+        if df >= 1:
+            R = _doubted(x, max(v * s["U"] / s["C"] ** 2, 1e-24 * P), df)
+            m, P = observe(m, P, x, R)
+        if rule["hazard"] > 0:
+            stays = math.exp(-rule["hazard"] * (own["time"] - own["at"]))
+            m, P = stays * own["m"], rule["lift"] ** 2 + stays * stays * (own["P"] - rule["lift"] ** 2)
+            if df >= 1 and U > 0:
+                reading = D / (U * abs(level))
+                m, P = observe(m, P, reading, _doubted(reading - m, max(v / (U * level**2), 1e-24 * P), df))
+            own["m"], own["P"], own["at"] = m, P, own["time"]
+    out[0], out[1], out[2], out[3], out[4], out[5] = m, P, watched, R, noise, level
+    out[6], out[7], out[8] = own["size"][0], own["size"][1], x
+
+
+@step
+def _textbook(own: Record, rule: Record, U: float) -> tuple[float, float]:
+    """The variance of one unit that the kind of data implies, or NaN; and its degrees of freedom."""
+    if rule["sigma"] > 0:
+        return rule["sigma"] ** 2, math.inf
+    size, total = own["size"][0] + own["size"][1], own["total"][0] + own["total"][1]
+    if rule["kind"] == SUCCESSES:
+        return (total + 0.5) * (size - total + 0.5) / (size + 1) ** 2, math.inf
+    if rule["kind"] != VALUES:
+        return (own["squares"][0] + own["squares"][1] if rule["kind"] == EVENTS else total) / size, math.inf
+    if not min(own["df"][0], own["df"][1]) > 0:
+        return math.nan, 0.0
+    a, b = (
+        own["spread"][0] * own["squares"][0] / own["df"][0],
+        own["spread"][1] * own["squares"][1] / own["df"][1],
+    )
+    return (a + b) / U, (a + b) ** 2 / (a * a / own["df"][0] + b * b / own["df"][1]) if a + b > 0 else own[
+        "df"
+    ][0]
+
+
+@step
+def _doubted(x: float, R: float, df: float) -> float:
+    """The variance at which x is as surprising to a normal as it is to Student's t."""
+    if df == math.inf:
+        return R
+    t2 = max(x * x / R, 1e-8)
+    return R * t2 / ((df - 0.5) * math.log1p(t2 / df))

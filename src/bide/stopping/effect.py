@@ -1,0 +1,187 @@
+"""Stop, continue or adopt: a test against a control, with a normal prior on the effect."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bide._checks import Floats, finite, non_negative, positive, whole
+from bide._display import Plottable
+from bide._errors import ModelError
+from bide._normal import normal_cdf
+from bide.stopping.normal_walk import SAMPLES, Walk, solve_walk, strides
+
+MOST_REVIEWS = 1e12  # in a horizon
+_FINENESS = 0.01
+
+
+class Outlook(NamedTuple):
+    """At a posterior: the edges of the effect between which to go on, the value, and the reviews to a verdict."""
+
+    lower: Any
+    upper: Any
+    value: Any
+    reviews: Any
+
+
+class Record(NamedTuple):
+    """How the rule does over effects drawn from the prior, from a seeded simulation.
+
+    Attributes:
+        reviews: The mean number until a verdict; `median_reviews` is shorter, since close calls run long.
+        adopts: The chance of adopting.
+        adopts_harm: The chance of adopting, given that the effect is negative.
+        drops_gain: The chance of stopping, given that the effect is positive.
+    """
+
+    reviews: float
+    median_reviews: float
+    adopts: float
+    adopts_harm: float
+    drops_gain: float
+
+
+@dataclass(frozen=True, eq=False)
+class ABTest(Plottable):
+    """The exact three-action rule. Payoffs are the effect, as a steady rate over the horizon.
+
+    Attributes:
+        lift: The prior standard deviation of the effect, whose prior mean is zero.
+        noise_var: The variance of one review's estimate of the effect.
+        horizon: In reviews: one over the discount rate.
+        share: Of the traffic that gets the treatment while the test runs.
+    """
+
+    lift: float
+    noise_var: float
+    horizon: float
+    share: float = 0.5
+
+    def __post_init__(self) -> None:
+        for name in ("lift", "noise_var", "horizon", "share"):
+            object.__setattr__(self, name, float(positive(name, getattr(self, name))))
+        if not self.share < 1:
+            raise ModelError(f"share must be between 0 and 1, but is {self.share:g}.")
+        check_horizon(self.horizon)
+
+    def outlook(self, reviews: float = 0, mean: ArrayLike = 0) -> Outlook:
+        """After so many reviews, with this posterior mean of the effect."""
+        n = self.noise_var / self.lift**2 + non_negative("reviews", reviews)
+        walk = _exact_walk(n, 1 / self.horizon, self.share)
+        scale = math.sqrt(self.noise_var)
+        return _between(
+            walk.lower[0] * scale,
+            walk.upper[0] * scale,
+            walk.value[0] * scale,
+            walk.reviews[0],
+            np.asarray(finite("mean", mean)),
+        )
+
+    def decision(self, reviews: float, mean: float) -> str:
+        lower, upper, _, _ = self.outlook(reviews)
+        return "stop" if mean <= lower else "adopt" if mean >= upper else "continue"
+
+    @cached_property
+    def value(self) -> float:
+        """Of running the test, before any data."""
+        return float(self.outlook().value)
+
+    def edges(self, reviews: ArrayLike) -> tuple[Floats, Floats]:
+        """The lower and upper edges after each number of reviews, to about 3 digits."""
+        n = self.noise_var / self.lift**2 + np.asarray(non_negative("reviews", reviews))
+        return edges_at(n, self.noise_var / n, 1 / self.horizon, self.share)
+
+    def record(self, paths: int = 20_000, seed: int = 0) -> Record:
+        """The test's length and error rates."""
+        rng, n0 = np.random.default_rng(seed), self.noise_var / self.lift**2
+        n = strides(n0, n0 + 30 * self.horizon, 1 / self.horizon, _FINENESS)
+        lower, upper = self.edges(n - n0)
+        spread = np.sqrt(self.noise_var * np.diff(n) / (n[:-1] * n[1:]))
+        # Looking once in several reviews, the edges come in by the overshoot.
+        inward = 0.5826 * (spread - np.sqrt(self.noise_var / (n[:-1] * (n[:-1] + 1))))
+        m, ended, going = np.zeros(whole("paths", paths)), np.zeros(paths, int), np.arange(paths)
+        for t in range(1, len(n) - 1):
+            m[going] += spread[t - 1] * rng.standard_normal(len(going))
+            ended[going] = t
+            going = going[(lower[t] + inward[t] < m[going]) & (m[going] < upper[t] - inward[t])]
+            if not len(going):
+                break
+        harmful, length = normal_cdf(-m * np.sqrt(n[ended] / self.noise_var)), n[ended] - n0
+        rates = 2 * harmful[m > 0].sum() / paths, 2 * (1 - harmful[m <= 0]).sum() / paths
+        return Record(
+            float(length.mean()), float(np.median(length)), float((m > 0).mean()), *map(float, rates)
+        )
+
+
+def check_horizon(reviews: Any) -> None:
+    if not np.all((reviews <= MOST_REVIEWS) & (reviews >= 0.02)):
+        raise ModelError(
+            f"The horizon holds {np.max(reviews):.3g} reviews, and must hold from 0.02 to {MOST_REVIEWS:.0e}. "
+            "Check that the horizon is in the time column's unit, or give one such as 180d."
+        )
+
+
+def edges_at(n: Floats, P: Floats, rate: float, share: float) -> tuple[Floats, Floats]:
+    """The edges at posterior variances P that are worth n reviews each."""
+    table, at = _table(rate, share), np.log(n)
+    scale = np.sqrt(P / (n + 1))
+    return np.interp(at, table.n, table.lower) * scale, np.interp(at, table.n, table.upper) * scale
+
+
+def outlook_at(n: Floats, P: Floats, m: Floats, rate: float, share: float) -> Outlook:
+    table, scale = _table(rate, share), np.sqrt(P / (n + 1))
+    at = np.interp(np.log(n), table.n, np.arange(len(table.n)))
+    row = np.minimum(at.astype(int), len(table.n) - 2)
+    value, reviews = (
+        x[row] + (at - row)[:, None] * (x[row + 1] - x[row]) for x in (table.value, table.reviews)
+    )
+    return _between(*edges_at(n, P, rate, share), value * scale[:, None], reviews, m)
+
+
+def _between(lower: Any, upper: Any, values: Floats, reviews: Floats, m: Floats) -> Outlook:
+    """Parabolas through the nearest samples."""
+    at = np.clip((m - lower) / (upper - lower), 0, 1) * (SAMPLES - 1)
+    i = np.clip(np.rint(at), 1, SAMPLES - 2).astype(int)
+
+    def curve(samples: Floats) -> Floats:
+        samples = np.broadcast_to(samples, (*i.shape, SAMPLES))
+        left, middle, right = (np.take_along_axis(samples, i[..., None] + k, -1)[..., 0] for k in (-1, 0, 1))
+        return middle + (at - i) / 2 * (right - left + (at - i) * (right - 2 * middle + left))
+
+    inside = (lower < m) & (m < upper)
+    return Outlook(
+        lower, upper, np.maximum(inside * curve(values), np.maximum(m, 0))[()], (inside * curve(reviews))[()]
+    )
+
+
+@lru_cache(256)
+def _exact_walk(n: float, rate: float, share: float) -> Walk:
+    walk = solve_walk(strides(n, n + 7 / rate + 3, rate, _FINENESS), rate, share)
+    return Walk._make(x[:1].copy() for x in walk)
+
+
+@lru_cache(256)
+def _table(rate: float, share: float) -> Walk:
+    """By ln n, in units of one review's move, in which the edges change slowly and settle as n grows."""
+    parts, top = [], 8 / rate + 40
+    main = solve_walk(strides(1, top + 5 / rate, rate, 2 * _FINENESS), rate, share)
+    parts.append(Walk._make(x[main.n <= top] for x in main))
+    # Few reviews' worth, where fractions count: a short run each, joined to a coarse version of the long one.
+    coarse = strides(41, 41 + 4 / rate, rate, 5 * _FINENESS)
+    for first in (*np.geomspace(1e-4, 0.5, 8), 0.75, 1.5):
+        walk = solve_walk(np.r_[first + np.arange(12), np.arange(13, 41), coarse], rate, share)
+        parts.append(Walk._make(x[:1] for x in walk))
+    for n in (3 * top, 10 * top, 1e3 * top):
+        parts.append(
+            Walk._make(
+                x[:1] for x in solve_walk(strides(n, n + 3 / rate + 2, rate, 2 * _FINENESS), rate, share)
+            )
+        )
+    n, lower, upper, value, reviews = (np.concatenate(x) for x in zip(*parts, strict=True))
+    order, move = np.argsort(n), np.sqrt(1 / (n * (n + 1)))
+    return Walk._make(
+        x[order] for x in (np.log(n), lower / move, upper / move, value / move[:, None], reviews)
+    )

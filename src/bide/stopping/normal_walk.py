@@ -1,0 +1,117 @@
+"""When to stop learning about a normal mean: the backward recursion under A/B rules and Gittins indices.
+
+After n reviews' worth of data with unit noise, the posterior mean m has variance 1/n, and
+
+    V(n, m) = max(0, m, (1 - delta) w m + delta E[V(n + 1, m')]).
+
+Between the two edges V is smooth, and outside them it is 0 or m. So the expectation is a Gauss rule over
+the inside plus closed forms, and Newton's method finds the edges. With w = 1 this is an arm against a safe
+one; the upper edge is then far enough out that the arm is never given up.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from bide._checks import Floats, readonly
+from bide._jit import kernel, step
+
+SAMPLES = 33  # of the value and the time to go, evenly from edge to edge
+_NODES, _WEIGHTS = (tuple(x.tolist()) for x in np.polynomial.legendre.leggauss(8))
+_PANEL = 3.5  # standard deviations of a step
+_MOST_PANELS = 256
+_OVERSHOOT = 0.5825971579390107  # of a normal walk past a far barrier, -zeta(1/2)/sqrt(2 pi)
+
+
+class Walk(NamedTuple):
+    """By precision n, rising: the edges, and between them V and the expected reviews to go."""
+
+    n: Floats
+    lower: Floats
+    upper: Floats
+    value: Floats
+    reviews: Floats
+
+
+def strides(first: float, last: float, rate: float, fineness: float) -> Floats:
+    """Precisions from `first` on. Where one review changes little, several are taken as one."""
+    n = [first]
+    while n[-1] < last:
+        n.append(n[-1] + max(math.floor(fineness * min(n[-1], 1 / rate)), 1))
+    return np.array(n)
+
+
+def solve_walk(n: Floats, rate: float, w: float, detail: bool = True) -> Walk:
+    """Back from n[-1], where a choice is forced. `rate` is the discount rate a review."""
+    out = np.zeros((len(n), 2 + 2 * SAMPLES * detail))
+    _backward(readonly(n), rate, w, out)
+    # A stride of several reviews stops later than single ones would, by the difference in overshoot.
+    shift = _OVERSHOOT * (np.sqrt(np.diff(n) / (n[:-1] * n[1:])) - np.sqrt(1 / (n[:-1] * (n[:-1] + 1))))
+    shift[np.diff(n) < 1.5] = 0
+    out = out[:-1]
+    return Walk(n[:-1], out[:, 0] - shift, out[:, 1] + shift, out[:, 2 : 2 + SAMPLES], out[:, 2 + SAMPLES :])
+
+
+@step
+def _ahead(m: float, sd: float, upper: float, grid: Floats, count: int) -> tuple[float, float, float]:
+    """E[V(m')], its slope in m, and the expected reviews to go. `grid` has points, then weighted V and times."""
+    z = (m - upper) / sd
+    above, density = 0.5 * math.erfc(-z / math.sqrt(2)), math.exp(-0.5 * z * z) / math.sqrt(2 * math.pi)
+    value = slope = time = 0.0
+    if count:
+        width = (grid[count - 1, 0] - grid[0, 0]) / (count - 1)
+        middle, reach = (m - grid[0, 0]) / width, 6.5 * sd / width + 2
+        for i in range(int(max(middle - reach, 0.0)), int(min(max(middle + reach + 1, 0.0), count))):
+            z = (grid[i, 0] - m) / sd
+            weight = math.exp(-0.5 * z * z)
+            value, slope, time = (
+                value + weight * grid[i, 1],
+                slope + weight * grid[i, 1] * z,
+                time + weight * grid[i, 2],
+            )
+    scale = 1 / (sd * math.sqrt(2 * math.pi))
+    return (
+        m * above + sd * density + scale * value,
+        above + (upper * density + scale * slope) / sd,
+        scale * time,
+    )
+
+
+@kernel
+def _backward(n: Floats, rate: float, w: float, out: Floats) -> None:
+    later, now = np.empty((8 * _MOST_PANELS, 3)), np.empty((8 * _MOST_PANELS, 3))
+    count, lower, upper = 0, 0.0, 0.0
+    for t in range(len(n) - 2, -1, -1):
+        stride = n[t + 1] - n[t]
+        sd, delta = math.sqrt(stride / (n[t] * n[t + 1])), math.exp(-rate * stride)
+        flow = -math.expm1(-rate * stride) * w
+        for side in range(2):
+            m = upper if side else lower
+            if side and w == 1:
+                m = min(5.0 / math.sqrt(n[t]), 12 * sd / math.sqrt(1 - delta))
+            for _ in range(
+                100 if w < 1 or not side else 0
+            ):  # each function is convex, so Newton's method is safe
+                value, slope, _time = _ahead(m, sd, upper, later, count)
+                change = (flow * m + delta * value - side * m) / (flow + delta * slope - side)
+                m -= change
+                if abs(change) < 1e-7 * sd:
+                    break
+            out[t, side] = m
+        lower, width = out[t, 0], out[t, 1] - out[t, 0]
+        coming = math.sqrt((n[t] - n[t - 1]) / (n[t] * n[t - 1])) if t else sd
+        panels = int(min(width / (_PANEL * min(sd, coming)) + 1, _MOST_PANELS))
+        samples = (out.shape[1] - 2) // 2
+        for i in range(8 * panels + samples):
+            k = i - 8 * panels
+            share = (i // 8 + (1 + _NODES[i % 8]) / 2) / panels if k < 0 else k / (samples - 1)
+            m = lower + width * share
+            value, _slope, time = _ahead(m, sd, upper, later, count)
+            value, time = flow * m + delta * value, stride + time
+            if k < 0:
+                weight = _WEIGHTS[i % 8] * width / (2 * panels)
+                now[i, 0], now[i, 1], now[i, 2] = m, weight * value, weight * time
+            else:
+                out[t, 2 + k], out[t, 2 + samples + k] = value, time
+        later, now, count, upper = now, later, 8 * panels, out[t, 1]
