@@ -1,4 +1,15 @@
+import json
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
+
+from bide.cli import main
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
 
 # No deadline, because the first example compiles.
 settings.register_profile(
@@ -10,3 +21,36 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("bide")
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    """The command, in a scratch folder that holds the example files."""
+    for path in EXAMPLES.glob("*.csv"):
+        shutil.copy(path, tmp_path)
+    monkeypatch.chdir(tmp_path)
+
+    def invoke(line, status=0, stdin=None):
+        result = CliRunner().invoke(main, shlex.split(line), stdin, catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return result
+
+    return invoke
+
+
+@pytest.fixture
+def answers(run):
+    """A command's JSON objects."""
+    return lambda line: [json.loads(row) for row in run(f"{line} --json").stdout.splitlines()]
+
+
+@pytest.fixture
+def refusal(run):
+    """The one message with which a command refuses."""
+
+    def message(line):
+        result = run(line, status=2)
+        assert not result.stdout
+        return result.stderr
+
+    return message

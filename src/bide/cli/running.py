@@ -12,6 +12,7 @@ import click
 from bide._errors import ModelError
 from bide.jobs.results import Job
 from bide.jobs.state import saved_state
+from bide.reports.listing import summary_listing
 from bide.tables import Reading, Table, read
 from bide.tables.text import printable
 from bide.tables.writing import atomic, check_outputs, write_table
@@ -39,8 +40,11 @@ def run(
             raise ModelError("--scheduler takes one folder, and neither --state nor --report.")
         from bide.jobs.cluster import on_cluster
 
-        result = on_cluster(job, files[0], flags["scheduler"], out)
-        show(result, flags["as_json"], lambda result: result.sentences())
+        show(
+            on_cluster(job, files[0], flags["scheduler"], out),
+            flags["as_json"],
+            lambda result: summary_listing(result.summary),
+        )
         return
     table = table or read(files[0], taking(Reading, flags))
     # Outputs go first: a run that dies before its state is saved can simply be repeated.

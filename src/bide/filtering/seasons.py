@@ -28,10 +28,9 @@ SEASON = record(
     cross=(),
 )
 
-_LEVEL_RATE = 1.5
-_CLIP = 4.0
-_FORGET = 3.0
-_LEAST_MEMORY = 150.0
+_LEVEL_RATE = 1.5  # of a table's slow level, each cycle
+_CLIP = 4.0  # mean absolute errors
+_FORGET, _LEAST_MEMORY = 3.0, 240.0  # the regression remembers so many cycles, and at least so many readings
 _RIDGE = 1.0
 _MOST = 1.3  # above 1, because a table lags behind a season that grows
 _RATE = 0.18  # the least gain of a knot

@@ -86,23 +86,15 @@ FILTER = record(
     run_total=2,
 )
 
-_OUTLIER = 3.5  # standard deviations
-_FAST = 0.19
-_SLOW = 0.024
-_FAST_SHARE = 0.4
-_MEMORY = 0.99
-_SHARPNESS = 0.24
-_WORST_MISS = 20.0
-_FADE = 0.98
-_DRIFT_DOUBT = 3.0
-_HELD_WEIGHT = 1.0
-_SLACK = 0.8
-_SHIFT = 2.5
-_SHIFTING_PRIOR = 6.0
-_MEAN_PRIOR = 4.0
-_TREND_PRIOR = 0.5
-_REVERSION_PRIOR = 0.4
-_SWING_PRIOR = 0.15
+# One setting serves every series. docs/decisions.md says how these were chosen.
+_OUTLIER = 5.0  # standard deviations
+_FADE = 0.9  # of the last outlier, each reading
+_FAST, _SLOW, _FAST_SHARE = 0.45, 0.024, 0.4  # the gains of the two variances, and their mix
+_MEMORY = 0.995  # of a member's score
+_SHARPNESS = 0.24  # a likelihood would have 0.5, which trusts the leader too much
+_WORST_MISS = 20.0  # the most that one reading adds to a score
+_DRIFT_DOUBT = 7.0  # imagined readings with no drift
+_SLACK, _SHIFT = 0.8, 2.5  # the CUSUM's allowance and threshold, in standard deviations
 
 
 @cache
@@ -115,9 +107,8 @@ def family(trend: bool | None, reversion: bool | None) -> Record:
     names, gain, lasting, kind, drift = map(np.array, zip(*_MEMBERS, strict=True))
     a1, a2 = np.transpose(_PASSING)
     members = np.zeros(1, FAMILY)
-    cases = [np.arange(MEMBERS) == 0, gain == 0, names == "level", names == "trend", a2[kind] == 0]
     prior = np.select(
-        cases, [_SHIFTING_PRIOR, _MEAN_PRIOR, 1.0, _TREND_PRIOR, _REVERSION_PRIOR], _SWING_PRIOR
+        [np.arange(MEMBERS) == 0, gain == 0, names == "level", names == "trend"], [6, 1.5, 1, 0.5], 0.4
     )
     members["prior"] = prior * np.isin(names, allowed)
     members["gain"], members["lasting"], members["kind"] = gain, lasting, kind
@@ -267,7 +258,7 @@ def _weigh(f: Record, members: Record, y: float, precision: float) -> None:
         total += f["weight"][j] * ((y - f["aim"][j]) ** 2 + f["scatter"][j])
     f["held_error"] += max(0.05, 1 / (f["readings"] + 1)) * (total - f["held_error"])
     held_precision = 1 / f["held_error"] if f["held_error"] > 0 else 0.0
-    share = _HELD_WEIGHT / math.sqrt(max(f["hold"], 1.0))  # errors within one hold are much alike
+    share = 1 / math.sqrt(max(f["hold"], 1.0))  # errors within one hold are much alike
     for j in range(MEMBERS):
         soon = (y - f["m"][j] - f["c"][j]) ** 2 * precision
         held = ((y - f["aim"][j]) ** 2 + f["scatter"][j]) * held_precision

@@ -56,18 +56,18 @@ class StopResult:
             return None
         return slice(None) if table.kept is None else table.kept.to_numpy()
 
+    def every_row(self) -> dict[str, Floats]:
+        """`path`, with the rows of earlier runs replayed wherever the input holds the whole history."""
+        resumed = self.resumed
+        if resumed is None or not (whole := (resumed.seen == resumed.rows) & (resumed.rows > 0)).any():
+            return self.path
+        replay = decide(self.experiment, self.options, None, rows=True).path
+        again = np.repeat(whole, np.diff(self.experiment.groups.starts))
+        return {name: np.where(again, replay[name], column) for name, column in self.path.items()}
+
     def rows(self) -> pl.DataFrame:
         """One row for each input row, in the table's order. With several variants, group by group."""
-        experiment, groups, path = self.experiment, self.experiment.groups, self.path
-        if (
-            self.resumed is not None
-            and (whole := (self.resumed.seen == self.resumed.rows) & (self.resumed.rows > 0)).any()
-        ):
-            replay, again = (
-                decide(experiment, self.options, None, True).path,
-                np.repeat(whole, np.diff(groups.starts)),
-            )
-            path = {name: np.where(again, replay[name], column) for name, column in path.items()}
+        experiment, groups, path = self.experiment, self.experiment.groups, self.every_row()
         theirs = [
             key.gather(np.repeat(np.arange(len(groups)), np.diff(groups.starts))) for key in groups.keys
         ]
@@ -160,7 +160,7 @@ def decide(experiment: Experiment, options: StopOptions, resumed: Resumed | None
     for i in summary["warning"].is_not_null().arg_true()[:5]:
         notices.append(f"Warning{f' for {groups.name(i)}' * (len(groups) > 1)}: {summary['warning'][i]}.")
     if (more := summary["warning"].count() - 5) > 0:
-        notices.append(f'{more:,} more groups have a warning: see "warning" in --json.')
+        notices.append(f'There are warnings for {more:,} more: see "warning" in --json.')
     return StopResult(beside(groups.keys, summary), path, experiment, options, plan, resumed, state, notices)
 
 
@@ -187,7 +187,7 @@ def summarise(figures: Arrays, rows: Any, options: StopOptions, times: Times, ki
         off = (normal_cdf(-np.abs(z)) < 5e-4) & (kind != EVENTS) & (problem == "")
         warning = np.full(len(share), "", object)
         warning[off] = [
-            f"the treatment has {x:.1%} of the traffic, too far from {planned:.1%} to be chance. Check how it is "
+            f"the treatment has {x:.2%} of the traffic, too far from {100 * planned:g}% to be chance. Check how it is "
             "assigned, or give the planned share with --split"
             for x in share[off]
         ]

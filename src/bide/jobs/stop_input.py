@@ -91,7 +91,7 @@ def load_experiment(
         missing,
     )
     if columns.arm:
-        groups, data = _long(table, columns, groups, arms[0])
+        groups, data = _long(table, columns, groups, arms[0], partial)
     elif controlled:
         groups, data = _paired(list(map(table.find, columns.totals[1:])), groups, arms)
     else:
@@ -133,7 +133,9 @@ def _arm(table: Table, columns: StopColumns, i: int) -> Floats:
     return np.array([size, total, total**2 if columns.kind == EVENTS else 0 * total])
 
 
-def _long(table: Table, columns: StopColumns, groups: Groups, arm: Floats) -> tuple[Groups, Floats]:
+def _long(
+    table: Table, columns: StopColumns, groups: Groups, arm: Floats, partial: bool
+) -> tuple[Groups, Floats]:
     name = table.find(str(columns.arm))
     labels = table.text(name).cast(pl.String)
     if labels.null_count():
@@ -151,14 +153,16 @@ def _long(table: Table, columns: StopColumns, groups: Groups, arm: Floats) -> tu
     if len(guesses) != 1:
         raise DataError(f"Say with --control which of {some(known)} is the control.")
     control = equal(table, name, str(guesses[0])).to_numpy()
-    if not control.any():
+    if not control.any() and not partial:
         raise DataError(
             f"No row has the control {quoted(guesses[0])} under {quoted(name)}. {nearest(str(guesses[0]), known)}"
         )
     variants = labels.filter(~control).unique().sort().to_list()
+    if not variants and partial:
+        variants = known
     if not variants:
         raise DataError(f"Every row is the control's: {quoted(name)} has no other arm.")
-    own = [groups.take((labels == variant).to_numpy()) for variant in variants]
+    own = [groups.take((labels == variant).to_numpy() & ~control) for variant in variants]
     is_control = groups.take(control)
     present = np.array([np.add.reduceat(rows, groups.starts[:-1]) > 0 for rows in own])
     present[0] |= ~present.any(axis=0)  # a group with no variant still gets its line

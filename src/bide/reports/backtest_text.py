@@ -26,6 +26,9 @@ def headline(result: BacktestResult) -> str:
     return f"bide would have cost {percent(1 - ours / theirs)} less than the best simple rule ({rule})."
 
 
+brief = headline
+
+
 def reasons(result: BacktestResult) -> list[str]:
     test, lines = result.backtest, []
     done = ~np.isnan(test.total[:, 0])

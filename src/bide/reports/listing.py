@@ -2,6 +2,9 @@
 
 from collections.abc import Sequence
 
+import polars as pl
+
+from bide.reports.words import number
 from bide.tables.text import printable
 
 SHOWN = 20
@@ -23,3 +26,10 @@ def listing(header: Sequence[str], rows: Sequence[Sequence[object]], total: int,
     if total > SHOWN:
         lines.append(f"... and {total - SHOWN:,} more. --json prints them all.")
     return "\n".join(lines)
+
+
+def summary_listing(summary: pl.DataFrame) -> str:
+    """The leading columns of any job's summary, as far as its count of rows."""
+    first = summary[:SHOWN, : summary.columns.index("rows") + 1]
+    cells = [[number(cell) if isinstance(cell, float) else cell for cell in row] for row in first.rows()]
+    return listing(first.columns, cells, summary.height)

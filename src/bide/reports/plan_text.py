@@ -16,6 +16,14 @@ def headline(result: PlanResult) -> str:
     return f"The experiment is worth {number(figures['worth'], 3)}{unit}, over not running it."
 
 
+def brief(result: PlanResult) -> str:
+    """The worth and the length."""
+    figures = result.figures
+    if "cutoff" in figures:
+        return f"Worth {number(figures['worth'], 3)}, with a cut-off of {percent(figures['cutoff'])}."
+    return f"Worth {number(figures['worth'], 3)}, with a verdict in {length(result, figures['expected_length'])}."
+
+
 def reasons(result: PlanResult) -> list[str]:
     figures, options = result.figures, result.job.options
     if options.lift is None:

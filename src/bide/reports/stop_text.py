@@ -6,8 +6,9 @@ from typing import Any
 import polars as pl
 
 from bide.jobs.stop import StopResult
+from bide.jobs.stop_options import StopOptions
 from bide.reports.listing import SHOWN, listing
-from bide.reports.words import count, effect, number, percent
+from bide.reports.words import belief, count, effect, number, percent
 from bide.stopping.noise import COUNTS, EVENTS, SUCCESSES, VALUES
 from bide.stopping.two_types import TwoTypes
 from bide.tables.quantities import parse_rate
@@ -66,8 +67,6 @@ def assumptions(result: StopResult) -> list[str]:
         f"a horizon of {_length(result, rule.horizon)}",
         f"a review every {_length(result, row['review']).removeprefix('1 ')}",
     ]
-    if result.summary.height > 1:
-        return parts[:1]
     if rule.kind == VALUES and isinstance(rule, TwoTypes):
         parts.append(
             f"noise of {number(row['noise'] ** 0.5, 3)} a reading{' (estimated)' * (result.options.sigma is None)}"
@@ -79,6 +78,8 @@ def assumptions(result: StopResult) -> list[str]:
             rule.kind
         ]
         parts.append(f"{number(row['noise'], 2)} times the {law} variance, as the rows show")
+    elif rule.kind != VALUES and row["rows"] < 4:
+        parts.append("no more noise than chance alone makes, which so few rows cannot check")
     if rule.hazard:
         parts.append(
             f"a {result.options.may_change} chance of change, for which the threshold is approximate"
@@ -86,26 +87,60 @@ def assumptions(result: StopResult) -> list[str]:
     return parts
 
 
+def brief(result: StopResult) -> str:
+    """The verdict and its one or two main figures."""
+    row = result.summary.row(0, named=True)
+    if result.summary.height > 1 or row["decision"] is None:
+        return headline(result)
+    if result.options.lift is None:
+        return f"{row['decision'].capitalize()}: the belief is {belief(row['belief'])}, and the cut-off {percent(row['cutoff'])}."
+    return f"{row['decision'].capitalize()}: the effect is {_effect(result, row['effect'])}, and {belief(row['belief'])} likely to be an improvement."
+
+
+def premises(options: StopOptions) -> list[str]:
+    """What the user said, and what the method takes for granted."""
+    if options.lift is None:
+        model = f"The arm pays either {options.good} or {options.bad}, and the fallback {options.safe}. Before any data it was {percent(options.number('prior', 0.5))} likely to be good."
+    else:
+        model = f"Before any data, a gain was as likely as a loss, with a standard deviation of {options.lift}. Units were assigned to the arms at random."
+    change = (
+        f"The truth has a {options.may_change} chance of changing."
+        if options.may_change
+        else "The truth does not change over time."
+    )
+    return [
+        model,
+        change,
+        f"The decision matters for about {options.horizon}; payoffs fade at that pace.",
+        "Running the experiment costs nothing but the payoff that it gives up.",
+    ]
+
+
+def by_urgency(result: StopResult) -> pl.Series:
+    """The groups' numbers: adoptions and stops, the surest first; then failures; then the rest."""
+    rank = pl.col("decision").fill_null("").replace_strict({"adopt": 0, "stop": 1, "": 2, "continue": 3})
+    sureness = pl.col("belief") if result.options.lift is None else -(pl.col("belief") - 0.5).abs()
+    return result.summary.select(pl.arg_sort_by(rank, sureness, maintain_order=True)).to_series()
+
+
 def group_rows(result: StopResult, most: int) -> tuple[list[str], list[list[Any]]]:
-    """A header and the first rows: adoptions and stops, the surest first; then failures; then the rest."""
+    """A header and the most urgent groups."""
     keys, controlled = (
         result.summary.columns[: result.experiment.groups.keys.width],
         result.options.lift is not None,
     )
-    rank = pl.col("decision").fill_null("").replace_strict({"adopt": 0, "stop": 1, "": 2, "continue": 3})
-    sureness = -(pl.col("belief") - 0.5).abs() if controlled else pl.col("belief")
     rows = []
-    for row in result.summary.sort(rank, sureness, maintain_order=True).head(most).iter_rows(named=True):
+    for row in result.summary[by_urgency(result)[:most]].iter_rows(named=True):
         cells = ["no answer", "", "", ""]
         if row["decision"] and controlled:
             cells = [
                 row["decision"],
-                percent(row["belief"]),
+                belief(row["belief"]),
                 _effect(result, row["effect"]),
                 _interval(result, row),
             ]
         elif row["decision"]:
-            cells = [row["decision"], percent(row["belief"]), percent(row["cutoff"]), number(row["worth"], 3)]
+            cells = [row["decision"], belief(row["belief"]), percent(row["cutoff"]), number(row["worth"], 3)]
         rows.append([*(row[key] for key in keys), *cells, row["rows"]])
     middle = ["better", "effect", "95% interval"] if controlled else ["good", "cut-off", "worth"]
     return [*keys, "decision", *middle, "rows"], rows
@@ -114,7 +149,7 @@ def group_rows(result: StopResult, most: int) -> tuple[list[str], list[list[Any]
 def _two_types(result: StopResult, row: dict[str, Any]) -> list[str]:
     going = row["decision"] == "continue"
     lines = [
-        f"The chance that it is the good type is {percent(row['belief'])}, {'above' if going else 'not above'} "
+        f"The chance that it is the good type is {belief(row['belief'])}, {'above' if going else 'not above'} "
         f"the cut-off of {percent(row['cutoff'])}."
     ]
     if row["mean"] is not None:
@@ -137,7 +172,7 @@ def _against_control(result: StopResult, row: dict[str, Any]) -> list[str]:
     stop, onward, adopt = (number(row[f"loss_if_{action}"], 3) for action in ("stop", "continue", "adopt"))
     lines = [
         f"The effect is about {_effect(result, row['effect'])} (95% interval {_interval(result, row)}), and the chance "
-        f"that it is an improvement is {percent(row['belief'])}. Before the prior, the data show {_effect(result, row['observed'])}.",
+        f"that it is an improvement is {belief(row['belief'])}. Before the prior, the data show {_effect(result, row['observed'])}.",
         f"The rule says {below} below {edges[0]}, {above} above {edges[1]}, and continue between.",
         f"Expected loss against knowing the effect{_unit(result, ', in ')}: {stop} if you stop, {onward} if you continue, {adopt} if you adopt.",
     ]

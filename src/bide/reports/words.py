@@ -28,6 +28,11 @@ def percent(share: float) -> str:
     return f"{100 * share:.{decimals}f}".rstrip("0").rstrip(".") + "%"
 
 
+def belief(chance: float) -> str:
+    """One that evidence has driven to 0 or 1 is still not a certainty."""
+    return percent(min(max(chance, 1e-9), 1 - 1e-9))
+
+
 def count(how_many: float, noun: str, plural: str | None = None) -> str:
     """As in "1 row" and "2,500 rows"."""
     return f"{number(how_many, 3)} {noun if how_many == 1 else plural or noun + 's'}"

@@ -23,7 +23,7 @@ _RECORDS = {"track": _TRACK, "filter": FILTER, "seasons": SEASON}
 _HOLD_SHARE = 0.6  # a band revises sooner than the plan that it started from
 _LONGEST_HOLD = 20.0
 _LOG_RANGE = 1.5  # within a smaller ratio, the two scales hardly differ
-_LOG_MARGIN = 1.5  # in log likelihood
+_LOG_MARGIN = 1.0  # in log likelihood
 
 
 @dataclass(frozen=True)

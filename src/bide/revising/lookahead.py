@@ -25,7 +25,6 @@ OUTLOOK = record(m=(), b=(), c=KINDS, d=KINDS, to_m=(), to_b=(), to_c=KINDS, gai
 _SINGLE_STEPS = 8.0
 _LONGEST_CYCLE = 400.0
 _HISTORIES = 4.0  # no plan is more than so many times as long as the history
-_WIDER = 1.0
 
 
 @step
@@ -120,7 +119,7 @@ def look_ahead(
                 scatter = max(season_squares / single - season**2, 0.0)
         z, response = _forecast(outlook, members, ahead - (size - 1) / 2)
         forecast, slope = from_scale(z + season + skew, origin, floor)
-        move = _WIDER * outlook["variance"] * (slope * response) ** 2
+        move = outlook["variance"] * (slope * response) ** 2
         if T == 0:
             first, factor = forecast, _reaction(bands, move, cost_ratio)
         forecast -= first

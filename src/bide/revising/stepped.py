@@ -66,8 +66,25 @@ def _interpolants() -> tuple[Chebyshev, Chebyshev]:
     return fit(b / (w * np.sqrt(c)), 6**0.25), fit(C / (w * w * c), math.sqrt(2 / 3))
 
 
+def cost_of_width(widths: Floats, variance: float, step: float) -> tuple[Floats, Floats]:
+    """For any half-widths, the revisions a unit of time and the mean squared error."""
+    sd = math.sqrt(variance * step)
+    if widths.max() > _WIDEST * sd:
+        wider = widths + 0.5826 * sd  # by the mean overshoot
+        return variance / wider**2, wider**2 / 6 - sd * sd / 3
+    error, time = _until_switch(widths / sd)
+    return 1 / (time[:, 0] * step), sd * sd * error[:, 0] / time[:, 0]
+
+
 def _renewal(b: Floats) -> tuple[Floats, Floats]:
-    """The c and C at which each half-width is best, by Nystrom's method on the even half of the band."""
+    """The c and C at which each half-width is best."""
+    error, time = _until_switch(b)
+    C = error[:, 1] / time[:, 1]
+    return C * time[:, 0] - error[:, 0], C
+
+
+def _until_switch(b: Floats) -> tuple[Floats, Floats]:
+    """The squared error and the steps to come, from 0 and from b: Nystrom's method on half the band."""
     nodes, weights = np.polynomial.legendre.leggauss(128)
     x = b[:, None] * np.r_[0, 1, nodes[64:]]
     y = x[:, None, 2:]
@@ -75,6 +92,5 @@ def _renewal(b: Floats) -> tuple[Floats, Floats]:
     K = phi * (b[:, None, None] * weights[64:] / math.sqrt(2 * math.pi))
     running = np.stack([x**2, np.ones_like(x)], axis=-1)
     inside = np.linalg.solve(np.eye(64) - K[:, 2:], running[:, 2:])
-    error, time = np.moveaxis(running[:, :2] + K[:, :2] @ inside, -1, 0)  # until the next switch
-    C = error[:, 1] / time[:, 1]
-    return C * time[:, 0] - error[:, 0], C
+    error, time = np.moveaxis(running[:, :2] + K[:, :2] @ inside, -1, 0)
+    return error, time

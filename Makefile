@@ -1,0 +1,38 @@
+# Each target sets up what it needs in .venv. Only Python 3.11 or later and make are required.
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint bench docs
+.PRECIOUS: .venv/.with-%
+
+demo: .venv/.installed
+	$(BIN)/bide track examples/us_macro.csv --value unemp --switch-cost 2 --error-cost 1@0.5
+	@echo
+	$(BIN)/bide stop examples/shop.csv --successes orders --trials visitors --good 12% --bad 8% --safe 10% --horizon 180d
+	@echo
+	$(BIN)/bide stop examples/ab.csv --arm group --control A --successes orders --trials visitors --lift 2% --horizon 1y
+
+test: .venv/.with-test
+	$(BIN)/pytest -n 2
+
+lint: .venv/.with-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.with-bench
+	$(BIN)/python -m benchmarks.peers
+	$(BIN)/python -m benchmarks.interfaces
+
+docs: .venv/.with-docs
+	$(BIN)/zensical build --strict
+
+.venv/.installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable .
+	@touch $@
+
+.venv/.with-%: .venv/.installed
+	$(BIN)/pip install --quiet --editable '.[$*]'
+	@touch $@

@@ -1,0 +1,38 @@
+"""Writes the example files: two public-domain series from statsmodels, and four simulated ones."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from statsmodels.datasets import macrodata, nile
+
+folder, rng = Path(__file__).parent, np.random.default_rng(7)
+nile.load_pandas().data.astype(int).to_csv(folder / "nile.csv", index=False)
+macro = macrodata.load_pandas().data.astype({"year": int, "quarter": int})
+macro[["year", "quarter", "cpi", "unemp", "tbilrate"]].to_csv(folder / "us_macro.csv", index=False)
+
+pd.DataFrame({"pnl": rng.normal(-0.8, 2, 15).round(2)}).to_csv(folder / "pnl.csv", index=False)
+
+days = pd.date_range("2026-03-02", periods=28)
+visitors = rng.poisson(60, 10)
+shop = pd.DataFrame({"day": days[:10], "visitors": visitors, "orders": rng.binomial(visitors, 0.105)})
+shop.to_csv(folder / "shop.csv", index=False)
+
+# B is truly 3% better, and both arms convert more at weekends.
+ab = pd.DataFrame({"day": days.repeat(2), "group": ["A", "B"] * 28, "visitors": rng.poisson(4000, 56)})
+rate = 0.1 * np.where(ab.day.dt.day_of_week > 4, 1.3, 1) * np.where(ab.group == "B", 1.03, 1)
+ab.assign(orders=rng.binomial(ab.visitors, rate)).to_csv(folder / "ab.csv", index=False)
+
+weeks = pd.date_range("2024-01-01", periods=130, freq="7D")
+season = 1 + 0.3 * np.sin(2 * np.pi * np.arange(130) / 52.18)
+sales = [
+    pd.DataFrame(
+        {
+            "week": weeks,
+            "sku": sku,
+            "units": rng.poisson(level * season * np.exp(rng.normal(0, 0.02, 130).cumsum())),
+        }
+    )
+    for sku, level in {"0412": 40, "0977": 120, "1530": 300}.items()
+]
+pd.concat(sales).sort_values("week", kind="stable").to_csv(folder / "sales.csv", index=False)

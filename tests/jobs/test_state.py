@@ -1,0 +1,131 @@
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bide
+
+FIXTURES = Path(__file__).parent / "fixtures"
+JOBS = {
+    "auto": ("sales.csv", "track {} --by sku --switch-cost 400 --train 60"),
+    "level": ("nile.csv", "track {} --switch-cost 50000 --model level --train 30"),
+    "rate": ("shop.csv", "track {} --successes orders --trials visitors --switch-cost 1e-4"),
+    "two-types": ("pnl.csv", "stop {} --good 1 --bad -1 --safe 0 --horizon 50"),
+    "control": ("ab.csv", "stop {} --arm group --successes orders --trials visitors --lift 2% --horizon 1y"),
+}
+NILE = "track nile.csv --switch-cost 50000 --train 30 --state s.json"
+
+
+def write_rows(source, first, stop, name="part.csv"):
+    """Rows from one share of a file to another."""
+    header, *lines = Path(source).read_text().splitlines(keepends=True)
+    Path(name).write_text(header + "".join(lines[int(first * len(lines)) : int(stop * len(lines))]))
+
+
+@pytest.mark.parametrize("job", JOBS)
+@pytest.mark.parametrize("whole", [True, False])
+def test_resumed_runs_equal_one_run(answers, job, whole):
+    source, line = JOBS[job]
+    for first, stop in ((0, 0.2), (0.2, 0.7), (0.7, 1)):
+        write_rows(source, 0 if whole else first, stop)
+        last = answers(line.format("part.csv") + " --state s.json")
+    assert last == answers(line.format(source))
+    saved = Path("s.json").read_bytes()
+    assert answers(line.format("part.csv") + " --state s.json") == last
+    assert Path("s.json").read_bytes() == saved
+
+
+@pytest.mark.parametrize("job", JOBS)
+def test_version_1_files_carry_on(answers, job):
+    """Each fixture holds the first 70% of its example file."""
+    source, line = JOBS[job]
+    shutil.copy(FIXTURES / f"{job}-v1.json", "s.json")
+    write_rows(source, 0.7, 1)
+    resumed = answers(line.format("part.csv") + " --state s.json")
+    for ours, wanted in zip(resumed, answers(line.format(source)), strict=True):
+        assert ours == pytest.approx(wanted, rel=1e-6)
+
+
+def test_the_detail_is_whole_again_and_never_lost(run):
+    line = "track {} --switch-cost 50000 --train 30 --out out.csv"
+    run(line.format("nile.csv"))
+    whole = Path("out.csv").read_text()
+    write_rows("nile.csv", 0, 0.5)
+    for source in ("part.csv", "nile.csv"):
+        run(line.format(source) + " --state s.json")
+    assert Path("out.csv").read_text() == whole
+    write_rows("nile.csv", 0.9, 1)
+    run(line.format("part.csv") + " --state s.json")
+    assert Path("out.csv").read_text() == whole
+
+
+def test_state_does_not_grow_and_absent_groups_are_kept(tmp_path):
+    path, sizes = tmp_path / "s.json", []
+    frame = pd.DataFrame(
+        {"t": np.arange(10_000), "id": "a", "x": np.random.default_rng(0).normal(size=10_000)}
+    )
+    for part in (frame[:100], frame, frame[:50].assign(id="b"), frame[-5:]):
+        last = bide.track(part, value="x", by="id", switch_cost=5, state=path, summary=True)
+        sizes.append(path.stat().st_size)
+    assert sizes[0] == sizes[1]
+    assert last.rows.tolist() == [10_000]
+
+
+@pytest.mark.parametrize(
+    ("spoil", "line", "message"),
+    [
+        (None, NILE.replace("50000", "7"), "switch_cost = 50000.0, and this run has 7.0"),
+        (None, f"{NILE} --model level", "model"),
+        (None, "stop pnl.csv --good 1 --bad -1 --safe 0 --horizon 5 --state s.json", "job"),
+        (("nile.csv", "1880,1140", "1880,1141"), NILE, "earlier rows were changed"),
+        (("nile.csv", "1880,1140\n", ""), NILE, "earlier rows were changed"),
+        (("s.json", "}\n", ""), NILE, "damaged"),
+        (("s.json", '"train": 30', '"train": 31'), NILE, "checksum"),
+        (("s.json", '"version": 1', '"version": 2'), NILE, "Upgrade bide"),
+    ],
+)
+def test_a_refusal_leaves_the_state_as_it_was(run, refusal, spoil, line, message):
+    run(NILE)
+    if spoil:
+        Path(spoil[0]).write_text(Path(spoil[0]).read_text().replace(*spoil[1:]))
+    before = Path("s.json").read_bytes()
+    assert message in refusal(line)
+    assert Path("s.json").read_bytes() == before
+
+
+KILLED = """
+import os, pathlib, signal, sys
+from bide.cli import main
+
+def half(path, data):
+    with open(path, "wb") as file:
+        file.write(data[: len(data) // 2])
+    os.kill(os.getpid(), signal.SIGKILL)
+
+pathlib.Path.write_bytes = half
+main(sys.argv[1:])
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL")
+def test_a_run_killed_while_writing_loses_nothing(run, answers):
+    write_rows("nile.csv", 0, 0.5)
+    run(NILE.replace("nile.csv", "part.csv"))
+    before = Path("s.json").read_bytes()
+    assert subprocess.run([sys.executable, "-c", KILLED, *NILE.split()]).returncode == -9
+    assert Path("s.json").read_bytes() == before
+    assert answers(NILE) == answers(NILE.removesuffix(" --state s.json"))
+
+
+def test_runs_at_once_lose_no_update(run):
+    line = "-m bide track sales.csv --by sku --switch-cost 400 --model level --state s.json --where"
+    runs = [
+        subprocess.Popen([sys.executable, *line.split(), f"sku={sku}"]) for sku in ("0412", "0977", "1530")
+    ]
+    assert [process.wait() for process in runs] == [0, 0, 0]
+    assert sorted(json.loads(Path("s.json").read_text())["keys"]) == [["0412"], ["0977"], ["1530"]]

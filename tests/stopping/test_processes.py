@@ -1,0 +1,116 @@
+import math
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+
+from bide import (
+    Bandit,
+    Bernoulli,
+    Brownian,
+    DataError,
+    Gamma,
+    ModelError,
+    Poisson,
+    Policy,
+    TemperedStable,
+    VarianceGamma,
+)
+
+PROCESSES = [
+    Brownian(0.3, 2),
+    Poisson(2, -1) + Poisson(0.1, 3) + Brownian(1, 0.5),
+    Poisson(1.5, {1: 0.25, -2: 0.75}),
+    Poisson(2, stats.lognorm(0.5)),
+    Poisson(2, stats.binom(3, 0.4)),
+    Bernoulli(0.3),
+    Gamma(2, 1.5),
+    TemperedStable(1, 2, 0.5, side=-1),
+    TemperedStable(1, 2, 1),
+    TemperedStable(1, 2, 1.5),
+    VarianceGamma(0.2, 1, 0.5),
+]
+
+
+def unit(good, bad):
+    return Bandit(good, bad, 0.5, 0.1, payoffs=(1, 0))
+
+
+@pytest.mark.parametrize("process", PROCESSES, ids=repr)
+def test_samples_have_the_mean_variance_and_exponent(process):
+    X = process.sample(horizon=2, steps=2, paths=50_000, seed=1)
+    assert not X[0].any()
+    assert X[2].mean() == pytest.approx(2 * process.mean, abs=4 * (2 * process.variance / 50_000) ** 0.5)
+    assert X[2].var() == pytest.approx(2 * process.variance, rel=0.05)
+    assert np.exp(0.7j * X[1]).mean() == pytest.approx(np.exp(process.exponent(0.7)), abs=0.015)
+
+
+def test_variance_gamma_has_its_usual_parameters():
+    process = VarianceGamma(0.2, 1.5, 0.5)
+    assert process.exponent(0.7) == pytest.approx(-2 * np.log(1 - 0.07j + 0.25 * (1.5 * 0.7) ** 2))
+
+
+def test_a_long_path_joins_up_and_repeats():
+    path = Brownian(1, 1e-3).sample(1000, 400_000, seed=5)
+    assert_allclose(np.diff(path), 0.0025, atol=4e-4)
+    assert_array_equal(path, Brownian(1, 1e-3).sample(1000, 400_000, seed=5))
+    with pytest.raises(ModelError, match="over the limit"):
+        Brownian().sample(1, 10**6, 10**6)
+
+
+def test_likelihoods_do_not_underflow():
+    assert_allclose(unit(Brownian(1, 1), Brownian(0, 1)).posterior([1, 2], [100, 0]).log_odds, [99.5, -1])
+
+
+def test_the_posterior_is_bayes_rule_in_batch_and_streaming():
+    bandit = unit(
+        Brownian(0.5, 2) + Poisson(2, stats.expon()), Brownian(0, 2) + Poisson(1, stats.expon(scale=2))
+    )
+    out = bandit.posterior(
+        [1, 3], [1.0, 4.0], events=[0.4, 2, 2.5], sizes=[0.5, 1, 2], prior=0.3, allocation=[1, 0.5]
+    )
+
+    def loglik(drift, rate, scale):
+        jumps = stats.expon.logpdf([0.5, 1, 2], scale=scale).sum() + 3 * math.log(rate) - 2 * rate
+        return stats.norm.logpdf(0.5, 2 * drift, 2 * 2**0.5) + jumps
+
+    assert out.log_odds[-1] == pytest.approx(math.log(3 / 7) + loglik(0.5, 2, 1) - loglik(0, 1, 2))
+    arm = bandit.arm(0.3)
+    arm.update(1.0, jumps=[0.5])
+    assert arm.update(3.0, time=2, jumps=[1, 2], allocation=0.5) == pytest.approx(
+        bandit.index(out.belief[-1])
+    )
+
+
+@pytest.mark.parametrize(
+    ("good", "bad", "change", "ratio"),
+    [
+        (Poisson(2, 3), Poisson(1, 3), 9, stats.poisson.logpmf(3, 8) - stats.poisson.logpmf(3, 4)),
+        (Gamma(2, 1.5), Gamma(2, 1), 9, stats.gamma.logpdf(9, 8, scale=1.5) - stats.gamma.logpdf(9, 8)),
+        (Bernoulli(0.6), Bernoulli(0.3), 3, stats.binom.logpmf(3, 4, 0.6) - stats.binom.logpmf(3, 4, 0.3)),
+        (Poisson(2), Poisson(0), 0, -8),
+        (Poisson(2), Poisson(0), 1, math.inf),
+        (Brownian(1, 0), Brownian(0, 0), 0, -math.inf),
+    ],
+)
+def test_a_path_alone_gives_the_posterior(good, bad, change, ratio):
+    assert unit(good, bad).posterior([4], [change]).log_odds[0] == pytest.approx(ratio)
+
+
+def test_an_event_log_with_conclusive_news():
+    bandit = unit(Poisson(1, 1), Poisson(1, 1) + Poisson(0.5, -5))
+    out = bandit.posterior([1, 2, 3], events=[0.5, 1.5], sizes=[1, -5])
+    assert_allclose(out.log_odds, [0.5, -np.inf, -np.inf])
+    assert out.stop_time == 2
+    with pytest.raises(DataError, match="size 7"):
+        bandit.posterior([1], events=[0.5], sizes=[7])
+
+
+def test_a_policy_moves_on_and_then_falls_back():
+    bandit = Bandit(Bernoulli(0.6), Bernoulli(0.4), 0.5, 0.05)
+    policy, chosen = Policy([bandit.arm(0.5), bandit.arm(0.45)], safe=0.5), []
+    while (arm := policy.choose()) is not None:
+        chosen.append(arm)
+        policy.update(arm, 0)
+    assert chosen == [0, 1, 0, 1, 0]
