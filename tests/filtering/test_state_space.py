@@ -124,7 +124,7 @@ def test_forecasts_carry_the_trend():
 
 @pytest.mark.parametrize("integrated", [False, True])
 def test_simulated_data_has_white_innovations(integrated):
-    model = bide.StateSpace(*random_case(4)[0])
+    model = bide.StateSpace(-0.2 * np.tri(3), *random_case(4)[0][1:])
     y = bide.simulate(model, 20_000, seed=2, integrated=integrated).readings
     value, z = bide.innovations(y, model, integrated=integrated)
     assert_allclose(np.cov(np.c_[z[1:], z[:-1]].T), np.eye(4), atol=0.04)

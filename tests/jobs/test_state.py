@@ -22,16 +22,18 @@ NILE = "track nile.csv --switch-cost 50000 --train 30 --state s.json"
 
 
 def write_rows(source, first, stop, name="part.csv"):
-    """Rows from one share of a file to another."""
+    """Rows from one share of a file to another, cut so that a day's two arms stay together."""
     header, *lines = Path(source).read_text().splitlines(keepends=True)
-    Path(name).write_text(header + "".join(lines[int(first * len(lines)) : int(stop * len(lines))]))
+    Path(name).write_text(
+        header + "".join(lines[2 * int(first * len(lines) / 2) : 2 * int(stop * len(lines) / 2)])
+    )
 
 
 @pytest.mark.parametrize("job", JOBS)
 @pytest.mark.parametrize("whole", [True, False])
 def test_resumed_runs_equal_one_run(answers, job, whole):
     source, line = JOBS[job]
-    for first, stop in ((0, 0.2), (0.2, 0.7), (0.7, 1)):
+    for first, stop in ((0, 0.2), (0.2, 0.7), (0.7, 2)):
         write_rows(source, 0 if whole else first, stop)
         last = answers(line.format("part.csv") + " --state s.json")
     assert last == answers(line.format(source))
@@ -45,10 +47,10 @@ def test_version_1_files_carry_on(answers, job):
     """Each fixture holds the first 70% of its example file."""
     source, line = JOBS[job]
     shutil.copy(FIXTURES / f"{job}-v1.json", "s.json")
-    write_rows(source, 0.7, 1)
+    write_rows(source, 0.7, 2)
     resumed = answers(line.format("part.csv") + " --state s.json")
     for ours, wanted in zip(resumed, answers(line.format(source)), strict=True):
-        assert ours == pytest.approx(wanted, rel=1e-6)
+        assert ours == {key: pytest.approx(x) if isinstance(x, float) else x for key, x in wanted.items()}
 
 
 def test_the_detail_is_whole_again_and_never_lost(run):

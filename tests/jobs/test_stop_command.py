@@ -129,7 +129,7 @@ def test_several_variants_and_a_split_that_is_off(run, answers):
     b, c = answers(f"stop abc.csv {LONG}")
     assert b == answers(f"stop ab.csv {LONG}")[0]
     assert (c["group"], c["decision"]) == ("C", "stop")
-    assert "33.3" in c["warning"]
+    assert "33.22% of the traffic" in c["warning"]
 
 
 @pytest.mark.parametrize("rows", ["A,0,0\nB,0,0\nA,1,0\nB,1,0", "A,1,0\nB,1,1", "A,1,1\nB,1,1"])

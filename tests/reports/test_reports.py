@@ -1,4 +1,5 @@
 import base64
+import html
 import os
 import re
 import shutil
@@ -70,7 +71,7 @@ def test_the_cost_curve_is_lowest_at_the_band():
 def test_a_report_holds_the_verdict_and_needs_nothing_else(run, line):
     verdict = run(f"{line} --report r.html").stdout.splitlines()[0]
     page = Path("r.html").read_text()
-    assert f"<h1>{verdict}</h1>" in page
+    assert f"<h1>{verdict}</h1>" in html.unescape(page)
     assert "doubled" in page
     assert "http" not in page.replace("http-equiv", "")
     assert b"<svg" in base64.b64decode(re.search(r'src="data:image/svg\+xml;base64,(.*?)"', page)[1])

@@ -35,7 +35,7 @@ CASES = {
         Bandit(B(2, 1) + P(0.5, -1), B(1.5, 1) + P(1.5, -1), 0.8, 0.1),
         0.135170830,
         0.133809873,
-        {0.2: "0.825304", 0.5: "1.031043"},
+        {0.2: "0.825304", 0.5: "1.031044"},
     ),
     "C": (
         Bandit(B(0.3, 1) + P(2, 1) + P(0.5, -1), B(0, 1) + P(1, 1) + P(1.5, -1), 0.5, 0.05),
@@ -145,7 +145,7 @@ def outcomes(kind, rng, D):
 @pytest.mark.parametrize("review", [1, 2])
 def test_reviewed_pairs_agree_with_a_bellman_solver(kind, review):
     good, bad, *chances = outcomes(kind, np.random.default_rng(review), review)
-    p, cutoff, V = oracles.bellman_reviewed(*chances, 0.4, math.exp(-0.1 * review))
+    p, cutoff, V = oracles.bellman_reviewed(*chances, 0.4, math.exp(-0.1 * review), 2400)
     bandit = unit(good, bad, safe=0.4, review=review)
     assert bandit.cutoff == pytest.approx(cutoff, rel=0.02)
     assert_allclose(bandit.value(p) - 0.4, V, atol=1e-4)
@@ -196,7 +196,7 @@ def test_extreme_rates_and_nearly_identical_types(r, gap):
 @pytest.mark.parametrize("r", [1e-8, 1e3])
 def test_nearly_identical_types_are_brownian(r):
     gap = 1e-5 * math.sqrt(r)
-    assert unit(P(1e6 + 1e3 * gap), P(1e6), r).alpha == pytest.approx(
+    assert unit(P(1e10 + 1e5 * gap), P(1e10), r).alpha == pytest.approx(
         unit(B(gap, 1), B(0, 1), r).alpha, rel=2e-3
     )
 

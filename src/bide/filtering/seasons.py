@@ -112,4 +112,5 @@ def weigh_seasons(seasons: Record, count: int, news: float, gain: float, varianc
             own -= season["gram"][other] * seasons[other]["weight"] if other != s else 0.0
         gram = season["gram"][s] + _RIDGE
         # The non-negative garrote: nothing below the doubt, and hardly shrunk well above it.
-        season["weight"] = min(max(own / gram - season["doubt"] / own, 0.0), _MOST) if own > 0 else 0.0
+        tried = own > 0 and season["readings"] > min(season["period"] / 2, 200)
+        season["weight"] = min(max(own / gram - season["doubt"] / own, 0.0), _MOST) if tried else 0.0

@@ -81,13 +81,14 @@ FILTER = record(
     pending=(),  # what is unexplained of the last reading, if it was an outlier
     outliers=(),  # how many there were lately, and how many of them lasted
     lasted=(),
+    shifts=(),  # the mean square, a reading, of the shifts that outliers proved to be
     cusum=2,  # down and up, with the number and the sum of the readings in each
     run=2,
     run_total=2,
 )
 
 # One setting serves every series. docs/decisions.md says how these were chosen.
-_OUTLIER = 5.0  # standard deviations
+_OUTLIER = 4.5  # standard deviations
 _FADE = 0.9  # of the last outlier, each reading
 _FAST, _SLOW, _FAST_SHARE = 0.45, 0.024, 0.4  # the gains of the two variances, and their mix
 _MEMORY = 0.995  # of a member's score
@@ -147,7 +148,7 @@ def level(f: Record) -> float:
 @step
 def lasting_share(f: Record) -> float:
     """How much of an outlier to believe at once: all if this series' earlier ones lasted, none if not."""
-    return min(max(1.4 * (f["lasted"] + 0.3) / (f["outliers"] + 1) - 0.2, 0.0), 1.0)
+    return min(max(1.4 * (f["lasted"] + 0.14) / (f["outliers"] + 1) - 0.2, 0.0), 1.0)
 
 
 @step
@@ -166,14 +167,15 @@ def pass_time(f: Record, members: Record, steps: float) -> None:
 
 @step
 def learn(f: Record, members: Record, y: float) -> None:
-    """Take in a reading. An outlier is clipped, until the next reading shows whether it was a shift."""
+    """Take in a reading. An outlier counts as one standard deviation, until the next shows if it lasts."""
     gap, n = max(f["unseen"], 1.0), f["readings"]
     if n == 0:
         for j in range(MEMBERS):
             f["m"][j] = y
     error = y - level(f) if n else 0.0
-    if f["pending"] != 0:
-        error -= _settle(f, members, error)
+    shift = _settle(f, members, error) if f["pending"] != 0 else 0.0
+    error -= shift
+    f["shifts"] += max(0.01, 1 / (n + 1)) * (shift * shift - f["shifts"])
     limit = _OUTLIER**2 * variance(f) * gap if n > 8 else math.inf
     square = error * error
     if n > 0:
@@ -182,7 +184,7 @@ def learn(f: Record, members: Record, y: float) -> None:
         f["fast"] += max(_FAST, 1 / n) * (counted - f["fast"])
         f["slow"] += max(_SLOW, 1 / n) * (counted - f["slow"])
     f["outlier"] *= _FADE
-    clipped = y - error + math.copysign(math.sqrt(limit), error) if square > limit else y
+    clipped = y - error + math.copysign(math.sqrt(limit) / _OUTLIER, error) if square > limit else y
     _weigh(f, members, clipped, 1 / (variance(f) * gap) if variance(f) > 0 else 0.0)
     _watch_mean(f, clipped)
     for j in range(MEMBERS):

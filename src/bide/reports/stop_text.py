@@ -73,7 +73,7 @@ def assumptions(result: StopResult) -> list[str]:
         )
     elif row["noise"] is None:
         parts.append("noise as seen between periods")
-    elif row["noise"] > 1.05:
+    elif row["noise"] > 1.25:
         law = {VALUES: "within-period", SUCCESSES: "binomial", COUNTS: "Poisson", EVENTS: "Poisson"}[
             rule.kind
         ]

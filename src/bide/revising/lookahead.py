@@ -20,7 +20,9 @@ from bide.filtering.structural import KINDS, MEMBERS, REACH, lasting_share, vari
 from bide.revising.stepped import half_width
 
 # The members' weighted mean: its state, and what it does with an error.
-OUTLOOK = record(m=(), b=(), c=KINDS, d=KINDS, to_m=(), to_b=(), to_c=KINDS, gain=(), variance=(), steps=())
+OUTLOOK = record(
+    m=(), b=(), c=KINDS, d=KINDS, to_m=(), to_b=(), to_c=KINDS, gain=(), variance=(), jumps=(), steps=()
+)
 
 _SINGLE_STEPS = 8.0
 _LONGEST_CYCLE = 400.0
@@ -42,7 +44,10 @@ def average(f: Record, members: Record, outlook: Record) -> None:
         outlook["c"][kind] += w * f["c"][j]
         outlook["d"][kind] += w * f["d"][j]
         outlook["to_c"][kind] += w * (share - lasting)
-    outlook["m"], outlook["b"] = m + lasting_share(f) * f["pending"], b
+    share = lasting_share(f)
+    outlook["m"], outlook["b"] = m + share * f["pending"], b
+    # Shifts move the estimate too, and the next reading will show whether an outlier was one.
+    outlook["jumps"] = f["shifts"] + share * (1 - share) * f["pending"] ** 2
     outlook["to_m"], outlook["to_b"], outlook["gain"], outlook["variance"] = to_m, to_b, gain, variance(f)
 
 
@@ -119,7 +124,7 @@ def look_ahead(
                 scatter = max(season_squares / single - season**2, 0.0)
         z, response = _forecast(outlook, members, ahead - (size - 1) / 2)
         forecast, slope = from_scale(z + season + skew, origin, floor)
-        move = outlook["variance"] * (slope * response) ** 2
+        move = (outlook["variance"] * response**2 + outlook["jumps"]) * slope**2
         if T == 0:
             first, factor = forecast, _reaction(bands, move, cost_ratio)
         forecast -= first

@@ -96,7 +96,7 @@ def solve_band(
     width = (6 * cost * samples.min() / Gamma) ** 0.25
     # The grid is fine across the narrowest band, and stretches to the wide ones just before the horizon.
     far = 30 * max((6 * cost * samples.max() / Gamma) ** 0.25, math.sqrt(cost / (Gamma * T)))
-    e = 0.7 * width * np.sinh(np.linspace(-1, 1, 401 if F else 1201) * math.asinh(far / (0.7 * width)))
+    e = 0.7 * width * np.sinh(np.linspace(-1, 1, 401 if F else 2401) * math.asinh(far / (0.7 * width)))
     reach = 4 * math.sqrt(samples.max() * min(T, -0.5 / F)) + 2 * width if F else 0.0
     levels = np.linspace(-reach, reach, 41 if F else 1)
     grid = [T]
@@ -104,6 +104,8 @@ def solve_band(
         S = Sigma(grid[-1])
         cycle = math.sqrt(6 * cost / (S * Gamma)) / (1 + k * cost)
         dt = min(cycle / 10, T / (400 if F else 2000), 1e-5 * T + (T - grid[-1]) / 20, -0.05 / F if F else T)
+        while dt > 1e-7 * T and abs(Sigma(max(grid[-1] - dt, 0.0)) / S - 1) > 0.004:
+            dt /= 2
         grid.append(grid[-1] - dt if grid[-1] > 1.5 * dt else 0.0)
         if (
             len(grid) * len(e) * len(levels) > MOST_WORK

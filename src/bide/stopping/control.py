@@ -13,8 +13,7 @@ import numpy as np
 
 from bide._checks import Floats, readonly
 from bide._jit import Record, kernel, record, step
-from bide._normal import Z_95, normal_cdf, normal_gain
-from bide.filtering.level import observe
+from bide._normal import Z_95, normal_gain
 from bide.filtering.system import distinct
 from bide.stopping.effect import check_horizon, edges_at, outlook_at
 from bide.stopping.noise import (
@@ -24,8 +23,9 @@ from bide.stopping.noise import (
     VALUES,
     Rows,
     add_period,
+    observe_unsure,
+    scatter_of,
     time_watched,
-    unit_variance,
 )
 
 # By arm: `size`, `total`, `squares` and `df` over all rows, and the size and total of the period under way.
@@ -35,7 +35,18 @@ _OWN = record(
     **dict.fromkeys(("first", "time", "period", "stamps", "m", "P", "at"), ()),
 )
 TALLY = np.dtype([("own", _OWN), ("scatter", SCATTER)])
-COLUMNS = ("m", "P", "watched", "R", "noise", "level", "control_size", "treatment_size", "observed")
+COLUMNS = (
+    "m",
+    "P",
+    "watched",
+    "R",
+    "noise",
+    "level",
+    "control_size",
+    "treatment_size",
+    "observed",
+    "positive",
+)
 _CROWD = 40  # single units of one arm that make a period without the other
 _SHARE_STEP = 0.25  # in log-odds, between the splits that are solved for
 
@@ -103,7 +114,11 @@ class AgainstControl:
                 ahead[:, ours] += weight[at] * outlook_at(n[at], P[at], m[at], *key)[2:]
         verdict = np.where(known, 1.0 * (m >= edges[1]) - (m <= edges[0]), 0.0)
         sd, (low, high) = np.sqrt(P), np.sort(self.sign * np.where(known, edges, np.nan), axis=0)
-        shown = {"verdict": verdict, "belief": normal_cdf(m / sd), "effect": self._lift(path["m"])}
+        shown = {
+            "verdict": verdict,
+            "belief": path["positive"] if self.sign > 0 else 1 - path["positive"],
+            "effect": self._lift(path["m"]),
+        }
         shown |= {name: self._lift(path["m"] + z * sd) for name, z in (("low", -Z_95), ("high", Z_95))}
         shown |= {"lower_edge": self._lift(low), "upper_edge": self._lift(high)}
         end = {name: column[last] for name, column in path.items()}
@@ -232,25 +247,31 @@ def _close(state: Record, rule: Record, period: float, out: Floats) -> None:
         add_period(s, D, C, U)
     for arm in range(2):
         own["open_size"][arm] = own["open_total"][arm] = 0.0
-    m, P, R, x, noise, level = 0.0, rule["lift"] ** 2, math.inf, math.nan, math.nan, math.nan
+    m, P, positive, R, x, noise, level = 0.0, rule["lift"] ** 2, 0.5, math.inf, math.nan, math.nan, math.nan
     if s["U"] > 0 and s["C"] != 0:
-        textbook, df = _textbook(own, rule, s["U"])
-        v, df = (
-            (textbook, df) if rule["sigma"] > 0 else unit_variance(s, textbook, df, rule["hazard"] > 0, 1.0)
-        )
-        level, x, noise = s["C"] / s["U"], s["D"] / abs(s["C"]), v / textbook
-        if df >= 1:
-            R = _doubted(x, max(v * s["U"] / s["C"] ** 2, 1e-24 * P), df)
-            m, P = observe(m, P, x, R)
-        if rule["hazard"] > 0:
+        level, x, scale = s["C"] / s["U"], s["D"] / abs(s["C"]), s["U"] / s["C"] ** 2
+        reading, spread = x, scale
+        if rule["hazard"] > 0:  # then the periods come in one at a time
             stays = math.exp(-rule["hazard"] * (own["time"] - own["at"]))
-            m, P = stays * own["m"], rule["lift"] ** 2 + stays * stays * (own["P"] - rule["lift"] ** 2)
-            if df >= 1 and U > 0:
-                reading = D / (U * abs(level))
-                m, P = observe(m, P, reading, _doubted(reading - m, max(v / (U * level**2), 1e-24 * P), df))
-            own["m"], own["P"], own["at"] = m, P, own["time"]
+            m, P, reading, spread = (
+                stays * own["m"],
+                P + stays * stays * (own["P"] - P),
+                D / (U * abs(level)),
+                1 / (U * level**2),
+            )
+        textbook, textbook_df = _textbook(own, rule, s["U"])
+        seen, df = (math.nan, 0.0) if rule["sigma"] > 0 else scatter_of(s, rule["hazard"] > 0)
+        if textbook > 0 or df >= 1:
+            v = seen if seen > 0 else textbook
+            if 0 < spread < math.inf:
+                least = _doubted(reading - m, spread * textbook, textbook_df) / spread
+                m, P, positive, v = observe_unsure(m, P, reading, spread, least, seen, df)
+            else:
+                positive = math.erfc(-m / math.sqrt(2 * P)) / 2
+            R, noise = v * scale, v / textbook if textbook > 0 else math.nan
+        own["m"], own["P"], own["at"] = m, P, own["time"]
     out[0], out[1], out[2], out[3], out[4], out[5] = m, P, watched, R, noise, level
-    out[6], out[7], out[8] = own["size"][0], own["size"][1], x
+    out[6], out[7], out[8], out[9] = own["size"][0], own["size"][1], x, positive
 
 
 @step

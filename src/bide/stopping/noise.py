@@ -1,7 +1,7 @@
 """The rows of an experiment, and how noisy they really are.
 
 Real counts swing far more than binomial or Poisson laws allow. So the textbook variance is checked against
-the scatter between periods, which takes over as it proves larger, with Student's t for its uncertainty.
+the scatter between periods, which takes over as it proves larger, and its own uncertainty is counted.
 """
 
 import math
@@ -9,8 +9,13 @@ from typing import NamedTuple
 
 from bide._checks import Floats, Ints
 from bide._jit import Record, record, step
+from bide.filtering.level import observe
 
 VALUES, SUCCESSES, COUNTS, EVENTS = range(4)
+
+_NOISE_LEVELS = 16
+_WILD_ODDS = 6.0  # that there is more noise than the textbook's
+_WILDNESS = 5.0  # the mean logarithm of the factor, if so
 
 # Sums over periods. A period has a total D, a level C that D is in proportion to, and a size U.
 SCATTER = record(**dict.fromkeys(("D", "C", "U", "DD", "DC", "CC", "UU", "periods"), ()), last=2, steps=2)
@@ -46,25 +51,72 @@ def add_period(s: Record, D: float, C: float, U: float) -> None:
 
 
 @step
-def unit_variance(
-    s: Record, textbook: float, textbook_df: float, changing: bool, worth: float
-) -> tuple[float, float]:
-    """The variance of one unit, and its degrees of freedom. `textbook` is NaN if there is none.
+def scatter_of(s: Record, changing: bool) -> tuple[float, float]:
+    """The variance of one unit that the periods' scatter implies, and its degrees of freedom; or NaN and 0.
 
-    Where the level may change, only the steps from one period to the next count as noise. A period is
-    `worth` less than one degree of freedom if it is far from normal.
+    Where the level may change, only the steps from one period to the next count as noise.
     """
     squares, expected, df = s["steps"][0], s["steps"][1], (s["periods"] - 1) * 2 / 3
     if not changing and s["U"] > 0:
         slope = s["D"] / s["C"] if s["C"] else 0.0
         squares = max(s["DD"] - 2 * slope * s["DC"] + slope * slope * s["CC"], 0.0)
         expected, df = s["U"] - s["UU"] / s["U"], s["U"] ** 2 / s["UU"] - 1
-    df *= worth
-    if not (s["periods"] > 1 and df > 0 and expected > 0):
+    return (squares / expected, df) if s["periods"] > 1 and df > 0 and expected > 0 else (math.nan, 0.0)
+
+
+@step
+def observe_unsure(
+    m: float, P: float, x: float, scale: float, textbook: float, seen: float, df: float
+) -> tuple[float, float, float, float]:
+    """Take in a reading x whose variance is `scale` times that of one unit, averaging over what that may be.
+
+    Beforehand the unit variance is either the `textbook` one or larger, by a factor whose logarithm is
+    exponential. The scatter `seen` weighs those. Returns the posterior mean, its variance, the chance of
+    a positive value, and the typical unit variance.
+    """
+    plain = textbook > 0
+    middle, sd = (
+        math.log(max(seen, textbook if plain else 1e-24 * P / scale)) if df else 0.0,
+        math.sqrt(2 / df) if df else 0.0,
+    )
+    low = max(middle - 4 * sd, math.log(textbook)) if plain else middle - min(4 * sd, 3.0)
+    width = (middle + min(4 * sd + 10 / df, 20.0) - low) / _NOISE_LEVELS if df else 0.0
+    total = mean = square = positive = typical = 0.0
+    best = -math.inf
+    for k in range(-1 if plain else 0, _NOISE_LEVELS if df else 0):
+        level = low + (k + 0.5) * width if k >= 0 else math.log(textbook)
+        v, weight = math.exp(level), 1.0
+        if plain and k >= 0:
+            weight = _WILD_ODDS * min(df / 2, 1.0) * (textbook / v) ** (1 / _WILDNESS) * width / _WILDNESS
+        F = P + scale * v
+        fit = -((x - m) ** 2) / (2 * F) - (df * (level + seen / v) / 2 if df else 0.0)
+        shrink, best = math.exp(min(best - fit, 0.0)), max(best, fit)
+        weight *= math.exp(fit - best) / math.sqrt(F)
+        after, spread = observe(m, P, x, scale * v)
+        total, mean, typical = (
+            shrink * total + weight,
+            shrink * mean + weight * after,
+            shrink * typical + weight * level,
+        )
+        square = shrink * square + weight * (spread + after * after)
+        positive = shrink * positive + weight * math.erfc(-after / math.sqrt(2 * spread)) / 2
+    mean, typical = mean / total, math.exp(typical / total)
+    return (
+        mean,
+        max(square / total - mean * mean, observe(m, P, x, scale * typical)[1] / 2),
+        positive / total,
+        typical,
+    )
+
+
+@step
+def unit_variance(seen: float, df: float, textbook: float, textbook_df: float) -> tuple[float, float]:
+    """One estimate of the unit variance, and its degrees of freedom. It is the textbook's if that will do."""
+    if not df:
         return textbook, textbook_df if textbook == textbook else 0.0
     if not textbook > 0:
-        return squares / expected, df
-    ratio = squares / expected / textbook
+        return seen, df
+    ratio = seen / textbook
     # Wilson and Hilferty's z for the scatter: ignored below 1, and believed from 2.
     z = (ratio ** (1 / 3) - 1 + 2 / (9 * max(df, 1.0))) * math.sqrt(4.5 * max(df, 1.0))
     belief = min(max(z - 1, 0.0), 1.0)

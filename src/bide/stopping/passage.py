@@ -64,7 +64,8 @@ def _on_lattice(evidence: Evidence, r: float, D: float, cells: int) -> Callable[
         down = quadratic_root(listed.s2 / 2, listed.s2 / 2 + listed.rate_gap, killing)
         quiet, quiet_mass = 1 / (1 + u / down), math.log(killing / r * (1 + 1 / down))
     # The constant is an atom at zero, which moves neither factor. The window would smear it.
-    constant = rest.real @ (bell := np.exp(-(((share - 0.7) / 0.07) ** 2))) / bell.sum()
+    bell = np.exp(-(((share - 0.7) / 0.07) ** 2))
+    constant = rest.real @ bell / bell.sum()
     mu = np.fft.irfft((constant - rest) * window, cells)  # entry k is at x = -k spacing
     depth = spacing * np.arange(cells // 2)
     falls, rises = mu[: cells // 2].copy(), np.r_[mu[0], mu[: cells // 2 : -1]]
@@ -74,16 +75,16 @@ def _on_lattice(evidence: Evidence, r: float, D: float, cells: int) -> Callable[
         raise ModelError(
             f"The value could not be found accurately at discount={r:g}: its check misses by {miss:.0e}."
         )
-    tilted = np.fft.irfft(np.exp(np.fft.rfft(falls, cells)) * quiet * window, cells)
-    # Start a little above zero, to take in the blur of an atom there.
+    transform = np.exp(np.fft.rfft(falls, cells)) * quiet
+    atom = transform.real @ bell / bell.sum()
+    tilted = np.fft.irfft((transform - atom) * window, cells)
+    tilted[0] += atom
+    # Start a little above zero, to take in the window's blur.
     depth = spacing * np.arange(-64, cells // 2)
     good = np.roll(tilted, 64)[: len(depth)] * np.exp(-depth / 2)
     good /= good.sum()
     edges, left = depth + spacing / 2, kappa * np.cumsum(good * np.exp(depth))
     beyond = np.r_[np.cumsum(good[:0:-1])[::-1], 0.0]
-    # Near zero the blur shows, so there the lines from outside it are carried on.
-    for table in (beyond, left):
-        table[:128] = table[128] + (table[128] - table[160]) / 32 * np.arange(128, 0, -1)
     return lambda x: Passage(
         np.clip(np.interp(x, edges, beyond), 0, 1), np.clip(np.interp(x, edges, left), 0, 1)
     )

@@ -21,6 +21,7 @@ from bide.stopping.noise import (
     VALUES,
     Rows,
     add_period,
+    scatter_of,
     time_watched,
     unit_variance,
 )
@@ -274,9 +275,10 @@ def _close(
     own, middle = closed["own"], (good + bad) / 2
     n, x = own["open"][0], own["open"][1]
     add_period(closed["scatter"], x - middle * n, n, n)
+    seen, df = scatter_of(closed["scatter"], hazard > 0)
     if kind == VALUES:
         within = own["squares"] / own["df"] if own["df"] > 0 else math.nan
-        noise, df = unit_variance(closed["scatter"], within, own["df"], hazard > 0, 1.0)
+        noise, df = unit_variance(seen, df, within, own["df"])
         # One imagined reading, as far out as the types are apart, keeps the first few finite.
         noise, df = ((df * noise if df > 0 else 0.0) + (good - bad) ** 2) / (df + 1), df + 1
         if variance == variance:
@@ -285,9 +287,8 @@ def _close(
         rate = (own["total"] + 0.5) / (own["size"] + 0.5 / middle)
         textbook = rate * (1 - rate) if kind == SUCCESSES else rate
         amounts = own["squares"] / own["total"] if kind == EVENTS and own["total"] > 0 else 1.0
-        noise, df = unit_variance(
-            closed["scatter"], textbook * amounts, math.inf, hazard > 0, 1 / 3 if kind == EVENTS else 1.0
-        )
+        # The gaps between events are far from normal, so their scatter says less.
+        noise, df = unit_variance(seen, df / 3 if kind == EVENTS else df, textbook * amounts, math.inf)
         noise /= textbook
     if hazard and n > 0:
         x = x if kind == VALUES else min(max(x, 0.0), n if kind == SUCCESSES else math.inf)

@@ -1,5 +1,6 @@
 """A column of text to calendar stamps, in one format for all of it."""
 
+import re
 from typing import NamedTuple
 
 import polars as pl
@@ -73,6 +74,8 @@ def fitting(text: pl.Series) -> dict[str, Stamps]:
     found = {}
     for name, layout in FORMATS.items():
         pattern = f"^{layout.format(**_PARTS)}$"
+        if name.endswith("short-year") and re.match(WEEKDAY, text[0]):  # so "Sat, Oct 11" is a day
+            continue
         if parts["date"][:1].str.contains(pattern).any():
             dates = _dates(parts["date"].str.extract_groups(pattern).struct.unnest())
             found[name] = Stamps(dates.cast(_STAMP) + clock, offset, name)

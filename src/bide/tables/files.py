@@ -87,10 +87,11 @@ def _bytes(path: str | os.PathLike[str]) -> bytes:
 
 def _text(source: str, data: bytes) -> str:
     check_lines(source, data)
-    best = from_bytes(
-        data, threshold=10, cp_isolation=["utf_8", "utf_16", "cp1252"], preemptive_behaviour=False
-    ).best()
-    text = "\0" if best is None else str(best)
+    # Any encoding that decodes is a match. Windows-1252 decodes nearly anything, so it comes last.
+    matches = from_bytes(
+        data, threshold=99, cp_isolation=["utf_8", "utf_16", "cp1252"], preemptive_behaviour=False
+    )
+    text = str(min(matches, key=lambda match: match.encoding == "cp1252", default="\0"))
     if "\0" in text:
         raise DataError(f"{source} is not text in UTF-8, UTF-16 or Windows-1252, nor Parquet or a workbook.")
     if not text or text.isspace():

@@ -28,7 +28,7 @@ def read_sheet(source: str, data: bytes, reading: Reading) -> Table:
     if len(names) > 1:
         raise DataError(f"{source} has the sheets {some(names)}. Choose one with --sheet.")
     first, last = line_range(reading)
-    cells = book.get_sheet_by_name(names[0]).to_python(skip_empty_area=False, nrows=last) if names else []
+    cells = _sheet(book, names[0]).to_python(skip_empty_area=False, nrows=last) if names else []
     rows = [list(map(_text, row)) for row in cells[(first or 1) - 1 : last]] or [[""]]
     at = 0 if first else find_header(rows[:SAMPLE])
     skip = 0 if at is None else at + 1
@@ -56,9 +56,13 @@ def _open(source: str, data: bytes) -> tuple[Any, list[str]]:
             _check_size(source, zipfile.ZipFile(io.BytesIO(data)))
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         names = book.sheet_names
-        return book, [name for name in names if len(names) == 1 or book.get_sheet_by_name(name).height]
+        return book, [name for name in names if len(names) == 1 or _sheet(book, name).height]
     except (CalamineError, zipfile.BadZipFile, NotImplementedError, RuntimeError, EOFError) as error:
         raise DataError(f"{source} is not a workbook that can be read: {error}. Save it as CSV.") from None
+
+
+def _sheet(book: Any, name: str) -> Any:
+    return book.get_sheet_by_name(name, load_merged_cells=False)
 
 
 def _check_size(source: str, archive: zipfile.ZipFile) -> None:
