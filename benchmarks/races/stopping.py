@@ -1,0 +1,115 @@
+"""Cut-offs, indices, paths and policies."""
+
+import math
+from functools import partial
+
+import numpy as np
+from numpy.testing import assert_allclose
+from quantecon.markov import DiscreteDP
+from river.bandit import ThompsonSampling
+from river.proba import Beta
+from scipy import sparse
+
+import bide
+from benchmarks.timing import Race
+from bide.stopping.gittins import _normal_bonuses
+
+
+def cutoff():
+    p, rows = np.linspace(0, 1, 10_001), np.arange(10_001)
+
+    def theirs():
+        moves = sparse.csr_matrix((len(p),) * 2)
+        for good, bad in ((0.6, 0.4), (0.4, 0.6)):
+            chance = p * good + (1 - p) * bad
+            at = p * good / chance * (len(p) - 1)
+            cell = np.minimum(at.astype(int), len(p) - 2)
+            weights = np.r_[chance * (cell + 1 - at), chance * (at - cell)]
+            moves += sparse.csr_matrix((weights, (np.r_[rows, rows], np.r_[cell, cell + 1])), moves.shape)
+        rewards, both = np.r_[np.full(len(p), 0.5), 0.4 + 0.2 * p], sparse.vstack([sparse.eye(len(p)), moves])
+        solved = DiscreteDP(rewards, both.tocsr(), 0.99, np.r_[rows, rows], np.repeat([0, 1], len(p))).solve(
+            "mpi"
+        )
+        return p[solved.sigma.argmax()]
+
+    def ours():
+        return bide.Bandit(bide.Bernoulli(0.6), bide.Bernoulli(0.4), 0.5, -math.log(0.99)).cutoff
+
+    return Race("Bernoulli cut-off", ours, "QuantEcon", theirs, partial(assert_allclose, atol=2e-4), 100, 500)
+
+
+def beta_index():
+    return Race(
+        "Beta Gittins index",
+        lambda: bide.gittins.beta(1, 1, 0.99),
+        "R gittins (recorded)",
+        0.389,
+        lambda ours, _: assert_allclose(ours, 0.869860, atol=1e-6),
+        20,
+        100,
+    )
+
+
+def normal_index():
+    def ours():
+        _normal_bonuses.cache_clear()
+        return bide.gittins.normal(0, 1, 1, 0.99)
+
+    return Race(
+        "Normal Gittins index",
+        ours,
+        "R gittins (recorded)",
+        14.6,
+        lambda ours, _: assert_allclose(ours, 1.5758, atol=2e-4),
+        100,
+        500,
+    )
+
+
+def paths():
+    steps, dt, process = 10**7, 0.01, bide.Brownian(0.5, 1) + bide.Poisson(2, 1)
+
+    def theirs():
+        rng = np.random.Generator(np.random.SFC64(0))
+        moves = rng.normal(0.5 * dt, dt**0.5, steps)
+        np.add.at(moves, rng.integers(steps, size=rng.poisson(2 * dt * steps)), 1.0)
+        return np.cumsum(moves, out=moves)
+
+    def agree(*both):
+        assert_allclose(*([path[-1], np.diff(path).var()] for path in both), rtol=0.02)
+
+    return Race(
+        "Jump-diffusion, 10^7 steps",
+        lambda: process.sample(steps * dt, steps, seed=0),
+        "NumPy",
+        theirs,
+        agree,
+        2,
+        3,
+        bytes_moved=8 * steps,
+    )
+
+
+def choices():
+    wins = (np.random.default_rng(0).random((5000, 3)) < [0.4, 0.6, 0.4]).astype(int).tolist()
+    bandit = bide.Bandit(bide.Bernoulli(0.6), bide.Bernoulli(0.4), 0.5, 0.01)
+
+    def ours():
+        policy = bide.Policy([bandit.arm() for _ in range(3)])
+        for row in wins:
+            arm = policy.choose()
+            policy.update(arm, row[arm])
+        return arm
+
+    def theirs():
+        policy, arms = ThompsonSampling(Beta(), seed=0), [0, 1, 2]
+        for row in wins:
+            arm = policy.pull(arms)
+            policy.update(arm, row[arm])
+        return arm
+
+    return Race("Choose an arm and learn", ours, "river", theirs, assert_allclose, 2, 4, calls=len(wins))
+
+
+def races():
+    return (race() for race in (cutoff, beta_index, normal_index, paths, choices))
