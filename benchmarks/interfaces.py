@@ -118,7 +118,7 @@ def cases(k):
     y, level, rng = walks(10**5 * k), bide.LocalLevel(0.1, 1), np.random.default_rng(1)
     gappy, uneven = np.where(rng.random(len(y)) < 0.1, np.nan, y), rng.exponential(1, len(y)).cumsum()
     panel, tiny, huge = walks(500, 100 * k), long_frame(5000 * k, 10), long_frame(2, 50_000 * k)
-    plane = bide.StateSpace(-0.1 * np.tri(4), np.eye(2, 4), 0.1, 1)
+    plane = bide.StateSpace(-0.1 * np.tri(4).T, np.eye(2, 4), 0.1, 1, mean=0, cov=1)
     pairs, pandas = np.c_[gappy, y][: 10**4 * k], tiny.to_pandas()
     tests = long_frame(500 * k, 30).with_columns(
         n=1000, a=(pl.col("gain") * 2 + 100).round(), b=(pl.col("gain").reverse() * 2 + 100).round()

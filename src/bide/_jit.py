@@ -20,7 +20,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 F = TypeVar("F", bound=Callable[..., Any])
 
-_steps: dict[Any, str] = {}
+_steps: dict[Any, bool] = {}  # whether each is inlined
 _lock = threading.RLock()
 
 
@@ -31,13 +31,13 @@ def record(**shapes: int | tuple[int, ...]) -> np.dtype[np.void]:
 
 def step(function: F) -> F:
     """Let kernels call this function. Import it by name, so that their cache can follow it."""
-    _steps[function] = "never"
+    _steps[function] = False
     return function
 
 
 def inlined(function: F) -> F:
-    """A `step` pasted into its caller: for hot steps that take arrays, whose calls count references."""
-    _steps[function] = "always"
+    """A `step` pasted into its caller: for hot steps whose calls would cost more than their work."""
+    _steps[function] = True
     return function
 
 
@@ -66,14 +66,20 @@ def _compile(function: Any) -> Any:
             _register(callee)
     # Numba's cache notices an edit to the kernel's own file only. Its entries are named for the function,
     # so a name that carries a digest of everything used can never find stale code.
-    digest = hashlib.sha256(b"".join(map(_fingerprint, used.values()))).hexdigest()[:12]
+    digest = hashlib.sha256(b"".join(map(_fingerprint, [_options, *used.values()]))).hexdigest()[:12]
     function.__qualname__ = f"{function.__name__}_{digest}"
-    jit = numba.njit(nogil=True, error_model="numpy")(function)
+    jit = numba.njit(nogil=True, **_options(function))(function)
     try:
         jit.enable_caching()
     except RuntimeError:
         logging.getLogger("bide").info("No folder is writable: set NUMBA_CACHE_DIR to compile only once.")
     return jit
+
+
+def _options(function: Any) -> dict[str, Any]:
+    # Counting references to arrays can take most of a tight loop's time. Code that makes none need not.
+    makes_arrays = not {"empty", "zeros", "ones", "full", "copy"}.isdisjoint(function.__code__.co_names)
+    return {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": makes_arrays}
 
 
 def _reachable(function: Any, found: dict[tuple[str, str], Any]) -> dict[tuple[str, str], Any]:
@@ -100,7 +106,7 @@ def _fingerprint(value: Any) -> bytes:
 def _register(function: FunctionType) -> None:
     from numba.extending import register_jitable
 
-    register_jitable(inline=_steps[function], error_model="numpy")(function)
+    register_jitable(forceinline=_steps[function], **_options(function))(function)
 
 
 @cache

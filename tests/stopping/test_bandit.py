@@ -196,7 +196,7 @@ def test_extreme_rates_and_nearly_identical_types(r, gap):
 @pytest.mark.parametrize("r", [1e-8, 1e3])
 def test_nearly_identical_types_are_brownian(r):
     gap = 1e-5 * math.sqrt(r)
-    assert unit(P(1e10 + 1e5 * gap), P(1e10), r).alpha == pytest.approx(
+    assert unit(P(1e8 * r + 1e4 * math.sqrt(r) * gap), P(1e8 * r), r).alpha == pytest.approx(
         unit(B(gap, 1), B(0, 1), r).alpha, rel=2e-3
     )
 

@@ -1,5 +1,7 @@
 """The `bide` command: flags only. Commands import their job when they run, to keep --help quick."""
 
+import atexit
+import gc
 import logging
 from typing import Any
 
@@ -39,6 +41,9 @@ def main() -> None:
 
     For tab completion in bash: eval "$(_BIDE_COMPLETE=bash_source bide)". So too for zsh and fish.
     """
+    # Loading Numba makes many objects and no garbage. Looking for some would add a third to a short run.
+    gc.set_threshold(1_000_000)
+    atexit.register(gc.freeze)
     log = logging.getLogger("bide")
     log.setLevel(logging.INFO)
     log.handlers = [logging.StreamHandler()]

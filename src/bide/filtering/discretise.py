@@ -1,6 +1,7 @@
 """The exact step of dX = F X dt + dW over a length of time: X' = T X + w, with Var w = W."""
 
 from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 
@@ -14,24 +15,30 @@ def constant_steps(F: Floats, Q: Floats, gaps: Floats) -> tuple[Floats, Floats]:
 
     Doubling adds only positive terms, so it stays accurate over gaps at which Van Loan's exponential overflows.
     """
-    n = len(F)
-    # The size of a high power bounds the series' growth, and hardly depends on the states' units.
-    size = max(np.abs(np.linalg.matrix_power(F, k)).sum(axis=1).max() ** (1 / k) for k in (8, 9))
+    size, unit, terms = _series(F.tobytes(), Q.tobytes(), len(F))
     doublings = np.ceil(np.log2(np.maximum(gaps * size * 2, 1))).astype(int)
-    h = gaps / 2.0**doublings
-    unit = h.max() or 1.0
-    T_terms, W_terms = [np.eye(n)], [np.zeros((n, n)), Q * unit]
-    for k in range(1, _TERMS):
-        T_terms.append(F @ T_terms[-1] * (unit / k))
-        W_terms.append((F @ W_terms[-1] + W_terms[-1] @ F.T) * (unit / (k + 1)))
-    powers = np.vander(h / unit, _TERMS, increasing=True)
-    T, W = (np.tensordot(powers, terms[:_TERMS], 1) for terms in (T_terms, W_terms))
+    powers = np.vander(gaps / 2.0**doublings / unit, terms.shape[1], increasing=True)
+    T, W = (powers @ terms).reshape(2, -1, *F.shape)
     for k in range(doublings.max()):
         more = doublings > k
         half = T[more]
         W[more] += half @ W[more] @ half.mT
         T[more] = half @ half
     return T, (W + W.mT) / 2
+
+
+@lru_cache(16)
+def _series(drift: bytes, noise: bytes, n: int) -> tuple[float, float, Floats]:
+    """F's size, a unit of time, and the Taylor coefficients of T and W in it. Streams ask again and again."""
+    F, Q = (np.frombuffer(matrix).reshape(n, n) for matrix in (drift, noise))
+    # The size of a high power bounds the series' growth, and hardly depends on the states' units.
+    size = max(np.abs(np.linalg.matrix_power(F, k)).sum(axis=1).max() ** (1 / k) for k in (8, 9))
+    unit = 1 / size if size else 1.0
+    T, W = [np.eye(n)], [np.zeros((n, n)), Q * unit]
+    while len(T) < _TERMS and (T[-1].any() or W[-1].any()):
+        T.append(F @ T[-1] * (unit / len(T)))
+        W.append((F @ W[-1] + W[-1] @ F.T) * (unit / len(W)))
+    return size, unit, np.reshape([T, W[: len(T)]], (2, len(T), -1))
 
 
 def varying_step(

@@ -57,8 +57,12 @@ def run_filter(
     n, size, rows = model.shape[1], len(belief.m), len(y)
     mean, cov, residuals = np.empty((rows, n)), np.empty((rows, n, n)), np.empty(y.shape)
     beliefs, piece = np.empty((rows * keep, 2 * size + 2, size)), max(_PIECE // max(size**3, 40), 1)
+    shapes = ((3 * size + 4, 2 * size), size, (size, size), (y.shape[1], size), y.shape[1], (n, n))
+    work = tuple(np.full(shape, np.nan) for shape in shapes)
     deviance = sum(
-        _filter(readonly(y), steps, sensors, belief, mean, cov, residuals, beliefs, a, min(a + piece, rows))
+        _filter(
+            readonly(y), steps, sensors, belief, mean, cov, residuals, beliefs, work, a, min(a + piece, rows)
+        )
         for a in range(0, rows, piece)
     )
     return Run(Filtered(mean, cov, -0.5 * deviance), residuals, steps, beliefs)
@@ -83,6 +87,7 @@ def _filter(
     cov: Floats,
     residuals: Floats,
     beliefs: Floats,
+    work: tuple[Floats, ...],
     a: int,
     b: int,
 ) -> float:
@@ -90,8 +95,7 @@ def _filter(
     mixes, Zs, hs, sensors_of = sensors
     m, U, d, B = belief
     n, p, shown = len(m), y.shape[1], mean.shape[1]
-    scratch, moved, before = np.empty((3 * n + 4, 2 * n)), np.empty(n), np.full((n, n), math.nan)
-    K, precision, P = np.empty((p, n)), np.empty(p), np.empty((shown, shown))
+    scratch, moved, before, K, precision, P = work
     deviance, logs, diffuse, steady = 0.0, 0.0, _any(B), False
     for t in range(a, b):
         s, o = step_of[t], sensors_of[t]

@@ -18,13 +18,14 @@ _CALENDAR_ODDS = 3.0
 _FOUND_ODDS = -5.0  # a length read off the very rows that it is tried on
 _SEARCHED_STEPS = 8192
 _COARSE_KNOTS = 12
+_FAIR_TRIAL = 12  # cycles
 _LEAST_DOUBT = 2.0
 _PROOF = 6.0  # log odds; a season short of them on the training rows is doubted by as much more
 _GAINS = (0.05, 0.35, 1.0)
 
 
 def find_seasons(series: Series, train: Ints, given: tuple[float, ...] | None) -> Record:
-    """`SLOTS` seasons for each series, ready for its first row: those `given`, or else the most promising."""
+    """`SLOTS` seasons for each series, still to be seeded: those `given`, or else the most promising."""
     seasons = np.zeros((len(train), SLOTS), SEASON)
     if given == ():
         return seasons
@@ -100,7 +101,7 @@ def _choose(
     values: Floats, times: Floats, first: Ints, train: Ints, trials: Record, odds: Floats, seasons: Record
 ) -> None:
     """Fill the slots one by one, each with the trial that adds most to those before it."""
-    table = np.empty(2 * LONGEST_TABLE)
+    table, found = np.empty(2 * LONGEST_TABLE), np.empty((trials.shape[1], 3))
     for i in range(len(first)):
         # Of a very long series, the rows that are tried are the last.
         stop = first[i] + train[i]
@@ -111,30 +112,37 @@ def _choose(
             if trial["period"] > 0 and len(y) and when[-1] - when[0] > trial["period"]:
                 for k in range(2 * int(trial["knots"])):
                     table[k] = 0.0
-                _seed(trial, y, when)
+                seed_season(trial, y, when)
                 then = when[0]
                 for t in range(len(y)):
                     if y[t] == y[t]:
                         learn_season(trial, table, when[t], when[t] - then, y[t])
                         expected[c, t], then = trial["value"], when[t]
-        offset = 0.0
+        offset, stale = 0.0, True
         for slot in range(SLOTS):
-            best, most, old, new = -1, 0.5, 1.0, 0.0
+            best, most = -1, 0.5
             for c in range(trials.shape[1]):
-                if trials[i, c]["period"] > 0:
-                    evidence, keep, add = 0.0, 1.0, 0.0
-                    if trials[i, c]["readings"] > 0:
-                        evidence, keep, add = _evidence(y, explained, expected[c])
-                    if evidence + odds[i, c] > most:
-                        best, most, old, new = c, evidence + odds[i, c], keep, add
+                trial = trials[i, c]
+                if stale:
+                    found[c, 0], found[c, 1], found[c, 2] = (
+                        _evidence(y, explained, expected[c]) if trial["readings"] > 0 else (0.0, 1.0, 0.0)
+                    )
+                # Odds beforehand keep a season on trial only while it has had few cycles to show itself.
+                had_chance = (
+                    trial["readings"] > _FAIR_TRIAL * trial["period"]
+                    and found[c, 0] < 1
+                    and trial["doubt"] > 0
+                )
+                if trial["period"] > 0 and found[c, 0] + odds[i, c] > most and not had_chance:
+                    best, most = c, found[c, 0] + odds[i, c]
             if best < 0:
                 break
-            for t in range(len(y)):
-                explained[t] = old * explained[t] + new * expected[best, t]
+            stale = found[best, 0] > 1
+            for t in range(len(y) * stale):
+                explained[t] = found[best, 1] * explained[t] + found[best, 2] * expected[best, t]
             season, trial = seasons[i, slot], trials[i, best]
             season["period"], season["knots"], season["offset"] = trial["period"], trial["knots"], offset
             season["doubt"] = trial["doubt"] * (_LEAST_DOUBT + max(_PROOF - most, 0.0))
-            _seed(season, values[first[i] : stop], times[first[i] : stop])
             offset += 2 * season["knots"]
             for c in range(trials.shape[1]):
                 if abs(trials[i, c]["period"] - season["period"]) < 0.5:
@@ -142,7 +150,7 @@ def _choose(
 
 
 @step
-def _seed(season: Record, y: Floats, times: Floats) -> None:
+def seed_season(season: Record, y: Floats, times: Floats) -> None:
     """Start the slow level on the line through the means of the first two cycles."""
     n0 = n1 = y0 = y1 = t0 = t1 = 0.0
     start = math.nan

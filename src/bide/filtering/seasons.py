@@ -20,6 +20,7 @@ SEASON = record(
     slope=(),
     miss=(),  # mean absolute error
     readings=(),
+    age=(),  # steps since its first reading
     weight=(),
     value=(),  # at the present row
     recent=(),  # a running mean of that
@@ -78,7 +79,9 @@ def learn_season(season: Record, table: Floats, time: float, gap: float, y: floa
     move = rate * (1 - min((left + right) * rows, 1.0)) * error
     season["level"] += move
     season["slope"] += move * 0.1 / max(period + 3, gap)
-    season["readings"] = n
+    season["readings"], season["age"] = n, season["age"] + gap
+    if season["age"] < period - 0.5:  # until it comes round, a table only echoes the last few readings
+        season["value"] = 0.0
 
 
 @inlined

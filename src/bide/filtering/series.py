@@ -101,7 +101,7 @@ def spacing(times: Floats, starts: Ints, rows: Ints) -> Floats:
 
 @kernel
 def _median_gaps(times: Floats, starts: Ints, rows: Ints, medians: Floats) -> None:
-    """Bisection on the value: real spacings take few distinct values, so one or two passes settle it."""
+    """Bisection on the value. Real spacings take few distinct values, so one or two passes settle it."""
     for i in range(len(rows)):
         low, high, pivot = 0.0, np.inf, np.inf
         while low < high:
@@ -110,10 +110,9 @@ def _median_gaps(times: Floats, starts: Ints, rows: Ints, medians: Floats) -> No
                 gap = times[t] - times[t - 1]
                 if gap > 0:
                     gaps, least = gaps + 1, min(least, gap)
-                    if gap <= pivot:
-                        within, below = within + 1, max(below, gap)
-                    else:
-                        above = min(above, gap)
+                    within += gap <= pivot
+                    below = max(below, gap if gap <= pivot else 0.0)
+                    above = min(above, np.inf if gap <= pivot else gap)
             low, high = (max(low, least), below) if 2 * within >= gaps else (above, high)
             pivot = np.sqrt(low) * np.sqrt(high)
             pivot = pivot if low <= pivot < high else low

@@ -20,7 +20,7 @@ from bide.stopping.noise import EVENTS
 from bide.tables import Table, Times
 from bide.tables.where import moment
 
-VERDICTS = {-1.0: "stop", 0.0: "continue", 1.0: "adopt"}
+_VERDICTS = pl.Series(["stop", "continue", "adopt", None])
 _MONEY = ("worth", "loss_if_stop", "loss_if_continue", "loss_if_adopt")
 
 
@@ -77,7 +77,7 @@ class StopResult:
                     "_".join(experiment.columns.events or experiment.columns.time)
                 )
             )
-        frame = beside(pl.DataFrame(theirs), _worded(pl.DataFrame(path, nan_to_null=True)))
+        frame = beside(pl.DataFrame(theirs), _frame(path | {"verdict": _words(path["verdict"])}))
         return frame if self.kept is None else frame[np.argsort(groups.order)]
 
 
@@ -192,22 +192,23 @@ def summarise(figures: Arrays, rows: Any, options: StopOptions, times: Times, ki
             for x in share[off]
         ]
     first = ["verdict", "belief", "cutoff" if options.lift is None else "effect"]
-    frame = pl.DataFrame({name: figures[name] for name in first} | {"rows": rows} | figures, nan_to_null=True)
-    frame = frame.with_columns(
-        pl.when(pl.Series(problem == "")).then(pl.col("verdict", "belief")),
-        *(times.at(figures[name]).stamps.alias(name) for name in ("crossed_at", "time")),
-        pl.col("crossed_to").replace_strict(VERDICTS, default=None, return_dtype=pl.String),
-        *(
-            pl.Series(name, text.tolist(), pl.String).replace("", None)
-            for name, text in (("warning", warning), ("problem", problem))
-        ),
+    columns: dict[str, Any] = dict.fromkeys(first) | {"rows": rows} | figures
+    columns |= {name: np.where(problem == "", figures[name], np.nan) for name in first[:2]}
+    columns |= {name: _words(columns[name]) for name in ("verdict", "crossed_to")}
+    columns |= {name: times.at(figures[name]).stamps for name in ("crossed_at", "time")}
+    for name, texts in (("warning", warning), ("problem", problem)):
+        columns[name] = pl.Series([text or None for text in texts.tolist()], dtype=pl.String)
+    return _frame(columns)
+
+
+def _words(verdicts: Floats) -> pl.Series:
+    return _VERDICTS.gather(np.nan_to_num(verdicts + 1, nan=3).astype(np.uint32))
+
+
+def _frame(columns: dict[str, Any]) -> pl.DataFrame:
+    return pl.DataFrame(
+        {"decision" if name == "verdict" else name: x for name, x in columns.items()}, nan_to_null=True
     )
-    return _worded(frame)
-
-
-def _worded(frame: pl.DataFrame) -> pl.DataFrame:
-    words = pl.col("verdict").replace_strict(VERDICTS, default=None, return_dtype=pl.String)
-    return frame.with_columns(words).rename({"verdict": "decision"})
 
 
 def _until(experiment: Experiment, options: StopOptions) -> float | None:

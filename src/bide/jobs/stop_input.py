@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from bide._checks import Floats, Ints, counts, readonly
+from bide._checks import Floats, Ints, counts
 from bide._errors import DataError, ModelError
 from bide.filtering.series import ranges
 from bide.jobs.groups import Groups, group
@@ -82,7 +82,7 @@ def load_experiment(
         group(table, columns.by, times),
         [_arm(table, columns, i) for i in range(max(len(columns.totals), 1))],
     )
-    missing = int(np.isnan(np.sum(arms, axis=0)[:2].sum(axis=0)).sum())
+    missing = int(np.any([np.isnan(column) for arm in arms for column in arm[:2]], axis=0).sum())
     read = read_line(
         table,
         " and ".join(map(table.find, columns.totals)) or "events",
@@ -95,28 +95,37 @@ def load_experiment(
     elif controlled:
         groups, data = _paired(list(map(table.find, columns.totals[1:])), groups, arms)
     else:
-        data = arms[0][:, groups.order, None]
-    owner = np.repeat(np.arange(len(groups)), np.diff(groups.starts))
-    t = times.values[groups.order] if names else np.arange(len(owner)) - groups.starts[owner] * 1.0
+        data = [
+            groups.take(column)[:, None] if column.strides[0] else column[:, None] for column in arms.pop()
+        ]
+    t = (
+        groups.take(times.values)
+        if names
+        else np.arange(groups.starts[-1]) - np.repeat(groups.starts[:-1] * 1.0, np.diff(groups.starts))
+    )
     if not names and columns.arm and columns.sizes:  # each arm's first summary goes with the other's first
-        treated = ~np.isnan(data[0, :, 1])
+        treated, owner = ~np.isnan(data[0][:, 1]), np.repeat(np.arange(len(groups)), np.diff(groups.starts))
         before = np.cumsum(treated) - treated
         before -= before[groups.starts[owner]]
         t = np.where(treated, before, t - before)
         order = np.lexsort((t, owner))
-        t, data, groups = t[order], data[:, order], replace(groups, order=groups.order[order])
+        t, data, groups = (
+            t[order],
+            [column[order] for column in data],
+            replace(groups, order=groups.order[order]),
+        )
     scattered = (like or {}).get("scattered", bool(columns.arm and not columns.sizes and _apart(t, data[0])))
     periods = t if not scattered else np.floor(t) if times.unit == "day" or columns.events else 0 * t
-    rows = Rows(readonly(t), readonly(periods), *map(readonly, data), groups.starts)  # type: ignore[call-arg]
+    rows = Rows(t, periods, data[0], data[1], data[2], groups.starts)
     return Experiment(table, columns, times, groups, rows, scattered, read)
 
 
-def _arm(table: Table, columns: StopColumns, i: int) -> Floats:
-    """One arm's size, total and squares, by the table's row."""
+def _arm(table: Table, columns: StopColumns, i: int) -> list[Floats]:
+    """One arm's size, total and squares, by the table's row. Constant columns take no memory."""
 
     def numbers(names: tuple[str, ...], default: float, signed: bool = False) -> Floats:
         if not names:
-            return np.full(len(table), default)
+            return np.broadcast_to(default, len(table))
         x = table.numbers(name := names[min(i, len(names) - 1)])
         if not signed and (x < 0).any():
             row = int((x < 0).argmax())
@@ -129,13 +138,13 @@ def _arm(table: Table, columns: StopColumns, i: int) -> Floats:
     if columns.kind == SUCCESSES:
         counts(total, size, table.place)
     if columns.mean:
-        return np.array([size, total * size, numbers(columns.variance, np.nan) * np.maximum(size - 1, 0)])
-    return np.array([size, total, total**2 if columns.kind == EVENTS else 0 * total])
+        return [size, total * size, numbers(columns.variance, np.nan) * np.maximum(size - 1, 0)]
+    return [size, total, total**2 if columns.kind == EVENTS else numbers((), 0.0)]
 
 
 def _long(
-    table: Table, columns: StopColumns, groups: Groups, arm: Floats, partial: bool
-) -> tuple[Groups, Floats]:
+    table: Table, columns: StopColumns, groups: Groups, arm: list[Floats], partial: bool
+) -> tuple[Groups, list[Floats]]:
     name = table.find(str(columns.arm))
     labels = table.text(name).cast(pl.String)
     if labels.null_count():
@@ -168,11 +177,11 @@ def _long(
     present[0] |= ~present.any(axis=0)  # a group with no variant still gets its line
     groups, _ = _by_variant(groups, name, variants, present, [rows | is_control for rows in own])
     data = np.full((3, len(groups.order), 2), np.nan)
-    data[:, np.arange(len(groups.order)), 1 - control[groups.order]] = arm[:, groups.order]
-    return groups, data
+    data[:, np.arange(len(groups.order)), 1 - control[groups.order]] = np.array(arm)[:, groups.order]
+    return groups, list(data)
 
 
-def _paired(variants: list[str], groups: Groups, arms: list[Floats]) -> tuple[Groups, Floats]:
+def _paired(variants: list[str], groups: Groups, arms: list[list[Floats]]) -> tuple[Groups, list[Floats]]:
     which: Any = 0
     if len(variants) > 1:
         everywhere = np.ones((len(variants), len(groups)), bool)
@@ -180,7 +189,7 @@ def _paired(variants: list[str], groups: Groups, arms: list[Floats]) -> tuple[Gr
             groups, "arm", variants, everywhere, [np.ones(len(groups.order), bool)] * len(variants)
         )
     treatment = np.array(arms[1:]).swapaxes(0, 1)[:, which, groups.order]
-    return groups, np.stack([arms[0][:, groups.order], treatment], axis=-1)
+    return groups, list(np.stack([np.array(arms[0])[:, groups.order], treatment], axis=-1))
 
 
 def _by_variant(

@@ -130,7 +130,7 @@ class StopOptions:
         shared: dict[str, Any] = {
             "kind": kind,
             "horizon": self.length("horizon", times),
-            "sigma": self.number("sigma"),
+            "sigma": self.number("sigma", 0.0),
         }
         shared |= {"hazard": self._hazard(times), "cumulative": bool(self.cumulative)}
         if self.lift is not None:

@@ -9,7 +9,7 @@ from bide._checks import Floats, Ints, finite, readonly
 from bide._errors import ModelError
 from bide._jit import Record, kernel, record
 from bide.filtering.scale import to_scale
-from bide.filtering.season_search import find_seasons
+from bide.filtering.season_search import find_seasons, seed_season
 from bide.filtering.seasons import SEASON, SLOTS, learn_season, weigh_seasons
 from bide.filtering.series import Series
 from bide.filtering.structural import FILTER, family, leading, learn, pass_time, variance
@@ -22,6 +22,7 @@ _RECORDS = {"track": _TRACK, "filter": FILTER, "seasons": SEASON}
 
 _HOLD_SHARE = 0.6  # a band revises sooner than the plan that it started from
 _LONGEST_HOLD = 20.0
+_MOST_PLANS = 500
 _LOG_RANGE = 1.5  # within a smaller ratio, the two scales hardly differ
 _LOG_MARGIN = 1.0  # in log likelihood
 
@@ -62,36 +63,32 @@ class Auto:
         past = series.head(train)
         low, high = past.reduce(np.fmin, past.values), past.reduce(np.fmax, past.values)
         floor = past.reduce(np.fmin, np.where(past.values > 0, past.values, np.nan)) / 2
-        if self.log is not None:
-            return self._start(
-                past, np.where(self.log & (floor > 0), high, low), floor if self.log else np.nan
-            )
-        plain = self._start(past, low, np.nan)
-        tried = np.flatnonzero((low > 0) & (high > _LOG_RANGE * low))
-        if not len(tried):
-            return plain
-        part, _ = past.part(tried)
-        logged = self._start(part, high[tried], floor[tried])
-        gain = self._misfit({k: v[tried] for k, v in plain.items()}, part) - self._misfit(logged, part)
-        better = gain > _LOG_MARGIN
-        width = max(plain["table"].shape[1], logged["table"].shape[1])
-        for state in (plain, logged):
-            state["table"] = np.pad(
-                state["table"], ((0, 0), (0, width - state["table"].shape[1])), constant_values=np.nan
-            )
-        for name in plain:
-            plain[name][tried[better]] = logged[name][better]
-        return plain
+        state = (
+            self._start(past, np.where(floor > 0, high, low), floor)
+            if self.log
+            else self._start(past, low, np.nan)
+        )
+        tried = np.flatnonzero((low > 0) & (high > _LOG_RANGE * low) & (self.log is None))
+        if len(tried):
+            part, plain = past.part(tried)[0], {name: array[tried] for name, array in state.items()}
+            logged = self._start(part, high[tried], floor[tried], plain["seasons"].copy().view(SEASON))
+            logged["table"] = plain["table"]
+            better = self._misfit(logged, part) + _LOG_MARGIN < self._misfit(plain, part)
+            for name in ("track", "seasons"):
+                state[name][tried[better]] = logged[name][better]
+        return state
 
-    def _start(self, past: Series, origin: Floats, floor: Floats | float) -> State:
+    def _start(self, past: Series, origin: Floats, floor: Floats | float, seasons: Record = None) -> State:
+        """The state before the first row, on one scale. Seasons are searched for unless they are given."""
         count = len(origin)
         track = np.zeros(count, _TRACK)
         track["origin"], track["floor"], track["time"] = origin, floor, np.nan
         scaled = np.empty(len(past.values))
         _to_scale(past.values, past.starts, track, scaled)
-        seasons = find_seasons(
-            past._replace(values=readonly(scaled)), readonly(past.lengths, np.int64), self.seasons
-        )
+        past = past._replace(values=readonly(scaled))
+        if seasons is None:
+            seasons = find_seasons(past, readonly(past.lengths, np.int64), self.seasons)
+        _seed(past.values, past.times, past.starts, seasons)
         sizes = 2 * seasons["knots"].sum(axis=1, keepdims=True)
         records = {"track": track, "filter": np.zeros(count, FILTER), "seasons": seasons}
         return {name: value.view(float).reshape(count, -1) for name, value in records.items()} | {
@@ -106,7 +103,7 @@ class Auto:
         ).estimate
         squares = np.r_[np.nan, (past.values[1:] - forecast[:-1]) ** 2]
         squares[past.starts[:-1]] = np.nan
-        with np.errstate(divide="ignore", invalid="ignore"):
+        with np.errstate(divide="ignore"):
             return 0.5 * past.lengths * np.log(past.reduce(np.add, np.nan_to_num(squares)))
 
     def run(self, state: State, series: Series, cost_ratio: Floats) -> Decisions:
@@ -117,7 +114,18 @@ class Auto:
         fixed = (family(self.trend, self.reversion), band_table(), readonly(cost_ratio))
         moving = (track, filters, seasons, state["table"], state["held"])
         series.each(
-            lambda a, b: _run(series.values, series.times, series.starts, *fixed, *moving, out, a, b),
+            lambda a, b: _run(
+                series.values,
+                series.times,
+                series.starts,
+                *fixed,
+                *moving,
+                out,
+                np.empty(1, OUTLOOK),
+                np.empty((_MOST_PLANS, 2)),
+                a,
+                b,
+            ),
             "Tracking",
             rows=25_000,
         )
@@ -141,6 +149,13 @@ def _to_scale(y: Floats, starts: Ints, tracks: Record, out: Floats) -> None:
 
 
 @kernel
+def _seed(y: Floats, times: Floats, starts: Ints, seasons: Record) -> None:
+    for i in range(len(seasons)):
+        for slot in range(SLOTS):
+            seed_season(seasons[i, slot], y[starts[i] : starts[i + 1]], times[starts[i] : starts[i + 1]])
+
+
+@kernel
 def _run(
     y: Floats,
     times: Floats,
@@ -154,11 +169,12 @@ def _run(
     tables: Floats,
     held: Floats,
     out: Decisions,
+    outlooks: Record,
+    plans: Floats,
     a: int,
     b: int,
 ) -> None:
     estimates, errors, widths, helds, revised = out
-    outlooks, plans = np.empty(1, OUTLOOK), np.empty((500, 2))
     members, outlook = families[0], outlooks[0]
     for i in range(a, b):
         track, f, seasons, table = tracks[i, 0], filters[i, 0], all_seasons[i], tables[i]

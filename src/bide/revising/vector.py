@@ -91,6 +91,7 @@ class VectorTracker(Tracker):
             math.nan,
             np.full(n, math.nan if current is None else finite("current", current)),
         )
+        self._sized_at: Any = math.nan
         blank = np.full(n, math.nan)
         self._last = VectorTrack(blank, blank, self._held.copy(), False, math.nan, blank, None)  # type: ignore[arg-type]
 
@@ -110,7 +111,10 @@ class VectorTracker(Tracker):
         estimate, P = np.where(known, out.mean, np.nan), np.where(known[..., None], out.cov, 0.0)
         # In the steady state, long runs of rows share one band.
         new = np.r_[True, (P[1:] != P[:-1]).any(axis=(1, 2)) | self._model.varies("FAQR")]
-        bands = ellipsoid(self._next_move(P[new], t[new]), self._switch_cost, self._Gamma, 1.0)
+        if new.sum() > 1 or self._model.varies("FAQR") or not np.allclose(P[0], self._sized_at, 1e-14, 0):
+            self._bands = ellipsoid(self._next_move(P[new], t[new]), self._switch_cost, self._Gamma, 1.0)
+            self._sized_at = P[0] if new.sum() == 1 else math.nan
+        bands = self._bands
         index, held, distance = np.cumsum(new) - 1, np.empty_like(estimate), np.empty(len(y))
         _decide(
             readonly(estimate), readonly(bands.axes), readonly(bands.radii), index, self._held, held, distance

@@ -67,7 +67,7 @@ class AgainstControl:
     kind: int
     lift: float
     horizon: float
-    sigma: float = math.nan
+    sigma: float = 0.0
     sign: float = 1.0
     absolute: bool = False
     units: bool = False

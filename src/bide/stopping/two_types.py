@@ -37,7 +37,7 @@ _OWN = record(
 )
 TALLY = np.dtype([("own", _OWN), ("scatter", SCATTER)])
 COLUMNS = ("log_odds", "noise", "pace", "mean", "size", "misfit")
-_CELLS = 1 << 14
+_CELLS = 1 << 13
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class TwoTypes:
     """Payoffs are for one unit of size. If `good` is below `bad`, what is counted is a loss.
 
     Attributes:
-        sigma: Of one value; NaN to estimate it.
+        sigma: Of one value; 0 to estimate it.
         hazard: The rate at which the type flips.
     """
 
@@ -54,7 +54,7 @@ class TwoTypes:
     bad: float
     safe: float
     horizon: float
-    sigma: float = math.nan
+    sigma: float = 0.0
     prior: float = 0.5
     hazard: float = 0.0
     cumulative: bool = False
@@ -77,15 +77,15 @@ class TwoTypes:
         """Each row's verdict (-1 to stop), and the figures for each group's `last` row.
 
         Cut-offs are solved for each distinct amount of evidence a review. An estimated amount is rounded: to
-        3 digits at the last row, and to within 2% before it.
+        within 0.3% at the last row, and 2% before it.
         """
         check_horizon(self.horizon / review)
         amount = np.nan_to_num(path["pace"] * review / path["noise"], posinf=1e300)
         amount = np.where(amount > 0, amount, 1.0)
-        known = self.sigma == self.sigma if self.kind == VALUES else path["noise"][last] == 1
+        known = self.sigma > 0 if self.kind == VALUES else path["noise"][last] == 1
         known &= self.kind == EVENTS or np.round(path["pace"][last] * review[last], 6) % 1 == 0
-        final = np.stack([np.where(known, amount[last], _rounded(amount[last])), review[last]], 1)
-        coarse = np.exp2(np.rint(16 * np.log2(amount)) / 16)
+        final = np.stack([np.where(known, amount[last], _rounded(amount[last], 128)), review[last]], 1)
+        coarse = _rounded(amount, 16)
         first, index = distinct(coarse + 1j * review)
         cutoff = np.array(
             [self.cutoff(*key) for key in zip(coarse[first].tolist(), review[first].tolist(), strict=True)]
@@ -103,6 +103,7 @@ class TwoTypes:
         figures["mean_to_flip"] = self._mean_to_flip(figures, cutoff[last])
         return {"verdict": verdict, "belief": belief, "cutoff": cutoff}, figures
 
+    @lru_cache(4096)  # noqa: B019 - the rule is small and immutable
     def bandit(self, amount: float, review: float) -> Bandit:
         """In units of size with textbook noise, given that `amount` of them come in each `review`."""
         sign = math.copysign(1, self.good - self.bad)
@@ -113,7 +114,6 @@ class TwoTypes:
             *types, sign * self.safe, review / self.horizon / size, size, (sign * self.good, sign * self.bad)
         )  # type: ignore[arg-type,call-arg]
 
-    @lru_cache(4096)  # noqa: B019 - the rule is small and immutable
     def cutoff(self, amount: float, review: float) -> float:
         bandit = self.bandit(amount, review)
         if not self.hazard:
@@ -130,10 +130,15 @@ class TwoTypes:
                 log_odds, *self._changing(bandit, review, self.hazard)[1:]
             )
         x, p = np.clip(log_odds - log_odds_of(bandit.cutoff), 1e-9, 1e3), belief_of(log_odds)
-        good, bad_left = passage_of(bandit.evidence, bandit.discount, bandit.review, _CELLS)(x)
+        good, bad_left = self._passage(amount, review)(x)
         return np.maximum(
             p * abs(self.good - self.safe) * (1 - good) - (1 - p) * abs(self.safe - self.bad) * bad_left, 0
         )
+
+    @lru_cache(1024)  # noqa: B019
+    def _passage(self, amount: float, review: float) -> Any:
+        bandit = self.bandit(amount, review)
+        return passage_of(bandit.evidence, bandit.discount, bandit.review, _CELLS)
 
     def _changing(self, bandit: Bandit, review: float, hazard: float) -> tuple[float, Floats, Floats]:
         s2 = 2 ** (round(4 * math.log2(min(-8 * bandit.evidence.psi(0.5) * bandit.review, 1e3) + 1e-30)) / 4)
@@ -161,9 +166,9 @@ class TwoTypes:
         return np.where(np.isfinite(mean * slope) & (self.hazard == 0), mean, np.nan)
 
 
-def _rounded(x: Floats) -> Floats:
-    scale = 10.0 ** (2 - np.floor(np.log10(x)))
-    return np.rint(x * scale) / scale
+def _rounded(x: Floats, steps: int) -> Floats:
+    """To one of so many steps in each doubling."""
+    return np.exp2(np.rint(steps * np.log2(x)) / steps)
 
 
 @step
@@ -281,7 +286,7 @@ def _close(
         noise, df = unit_variance(seen, df, within, own["df"])
         # One imagined reading, as far out as the types are apart, keeps the first few finite.
         noise, df = ((df * noise if df > 0 else 0.0) + (good - bad) ** 2) / (df + 1), df + 1
-        if variance == variance:
+        if variance > 0:
             noise, df = variance, math.inf
     else:
         rate = (own["total"] + 0.5) / (own["size"] + 0.5 / middle)

@@ -124,8 +124,12 @@ def _parse(source: str, text: str, delimiter: str, width: int, first_line: int) 
         )
 
     def parse(text: str) -> pl.DataFrame:
-        data = delimiter.join(names).encode() + b"\n" + text.encode()
-        return pl.read_csv(data, separator=delimiter, infer_schema=False, truncate_ragged_lines=True)
+        return pl.read_csv(
+            f"{delimiter.join(names)}\n{text}".encode(),
+            separator=delimiter,
+            infer_schema=False,
+            truncate_ragged_lines=True,
+        )
 
     if '"' not in text or f'{delimiter} "' not in text:
         try:
