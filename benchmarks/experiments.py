@@ -118,7 +118,8 @@ def honesty(days, overdispersion, tests=20_000):
 def main():
     results = [regrets(*setting) for setting in SETTINGS]
     print(
-        f"| Regret over bide's | {' | '.join(f'noise {v}, horizon {h}' for v, h in SETTINGS)} |\n|---|--:|--:|--:|"
+        f"| Regret over bide's | {' | '.join(f'noise {v}, horizon {h}' for v, h in SETTINGS)} "
+        "|\n|---|--:|--:|--:|"
     )
     for rule in list(results[0])[1:]:
         print(

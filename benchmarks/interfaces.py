@@ -21,7 +21,10 @@ EXAMPLES = Path(__file__).resolve().parent.parent / "examples"
 TYPES = {"good": 1, "bad": -1, "safe": 0, "horizon": 50}
 TWO = "--good 12% --bad 8% --safe 10% --horizon 180d"
 # The peak of a child that is started from a large process would count the parent's pages.
-MEASURED = "import os, subprocess, sys; usage = os.wait4(subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL).pid, 0); print(usage[2].ru_maxrss); sys.exit(usage[1] > 0)"
+MEASURED = (
+    "import os, subprocess, sys; usage = os.wait4(subprocess.Popen(sys.argv[1:], "
+    "stdout=subprocess.DEVNULL).pid, 0); print(usage[2].ru_maxrss); sys.exit(usage[1] > 0)"
+)
 
 
 def walks(rows, count=1):
@@ -66,7 +69,9 @@ def command(folder):
         "`track --report`": f"track us_macro.csv --value unemp --switch-cost 2 --report {folder}/r.html",
         "`backtest`": "backtest us_macro.csv --value unemp --switch-cost 2",
         "`stop`, two types": f"stop shop.csv --successes orders --trials visitors {TWO}",
-        "`stop --lift`": "stop ab.csv --arm group --successes orders --trials visitors --lift 2% --horizon 1y",
+        "`stop --lift`": (
+            "stop ab.csv --arm group --successes orders --trials visitors --lift 2% --horizon 1y"
+        ),
         "`plan`": "plan --lift 2% --baseline 10% --trials 4000 --horizon 1y",
     }
     for i, (name, line) in enumerate(lines.items()):
@@ -89,7 +94,8 @@ def command(folder):
         line = ["-m", "bide", *job.split(), path, "--by", "id", "--json", *flags.split()]
         memory = peak_megabytes(line)
         print(
-            f"| `{job} --by`, {groups:,} series | {duration(run(line, 1))} | {memory:.0f} MB | {frame.estimated_size('mb'):.0f} MB |",
+            f"| `{job} --by`, {groups:,} series | {duration(run(line, 1))} | {memory:.0f} MB | "
+            f"{frame.estimated_size('mb'):.0f} MB |",
             flush=True,
         )
     long_frame(1000, 1900).write_csv(path := f"{folder}/large.csv")
@@ -100,7 +106,8 @@ def command(folder):
 
     size = os.path.getsize(path) / 1e6
     print(
-        f"\nA CSV file of {size:.0f} MB is read, and every column parsed, at {size / least_seconds(parse):.0f} MB/s.\n"
+        f"\nA CSV file of {size:.0f} MB is read, and every column parsed, at "
+        f"{size / least_seconds(parse):.0f} MB/s.\n"
     )
 
 
@@ -175,12 +182,14 @@ def allocated(work):
 
 def calls(_folder):
     print(
-        "| Call | Time | At ten times the size | Its time over the first | Its memory over the first |\n|---|--:|--:|--:|--:|"
+        "| Call | Time | At ten times the size | Its time over the first | Its memory over the first "
+        "|\n|---|--:|--:|--:|--:|"
     )
     for (name, small), large in zip(cases(1).items(), cases(10).values(), strict=True):
         first, second = (least_seconds(work, 0.5, 2) for work in (small, large))
         print(
-            f"| {name} | {duration(first)} | {duration(second)} | {second / first:.1f} | {allocated(large) / allocated(small):.1f} |",
+            f"| {name} | {duration(first)} | {duration(second)} | {second / first:.1f} | "
+            f"{allocated(large) / allocated(small):.1f} |",
             flush=True,
         )
 
@@ -215,7 +224,8 @@ def cluster(folder, files=64, groups=10**5, rows=15, limit=700):
         ).compute()
         seconds = time.perf_counter() - began
     print(
-        f"\nTwo workers limited to {limit} MB each track {len(out):,} series, {out['rows'].sum():,} rows and {files * frame.estimated_size('mb'):,.0f} MB, in {duration(seconds)}."
+        f"\nTwo workers limited to {limit} MB each track {len(out):,} series, {out['rows'].sum():,} rows "
+        f"and {files * frame.estimated_size('mb'):,.0f} MB, in {duration(seconds)}."
     )
 
 

@@ -40,7 +40,10 @@ def test_standard_input_and_the_module(run):
         run("track - --switch-cost 50000 --json", stdin=Path("nile.csv").read_bytes()).stdout
         == run(f"{NILE} --json").stdout
     )
-    probe = "import sys, runpy; sys.argv[1:] = ['track', '--help']\ntry: runpy.run_module('bide', run_name='__main__')\nfinally: print({'numpy', 'numba', 'polars'} & set(sys.modules))"
+    probe = (
+        "import sys, runpy; sys.argv[1:] = ['track', '--help']\ntry: runpy.run_module('bide', "
+        "run_name='__main__')\nfinally: print({'numpy', 'numba', 'polars'} & set(sys.modules))"
+    )
     text = subprocess.run([sys.executable, "-c", probe], capture_output=True, text=True).stdout
     assert "bide track gas.csv" in text
     assert text.endswith("set()\n")

@@ -102,7 +102,10 @@ def test_a_browser_shows_the_report_without_spilling(hostile, width):
         const page = this.contentDocument, root = page.documentElement;
         document.body.textContent = [page.images[0].naturalWidth > 0, root.scrollWidth <= {width}, page.title]
     "></iframe>""")
-    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync --allow-file-access-from-files --dump-dom"
+    flags = (
+        "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
+        "--disable-component-update --disable-sync --allow-file-access-from-files --dump-dom"
+    )
     flags += " --no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
     command = [
         "chromium",

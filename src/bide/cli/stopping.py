@@ -20,7 +20,8 @@ _stakes = together(
     option(
         "--horizon",
         "LENGTH",
-        "How long the decision is expected to matter: 180d, 2y, or a number in the time column's unit or in rows.",
+        "How long the decision is expected to matter: 180d, 2y, or a number in the time column's unit or "
+        "in rows.",
     ),
     option("--good", "MEAN", "Two types: what it pays if it is good, such as 12% or 1/y."),
     option("--bad", "MEAN", "What it pays if it is bad. Above --good, it counts losses."),

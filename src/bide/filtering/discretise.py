@@ -13,7 +13,8 @@ _TERMS = 24
 def constant_steps(F: Floats, Q: Floats, gaps: Floats) -> tuple[Floats, Floats]:
     """T and W for each gap: a Taylor series over a short time, doubled up.
 
-    Doubling adds only positive terms, so it stays accurate over gaps at which Van Loan's exponential overflows.
+    Doubling adds only positive terms, so it stays accurate over gaps at which Van Loan's
+    exponential overflows.
     """
     size, unit, terms = _series(F.tobytes(), Q.tobytes(), len(F))
     doublings = np.ceil(np.log2(np.maximum(gaps * size * 2, 1))).astype(int)

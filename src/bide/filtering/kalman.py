@@ -65,7 +65,7 @@ def forecast(
     rows, t = checked_rows(y, as_state_space(model), times)
     later: Any = np.arange(1, ahead + 1) if isinstance(ahead, int | np.integer) else np.atleast_1d(ahead)
     if not len(later):
-        raise ModelError(f"ahead is {ahead}. Give a number of steps above 0, or lengths of time.")
+        raise ModelError(f"ahead is {ahead!r}. Give a number of steps above 0, or lengths of time.")
     padded = np.vstack([rows, np.full((len(later), rows.shape[1]), np.nan)])
     out = _run(padded, model, np.r_[t, t[-1] + later], integrated).filtered
     return _shaped(Filtered(out.mean[len(t) :], out.cov[len(t) :], out.loglik), model, None)

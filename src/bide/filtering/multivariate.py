@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from bide._checks import Floats, readonly
+from bide._checks import Floats, Ints, readonly
 from bide._jit import inlined, kernel, step
 from bide.filtering.factored import condition, discover, expand, net, propagate
 from bide.filtering.filtered import Filtered
@@ -156,7 +156,7 @@ def _filter(
 
 @kernel
 def _smooth(
-    beliefs: Floats, mixes: Floats, Zs: Floats, qs: Floats, step_of: Floats, mean: Floats, cov: Floats
+    beliefs: Floats, mixes: Floats, Zs: Floats, qs: Floats, step_of: Ints, mean: Floats, cov: Floats
 ) -> None:
     n = beliefs.shape[2]
     scratch, K, J = np.empty((3 * n + 4, 2 * n)), np.empty(n), np.empty((n, n))

@@ -32,7 +32,7 @@ def simulate(
 ) -> Simulated:
     """An exact draw at the `times`, or at so many rows 1 apart. A diffuse state starts at zero."""
     space, rng = as_state_space(model), np.random.default_rng(seed)
-    rows = times if isinstance(times, int | np.integer) else np.size(times)
+    rows = int(times) if isinstance(times, int | np.integer) else np.size(times)
     if not 0 < rows * sum(space.shape) <= MOST_NUMBERS:
         raise ModelError(f"{rows:,} rows were asked for; a simulation holds 1 to {MOST_NUMBERS:,} numbers.")
     t = timestamps(times, rows) if np.ndim(times) else np.arange(float(rows))

@@ -1,4 +1,4 @@
-"""The log scale, continued below a floor by its tangent, so that a zero or a loss is a reading like any other.
+"""The log scale, continued below a floor by its tangent, so that it can take a zero or a loss.
 
 A floor of NaN means the plain scale. Either way the origin maps to 0, which keeps the digits of a series
 that lies far from zero.

@@ -1,4 +1,4 @@
-"""Which seasons to keep tables for: those that the calendar or the data suggest, tried on the training rows."""
+"""Which seasons to keep tables for: those that the calendar or the data suggest, tried in training."""
 
 import math
 

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from bide._checks import Floats, Ints, readonly
+from bide._checks import Bools, Floats, Ints, readonly
 from bide._errors import DataError
 from bide._jit import kernel
 from bide._threads import in_chunks
@@ -76,7 +76,7 @@ class Series(NamedTuple):
             values=readonly(self.values[at]), times=readonly(self.times[at]), starts=starts, trials=trials
         )
 
-    def reduce(self, reduction: np.ufunc, column: Floats) -> Floats:
+    def reduce(self, reduction: np.ufunc, column: Floats | Bools) -> Floats:
         """A reduction of a column over each series' rows; NaN where it has none."""
         reduced, some = np.full(len(self.lengths), np.nan), self.lengths > 0
         reduced[some] = reduction.reduceat(column, self.starts[:-1][some], dtype=float)

@@ -133,7 +133,7 @@ class StateSpace:
     def _given(self, P: Floats, time: float) -> Riccati:
         P, R = (P + P.T) / 2, self.at("R", time)
         try:
-            K = np.linalg.solve(R, self.at("A", time) @ P).T
+            K: Any = np.linalg.solve(R, self.at("A", time) @ P).T
         except np.linalg.LinAlgError:
             raise ModelError("Continuous observation needs an R that can be inverted.") from None
         return Riccati(P, K, K @ R @ K.T)

@@ -41,7 +41,10 @@ def stop(
 def plan(
     *, trials: Any = None, exposure: Any = None, baseline: Any = None, period: Any = None, **flags: Any
 ) -> SimpleNamespace:
-    """Before any data: the threshold, worth, length and error rates. The arguments are `bide plan`'s flags."""
+    """Before any data: the threshold, worth, length and error rates.
+
+    The arguments are `bide plan`'s flags.
+    """
     result = PlanJob(StopOptions(**flags), trials, exposure, baseline, period).run()
     return SimpleNamespace(**result.figures, model=result.model)
 
@@ -67,7 +70,10 @@ class Stopper:
         exposure: Any = None,
         time: float | None = None,
     ) -> SimpleNamespace:
-        """Take one row, and return the fields of `--json`. Against a control, each is a pair: its own first."""
+        """Take one row, and return the fields of `--json`.
+
+        Against a control, each is a pair: its own first.
+        """
         given = [
             (kind, x)
             for kind, x in ((VALUES, value), (SUCCESSES, successes), (COUNTS, counts))

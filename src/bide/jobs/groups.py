@@ -96,7 +96,7 @@ def _arrange(
         starts[g] += starts[g - 1]
     free = starts.copy()
     for k in range(len(ids)):
-        row = np.int64(visit[k]) if len(visit) else k
+        row = int(visit[k]) if len(visit) else k
         order[free[ids[row]]] = row
         free[ids[row]] += 1
     for g in range(len(starts) - 1):

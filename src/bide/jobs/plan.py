@@ -39,7 +39,10 @@ class PlanResult:
 
 @dataclass(frozen=True)
 class PlanJob:
-    """`trials` and `exposure` are what comes in one period, over both arms. `baseline` is the control's mean."""
+    """`trials` and `exposure` are what comes in one period, over both arms.
+
+    `baseline` is the control's mean.
+    """
 
     options: StopOptions
     trials: Any = None
@@ -62,7 +65,8 @@ class PlanJob:
             kind = SUCCESSES if options.sigma is None else VALUES
         else:
             raise ModelError(
-                "Say what a period brings: --trials for conversions, --sigma for values, or --exposure for counts."
+                "Say what a period brings: --trials for conversions, --sigma for values, or --exposure for "
+                "counts."
             )
         pace = positive(
             "--trials or --exposure",

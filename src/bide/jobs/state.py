@@ -64,7 +64,8 @@ class SavedState:
         place = {key: index for index, key in enumerate(map(tuple, self.content["keys"]))}
         self._stored = np.array([place.get(key, -1) for key in self._keys])
         known = np.flatnonzero(self._stored >= 0)
-        record, state = history.blank_record(len(groups)), {}
+        record = history.blank_record(len(groups))
+        state: Arrays = {}
         assign(record, known, pick(self.content["history"], self._stored[known]), len(groups))
         assign(state, known, pick(self.content["state"], self._stored[known]), len(groups))
         seen, conflict, self._record = history.compare(record, groups.starts, times, columns)
@@ -104,10 +105,10 @@ def saved_state(
         raise StateError(f"The folder for {path} does not exist. Create it, or choose another place.")
     asked = {"job": job} | json.loads(json.dumps(dict(settings), default=_plain))
     with _locked(path):
-        content = {"settings": asked, "reading": None, "keys": [], "history": {}, "state": {}}
+        content: dict[str, Any] = {"settings": asked, "reading": None, "keys": [], "history": {}, "state": {}}
         if path.exists():
             content = state_file.load(path)
-        stored: Any = content["settings"]
+        stored = content["settings"]
         for name, value in asked.items():
             if stored.get(name) != value:
                 raise StateError(

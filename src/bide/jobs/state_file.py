@@ -38,7 +38,7 @@ def load(path: Path) -> dict[str, Any]:
 
 
 def save(path: Path, content: dict[str, Any]) -> None:
-    content = {"format": FORMAT, "version": VERSION} | content
+    content = {"format": FORMAT, "version": VERSION, **content}
     for part in ("history", "state"):
         content[part] = {name: _encode(array) for name, array in sorted(content[part].items())}
     data = json.dumps(content | {"checksum": _checksum(content)}).encode() + b"\n"

@@ -132,7 +132,8 @@ def decide(experiment: Experiment, options: StopOptions, resumed: Resumed | None
         options.per_time,
     )
     seen, counted = (np.zeros(len(groups), np.int64),) * 2 if resumed is None else resumed[:2]
-    until, path = _until(experiment, options), {}
+    until = _until(experiment, options)
+    path: Arrays = {}
 
     def work(first: int, stop: int) -> tuple[slice, Arrays, Arrays]:
         state, known = blank_state(plan, stop - first), np.flatnonzero(counted[first:stop])
@@ -177,7 +178,8 @@ def summarise(figures: Arrays, rows: Any, options: StopOptions, times: Times, ki
         )
         warning = np.where(
             figures.pop("misfit") > 3,
-            "neither type fits the data, so the belief only says which is nearer. Try other types, --may-change or --lift",
+            "neither type fits the data, so the belief only says which is nearer. Try other types, "
+            "--may-change or --lift",
             "",
         )
     else:
@@ -187,8 +189,8 @@ def summarise(figures: Arrays, rows: Any, options: StopOptions, times: Times, ki
         off = (normal_cdf(-np.abs(z)) < 5e-4) & (kind != EVENTS) & (problem == "")
         warning = np.full(len(share), "", object)
         warning[off] = [
-            f"the treatment has {x:.2%} of the traffic, too far from {100 * planned:g}% to be chance. Check how it is "
-            "assigned, or give the planned share with --split"
+            f"the treatment has {x:.2%} of the traffic, too far from {100 * planned:g}% to be chance. Check "
+            "how it is assigned, or give the planned share with --split"
             for x in share[off]
         ]
     first = ["verdict", "belief", "cutoff" if options.lift is None else "effect"]
@@ -235,8 +237,8 @@ def _until(experiment: Experiment, options: StopOptions) -> float | None:
 def _check_cumulative(experiment: Experiment, cumulative: bool | None, settled: bool) -> None:
     if cumulative is None and not settled and (sign := looks_cumulative(experiment)):
         raise DataError(
-            f"{experiment.table.source} looks cumulative: {sign}. If its rows are running totals, add --cumulative. "
-            "If each row is fresh, add --no-cumulative."
+            f"{experiment.table.source} looks cumulative: {sign}. If its rows are running totals, add "
+            "--cumulative. If each row is fresh, add --no-cumulative."
         )
     rows = experiment.rows
     for size in rows.size.T if cumulative and experiment.columns.sizes else ():
@@ -246,5 +248,6 @@ def _check_cumulative(experiment: Experiment, cumulative: bool | None, settled: 
             before, at = seen[falls.argmax()], seen[falls.argmax() + 1]
             raise DataError(
                 f"{experiment.table.place(int(experiment.groups.order[at]))} falls from {size[before]:g} to "
-                f"{size[at]:g}, so it is not cumulative. If it starts another series, name the keys with --by."
+                f"{size[at]:g}, so it is not cumulative. If it starts another series, name the keys with "
+                "--by."
             )

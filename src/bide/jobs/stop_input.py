@@ -71,7 +71,8 @@ def load_experiment(
     """`like` is how an earlier run read the times."""
     if controlled != bool(columns.arm or len(columns.totals) > 1):
         raise ModelError(
-            "--lift needs arms: --arm with --control, two columns such as --value old,new, or a sheet or file for each."
+            "--lift needs arms: --arm with --control, two columns such as --value old,new, or a sheet or "
+            "file for each."
             if controlled
             else "Two types are for one arm. To test against a control, use --lift; to pick one arm, --where."
         )
@@ -164,7 +165,8 @@ def _long(
     control = equal(table, name, str(guesses[0])).to_numpy()
     if not control.any() and not partial:
         raise DataError(
-            f"No row has the control {quoted(guesses[0])} under {quoted(name)}. {nearest(str(guesses[0]), known)}"
+            f"No row has the control {quoted(guesses[0])} under {quoted(name)}. "
+            f"{nearest(str(guesses[0]), known)}"
         )
     variants = labels.filter(~control).unique().sort().to_list()
     if not variants and partial:
@@ -195,7 +197,9 @@ def _paired(variants: list[str], groups: Groups, arms: list[list[Floats]]) -> tu
 def _by_variant(
     groups: Groups, name: str, variants: list[str], present: Any, members: list[Any]
 ) -> tuple[Groups, Ints]:
-    """A group for each variant that is `present` in each group, of its `members`; and each position's variant."""
+    """A group for each variant that is `present` in each group, of its `members`; and each
+    position's variant.
+    """
     positions = [np.flatnonzero(rows) for rows in members]
     offsets = np.cumsum([0, *map(len, positions)])[:-1, None]
     bounds = offsets + [np.searchsorted(rows, groups.starts) for rows in positions]

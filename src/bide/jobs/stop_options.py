@@ -148,8 +148,8 @@ class StopOptions:
             self.per_time and (sized or kind < COUNTS)
         ):
             raise ModelError(
-                "Rates such as 2/y go on all of --good, --bad and --safe, with --events or with --counts and no "
-                "--exposure. Otherwise give plain numbers, for one row, trial or unit of exposure."
+                "Rates such as 2/y go on all of --good, --bad and --safe, with --events or with --counts "
+                "and no --exposure. Otherwise give plain numbers, for one row, trial or unit of exposure."
             )
         good, bad, safe = (rate.amount / (times.span(rate.per) if rate.per else 1) for rate in rates)
         if kind != VALUES and not (min(good, bad) >= 0 and (kind != SUCCESSES or max(good, bad) <= 1)):
@@ -158,8 +158,8 @@ class StopOptions:
         if not min(good, bad) < safe < max(good, bad):
             wins = "stopping" if (safe - good) * (good - bad or 1) >= 0 else "continuing"
             raise ModelError(
-                f"--safe {self.safe} is not between --bad {self.bad} and --good {self.good}, so {wins} always "
-                "wins. Check that all three are in the same units."
+                f"--safe {self.safe} is not between --bad {self.bad} and --good {self.good}, so {wins} "
+                "always wins. Check that all three are in the same units."
             )
         return TwoTypes(
             **shared, good=good, bad=bad, safe=safe, prior=probability("--prior", self.number("prior", 0.5))

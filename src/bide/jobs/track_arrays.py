@@ -76,7 +76,10 @@ class Track(Plottable):
             else "as given"
         )
         if self.y.ndim > 1:
-            return f"Track({self.y.shape[1]:,} series of {rows:,} rows, {self.revisions.sum():,} revisions; {fitted})"
+            return (
+                f"Track({self.y.shape[1]:,} series of {rows:,} rows, {self.revisions.sum():,} revisions; "
+                f"{fitted})"
+            )
         held, width, revised = (np.asarray(x)[-1] for x in (self.held, self.half_width, self.revised))
         return (
             f"Track({'revise to' if revised else 'hold at'} {held:.6g} +/- {width:.3g}; "

@@ -90,7 +90,9 @@ def run_block(plan: Plan, raw: Series, train: Ints | int | None, resumed: Resume
 
 
 def every_row(plan: Plan, raw: Series, block: Block, resumed: Resumed | None) -> Decisions:
-    """The block's decisions, with those of earlier runs replayed wherever the input holds the whole history."""
+    """The block's decisions, with those of earlier runs replayed wherever the input holds the whole
+    history.
+    """
     decisions, state = block.decisions, block.state
     if resumed is not None and (whole := (resumed.seen == resumed.rows) & (resumed.rows > 0)).any():
         replay = run_block(plan, raw, np.where(whole, np.nan_to_num(state["run_train"]), 1).astype(np.int64))

@@ -80,9 +80,8 @@ def pinned(table: Table, columns: Columns) -> Columns:
     time = [table.find(name) for name in columns.time] or guess_time(table, named)
     if value is None:
         value = guess_value(table, [*named, *time], filtered_on(table, columns.where))
-    return replace(
-        columns, time=tuple(time), **{"successes" if columns.successes else "value": table.find(value)}
-    )  # type: ignore[arg-type]
+    role: dict[str, Any] = {"successes" if columns.successes else "value": table.find(value)}
+    return replace(columns, time=tuple(time), **role)
 
 
 def load_series(table: Table, columns: Columns, like: Any = None, partial: bool = False) -> Loaded:

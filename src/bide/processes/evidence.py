@@ -147,7 +147,10 @@ def _log1p(z: Any) -> Any:
 
 @kernel
 def _waves(j: Floats, m: Floats, first: float, spacing: float, out: Any) -> None:
-    """Sum m (exp(iyj) - 1). Each block of y is one turn of a table, so it takes few sines and keeps its digits."""
+    """Sum m (exp(iyj) - 1).
+
+    Each block of y is one turn of a table, so it takes few sines and keeps its digits.
+    """
     size = min(len(out), 128)
     real, imag, c, s = np.zeros(len(out)), np.zeros(len(out)), np.empty(size), np.empty(size)
     for k in range(len(j)):

@@ -70,7 +70,10 @@ class Tempered(NamedTuple):
     side: int
 
     def moment(self, power: int) -> Any:
-        """From stability 1 on, the first moment diverges. Its continuation stands in, and the drift offsets it."""
+        """From stability 1 on, the first moment diverges.
+
+        Its continuation stands in, and the drift offsets it.
+        """
         if power == self.stability:
             return -self.side * self.intensity * np.log(self.decay)
         return (
@@ -87,7 +90,7 @@ class Tempered(NamedTuple):
         """Int (exp(-z decay |h|) - 1 + z decay |h|) nu(dh), without cancellation near z = 0."""
         a, z = self.stability, np.asarray(z)
         near = np.abs(z) < 0.02
-        small, series = np.where(near, z, 0), 1.0
+        small, series = np.where(near, z, 0), np.ones_like(z)
         for k in range(11, 1, -1):
             series = 1 + small * (a - k) / (k + 1) * series
         log = np.log(1 + z)
@@ -112,7 +115,10 @@ class Tempered(NamedTuple):
         return np.sort(self.side * np.r_[np.geomspace(1e-8, 0.5, 30), np.geomspace(0.6, 45, 30)] / self.decay)
 
     def add_to(self, increments: Floats, dt: float, rng: np.random.Generator) -> None:
-        """Exact for a gamma process. Otherwise the smallest jumps are a normal with their mean and variance."""
+        """Exact for a gamma process.
+
+        Otherwise the smallest jumps are a normal with their mean and variance.
+        """
         if self.stability == 0:
             increments += self.side * rng.gamma(self.intensity * dt, 1 / self.decay, len(increments))
             return

@@ -85,7 +85,7 @@ class Process:
         def pick(x: Any) -> Any:
             return float(np.broadcast_to(x, shape)[index]) if isinstance(x, np.ndarray) else x
 
-        jumps = tuple(part._make(map(pick, part)) for part in self.jumps)
+        jumps = tuple(type(part)(*map(pick, part)) for part in self.jumps)
         return Process(pick(self.drift), pick(self.sigma), jumps, tuple(map(pick, self.trials)))
 
     def __repr__(self) -> str:
@@ -96,7 +96,8 @@ class Process:
                 parts.append(f"TemperedStable({', '.join(f'{k}={v}' for k, v in part._asdict().items())})")
             else:
                 parts.append(
-                    f"Poisson(rate={part.rate}, size={part[1] if isinstance(part, Atom) else part.law.dist.name})"
+                    f"Poisson(rate={part.rate}, "
+                    f"size={part[1] if isinstance(part, Atom) else part.law.dist.name})"
                 )
         return " + ".join(
             [*parts, *["..."] * (len(self.jumps) > 6), *(f"Bernoulli({p})" for p in self.trials)]
@@ -130,7 +131,8 @@ class Poisson(Process):
         elif hasattr(size, "logpdf"):
             if not hasattr(size, "dist") or np.ndim(size.mean()) or not math.isfinite(size.mean()):
                 raise ModelError(
-                    "size must be one frozen distribution with a finite mean, like scipy.stats.expon(scale=2)."
+                    "size must be one frozen distribution with a finite mean, like "
+                    "scipy.stats.expon(scale=2)."
                 )
             super().__init__(jumps=(Spread(rate, size),))
         else:

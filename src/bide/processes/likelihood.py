@@ -1,6 +1,7 @@
 """What an observed stretch of the path adds to the log-odds (Lévy bandits, Lemma 3.2)."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ class Likelihood:
     def __init__(self, good: Process, bad: Process) -> None:
         self._good, self._bad = good, bad
         self._atoms, self._densities = (atoms(good), atoms(bad)), (densities(good), densities(bad))
+        self.between: Callable[[Any, Any], Any] = self._linear  # of numbers or of arrays
         self.slope, self.rate, self.needs_change = 0.0, 0.0, False
         if good.trials:
             if len(good.trials) > 1 or any(x.jumps or x.sigma or x.drift for x in (good, bad)):
@@ -60,8 +62,7 @@ class Likelihood:
             self.between = self._listed_only
         self.drift = (good.drift + bad.drift) / 2
 
-    def between(self, time: Any, change: Any) -> Any:
-        """Numbers or arrays. A change of NaN was not observed."""
+    def _linear(self, time: Any, change: Any) -> Any:
         moved = change - self.drift * time
         if math.isinf(self.slope):  # one conclusive size
             return self.rate * time + np.where(

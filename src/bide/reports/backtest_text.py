@@ -40,8 +40,8 @@ def reasons(result: BacktestResult) -> list[str]:
     trained, scored = test.train[done].sum(), (test.rows - test.train)[done].sum()
     return [
         *lines,
-        f"Rules were tuned on the first {count(trained, 'row')} and scored on the next {scored:,}, by the gap "
-        "between the value held and the next reading.",
+        f"Rules were tuned on the first {count(trained, 'row')} and scored on the next {scored:,}, by the "
+        "gap between the value held and the next reading.",
         "The hindsight deadband alone is tuned on the scored rows, so nobody could have run it.",
     ]
 

@@ -7,10 +7,10 @@ def sentences(figures: dict[str, float]) -> str:
     n = {name: number(value) for name, value in figures.items()}
     if "half_width" in figures:
         return (
-            f"Revise when the estimate is more than {n['half_width']} from the value in force.\n"
-            f"That makes a revision every {number(1 / figures['switch_rate'], 3)} periods on average, and costs "
-            f"{n['cost_rate']} a period in all.\n"
-            f"Watched continuously, the band would be {n['asymptotic_half_width']}."
+            f"Revise when the estimate is more than {n['half_width']} from the value in force.\nThat makes "
+            f"a revision every {number(1 / figures['switch_rate'], 3)} periods on average, and costs "
+            f"{n['cost_rate']} a period in all.\nWatched continuously, the band would be "
+            f"{n['asymptotic_half_width']}."
         )
     test = f"two-sided test of size {percent(figures['size'])} (critical value {n['critical_value']})"
     if "asymptotic_switch_cost" in figures:

@@ -69,7 +69,8 @@ def assumptions(result: StopResult) -> list[str]:
     ]
     if rule.kind == VALUES and isinstance(rule, TwoTypes):
         parts.append(
-            f"noise of {number(row['noise'] ** 0.5, 3)} a reading{' (estimated)' * (result.options.sigma is None)}"
+            f"noise of {number(row['noise'] ** 0.5, 3)} a "
+            f"reading{' (estimated)' * (result.options.sigma is None)}"
         )
     elif row["noise"] is None:
         parts.append("noise as seen between periods")
@@ -93,16 +94,28 @@ def brief(result: StopResult) -> str:
     if result.summary.height > 1 or row["decision"] is None:
         return headline(result)
     if result.options.lift is None:
-        return f"{row['decision'].capitalize()}: the belief is {belief(row['belief'])}, and the cut-off {percent(row['cutoff'])}."
-    return f"{row['decision'].capitalize()}: the effect is {_effect(result, row['effect'])}, and {belief(row['belief'])} likely to be an improvement."
+        return (
+            f"{row['decision'].capitalize()}: the belief is {belief(row['belief'])}, and the cut-off "
+            f"{percent(row['cutoff'])}."
+        )
+    return (
+        f"{row['decision'].capitalize()}: the effect is {_effect(result, row['effect'])}, and "
+        f"{belief(row['belief'])} likely to be an improvement."
+    )
 
 
 def premises(options: StopOptions) -> list[str]:
     """What the user said, and what the method takes for granted."""
     if options.lift is None:
-        model = f"The arm pays either {options.good} or {options.bad}, and the fallback {options.safe}. Before any data it was {percent(options.number('prior', 0.5))} likely to be good."
+        model = (
+            f"The arm pays either {options.good} or {options.bad}, and the fallback {options.safe}. Before "
+            f"any data it was {percent(options.number('prior', 0.5))} likely to be good."
+        )
     else:
-        model = f"Before any data, a gain was as likely as a loss, with a standard deviation of {options.lift}. Units were assigned to the arms at random."
+        model = (
+            f"Before any data, a gain was as likely as a loss, with a standard deviation of {options.lift}. "
+            "Units were assigned to the arms at random."
+        )
     change = (
         f"The truth has a {options.may_change} chance of changing."
         if options.may_change
@@ -149,8 +162,8 @@ def group_rows(result: StopResult, most: int) -> tuple[list[str], list[list[Any]
 def _two_types(result: StopResult, row: dict[str, Any]) -> list[str]:
     going = row["decision"] == "continue"
     lines = [
-        f"The chance that it is the good type is {belief(row['belief'])}, {'above' if going else 'not above'} "
-        f"the cut-off of {percent(row['cutoff'])}."
+        f"The chance that it is the good type is {belief(row['belief'])}, "
+        f"{'above' if going else 'not above'} the cut-off of {percent(row['cutoff'])}."
     ]
     if row["mean"] is not None:
         flip = row["mean_to_flip"]
@@ -171,10 +184,12 @@ def _against_control(result: StopResult, row: dict[str, Any]) -> list[str]:
     below, above = ("adopt", "stop") if result.options.lower_is_better else ("stop", "adopt")
     stop, onward, adopt = (number(row[f"loss_if_{action}"], 3) for action in ("stop", "continue", "adopt"))
     lines = [
-        f"The effect is about {_effect(result, row['effect'])} (95% interval {_interval(result, row)}), and the chance "
-        f"that it is an improvement is {belief(row['belief'])}. Before the prior, the data show {_effect(result, row['observed'])}.",
+        f"The effect is about {_effect(result, row['effect'])} (95% interval {_interval(result, row)}), and "
+        f"the chance that it is an improvement is {belief(row['belief'])}. Before the prior, the data show "
+        f"{_effect(result, row['observed'])}.",
         f"The rule says {below} below {edges[0]}, {above} above {edges[1]}, and continue between.",
-        f"Expected loss against knowing the effect{_unit(result, ', in ')}: {stop} if you stop, {onward} if you continue, {adopt} if you adopt.",
+        f"Expected loss against knowing the effect{_unit(result, ', in ')}: {stop} if you stop, {onward} if "
+        f"you continue, {adopt} if you adopt.",
     ]
     if row["decision"] == "continue":
         rough = float(f"{row['time_to_verdict']:.2g}")

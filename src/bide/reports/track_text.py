@@ -59,23 +59,30 @@ def reasons(result: TrackResult) -> list[str]:
     ]
     if row["test_size"] is not None and row["standard_error"]:
         lines.append(
-            f"At these costs, that amounts to a two-sided z-test of size {percent(max(row['test_size'], 1e-9))} "
-            f"(critical value {number(row['critical_value'], 3)})."
+            "At these costs, that amounts to a two-sided z-test of size "
+            f"{percent(max(row['test_size'], 1e-9))} (critical value {number(row['critical_value'], 3)})."
         )
     if result.options.revisions is not None:
         lines.append(
-            f"A budget of {result.options.revisions} implies that a revision costs {number(row['switch_cost'], 3)}."
+            f"A budget of {result.options.revisions} implies that a revision costs "
+            f"{number(row['switch_cost'], 3)}."
         )
     return [*lines, _record(result, row)]
 
 
 def brief(result: TrackResult) -> str:
     """The verdict and its one or two main figures."""
-    row, revisions = result.summary.row(0, named=True), count(result.summary["revisions"].sum(), "revision")
+    row, revisions = (
+        result.summary.row(0, named=True),
+        count(int(result.summary["revisions"].sum()), "revision"),
+    )
     if result.summary.height > 1 or row["held"] is None:
         return f"{headline(result)} That makes {revisions} in all."
     verdict = "Revise to" if row["decision"] == "revise" else "Hold at"
-    return f"{verdict} {_shown(row, 'held')}. The band is +/-{number(row['half_width'], 3)}, with {revisions} in all."
+    return (
+        f"{verdict} {_shown(row, 'held')}. The band is +/-{number(row['half_width'], 3)}, with {revisions} "
+        "in all."
+    )
 
 
 def assumptions(options: TrackOptions) -> list[str]:
@@ -86,7 +93,8 @@ def assumptions(options: TrackOptions) -> list[str]:
     )
     return [
         f"{cost}.",
-        f"Being off by 1 costs {number(options.error_cost)} for each {options.period or 'period'}. Twice the error costs four times as much, in either direction.",
+        f"Being off by 1 costs {number(options.error_cost)} for each {options.period or 'period'}. Twice "
+        "the error costs four times as much, in either direction.",
         "The series goes on behaving as it has lately.",
         "The value in force is the one that this rule would have set."
         if options.current is None

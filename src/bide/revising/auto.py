@@ -108,24 +108,26 @@ class Auto:
 
     def run(self, state: State, series: Series, cost_ratio: Floats) -> Decisions:
         for name in (*_RECORDS, "table", "held"):
-            state[name] = np.require(state[name], float, "CW")
+            state[name] = np.require(state[name], float, ["C", "W"])
         track, filters, seasons = (state[name].view(dtype) for name, dtype in _RECORDS.items())
         out = Decisions.empty(len(series.values))
-        fixed = (family(self.trend, self.reversion), band_table(), readonly(cost_ratio))
-        moving = (track, filters, seasons, state["table"], state["held"])
+        fixed = (
+            series.values,
+            series.times,
+            series.starts,
+            family(self.trend, self.reversion),
+            band_table(),
+            readonly(cost_ratio),
+        )
+        moving: tuple[Record, Record, Record, Floats, Floats] = (
+            track,
+            filters,
+            seasons,
+            state["table"],
+            state["held"],
+        )
         series.each(
-            lambda a, b: _run(
-                series.values,
-                series.times,
-                series.starts,
-                *fixed,
-                *moving,
-                out,
-                np.empty(1, OUTLOOK),
-                np.empty((_MOST_PLANS, 2)),
-                a,
-                b,
-            ),
+            lambda a, b: _run(*fixed, *moving, out, np.empty(1, OUTLOOK), np.empty((_MOST_PLANS, 2)), a, b),
             "Tracking",
             rows=25_000,
         )

@@ -59,7 +59,9 @@ class Band(Plottable):
     def for_loss(
         cls, loss: Callable[[Any], float], variance: ArrayLike, switch_cost: float, step: float = 0
     ) -> Self:
-        """The band for a smooth convex `loss` of the error, least at zero: Gamma is half its Hessian there."""
+        """The band for a smooth convex `loss` of the error, least at zero: Gamma is half its
+        Hessian there.
+        """
         Sigma = covariance("variance", variance)
 
         def curvature(h: Floats) -> Floats:
@@ -159,7 +161,9 @@ class Band(Plottable):
 
 
 def _cycles(spread: Floats, radii: Floats) -> tuple[float, float]:
-    """The mean squared error summed over a cycle between revisions, and its mean length, from a fixed seed."""
+    """The mean squared error summed over a cycle between revisions, and its mean length, from a
+    fixed seed.
+    """
     rng, e, error, steps = np.random.default_rng(0), np.zeros((_CYCLES, len(radii))), 0.0, 0
     while len(e):
         steps += len(e)

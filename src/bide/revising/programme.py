@@ -2,7 +2,8 @@
 
 Under exponential utility, v = U(z - u), where the certain cost u of holding theta with error e solves
 
-    u_t + Gamma e^2 - reversion (theta + e) u_e + Sigma_t (u_ee + k u_e^2)/2 = 0,     u <= lambda + G(theta + e)
+    u_t + Gamma e^2 - reversion (theta + e) u_e + Sigma_t (u_ee + k u_e^2)/2 = 0
+    u <= lambda + G(theta + e)
 
 and G(x) is the least u over all values that could be held at estimate x. Time steps are implicit, with
 policy iteration on where to revise. Without mean reversion theta drops out, and one row of the grid does.

@@ -27,9 +27,12 @@ def score_rules(series: Series, train: Ints, ours: Decisions, cost_ratio: Floats
         series = series._replace(values=readonly(shares), trials=None)
     rule, train, ratio = LevelRule(), readonly(train, np.int64), readonly(cost_ratio)
     level, scores = rule.run(rule.start(series, train), series, ratio), np.zeros((len(train), len(RULES), 3))
-    columns = map(readonly, (series.values, ours.held, level.estimate, level.standard_error))
-    fixed = (*columns, series.starts, train, ratio)
-    series.each(lambda a, b: _score(*fixed, scores, a, b), "Backtesting", rows=20_000)  # type: ignore[call-arg]
+    y, held, estimate, error = map(readonly, (series.values, ours.held, level.estimate, level.standard_error))
+    series.each(
+        lambda a, b: _score(y, held, estimate, error, series.starts, train, ratio, scores, a, b),
+        "Backtesting",
+        rows=20_000,
+    )
     return scores
 
 

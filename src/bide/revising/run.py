@@ -1,6 +1,7 @@
 """Any rule on any clock: from the caller's times and costs to steps and a cost ratio."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -23,7 +24,7 @@ class Costs:
         revisions: A budget of so many in each `revisions_per`, which is a period by default.
     """
 
-    switch_cost: float | Floats | None
+    switch_cost: Any
     error_cost: float | Floats = 1.0
     period: float | None = None
     revisions: float | None = None

@@ -19,7 +19,9 @@ from bide.revising.tracker import Tracker
 
 
 class EllipsoidTest(NamedTuple):
-    """The test that a decision amounts to. The statistic is e'We, with e the estimate less the value in force.
+    """The test that a decision amounts to.
+
+    The statistic is e'We, with e the estimate less the value in force.
 
     Attributes:
         critical_value: Always 1.
@@ -107,7 +109,7 @@ class VectorTracker(Tracker):
             raise ModelError(f"time goes back from {self._time:g} to {t[0]:g}.")
         start = self._time if self._time == self._time else t[0]
         out = run_filter(self._model, self._belief, y, start, t, False).filtered
-        self._time, known = t[-1], np.isfinite(out.mean).all(axis=1, keepdims=True)
+        self._time, known = t[-1], np.isfinite(out.mean.sum(axis=1, keepdims=True))
         estimate, P = np.where(known, out.mean, np.nan), np.where(known[..., None], out.cov, 0.0)
         # In the steady state, long runs of rows share one band.
         new = np.r_[True, (P[1:] != P[:-1]).any(axis=(1, 2)) | self._model.varies("FAQR")]

@@ -1,4 +1,4 @@
-"""A bandit under the paper's instruments: its assumptions, comparative statics, generator and HJB equation."""
+"""A bandit's assumptions, comparative statics, generator and HJB equation."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -62,7 +62,10 @@ def assumptions(bandit: "Bandit") -> Assumptions:
         "A6": not (news.bad_news or news.trials or (news.instant and not _dominates(good, bad))),
     }
     if evidence.instant:
-        follows = f"The type shows at once, because {evidence.instant}: try the arm at any belief above the cut-off."
+        follows = (
+            f"The type shows at once, because {evidence.instant}: try the arm at any belief above the "
+            "cut-off."
+        )
     elif evidence.silent:
         follows = "The types cannot be told apart, so the myopic cut-off is best."
     elif all(holds.values()) and not bandit.review:
@@ -118,14 +121,11 @@ def _parameters(bandit: "Bandit") -> Iterator[tuple[str, float, Callable[[float]
             good.sigma,
             lambda h: {"good": _with(good, sigma=good.sigma + h), "bad": _with(bad, sigma=bad.sigma + h)},
         )
-    for which, role in enumerate(("good", "bad")):
+    for role in ("good", "bad"):
         yield from _own_parameters(bandit, role, room)
-        if bandit.payoffs:
-            yield (
-                f"{role}.payoff",
-                room,
-                lambda h, which=which: {"payoffs": np.add(bandit.payoffs, h * np.eye(2)[which])},
-            )  # type: ignore[misc]
+    if bandit.payoffs:
+        yield "good.payoff", room, lambda h: {"payoffs": (g1 + h, g0)}
+        yield "bad.payoff", room, lambda h: {"payoffs": (g1, g0 + h)}
 
 
 def _own_parameters(bandit: "Bandit", role: str, room: float) -> Iterator[tuple[str, float, Any]]:

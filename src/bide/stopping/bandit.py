@@ -84,7 +84,9 @@ class Bandit(Plottable):
 
     @cached_property
     def kappa(self) -> Any:
-        """The cut-off's odds over the myopic cut-off's: 0 if the type shows at once, 1 if nothing is learnt."""
+        """The cut-off's odds over the myopic cut-off's: 0 if the type shows at once, 1 if nothing
+        is learnt.
+        """
         return self._each(lambda solution: solution.value, float)
 
     @property
@@ -94,7 +96,10 @@ class Bandit(Plottable):
 
     @property
     def alpha(self) -> Any:
-        """The paper's alpha, kappa/(1 - kappa). It is the root of equation 6.1 when every jump is good news."""
+        """The paper's alpha, kappa/(1 - kappa).
+
+        It is the root of equation 6.1 when every jump is good news.
+        """
         with np.errstate(divide="ignore"):
             return np.divide(self.kappa, 1 - self.kappa)
 
@@ -181,7 +186,8 @@ class Bandit(Plottable):
 
         Args:
             path: The risky arm's total payoff at each time.
-            events: With `sizes`, the jumps. Without Brownian noise, a path can stand in for jumps of one size.
+            events: With `sizes`, the jumps. Without Brownian noise, a path can stand in for jumps
+                of one size.
             allocation: The risky arm's share of each stretch up to a time.
         """
         return learning.posterior(self, times, path, events, sizes, prior, allocation)
@@ -277,7 +283,8 @@ def check_payoffs(good: Any, bad: Any, safe: Any) -> None:
             else "no more than what either type pays, so continuing"
         )
         raise ModelError(
-            f"safe={s:g} is {verdict} always wins (good pays {g1:g}, bad {g0:g}). Check that all three are per the same unit of time."
+            f"safe={s:g} is {verdict} always wins (good pays {g1:g}, bad {g0:g}). Check that all three are "
+            "per the same unit of time."
         )
     raise ModelError(
         f"The good type pays {g1:g}, less than the bad type's {g0:g}. Swap them, or give payoffs=(good, bad)."

@@ -79,7 +79,8 @@ class AgainstControl:
     def weigh(self, state: Floats, rows: Rows, period: Floats) -> dict[str, Floats]:
         """Move each group's state on. By row: the posterior m and P, and the evidence so far.
 
-        "R" is the variance of the estimate from all the time "watched", and "noise" its ratio to the textbook's.
+        "R" is the variance of the estimate from all the time "watched", and "noise" its ratio to
+        the textbook's.
         """
         out = np.empty((len(COLUMNS), len(rows.times)))
         settings = np.zeros(1, _SETTINGS)

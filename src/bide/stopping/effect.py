@@ -19,7 +19,9 @@ _FINENESS = 0.01
 
 
 class Outlook(NamedTuple):
-    """At a posterior: the edges of the effect between which to go on, the value, and the reviews to a verdict."""
+    """At a posterior: the edges of the effect between which to go on, the value, and the reviews to
+    a verdict.
+    """
 
     lower: Any
     upper: Any
@@ -119,8 +121,9 @@ class ABTest(Plottable):
 def check_horizon(reviews: Any) -> None:
     if not np.all((reviews <= MOST_REVIEWS) & (reviews >= 0.02)):
         raise ModelError(
-            f"The horizon holds {np.max(reviews):.3g} reviews, and must hold from 0.02 to {MOST_REVIEWS:.0e}. "
-            "Check that the horizon is in the time column's unit, or give one such as 180d."
+            f"The horizon holds {np.max(reviews):.3g} reviews, and must hold from 0.02 to "
+            f"{MOST_REVIEWS:.0e}. Check that the horizon is in the time column's unit, or give one such as "
+            "180d."
         )
 
 
@@ -174,12 +177,9 @@ def _table(rate: float, share: float) -> Walk:
     for first in (*np.geomspace(1e-4, 0.5, 8), 0.75, 1.5):
         walk = solve_walk(np.r_[first + np.arange(12), np.arange(13, 41), coarse], rate, share)
         parts.append(Walk._make(x[:1] for x in walk))
-    for n in (3 * top, 10 * top, 1e3 * top):
-        parts.append(
-            Walk._make(
-                x[:1] for x in solve_walk(strides(n, n + 3 / rate + 2, rate, 2 * _FINENESS), rate, share)
-            )
-        )
+    for far in (3 * top, 10 * top, 1e3 * top):
+        walk = solve_walk(strides(far, far + 3 / rate + 2, rate, 2 * _FINENESS), rate, share)
+        parts.append(Walk._make(x[:1] for x in walk))
     n, lower, upper, value, reviews = (np.concatenate(x) for x in zip(*parts, strict=True))
     order, move = np.argsort(n), np.sqrt(1 / (n * (n + 1)))
     return Walk._make(

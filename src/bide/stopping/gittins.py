@@ -50,7 +50,9 @@ def normal(mean: ArrayLike, variance: ArrayLike, noise_var: ArrayLike, discount_
 
 @lru_cache(64)
 def _normal_bonuses(first: float, pulls: int, delta: float) -> Any:
-    """The index's lead over the mean, in posterior standard deviations, now and after each of so many pulls."""
+    """The index's lead over the mean, in posterior standard deviations, now and after each of so
+    many pulls.
+    """
     rate = -math.log(delta)
     later = strides(first + pulls, first + pulls + 4.5 / rate + 12, rate, 0.004)
     walk = solve_walk(np.r_[first + np.arange(pulls), later], rate, 1.0, detail=False)

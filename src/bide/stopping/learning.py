@@ -39,7 +39,10 @@ class Posterior(Plottable):
         return float(self.times[crossed.argmax()]) if crossed.any() else None
 
     def __repr__(self) -> str:
-        return f"Posterior(belief={self.belief[-1]:.4g} at time {self.times[-1]:g}, cutoff={self.cutoff:.4g}, stop_time={self.stop_time})"
+        return (
+            f"Posterior(belief={self.belief[-1]:.4g} at time {self.times[-1]:g}, cutoff={self.cutoff:.4g}, "
+            f"stop_time={self.stop_time})"
+        )
 
 
 def posterior(
@@ -58,10 +61,12 @@ def posterior(
         or (path is not None and np.shape(path) != t.shape)
     ):
         raise DataError(
-            f"times must start at 0 or later, and path and allocation have one entry for each of its {len(t)}."
+            "times must start at 0 or later, and path and allocation have one entry for each of its "
+            f"{len(t)}."
         )
     run = np.diff(t, prepend=0) * probability("allocation", allocation)
-    evidence = jumped = np.zeros(len(t))
+    evidence: Any = 0.0
+    jumped: Any = 0.0
     if events is not None and np.size(events):
         when = finite("events", np.atleast_1d(events))
         h = (
@@ -115,7 +120,10 @@ class Arm:
         jumps: Sequence[float] = (),
         allocation: float = 1.0,
     ) -> float:
-        """Take in a stretch of `time` with this total payoff, among it these `jumps`. Returns the new index."""
+        """Take in a stretch of `time` with this total payoff, among it these `jumps`.
+
+        Returns the new index.
+        """
         if not (
             0 <= allocation <= 1
             and 0 <= time < math.inf

@@ -28,7 +28,8 @@ class Rows(NamedTuple):
         periods: Rows with the same entry are pooled before their scatter is measured.
         size: By row and arm, the control first: trials, units or exposure. NaN where there is nothing.
         total: Successes, counts, or the sum of the values.
-        squares: For values, their sum of squares about their mean; for events, that of the amounts about zero.
+        squares: For values, their sum of squares about their mean; for events, that of the amounts
+            about zero.
     """
 
     times: Floats

@@ -55,7 +55,10 @@ def solve_walk(n: Floats, rate: float, w: float, detail: bool = True) -> Walk:
 
 @step
 def _ahead(m: float, sd: float, upper: float, grid: Floats, count: int) -> tuple[float, float, float]:
-    """E[V(m')], its slope in m, and the expected reviews to go. `grid` has points, then weighted V and times."""
+    """E[V(m')], its slope in m, and the expected reviews to go.
+
+    `grid` has points, then weighted V and times.
+    """
     z = (m - upper) / sd
     above, density = 0.5 * math.erfc(-z / math.sqrt(2)), math.exp(-0.5 * z * z) / math.sqrt(2 * math.pi)
     value = slope = time = 0.0

@@ -54,6 +54,7 @@ def _on_lattice(evidence: Evidence, r: float, D: float, cells: int) -> Callable[
     spacing, y = 52 / decay / cells, h * np.arange(cells // 2 + 1)
     u, share = 0.5 + 1j * y, y / y[-1]
     window = np.exp(-36 * share**12)  # flat at first, so that it blurs no moment
+    quiet: Any
     if D:
         rest, quiet, quiet_mass = g_of(evidence.psi_line(0, h, len(y)), r, D), 1.0, 0.0
     else:

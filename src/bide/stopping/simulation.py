@@ -37,7 +37,9 @@ class Simulation(NamedTuple):
 
 
 class _Rule(NamedTuple):
-    """An allocation that is k[i] up to log-odds edges[i]; the stops on either side; and the least k nearby."""
+    """An allocation that is k[i] up to log-odds edges[i]; the stops on either side; and the least k
+    nearby.
+    """
 
     edges: Floats
     k: Floats
@@ -74,7 +76,8 @@ def simulate(
     events = 1 + (rates[:, :-2].sum(axis=1).max() + (1 / D if D else 0)) / fading
     if events * paths > MOST_EVENTS:
         raise ModelError(
-            f"{paths:,} paths would take about {events * paths:.0e} events, over the limit of {MOST_EVENTS:.0e}."
+            f"{paths:,} paths would take about {events * paths:.0e} events, over the limit of "
+            f"{MOST_EVENTS:.0e}."
         )
     trials = np.array([[p0, p1, _move(p1, p0), _move(1 - p1, 1 - p0)] for p1, p0 in evidence.trials]).reshape(
         -1, 4

@@ -96,7 +96,7 @@ class TwoTypes:
             keys.tolist(), np.split(np.argsort(index), np.cumsum(np.bincount(index))[:-1]), strict=True
         ):
             cutoff[last[chosen]] = self.cutoff(*key)
-            gain[chosen] = self.gain(*key, np.nan_to_num(path["log_odds"][last[chosen]]))
+            gain[chosen] = self.gain(key[0], key[1], np.nan_to_num(path["log_odds"][last[chosen]]))
         verdict = np.where(np.isnan(belief), np.nan, -1.0 * (path["log_odds"] <= log_odds_of(cutoff)))
         figures = {name: path[name][last] for name in COLUMNS if name != "pace"}
         figures["worth"] = np.where(verdict[last] == 0, gain, 0.0) * path["pace"][last] * self.horizon

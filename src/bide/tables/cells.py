@@ -2,8 +2,8 @@
 
 import re
 
-MISSING = ("", ".", "..", "...", "-", "--", "\u2013", "\u2014", "?", "na", "n/a", "n.a.", "#n/a", "#na")
-MISSING += ("nan", "nat", "null", "none", "nil", "missing", "<na>", "\\n", "nd")
+_MARKS = ". .. ... - -- \u2013 \u2014 ? na n/a n.a. #n/a #na nan nat null none nil missing <na> \\n nd"
+MISSING = ("", *_MARKS.split())
 TRUTHS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0, "wahr": 1.0, "falsch": 0.0}
 CURRENCY = r"(?:[a-z]{0,2}\$|[€£¥₹₩₽₺₪฿]|usd|eur|gbp|jpy|chf|cad|aud|cny|inr|sek|nok|dkk|pln|kr\.?|zł)"
 MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905

@@ -43,8 +43,9 @@ def read_delimited(source: str, text: str, reading: Reading) -> Table:
             header = ["", *header]  # R and others leave the first column's name out
         if (long := _filled(body.to_series(len(header)))).any():
             raise DataError(
-                f"{source}, line {line_of(long.arg_true()[0])}, has more fields than the header's {len(header)}. "
-                "Put quotes round cells that hold the delimiter, or end the table before it with --lines."
+                f"{source}, line {line_of(long.arg_true()[0])}, has more fields than the header's "
+                f"{len(header)}. Put quotes round cells that hold the delimiter, or end the table before it "
+                "with --lines."
             )
     return tidy(source, header, body, line_of, replace(reading, delimiter=delimiter), above_header(rows, at))
 

@@ -52,6 +52,6 @@ def _from_pandas(name: str, cells: Any) -> pl.Series:
         cells = cells.array.to_timestamp()
     series = pd.Series(cells, copy=False)
     try:
-        return pl.from_pandas(series).alias(name)
+        return pl.Series(name, series)
     except (ValueError, TypeError):  # numbers and text together
-        return pl.from_pandas(series.astype("string")).alias(name)
+        return pl.Series(name, series.astype("string"))

@@ -65,8 +65,9 @@ def without_codes(column: Column, numbers: Floats, missing: tuple[str, ...] | No
         if (coded.sum() > 1 or lowest < -900) and len(np.unique(rest[:1000])) > 5 and rest.min() > lowest / 2:
             column.refuse(
                 pl.Series(coded),
-                f"which looks like a code for a missing value: it stands {coded.sum():,} times, and the next "
-                f"lowest is {rest.min():g}. Add --missing {lowest:g}, or --missing none if it is a real value",
+                f"which looks like a code for a missing value: it stands {coded.sum():,} times, and the "
+                f"next lowest is {rest.min():g}. Add --missing {lowest:g}, or --missing none if it is a "
+                "real value",
             )
     return numbers
 

@@ -46,7 +46,7 @@ class Times:
         """Other times on this clock, such as those that saved state remembers. NaN gives a null stamp."""
         x = pl.Series(values + (self.format == "rows"), nan_to_null=True)
         if self.unit == "month":
-            months = x.cast(pl.Int64) - 1
+            months = pl.lit(x).cast(pl.Int64) - 1
             stamps = pl.select(pl.date(months // 12, months % 12 + 1, 1)).to_series()
         elif self.unit == "day":
             stamps = (x * 86_400e3).round().cast(pl.Int64).cast(pl.Datetime("ms")).cast(self.stamps.dtype)
