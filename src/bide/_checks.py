@@ -56,6 +56,8 @@ def _parameter(name: str, value: ArrayLike, wanted: str, allowed: Any) -> Any:
 
 def readings(name: str, values: ArrayLike) -> Floats:
     """Observations with time down axis 0. NaN means not observed; infinity is refused."""
+    if getattr(getattr(values, "dtype", None), "kind", "") in ("M", "c"):
+        raise DataError(f"{name} must hold real numbers, not {values.dtype}.")  # type: ignore[union-attr]
     try:
         y = readonly(np.ma.filled(np.ma.asarray(values, float), np.nan) if _is_masked(values) else values)
     except (TypeError, ValueError) as error:
@@ -83,6 +85,25 @@ def timestamps(times: ArrayLike, rows: int) -> Floats:
     return t
 
 
+def times_of(y: Any, times: Any) -> Any:
+    """The times given; or else those of a pandas index of dates, in units of its usual gap."""
+    if times is not None or not (hasattr(y, "iloc") and hasattr(y.index, "asi8")):
+        return times
+    gaps = np.diff(y.index.asi8)
+    if (gaps < 0).any():
+        raise DataError(f"The index goes back in time at {y.index[(gaps < 0).argmax() + 1]}. Sort it.")
+    gaps = gaps / np.quantile(gaps[gaps > 0], 0.5, method="lower") if gaps.any() else gaps
+    even = (np.abs(gaps - np.rint(gaps)) <= 0.11 * np.rint(gaps)).all()  # as months are
+    return np.r_[0.0, (np.rint(gaps) if even else gaps).cumsum()]
+
+
+def single(name: str, value: Any) -> float:
+    """A checked parameter that may not be an array."""
+    if np.ndim(value):
+        raise ModelError(f"{name} must be one number, but has shape {np.shape(value)}.")
+    return float(value)
+
+
 def _is_masked(values: object) -> bool:
     return isinstance(values, np.ndarray) and hasattr(values, "mask")  # without importing numpy.ma
 
@@ -94,6 +115,11 @@ def counts(successes: Floats, trials: Floats, place: Callable[[int], str] = "Row
         raise DataError(
             f"{place(int(at[0]))} has {successes[at]:g} successes in {trials[at]:g} trials. "
             "Successes run from 0 to the number of trials: check which is which."
+        )
+    if np.nanmax(trials, initial=0) > 1 and 0 < np.nanmax(successes, initial=0) < 1:
+        at = tuple(np.argwhere(successes > 0)[0])
+        raise DataError(
+            f"{place(int(at[0]))} has {successes[at]:g} successes, which looks like a rate. Give the count."
         )
 
 
@@ -128,3 +154,14 @@ def whole(name: str, value: Any, least: int = 1) -> int:
     if not (isinstance(value, Real) and value >= least and float(value).is_integer()):  # type: ignore[operator]
         raise ModelError(f"{name} must be a whole number, {least} or more, but is {value!r}.")
     return int(value)  # type: ignore[call-overload]
+
+
+def common_shape(*values: Any) -> tuple[int, ...]:
+    """Of arrays that are broadcast together."""
+    shapes = [getattr(value, "shape", ()) for value in values]
+    try:
+        return np.broadcast_shapes(*shapes) if any(shapes) else ()
+    except ValueError:
+        raise ModelError(
+            f"Arrays of shapes {[s for s in shapes if s]} cannot be broadcast together."
+        ) from None

@@ -78,6 +78,14 @@ def test_a_short_series_does_not_stop_a_panel():
         assert np.isnan(bide.LocalLevel.fit(y).noise_var).tolist() == [False, True, False]
 
 
+def test_an_index_of_dates_gives_the_times():
+    y, model = (
+        pd.Series([1, 2, 3.0, 4], pd.to_datetime(["2020-01", "2020-02", "2020-03", "2020-06"])),
+        bide.LocalLevel(1, 1),
+    )
+    assert_allclose(bide.kalman(y, model).mean, bide.kalman(y.to_numpy(), model, [0, 1, 2, 5]).mean)
+
+
 def test_a_pandas_index_is_kept():
     y = pd.Series(NILE, range(1871, 1971))
     assert bide.kalman(y, bide.LocalLevel(1, 1)).mean.index.equals(y.index)

@@ -53,6 +53,17 @@ def test_a_state_is_blank_until_it_has_been_seen():
     assert out.cov[0, 1, 1] == np.inf
 
 
+def test_empty_first_rows_leave_a_diffuse_start_alone():
+    model = bide.StateSpace(-1, 1, 1, 1)
+    late, prompt = bide.kalman([np.nan, 2, 3], model, [0, 400, 401]), bide.kalman([2, 3], model)
+    assert (late.loglik, late.mean[-1]) == (prompt.loglik, prompt.mean[-1])
+
+
+def test_a_brief_change_inside_a_long_gap_counts():
+    model = bide.StateSpace(0, 1, lambda t: 1 + 100 * np.exp(-((t - 200) ** 2) / 8), 1)
+    assert bide.forecast([1], model, [365.0]).cov[0, 0, 0] == pytest.approx(366 + 100 * (8 * np.pi) ** 0.5)
+
+
 def test_one_missing_sensor_leaves_the_other():
     model = bide.StateSpace(0, [[1], [1]], 0, 1, mean=0, cov=1)
     assert bide.kalman([[5, np.nan]], model).mean[0, 0] == pytest.approx(2.5)
@@ -108,6 +119,10 @@ def test_fine_increments_follow_the_riccati_path_to_its_steady_state():
     assert_allclose(model.steady_state.cov, model.riccati([200]).cov[0], rtol=1e-7)
 
 
+def test_the_steady_state_in_any_units():
+    assert bide.StateSpace(0, 1, 1e-10, 1e10).steady_state.cov[0, 0] == pytest.approx(1)
+
+
 def test_matrices_that_vary_in_time():
     model = bide.StateSpace(lambda t: -t, lambda t: 1 + t, lambda t: t, 1, mean=1, cov=0)
     out = bide.kalman([np.nan, np.nan], model, [0, 2])
@@ -147,6 +162,7 @@ def test_a_users_model_is_fitted_with_standard_errors():
         (lambda: bide.StateSpace(0, np.eye(2), [[1, 2], [2, 1]], 1), "negative eigenvalue"),
         (lambda: bide.kalman(np.ones((4, 3)), TREND), "1 sensors"),
         (lambda: bide.StateSpace(0, np.ones((1, 501)), 1, 1), "up to 500"),
+        (lambda: bide.kalman([1, 2], bide.StateSpace(1, 1, 1, 1), [0, 1e3]), "past all bounds"),
         (lambda: bide.simulate(TREND, 10**10), "a simulation holds"),
     ],
 )

@@ -33,7 +33,7 @@ def write_rows(source, first, stop, name="part.csv"):
 @pytest.mark.parametrize("whole", [True, False])
 def test_resumed_runs_equal_one_run(answers, job, whole):
     source, line = JOBS[job]
-    for first, stop in ((0, 0.2), (0.2, 0.7), (0.7, 2)):
+    for first, stop in ((0, 0.3), (0.3, 0.7), (0.7, 2)):
         write_rows(source, 0 if whole else first, stop)
         last = answers(line.format("part.csv") + " --state s.json")
     assert last == answers(line.format(source))
@@ -98,6 +98,30 @@ def test_a_refusal_leaves_the_state_as_it_was(run, refusal, spoil, line, message
     before = Path("s.json").read_bytes()
     assert message in refusal(line)
     assert Path("s.json").read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "message"),
+    [
+        ("x\n0.5\n", "x\n0.5\n", "cannot tell"),
+        ("x\n1\n2\n-1\n4\n0\n", "x\n2\n-1\n4\n0\n3\n", "cannot tell"),
+        ("date,x\n2024-01-01,5\n", "date,x\n2024-02-01,6\n", "two dates or more"),
+    ],
+)
+def test_what_cannot_be_told_apart_is_refused(run, refusal, first, second, message):
+    line = "stop part.csv --good 1 --bad -1 --safe 0 --horizon 24 --state s.json"
+    Path("part.csv").write_text(first)
+    run(line)
+    Path("part.csv").write_text(second)
+    assert message in refusal(line)
+
+
+def test_short_first_runs_wait_and_the_decimal_mark_is_remembered(answers):
+    for day, cell in enumerate(("1,1", "1,15", "1,125"), 10):
+        Path("part.csv").write_text(f'date,x\n2024-01-{day},"{cell}"\n')
+        (last,) = answers("track part.csv --model level --switch-cost 1 --state s.json")
+        assert (last["decision"] is None) == (day < 12)
+    assert last["estimate"] == pytest.approx(1.125)
 
 
 KILLED = """

@@ -178,6 +178,13 @@ def test_streaming_is_the_batch(run):
     )
 
 
+def test_a_stream_of_running_totals_is_noticed():
+    stopper = bide.Stopper(good=0.12, bad=0.08, safe=0.1, horizon=100)
+    assert stopper.update(successes=0, trials=0).belief == 0.5
+    with pytest.raises(bide.DataError, match="running totals"):
+        [stopper.update(successes=k, trials=10 * k) for k in range(1, 9)]
+
+
 def test_plans_are_the_models(answers):
     (ab,) = answers("plan --lift 1 --absolute --sigma 2.5 --horizon 180")
     assert (ab["worth"], ab["upper_edge"]) == pytest.approx((0.29540 * 180, 1.2589), rel=1e-4)
@@ -199,6 +206,7 @@ def test_plans_are_the_models(answers):
             "such as 12%",
         ),
         (f"stop ab.csv {LONG.replace('control A', 'control Z')}", 'control "Z"'),
+        (f"stop ab.csv {LONG} --by group", "Leave it out of --by"),
         ("plan --lift 2% --trials 100 --horizon 50", "--baseline"),
     ],
 )

@@ -52,6 +52,21 @@ def test_a_fitted_run_carries_on_as_a_stream(model):
     )
 
 
+@pytest.mark.parametrize("unit", ["h", "MS"])
+def test_a_dated_run_carries_on_with_dates(unit):
+    y = pd.Series(series(1), pd.date_range("2000", periods=150, freq=unit)).dropna()
+    tracker = bide.track(y[:100], switch_cost=3, train=60).tracker()
+    assert_array_equal(
+        [tracker.update(x, time).held for time, x in y[100:].items()],
+        bide.track(y, switch_cost=3, train=60).held[100:],
+    )
+
+
+def test_a_season_that_ends_is_dropped():
+    y = np.r_[np.resize([0, 50, 100, 20], 200) + series(2, 200), np.zeros(100)]
+    assert abs(bide.track(y, switch_cost=1, train=200).held[240:]).max() < 2
+
+
 def test_a_trackers_memory_is_constant():
     tracker, sizes = bide.Tracker(LEVEL, 1), []
     for _ in range(2):
@@ -155,7 +170,7 @@ def test_a_budget_is_kept_and_priced():
 
 def test_a_short_column_does_not_stop_a_panel():
     y = np.column_stack([series(6), series(7), np.r_[1, 2, np.full(148, np.nan)]])
-    with pytest.warns(UserWarning, match="needs 3 readings, and there are 2"):
+    with pytest.warns(UserWarning, match="needs 3 readings, and the training rows have 2"):
         out = bide.track(y, switch_cost=[1, 9, 1], model="level")
     assert_array_equal(out.held[:, 1], bide.track(y[:, 1], switch_cost=9, model="level").held)
     assert np.isnan(out.held[:, 2]).all()

@@ -66,6 +66,12 @@ def test_the_three_action_reference():
     assert [test.decision(28, m) for m in (-0.8, 0, 0.8)] == ["stop", "continue", "adopt"]
 
 
+def test_the_value_rises_to_that_of_knowing_the_effect():
+    outlooks = [bide.ABTest(1, 25, horizon).outlook() for horizon in (1e6, 1e7, 1e8, 1e9, 1e10)]
+    assert (np.diff([*(outlook.value for outlook in outlooks), stats.norm.pdf(0)]) > 0).all()
+    assert_allclose([outlook.lower / outlook.upper for outlook in outlooks], -1, atol=2e-3)
+
+
 def test_an_uneven_split_agrees_with_a_grid():
     m, delta = np.linspace(-5, 5, 1001), math.exp(-1 / 10)
     V = np.maximum(m, 0)

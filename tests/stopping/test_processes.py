@@ -24,6 +24,7 @@ PROCESSES = [
     Poisson(1.5, {1: 0.25, -2: 0.75}),
     Poisson(2, stats.lognorm(0.5)),
     Poisson(2, stats.binom(3, 0.4)),
+    Poisson(2, stats.Normal(mu=1, sigma=0.5)),
     Bernoulli(0.3),
     Gamma(2, 1.5),
     TemperedStable(1, 2, 0.5, side=-1),
@@ -105,6 +106,18 @@ def test_an_event_log_with_conclusive_news():
     assert out.stop_time == 2
     with pytest.raises(DataError, match="size 7"):
         bandit.posterior([1], events=[0.5], sizes=[7])
+
+
+@pytest.mark.parametrize(
+    ("pair", "path"), [((Poisson(2), Poisson(1)), [0, 3, 1]), ((Brownian(1), Brownian(0)), [100, 99, 98])]
+)
+def test_a_path_that_is_not_a_running_total_from_zero_is_refused(pair, path):
+    with pytest.raises(DataError, match="The path moves"):
+        unit(*pair).posterior([0, 1, 2], path)
+
+
+def test_sizes_that_differ_by_rounding_are_one():
+    assert unit(Poisson(2, 0.1 + 0.2), Poisson(1, 0.3)).kappa == unit(Poisson(2), Poisson(1)).kappa
 
 
 def test_a_policy_moves_on_and_then_falls_back():

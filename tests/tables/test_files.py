@@ -1,6 +1,7 @@
 import datetime
 import gzip
 import io
+import json
 import zipfile
 
 import numpy as np
@@ -16,6 +17,7 @@ from bide import BideError, DataError
 from bide.tables import Reading, Times, read
 from bide.tables.guess import guess_time, guess_value
 from bide.tables.quantities import parse_duration, parse_number, parse_rate
+from bide.tables.where import where
 from bide.tables.writing import write_table
 
 DAYS = [datetime.date(2024, 1, 11) + datetime.timedelta(i) for i in range(4)]
@@ -89,6 +91,10 @@ FORMS = {
     "footer": CLEAN + "\nSource: somewhere, long ago\n",
     "total": CLEAN + "Total,1123.25\n",
     "quoted": "".join('"' + line.strip().replace(",", '", "') + '"\n' for line in (HEADER, *LINES)),
+    "spaced names": "Day of sale  café\n" + "".join(LINES).replace(",\n", ",NA\n").replace(",", " "),
+    "json nan": "".join(
+        json.dumps({"date": str(d), "café": x}) + "\n" for d, x in zip(DAYS, VALUES, strict=True)
+    ),
     "gzip": gzip.compress(CLEAN.encode()),
     "json": "".join(
         f'{{"date": "{d}", "café": {"null" if x != x else x}}}\n' for d, x in zip(DAYS, VALUES, strict=True)
@@ -123,6 +129,15 @@ def test_every_form_reads_as_the_clean_file(load, form):
         ("2020-W53|2021-W01", "2020-12-28", "1 week"),
         ("1999|2000", "1999", "1 year"),
         ("2000|2000.083|2000.167", "2000", "1 month"),
+        ("30012024|31012024|01022024", "2024-01-30", "1 day"),
+        ("202401312300|202402010000", "2024-01-31 23:00", "1 hour"),
+        ("20240131T230000Z|20240201T000000Z", "2024-01-31 23:00 UTC", "1 hour"),
+        ("Wed Jan 31 23:00:00 2024|Thu Feb 01 00:00:00 2024", "2024-01-31 23:00", "1 hour"),
+        ("24/01/30|24/01/31|24/02/01", "2024-01-30", "1 day"),
+        ("2022.9|2022.10|2022.11", "2022-09", "1 month"),
+        ("4Q15|1Q16", "2015Q4", "3 months"),
+        ("12/22|01/23", "2022-12", "1 month"),
+        ("FY2023|FY2024", "2023", "1 year"),
         ("45304|45305", "2024-01-13", "1 day"),
         ("1705104000|1705104300", "2024-01-13 00:00", "5 minutes"),
         ("1/13/2024 11:30 PM|1/14/2024 12:30 AM", "2024-01-13 23:30", "1 hour"),
@@ -209,6 +224,9 @@ REFUSED = {
     "line 3.*needs a time": CLEAN.replace("2024-01-12", ""),
     "line 2.*more fields": CLEAN.replace("1120.5", "1,120.5"),
     "line 3.*does not close": CLEAN.replace("-0.25", '"-0.25'),
+    "Name every column": "date,x\n2024-01-01,12,50\n2024-01-02,12,75\n",
+    'line 4.*"#DIV/0!"': "x\n5\n#N/A\n#DIV/0!\n-1\n-2\n-1\n",
+    "one JSON array": '[{"x": 1}]',
     "another currency": CLEAN.replace("1120.5", "$1").replace(",3", ",€3"),
     "no time zone": "date,x\n2024-01-01T10:00Z,1\n2024-01-02T10:00,1\n",
     "not text": bytes(range(256)) * 9,
@@ -225,6 +243,38 @@ REFUSED = {
 def test_bad_files_are_refused_with_the_cause(load, message):
     with pytest.raises(DataError, match=message):
         series(load(REFUSED[message]))
+
+
+@pytest.mark.parametrize(
+    ("content", "rows"),
+    [
+        ("shop,x\na,10\na,11\na,10\nSum,31\n", 3),
+        ("shop,x\na,10\na,11\na,10\n,31\n", 3),
+        ("x\n10\n11\n10\n\n31\n", 3),
+        ("x\n10\n11\n10\n31\n", 4),
+        ("shop,x\na,10\na,11\na,10\nTotal Energies,12\n", 4),
+        ("date,x,note\n2024-01-01,10,\n2024-01-02,11,\n2024-01-03,10,\n2024-01-04,3,total outage\n", 4),
+    ],
+)
+def test_only_a_real_total_is_skipped_and_that_is_said(load, content, rows):
+    table = load(content)
+    assert len(table) == rows
+    assert any("footer" in note for note in table.notes) == (rows == 3)
+
+
+@pytest.mark.parametrize(
+    ("condition", "rows"),
+    [
+        ("date>2016", 2),
+        ("date<=2016-12", 2),
+        ("date=2016-12-31", 2),
+        ("date!=31/12/2016", 2),
+        ("date<2017-01-01 12:00", 3),
+    ],
+)
+def test_a_period_in_a_condition_is_the_whole_of_it(load, condition, rows):
+    table = load("date,x\n31/12/2016 00:00,1\n31/12/2016 12:00,2\n01/01/2017 00:00,3\n01/01/2017 12:00,4\n")
+    assert len(where(table, [condition])) == rows
 
 
 def test_a_misspelt_column_gets_the_nearest(load):

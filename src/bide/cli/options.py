@@ -35,7 +35,7 @@ def _names(_context: click.Context, _parameter: click.Parameter, given: tuple[st
 
 
 row_options = together(
-    columns_option("--time", "When each row was; may be several: year,month."),
+    columns_option("--time", "When each row was; may be several (year,month), or none."),
     columns_option("--by", "Decide each group on its own: sku,region."),
     option("--where", "CONDITION", "Use only some rows: city=Austin, year>=2000.", multiple=True),
 )

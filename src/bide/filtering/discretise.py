@@ -6,6 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from bide._checks import Floats
+from bide._errors import ModelError
 
 _TERMS = 24
 
@@ -20,12 +21,22 @@ def constant_steps(F: Floats, Q: Floats, gaps: Floats) -> tuple[Floats, Floats]:
     doublings = np.ceil(np.log2(np.maximum(gaps * size * 2, 1))).astype(int)
     powers = np.vander(gaps / 2.0**doublings / unit, terms.shape[1], increasing=True)
     T, W = (powers @ terms).reshape(2, -1, *F.shape)
-    for k in range(doublings.max()):
-        more = doublings > k
-        half = T[more]
-        W[more] += half @ W[more] @ half.mT
-        T[more] = half @ half
+    with np.errstate(over="ignore", invalid="ignore"):
+        for k in range(doublings.max()):
+            more = doublings > k
+            half = T[more]
+            W[more] += half @ W[more] @ half.mT
+            T[more] = half @ half
+    if not max(np.abs(T).max(), np.abs(W).max() ** 0.5) < 1e140:
+        raise ModelError(
+            f"The state grows past all bounds over a gap of {gaps.max():g}. Check F and the unit of time."
+        )
     return T, (W + W.mT) / 2
+
+
+def longest_step(span: float) -> float:
+    """For an ODE solver, which would otherwise stride over a brief change in a coefficient."""
+    return max(0.5, span / 2000)
 
 
 @lru_cache(16)
@@ -63,6 +74,16 @@ def varying_step(
     tolerance = 1e-13 * np.array([np.outer(scale, 1 / scale), np.outer(scale, scale)]).ravel()
     first = np.array([np.eye(n), np.zeros((n, n))]).ravel()
     T, W = (
-        solve_ivp(slope, (start, end), first, "DOP853", rtol=1e-11, atol=tolerance).y[:, -1].reshape(2, n, n)
+        solve_ivp(
+            slope,
+            (start, end),
+            first,
+            "DOP853",
+            max_step=longest_step(end - start),
+            rtol=1e-11,
+            atol=tolerance,
+        )
+        .y[:, -1]
+        .reshape(2, n, n)
     )
     return T, W

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bide._checks import Floats, indexed, readings, timestamps
+from bide._checks import Floats, finite, indexed, readings, times_of, timestamps
 from bide._errors import DataError, ModelError
 from bide.filtering.filtered import Filtered
 from bide.filtering.level import LocalLevel
@@ -38,13 +38,14 @@ def kalman(
         y: Time runs down axis 0, and NaN means not observed. The columns are series for a `LocalLevel`,
             and sensors for a `StateSpace`. A pandas index is kept.
         model: Used as it is.
-        times: One a row, in the model's unit of time. By default the rows are 1 apart.
+        times: One a row, in the model's unit of time. By default the rows are 1 apart, and on a pandas
+            index of dates, the usual gap is.
         integrated: Take each row as the increment dY since the row before. The first increment is as long
             as the second, and the prior holds at its start.
     """
     if integrated or not isinstance(model, LocalLevel):
         return _shaped(_run(y, model, times, integrated).filtered, model, y)
-    values = readings("y", y)
+    values, times = readings("y", y), times_of(y, times)
     if values.ndim > 2:
         raise DataError(f"y has shape {values.shape}. Give a series, or a panel with one series a column.")
     out = filter_level(values, model, None if times is None else timestamps(times, len(values)))
@@ -64,8 +65,10 @@ def forecast(
     """The state at lengths of time `ahead` of the last row; a whole number n means 1 to n."""
     rows, t = checked_rows(y, as_state_space(model), times)
     later: Any = np.arange(1, ahead + 1) if isinstance(ahead, int | np.integer) else np.atleast_1d(ahead)
-    if not len(later):
-        raise ModelError(f"ahead is {ahead!r}. Give a number of steps above 0, or lengths of time.")
+    if not len(later) or not (np.diff(finite("ahead", later), prepend=0) >= 0).all():
+        raise ModelError(
+            f"ahead is {ahead!r}. Give a number of steps above 0, or lengths of time in rising order."
+        )
     padded = np.vstack([rows, np.full((len(later), rows.shape[1]), np.nan)])
     out = _run(padded, model, np.r_[t, t[-1] + later], integrated).filtered
     return _shaped(Filtered(out.mean[len(t) :], out.cov[len(t) :], out.loglik), model, None)

@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bide._checks import Floats, finite, non_negative, readings, readonly, timestamps
+from bide._checks import Floats, finite, non_negative, readings, readonly, times_of, timestamps
 from bide._errors import DataError, ModelError
 from bide._jit import step
 
@@ -61,7 +61,7 @@ class LocalLevel:
         from bide.filtering.level_fit import FEWEST_READINGS, fit_levels
         from bide.filtering.series import Series
 
-        y = readings("y", y)
+        y, times = readings("y", y), times_of(y, times)
         series = Series.from_columns(y, None if times is None else timestamps(times, len(y)))
         process_var, noise_var = fit_levels(series, series.lengths)
         need = f"a local level needs {FEWEST_READINGS} readings to be fitted"

@@ -52,7 +52,12 @@ def run_filter(
     keep: bool = False,
 ) -> Run:
     """Filter from a belief at time `start`. `keep` stores every row's belief, for smoothing."""
-    steps = steps_between(model, start, times, integrated)
+    moving = times
+    if not (keep or integrated or belief.d.any()) and (np.eye(len(belief.m)) == belief.B).all():
+        # Total ignorance does not decay, so time starts at the first reading.
+        start = times[-1] if np.isnan(y).all() else times[np.isnan(y).all(axis=1).argmin()]
+        moving = np.maximum(times, start)
+    steps = steps_between(model, start, moving, integrated)
     sensors = sensors_at(model, times, np.isnan(y), integrated)
     n, size, rows = model.shape[1], len(belief.m), len(y)
     mean, cov, residuals = np.empty((rows, n)), np.empty((rows, n, n)), np.empty(y.shape)

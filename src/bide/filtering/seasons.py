@@ -27,12 +27,14 @@ SEASON = record(
     news=(),  # the difference between those two
     gram=SLOTS,  # running sums of its news times each table's, and times the series' own
     cross=(),
+    misses=2,  # in the first slot: the recent mean squared news, without the tables and with them
 )
 
 _LEVEL_RATE = 1.5  # of a table's slow level, each cycle
 _CLIP = 4.0  # mean absolute errors
 _FORGET, _LEAST_MEMORY = 3.0, 240.0  # the regression remembers so many cycles, and at least so many readings
 _RIDGE = 1.0
+_HARM = 12.0  # times the squared news, past which the tables are distrusted
 _MOST = 1.3  # above 1, because a table lags behind a season that grows
 _RATE = 0.18  # the least gain of a knot
 
@@ -103,10 +105,14 @@ def weigh_seasons(seasons: Record, count: int, news: float, gain: float, varianc
     for s in range(count):
         if seasons[s]["knots"] > 0.5 * seasons[s]["period"]:
             memory = max(memory, _FORGET * seasons[s]["period"])
-    keep = 1 - 1 / memory
+    # When the series changes its ways, the tables do harm long before the regression would notice.
+    misses = seasons[0]["misses"]
+    misses[1] += 0.2 * (residual * residual - misses[1])
+    misses[0] += 0.2 * (news * news - misses[0])
+    keep, trust = 1 - 1 / memory, 0.7 if misses[1] > _HARM * misses[0] else 1.0
     for s in range(count):
         season = seasons[s]
-        season["cross"] = keep * season["cross"] + season["news"] * news / spread
+        season["cross"] = trust * keep * season["cross"] + season["news"] * news / spread
         own = season["cross"]
         for other in range(count):
             season["gram"][other] = (

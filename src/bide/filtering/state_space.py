@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from bide._checks import Floats, covariance, finite, readonly, timestamps
 from bide._errors import ModelError
+from bide.filtering.discretise import longest_step
 from bide.filtering.level import LocalLevel
 
 MOST_DIMENSIONS = 500
@@ -38,7 +39,8 @@ class StateSpace:
     """A linear state in continuous time, read by several sensors.
 
     F, A, Q and R are matrices, or functions of time that return one. Q, R and cov may be singular, and a
-    number or a vector stands for a diagonal.
+    number or a vector stands for a diagonal. A function is sampled at least twice in each unit of time,
+    up to 2,000 times in one gap.
 
     Attributes:
         F: The state's drift, states by states.
@@ -105,7 +107,14 @@ class StateSpace:
         scale = np.where(scale > 0, scale, scale.max() or 1.0)
         tolerance = 1e-17 * np.outer(scale, scale).ravel()
         path = solve_ivp(
-            slope, (0, t[-1] or 1), self.cov.ravel(), "LSODA", dense_output=True, rtol=1e-11, atol=tolerance
+            slope,
+            (0, t[-1] or 1),
+            self.cov.ravel(),
+            "LSODA",
+            dense_output=True,
+            max_step=longest_step(t[-1]) if self.varies("FAQR") else np.inf,
+            rtol=1e-11,
+            atol=tolerance,
         )
         if not path.success:
             raise ModelError(f"The Riccati equation could not be solved: {path.message}")
@@ -123,7 +132,10 @@ class StateSpace:
         if not self.Q.any() and np.linalg.eigvals(self.F).real.max() <= 0:
             return still
         try:
-            return self._given(solve_continuous_are(self.F.T, self.A.T, self.Q, self.R), 0)
+            unit = self.R.max()  # the solver is accurate for an R near 1
+            return self._given(
+                unit * solve_continuous_are(self.F.T, self.A.T, self.Q / unit, self.R / unit), 0
+            )
         except np.linalg.LinAlgError:
             raise ModelError(
                 "There is no stable steady state: some state neither decays nor is both moved by Q and seen "

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bide._checks import Bools, Floats, Ints, readings, readonly, timestamps
+from bide._checks import Bools, Floats, Ints, readings, readonly, times_of, timestamps
 from bide._errors import DataError
 from bide.filtering.discretise import constant_steps, varying_step
 from bide.filtering.factored import factor
@@ -35,7 +35,7 @@ class Sensors(NamedTuple):
 
 def checked_rows(y: ArrayLike, model: StateSpace, times: ArrayLike | None) -> tuple[Floats, Floats]:
     """Readings as rows by sensors, and their times."""
-    y = readings("y", y)
+    y, times = readings("y", y), times_of(y, times)
     if y.shape[1:] != (model.shape[0],) and (y.ndim, model.shape[0]) != (1, 1):
         raise DataError(f"y has shape {y.shape}, but the model has {model.shape[0]} sensors: one a column.")
     return y.reshape(len(y), -1), np.arange(float(len(y))) if times is None else timestamps(times, len(y))

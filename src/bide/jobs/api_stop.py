@@ -14,6 +14,7 @@ from bide.jobs.frames import on_frame
 from bide.jobs.plan import PlanJob
 from bide.jobs.stop import StopJob, summarise
 from bide.jobs.stop_block import StopPlan, blank_state, run_rows
+from bide.jobs.stop_input import only_rises
 from bide.jobs.stop_options import StopColumns, StopOptions
 from bide.stopping.noise import COUNTS, SUCCESSES, VALUES, Rows
 from bide.tables import Times
@@ -30,7 +31,7 @@ def stop(
         **flags: Those of `bide stop`, with underscores: `successes="orders", good="12%", horizon="180d"`.
             Paired columns are lists, the control's first.
     """
-    if not (hasattr(frame, "columns") or hasattr(frame, "collect")):
+    if not (hasattr(frame, "collect") or hasattr(frame, "columns")):
         raise ModelError(
             f"stop takes a frame, not a {type(frame).__name__}. For an array, use Bandit.posterior."
         )
@@ -46,7 +47,7 @@ def plan(
     The arguments are `bide plan`'s flags.
     """
     result = PlanJob(StopOptions(**flags), trials, exposure, baseline, period).run()
-    return SimpleNamespace(**result.figures, model=result.model)
+    return SimpleNamespace(**result.figures)
 
 
 class Stopper:
@@ -59,6 +60,7 @@ class Stopper:
     def __init__(self, **flags: Any) -> None:
         self._options, self._rows, self._time = StopOptions(**flags), 0, -1.0
         self._plan: StopPlan | None = None
+        self._sizes: list[Any] = []  # the first few, to notice running totals
 
     def update(
         self,
@@ -86,6 +88,13 @@ class Stopper:
         if self._rows and now < self._time:
             raise DataError(f"time goes back from {self._time:g} to {now:g}.")
         row, clock = _row(kind, given[0][1], size, now, 1 if self._options.lift is None else 2), Times.rows(1)
+        if size is not None and self._options.cumulative is None and self._rows < 7:
+            if self._rows == 6 and all(map(only_rises, np.transpose([*self._sizes, row.size[0]]))):
+                raise DataError(
+                    "These rows look like running totals. Make the Stopper with cumulative=True, or False "
+                    "if they are fresh."
+                )
+            self._sizes.append(row.size[0])
         if self._plan is None:
             self._plan = StopPlan(
                 self._options.rule(kind, clock, size is not None), self._options.length("review", clock)

@@ -106,7 +106,7 @@ def backtest(
 
 
 def _is_table(y: Any, times: Any, *named: Any) -> bool:
-    asked, frame = any(name is not None for name in named), hasattr(y, "columns") or hasattr(y, "collect")
+    asked, frame = any(name is not None for name in named), hasattr(y, "collect") or hasattr(y, "columns")
     if asked and not frame:
         raise ModelError(f"Column names, state and summary go with a frame, and y is a {type(y).__name__}.")
     panel = (

@@ -101,8 +101,10 @@ def backtest_series(plan: Plan, raw: Series, train: int | None) -> Backtest:
     problems = [
         None
         if ok
-        else f"a backtest needs {FEWEST_READINGS} readings to train on and 2 after them, and there are "
-        f"{before[i]} in the first {rows[i]} of {raw.lengths[i]} rows"
+        else (
+            f"a backtest needs {FEWEST_READINGS} readings to train on and 2 after them, and the training "
+            f"rows have {before[i] or 'none'}"
+        )
         for i, ok in enumerate(usable)
     ]
     figures, chosen = np.full((len(_FIELDS), len(rows), len(RULES)), np.nan), np.flatnonzero(usable)

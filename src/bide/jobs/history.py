@@ -19,6 +19,7 @@ Record: TypeAlias = dict[str, NDArray[Any]]
 
 OVERLAP = 64
 _HEAD = 8
+_WINDOW = 4
 
 
 def blank_record(groups: int) -> Record:
@@ -36,8 +37,10 @@ def blank_record(groups: int) -> Record:
 
 def compare(
     record: Record, starts: Ints, times: Floats | None, columns: Sequence[NDArray[Any]]
-) -> tuple[Ints, Bools, Record]:
-    """How many leading rows of each group were seen, which groups conflict, and the new record."""
+) -> tuple[Ints, Bools, Bools, Record]:
+    """How many leading rows of each group were seen, which groups conflict, which are unclear, and
+    the new record.
+    """
     first, lengths, rows = starts[:-1], np.diff(starts), record["rows"]
     owner = np.repeat(np.arange(len(first)), lengths)
     position = np.arange(starts[-1]) - first[owner]
@@ -64,7 +67,16 @@ def compare(
         follows = _tail_matches(record, hashes, starts, overlap) == overlap
     seen = np.select([whole, again], [rows, record["input_rows"]], overlap)
     conflict = ~(whole | again | follows)
-    if times is not None:
+    if times is None:
+        # Few or flat readings can repeat by chance, so a match does not show that they are the old rows.
+        changes = _Sums(
+            (np.diff(content, prepend=content[:1]) != 0) * (position > 0).astype(np.uint64), starts
+        )
+        unclear = (seen > 0) & (changes.between(0, seen) < 3) | (seen == 0) & _starts_in_tail(
+            record, content, starts
+        )
+    else:
+        unclear = np.zeros_like(conflict)
         conflict |= (seen < lengths) & (times[np.minimum(first + seen, len(times) - 1)] < record["last_time"])
 
     input_digest, fresh = sums.between(0, lengths), lengths - seen
@@ -83,7 +95,19 @@ def compare(
         "input_digest": np.where(fresh > 0, input_digest, record["input_digest"]),
         "tail": np.where(source < OVERLAP, kept, added),
     }
-    return seen, conflict, after
+    return seen, conflict, unclear, after
+
+
+def _starts_in_tail(record: Record, content: NDArray[np.uint64], starts: Ints) -> Bools:
+    """Whether a group's first rows, if they all differ, stand among the history's last: a sliding window."""
+    head = content[np.minimum(starts[:-1, None] + np.arange(_WINDOW), len(content) - 1)]
+    places = record["rows"][:, None] - OVERLAP + np.arange(OVERLAP - _WINDOW + 1)
+    found = np.ones(places.shape, bool)
+    for k in range(_WINDOW):
+        found &= (
+            _mix(head[:, k, None], places + k).astype(np.uint32) == record["tail"][:, k : k + places.shape[1]]
+        )
+    return found.any(axis=1) & (np.diff(np.sort(head)) != 0).all(axis=1)
 
 
 class _Sums:

@@ -52,6 +52,10 @@ class PlanJob:
 
     def run(self) -> PlanResult:
         options = self.options
+        if options.may_change is not None:
+            raise ModelError(
+                "plan takes the truth to be fixed, so it has no may_change. Shorten the horizon instead."
+            )
         timed = self.period is not None or options.per_time or parse_duration(options.horizon).days
         length = parse_duration(self.period or "1d")
         clock = replace(

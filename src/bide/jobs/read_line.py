@@ -10,7 +10,7 @@ def read_line(table: Table, what: str, times: Times | None, groups: Groups, miss
     """Rows, span, spacing, missing values and anything skipped. `times` is None without a time column."""
     parts = [f"Read {len(table):,} row{'s' * (len(table) != 1)} of {what} from {table.source}"]
     if groups.keys.width:
-        parts.append(f"{len(groups):,} group{'s' * (len(groups) != 1)}")
+        parts.append(f"{len(groups):,} groups" if len(groups) > 1 else f"one group, {groups.name(0)}")
     if times is None:
         parts.append("no time column, so in the order given")
     else:
@@ -24,4 +24,8 @@ def read_line(table: Table, what: str, times: Times | None, groups: Groups, miss
 
 
 def counted_before(rows: int, new: int) -> str:
-    return f" Earlier runs had counted {rows - new:,} of these rows; {new:,} are new." if new < rows else ""
+    return (
+        f" Earlier runs had counted {rows - new:,} of these rows; {new:,} {'is' if new == 1 else 'are'} new."
+        if new < rows
+        else ""
+    )

@@ -4,7 +4,7 @@
         times = table.times(names, like=saved.reading)
         resumed = saved.resume(groups, sorted_times, sorted_columns)
         ...                                  # run each group's rows after the first resumed.seen
-        saved.keep(state, times.reading)
+        saved.keep(state, table.record(times, saved.reading))
         ...                                  # write other outputs
 
 The file is locked throughout, and written only if the block ends without an error.
@@ -68,14 +68,22 @@ class SavedState:
         state: Arrays = {}
         assign(record, known, pick(self.content["history"], self._stored[known]), len(groups))
         assign(state, known, pick(self.content["state"], self._stored[known]), len(groups))
-        seen, conflict, self._record = history.compare(record, groups.starts, times, columns)
+        seen, conflict, unclear, self._record = history.compare(record, groups.starts, times, columns)
+        if unclear.any():
+            raise StateError(
+                "Without a time column, bide cannot tell whether the first "
+                f"rows{f' of {groups.name(int(unclear.argmax()))}' * bool(groups.keys.width)} are new, or "
+                f"were counted in {self.path}. Add a column of times or row numbers, and start a new "
+                "--state file."
+            )
         if conflict.any():
             at = int(conflict.argmax())
             raise StateError(
                 f"The rows{f' of {groups.name(at)}' if groups.keys.width else ''} do not continue the "
-                f"{record['rows'][at]} in {self.path}: earlier rows were changed, added or removed. Give the "
-                f"whole history as it was, or only later rows (up to {history.OVERLAP} may overlap). If the "
-                "history was corrected, run all of it with a new --state file."
+                f"{record['rows'][at]} in {self.path}: earlier rows were changed, added or removed. Give "
+                f"the whole history as it was, or only later rows (up to {history.OVERLAP} may overlap), "
+                "with all the rows for one time together. If the history was corrected, run all of it with "
+                "a new --state file."
             )
         self.nothing_new = bool((seen == np.diff(groups.starts)).all() and (seen < record["rows"]).any())
         return Resumed(seen, record["rows"], state)

@@ -16,7 +16,7 @@ from bide.jobs.state import Arrays, Resumed, SavedState, assign, pick
 from bide.jobs.stop_block import StopPlan, blank_state, counted_on, part, run_rows
 from bide.jobs.stop_input import Experiment, load_experiment, looks_cumulative, pinned
 from bide.jobs.stop_options import StopColumns, StopOptions
-from bide.stopping.noise import EVENTS
+from bide.stopping.noise import EVENTS, VALUES
 from bide.tables import Table, Times
 from bide.tables.where import moment
 
@@ -113,7 +113,10 @@ class StopJob:
         result = decide(experiment, self.options, resumed, rows)
         problems = result.summary["problem"]
         if saved is not None:
-            saved.keep(result.state, experiment.times.reading | {"scattered": experiment.scattered})
+            saved.keep(
+                result.state,
+                experiment.table.record(experiment.times, like) | {"scattered": experiment.scattered},
+            )
         elif not self.partial and not problems.null_count():
             raise DataError(
                 f"No answer for {experiment.groups.name(0) or experiment.table.source}: {problems[0]}."
@@ -172,7 +175,7 @@ def summarise(figures: Arrays, rows: Any, options: StopOptions, times: Times, ki
     }
     if options.lift is None:
         problem = np.select(
-            [np.isnan(figures["belief"]), (figures["size"] == 0) & (kind != EVENTS)],
+            [np.isnan(figures["belief"]), (figures["size"] == 0) & (kind == VALUES)],
             ["the rows rule out both types", "it has no readings"],
             "",
         )

@@ -15,7 +15,7 @@ from bide.jobs.read_line import read_line
 from bide.jobs.stop_options import StopColumns
 from bide.stopping.noise import EVENTS, SUCCESSES, VALUES, Rows
 from bide.tables import Table, Times
-from bide.tables.guess import guess_time, guess_value
+from bide.tables.guess import guess_value, time_columns
 from bide.tables.text import nearest, quoted, some
 from bide.tables.where import equal, filtered_on, where
 
@@ -58,11 +58,11 @@ def pinned(table: Table, columns: StopColumns) -> StopColumns:
     ]
     if columns.events:
         return columns
-    time = [table.find(name) for name in columns.time] or guess_time(table, named)
+    time = time_columns(table, columns.time, named)
     value = (
         () if columns.totals else (guess_value(table, [*named, *time], filtered_on(table, columns.where)),)
     )
-    return replace(columns, time=tuple(time), value=columns.value or value)
+    return replace(columns, time=tuple(time) or ("none",), value=columns.value or value)
 
 
 def load_experiment(
@@ -77,7 +77,11 @@ def load_experiment(
             else "Two types are for one arm. To test against a control, use --lift; to pick one arm, --where."
         )
     columns = pinned(table, columns)
-    table, names = where(table, columns.where, partial), columns.events or columns.time
+    table, names = (
+        where(table.recalling(like), columns.where, partial),
+        time_columns(table, columns.events or columns.time, ()),
+    )
+    columns = columns if columns.events else replace(columns, time=tuple(names))
     times = table.times(names, like) if names else Times.rows(len(table))
     groups, arms = (
         group(table, columns.by, times),
@@ -151,6 +155,16 @@ def _long(
     if labels.null_count():
         raise DataError(f"{table.place(labels.is_null().arg_true()[0])} names no arm under {quoted(name)}.")
     known = labels.unique().sort().to_list()
+    if name in groups.keys.columns:
+        raise ModelError(
+            f"{quoted(name)} names the arms, which are compared within each group. Leave it out of --by."
+        )
+    alike = pl.Series(known).str.normalize("NFKC").str.to_lowercase().str.strip_chars(". ").is_duplicated()
+    if alike.any():
+        raise DataError(
+            f"{quoted(name)} has the arms {some(pl.Series(known).filter(alike).to_list())}, which look like "
+            "one. Spell them alike."
+        )
     if len(known) > MOST_ARMS:
         raise DataError(
             f"{quoted(name)} has {len(known):,} values, and a test has up to {MOST_ARMS} arms. Check --arm."
@@ -228,7 +242,7 @@ def looks_cumulative(experiment: Experiment) -> str | None:
             size, total = rows.size[a:b, arm][seen], rows.total[a:b, arm][seen]
             if len(size) >= 3 and (np.diff(rows.times[a:b][seen]) > 0).all():
                 votes.append(
-                    _grows(size) and (columns.kind == VALUES or _grows(total))
+                    only_rises(size) and (columns.kind == VALUES or only_rises(total))
                     if columns.sizes
                     else _wanders(total, columns)
                 )
@@ -241,7 +255,7 @@ def looks_cumulative(experiment: Experiment) -> str | None:
     )
 
 
-def _grows(x: Floats) -> bool:
+def only_rises(x: Floats) -> bool:
     rises = np.diff(x)
     return bool((rises >= 0).all() and (x[-1] > 1.6 * x[0] or (rises > 0).sum() >= 6))
 
@@ -250,7 +264,7 @@ def _wanders(x: Floats, columns: StopColumns) -> bool:
     """A running total of gains and losses does not rise, but its steps are small beside its range."""
     if columns.kind == SUCCESSES:
         return False
-    if (np.diff(x) != 0).sum() >= 4 and (_grows(x) or (_grows(-x) and x[0] < 0)):
+    if (np.diff(x) != 0).sum() >= 4 and (only_rises(x) or (only_rises(-x) and x[0] < 0)):
         return True
     return (
         columns.kind == VALUES

@@ -91,6 +91,15 @@ def plan_for(loaded: Loaded, options: TrackOptions) -> Plan:
         raise ModelError(
             "With a table, each cost and variance is one number. For one a series, pass a 2-D array."
         )
+    if (
+        options.error_in_percent
+        and loaded.trials is None
+        and np.nanmin(np.abs(loaded.values), initial=np.inf) > 1
+    ):
+        raise ModelError(
+            f"In --error-cost, 5% means 0.05, and {loaded.value_name} is not a share. Give the error in its "
+            "own units."
+        )
     return plan_on(loaded.times, options, loaded.trials is not None)
 
 
@@ -133,7 +142,7 @@ def track_loaded(
     if saved is not None and resumed is not None:
         # A series that is short of training rows is stored, and has its answer once they have come.
         accepted = summary["problem"].is_null().to_numpy() | (state["waiting"] > 0)
-        saved.keep(state, loaded.times.reading if loaded.time_names else None, accepted)
+        saved.keep(state, loaded.table.record(loaded.times, saved.reading), accepted)
         new_rows -= int(resumed.seen.sum())
     elif not partial and summary["problem"].null_count() == 0:
         raise DataError(f"Too little data for {groups.name(0) or loaded.value_name}: {problems[0]}.")

@@ -44,6 +44,7 @@ class Track(Plottable):
     _rule: Rule
     _state: State
     _last_time: float
+    _calendar: str | None
 
     @property
     def model(self) -> Any:
@@ -66,7 +67,7 @@ class Track(Plottable):
 
     def tracker(self) -> Tracker:
         """A `Tracker` that carries on from the last row."""
-        return tracker_after(self._rule, self._state, self._last_time)
+        return tracker_after(self._rule, self._state, self._last_time, self._calendar)
 
     def __repr__(self) -> str:
         rows = len(self.y)
@@ -106,6 +107,8 @@ def array_series(y: Any, times: Any, trials: Any, options: TrackOptions) -> tupl
     from bide.jobs.track_input import calendar_of, plan_on, tick_days, ticks
 
     calendar = calendar_of(times)
+    if (back := np.diff(calendar.values) < 0).any():
+        raise DataError(f"times goes back to {calendar.label(int(back.argmax()) + 1)}. Sort by time.")
     series = Series.from_columns(values, timestamps(ticks(calendar, calendar.values), len(values)), trials)
     series = series._replace(step_days=readonly(np.full(len(series.step_days), tick_days(calendar))))
     return series, plan_on(calendar, options, rates), calendar.stamps.to_numpy()
@@ -128,9 +131,18 @@ def track_array(y: Any, times: Any, trials: Any, options: TrackOptions) -> Track
         if series.trials is None
         else series.values / np.where(series.trials > 0, series.trials, np.nan)
     )
+    calendar = None if np.isnan(series.step_days[0]) else "M" if series.step_days[0] > 1 else "us"
     cost = block.state["run_switch_cost"].reshape(shape[1:])[()]
     return Track(
-        *columns, values.reshape(shape[::-1]).T, shown, train, cost, plan.rule, block.state, series.times[-1]
+        *columns,
+        values.reshape(shape[::-1]).T,
+        shown,
+        train,
+        cost,
+        plan.rule,
+        block.state,
+        series.times[-1],
+        calendar,
     )  # type: ignore[call-arg]
 
 

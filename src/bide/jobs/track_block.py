@@ -43,10 +43,8 @@ class Block(NamedTuple):
 
 def run_block(plan: Plan, raw: Series, train: Ints | int | None, resumed: Resumed | None = None) -> Block:
     count = len(raw.step_days)
-    state: State = {f"last_{name}": np.full(count, np.nan) for name in _LAST} | {
-        "held": np.full(count, np.nan)
-    }
-    state |= {"revisions": np.zeros(count), "waiting": np.zeros(count), "run_train": np.zeros(count)}
+    state: State = {name: np.full(count, np.nan) for name in REPORTED}
+    state |= {name: np.zeros(count) for name in ("revisions", "waiting", "run_train")}
     work, settled, seen = raw, np.zeros(count, bool), np.zeros(count, np.int64)
     if resumed is not None and resumed.rows.any():
         seen, known = resumed.seen, resumed.rows > 0
@@ -85,7 +83,7 @@ def run_block(plan: Plan, raw: Series, train: Ints | int | None, resumed: Resume
         new, _ = ranges(raw.starts[:-1] + seen, raw.starts[1:])
         source, _ = ranges(work.starts[1:] - (raw.lengths - seen), work.starts[1:])
         decisions = _spread(Decisions._make(column[source] for column in decisions), new, len(raw.values))
-    problems = {int(i): too_short(plan.rule, readings[i], rows[i]) for i in np.flatnonzero(~live)}
+    problems = {int(i): too_short(plan.rule, readings[i]) for i in np.flatnonzero(~live)}
     return Block(state, decisions, problems)
 
 

@@ -13,7 +13,7 @@ from bide.jobs.read_line import read_line
 from bide.jobs.track_block import Plan
 from bide.jobs.track_options import Columns, TrackOptions
 from bide.tables import Table, Times, from_frame
-from bide.tables.guess import guess_time, guess_value
+from bide.tables.guess import guess_value, time_columns
 from bide.tables.where import filtered_on, where
 
 _TICKS_A_DAY = 86_400e6  # whole microseconds, so that even stamps are exactly even
@@ -77,21 +77,21 @@ def pinned(table: Table, columns: Columns) -> Columns:
     """The columns by their own names, with those left out guessed."""
     value = columns.successes or columns.value
     named = [table.find(name) for name in (*columns.by, value, columns.trials) if name is not None]
-    time = [table.find(name) for name in columns.time] or guess_time(table, named)
+    time = time_columns(table, columns.time, named)
     if value is None:
         value = guess_value(table, [*named, *time], filtered_on(table, columns.where))
     role: dict[str, Any] = {"successes" if columns.successes else "value": table.find(value)}
-    return replace(columns, time=tuple(time), **role)
+    return replace(columns, time=tuple(time) or ("none",), **role)
 
 
 def load_series(table: Table, columns: Columns, like: Any = None, partial: bool = False) -> Loaded:
     """Pick, parse and arrange the columns. `like` is how an earlier run read the times."""
     columns = pinned(table, columns)
-    table, time_names, value = (
-        where(table, columns.where, partial),
-        list(columns.time),
+    table, value = (
+        where(table.recalling(like), columns.where, partial),
         columns.successes or str(columns.value),
     )
+    time_names = time_columns(table, columns.time, ())
     times = table.times(time_names, like=like) if time_names else Times.rows(len(table))
     values, trials = table.numbers(value), None
     if columns.successes:

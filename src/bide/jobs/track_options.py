@@ -5,6 +5,8 @@ from dataclasses import dataclass, fields, is_dataclass
 from numbers import Integral
 from typing import Any
 
+import numpy as np
+
 from bide._errors import ModelError
 from bide.filtering.level import LocalLevel
 from bide.revising.level import LevelRule
@@ -15,7 +17,9 @@ from bide.tables.quantities import Duration, parse_duration, parse_number, parse
 
 def listed(names: str | Sequence[str] | None) -> tuple[str, ...]:
     """One name or several."""
-    return () if names is None else (names,) if isinstance(names, str) else tuple(names)
+    return (
+        () if names is None else (names,) if isinstance(names, str) else tuple(map(str, np.atleast_1d(names)))
+    )
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,7 @@ class TrackOptions:
     period: float | str | None = None
     revisions: float | str | None = None
     current: Any = None
+    error_in_percent: bool = False
 
     def __post_init__(self) -> None:
         if self.train is not None and not (isinstance(self.train, Integral) and self.train > 0):
@@ -56,6 +61,7 @@ class TrackOptions:
         if isinstance(self.switch_cost, str):
             object.__setattr__(self, "switch_cost", parse_number(self.switch_cost))
         if isinstance(self.error_cost, str):
+            object.__setattr__(self, "error_in_percent", "%" in self.error_cost.partition("@")[2])
             object.__setattr__(self, "error_cost", parse_error_cost(self.error_cost))
 
     def rule(self, rates: bool = False) -> Rule:
@@ -80,10 +86,15 @@ class TrackOptions:
 
     def costs(self, span: Callable[[Duration], float]) -> Costs:
         """The costs on a clock, given what a duration measures on it."""
-        period = None if self.period is None else span(parse_duration(str(self.period)))
+        period = None if self.period is None else span(parse_duration(self.period))
         if self.revisions is None:
             return Costs(self.switch_cost, self.error_cost, period)
         rate = parse_rate(str(self.revisions))
+        if rate.per is None and rate.amount >= 1:
+            raise ModelError(
+                f"A budget of {self.revisions} revisions needs a time, such as {self.revisions}/y, or "
+                f"{self.revisions}/100 for 100 of the time column's units."
+            )
         per = None if rate.per is None else span(rate.per)
         return Costs(self.switch_cost, self.error_cost, period, rate.amount, per)
 

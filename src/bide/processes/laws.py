@@ -3,12 +3,13 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bide._checks import Floats, finite, non_negative, positive, probability
+from bide._checks import Floats, common_shape, finite, non_negative, positive, probability
 from bide._errors import ModelError
 from bide.processes.jumps import Atom, Jumps, Spread, Tempered
 from bide.processes.paths import sample_paths
@@ -116,8 +117,12 @@ class Poisson(Process):
 
     def __init__(self, rate: ArrayLike, size: Any = 1) -> None:
         rate = non_negative("rate", rate)
+        if hasattr(size, "icdf"):
+            size = _as_frozen(size)
         if hasattr(size, "pmf"):
-            low, high = size.ppf(1e-15), size.ppf(1 - 1e-15)
+            low = size.ppf(1e-15)
+            # A heavy tail's quantile can take SciPy minutes to find.
+            high = size.ppf(1 - 1e-15) if size.sf(low + MOST_SIZES) < 1e-12 else math.inf
             if not high - low < MOST_SIZES:
                 raise ModelError(f"size takes over {MOST_SIZES:,} values. Use a continuous distribution.")
             values = getattr(size, "xk", np.arange(low, high + 1))
@@ -179,15 +184,25 @@ class VarianceGamma(Process):
         )
 
 
-def common_shape(*values: Any) -> tuple[int, ...]:
-    """Of arrays that are broadcast together."""
-    shapes = [getattr(value, "shape", ()) for value in values]
-    try:
-        return np.broadcast_shapes(*shapes) if any(shapes) else ()
-    except ValueError:
-        raise ModelError(
-            f"Arrays of shapes {[s for s in shapes if s]} cannot be broadcast together."
-        ) from None
+def _as_frozen(law: Any) -> Any:
+    """One of SciPy's newer random variables, under the older names."""
+    newer = {
+        "ppf": "icdf",
+        "isf": "iccdf",
+        "sf": "ccdf",
+        "var": "variance",
+        "mean": "mean",
+        "support": "support",
+    }
+    names = ("pmf",) if hasattr(law, "pmf") and law.pmf(law.median()) > 0 else ("pdf", "logpdf")
+    methods = {old: getattr(law, new) for old, new in newer.items()} | {
+        name: getattr(law, name) for name in names
+    }
+    return SimpleNamespace(
+        **methods,
+        dist=SimpleNamespace(name=str(law)),
+        rvs=lambda count, random_state: law.sample(count, rng=random_state),
+    )
 
 
 def _atoms(rate: Any, table: Mapping[float, float]) -> tuple[Jumps, ...]:

@@ -54,7 +54,11 @@ class Likelihood:
             self.needs_change = self.slope != 0
         elif len(sizes) == 1 and not any(self._densities):
             size = sizes.pop()
-            self.slope = float(self.of_jumps(np.array([size]))[0]) / size
+            self._size, self._teaches, self.between = (
+                size,
+                float(self.of_jumps(np.array([size]))[0]),
+                self._counted,
+            )
         elif not sizes and len(evidence.tempered) == len(self._densities[0]) == 1:
             ((a, b),) = evidence.tempered
             self.slope = a.side * (b.decay - a.decay)
@@ -63,12 +67,17 @@ class Likelihood:
         self.drift = (good.drift + bad.drift) / 2
 
     def _linear(self, time: Any, change: Any) -> Any:
-        moved = change - self.drift * time
-        if math.isinf(self.slope):  # one conclusive size
-            return self.rate * time + np.where(
-                np.abs(moved) > 1e-9 * np.abs(change), self.slope * np.where(moved, moved, 1), 0.0
+        return self.rate * time + self.slope * (change - self.drift * time)
+
+    def _counted(self, time: Any, change: Any) -> Any:
+        count = (change - self.drift * time) / self._size
+        jumps = np.rint(count)
+        if np.any(wrong := (jumps < 0) | (np.abs(count - jumps) > 1e-6)):
+            raise DataError(
+                f"The path moves by {np.extract(wrong, count)[0]:g} jumps. It must be the running total of "
+                "whole ones."
             )
-        return self.rate * time + self.slope * moved
+        return self.rate * time + np.where(jumps > 0, self._teaches, 0.0) * jumps
 
     def of_jumps(self, sizes: Floats) -> Floats:
         j = np.full(len(sizes), np.nan)

@@ -41,11 +41,11 @@ def all_listed(evidence: Evidence) -> Evidence:
 
 
 def atoms(process: Process) -> dict[float, float]:
-    """The rate of each size."""
+    """The rate of each size. Sizes that differ by rounding error are one."""
     rates: dict[float, float] = defaultdict(float)
     for part in process.jumps:
         if isinstance(part, Atom) and part.rate and part.size:
-            rates[part.size] += part.rate
+            rates[float(f"{part.size:.13g}")] += part.rate
     return dict(rates)
 
 

@@ -19,6 +19,7 @@ def headline(result: BacktestResult) -> str:
     totals = result.backtest.totals
     ours, _ = totals.pop("bide"), totals.pop("hindsight deadband")
     rule, theirs = min(totals.items(), key=lambda item: item[1])
+    rule = _named(result, result.backtest.rules.index(rule))
     if abs(ours - theirs) <= 1e-3 * ours:
         return f"bide and a simple rule ({rule}) would have cost the same."
     if theirs < ours:
@@ -46,15 +47,30 @@ def reasons(result: BacktestResult) -> list[str]:
     ]
 
 
+def _named(result: BacktestResult, j: int) -> str:
+    """A rule, with its setting if there is one series."""
+    rule, setting = result.backtest.rules[j], number(result.backtest.setting[0, j], 3)
+    if len(result.backtest.total) > 1:
+        return rule
+    return (
+        f"{rule} +/-{setting}"
+        if "deadband" in rule
+        else rule.replace(" k ", f" {setting} ").replace(" 1 rows", " row")
+    )
+
+
 def rule_rows(result: BacktestResult) -> tuple[list[str], list[list[Any]]]:
     test, rows = result.backtest, []
-    for j, rule in enumerate(test.rules):
-        if len(test.total) == 1:
-            setting = number(test.setting[0, j], 3)
-            rule = f"{rule} +/-{setting}" if "deadband" in rule else rule.replace(" k ", f" {setting} ")
+    for j in range(len(test.rules)):
         revisions, error, total = (np.nansum(x[:, j]) for x in (test.revisions, test.error_cost, test.total))
         ours = test.totals["bide"]
         rows.append(
-            [rule, number(revisions), number(error), number(total), f"{total / ours:.2f}" if ours else ""]
+            [
+                _named(result, j),
+                number(revisions),
+                number(error),
+                number(total),
+                f"{total / ours:.2f}" if ours else "",
+            ]
         )
     return ["rule", "revisions", "error cost", "total", "over bide"], rows

@@ -179,7 +179,10 @@ def _two_types(result: StopResult, row: dict[str, Any]) -> list[str]:
 
 def _against_control(result: StopResult, row: dict[str, Any]) -> list[str]:
     if row["lower_edge"] is None:
-        return ["There is too little to go on yet: the arms must share periods, and show how noisy they are."]
+        return [
+            "There is too little to go on yet. It takes outcomes from both arms in the same period, and "
+            "enough of them to show their noise."
+        ]
     edges = [_effect(result, row[name]) for name in ("lower_edge", "upper_edge")]
     below, above = ("adopt", "stop") if result.options.lower_is_better else ("stop", "adopt")
     stop, onward, adopt = (number(row[f"loss_if_{action}"], 3) for action in ("stop", "continue", "adopt"))

@@ -133,7 +133,7 @@ def group_rows(result: TrackResult, most: int) -> tuple[list[str], list[list[Any
 
 def _record(result: TrackResult, row: dict[str, Any]) -> str:
     trained, since = row["training_rows"], row["rows_since_revision"]
-    fitted = f", fitted on {'all' if trained == row['rows'] else 'the first'} {count(trained, 'row')}"
+    fitted = f", fitted on {'all' if trained == row['rows'] > 1 else 'the first'} {count(trained, 'row')}"
     given = not result.options.rule(result.loaded.trials is not None).needs
     record = f"Over {count(row['rows'], 'row')} this rule makes {count(row['revisions'], 'revision')}"
     if since and result.options.current is None:

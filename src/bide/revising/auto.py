@@ -51,7 +51,8 @@ class Auto:
             lengths = np.unique(finite("A season's length", self.seasons))
             if len(lengths) > SLOTS or (lengths < 2).any():
                 raise ModelError(
-                    f"seasons is {self.seasons!r}. Give at most {SLOTS} lengths, each of 2 steps or more."
+                    f"The seasons are {', '.join(f'{x:g}' for x in lengths)}. Give at most {SLOTS} lengths, "
+                    "each of 2 steps or more."
                 )
             object.__setattr__(self, "seasons", tuple(lengths.tolist()))
 

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bide._checks import Floats, covariance, finite, non_negative
+from bide._checks import Floats, covariance, finite, non_negative, single
 from bide._display import Plottable
 from bide._errors import ModelError
 from bide.filtering.fitting import hessian
@@ -40,9 +40,7 @@ class Band(Plottable):
 
     def __post_init__(self) -> None:
         for name in ("switch_cost", "step"):
-            if np.ndim(value := non_negative(name, getattr(self, name))):
-                raise ModelError(f"{name} must be one number, but has shape {value.shape}.")
-            object.__setattr__(self, name, value)
+            object.__setattr__(self, name, single(name, non_negative(name, getattr(self, name))))
         size = max(
             len(np.atleast_1d(finite(name, getattr(self, name)))) for name in ("variance", "error_cost")
         )
@@ -64,8 +62,11 @@ class Band(Plottable):
         """
         Sigma = covariance("variance", variance)
 
+        def rho(e: Floats) -> float:
+            return float(loss(e if np.ndim(variance) else e[0]))
+
         def curvature(h: Floats) -> Floats:
-            return hessian(lambda e: float(loss(e if np.ndim(variance) else e[0])), 0 * h, h) / 2
+            return hessian(rho, 0 * h, h) / 2
 
         # Differences are taken on the scale of the band, which they also determine.
         width = spread = np.sqrt(np.where(np.diag(Sigma) > 0, np.diag(Sigma), 1.0))
@@ -78,6 +79,8 @@ class Band(Plottable):
             or (np.abs(coarse - fine) > 0.01 * np.sqrt(np.abs(np.outer(np.diag(fine), np.diag(fine))))).any()
         ):
             raise ModelError("The loss must be smooth and curved at zero, unlike |e| and e^4.")
+        if any(rho(side * e) < rho(0 * e) for e in np.diag(1e-3 * width) for side in (-1, 1)):
+            raise ModelError("The loss must be least at an error of zero.")
         Gamma = (4 * fine - coarse) / 3
         return cls(variance, switch_cost, Gamma if np.ndim(variance) else Gamma[0, 0], step)
 

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bide._checks import Floats, finite, non_negative, positive
+from bide._checks import Floats, finite, non_negative, positive, single
 from bide._display import Plottable
 from bide._errors import ModelError
 from bide._jit import kernel, step
@@ -83,18 +83,23 @@ def solve_band(
         horizon: When costs end.
         risk_aversion: k in U(z) = (1 - exp(-k z))/k.
     """
-    cost, Gamma, T = (
-        positive("switch_cost", switch_cost),
-        positive("error_cost", error_cost),
-        positive("horizon", horizon),
+    given = {"switch_cost": switch_cost, "error_cost": error_cost, "horizon": horizon}
+    cost, Gamma, T = (single(name, positive(name, value)) for name, value in given.items())
+    F, k = (
+        -single("reversion", non_negative("reversion", reversion)),
+        single("risk_aversion", non_negative("risk_aversion", risk_aversion)),
     )
-    F, k = -non_negative("reversion", reversion), non_negative("risk_aversion", risk_aversion)
+    least = 0.0
 
     def Sigma(t: float) -> float:
-        return positive("variance", variance(t) if callable(variance) else variance)
+        return max(
+            single("variance", non_negative("variance", variance(t) if callable(variance) else variance)),
+            least,
+        )
 
     samples = np.array([Sigma(t) for t in T * np.linspace(0, 1, 101) ** 2])
-    width = (6 * cost * samples.min() / Gamma) ** 0.25
+    least = 1e-6 * positive("The largest variance", samples.max())
+    width = (6 * cost * max(samples.min(), least) / Gamma) ** 0.25
     # The grid is fine across the narrowest band, and stretches to the wide ones just before the horizon.
     far = 30 * max((6 * cost * samples.max() / Gamma) ** 0.25, math.sqrt(cost / (Gamma * T)))
     e = 0.7 * width * np.sinh(np.linspace(-1, 1, 401 if F else 2401) * math.asinh(far / (0.7 * width)))
@@ -105,7 +110,7 @@ def solve_band(
         S = Sigma(grid[-1])
         cycle = math.sqrt(6 * cost / (S * Gamma)) / (1 + k * cost)
         dt = min(cycle / 10, T / (400 if F else 2000), 1e-5 * T + (T - grid[-1]) / 20, -0.05 / F if F else T)
-        while dt > 1e-7 * T and abs(Sigma(max(grid[-1] - dt, 0.0)) / S - 1) > 0.004:
+        while dt > 1e-7 * T and abs(Sigma(max(grid[-1] - dt, 0.0)) - S) > 0.004 * max(S, 1e4 * least):
             dt /= 2
         grid.append(grid[-1] - dt if grid[-1] > 1.5 * dt else 0.0)
         if (

@@ -122,8 +122,11 @@ def readings_in(series: Series, rows: Ints) -> Ints:
     return rows - (np.searchsorted(missing, first + rows) - np.searchsorted(missing, first))
 
 
-def too_short(rule: Rule, readings: int, rows: int) -> str:
-    return f"the model needs {rule.needs} readings, and there are {readings} in {rows} training rows"
+def too_short(rule: Rule, readings: int) -> str:
+    return (
+        f"the model needs {rule.needs} reading{'s' * (rule.needs > 1)}, and the training rows have "
+        f"{readings or 'none'}"
+    )
 
 
 @step

@@ -2,7 +2,6 @@
 
 import math
 from functools import cache
-from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,9 +45,12 @@ class Tracker:
         model: A `LocalLevel`, a `StateSpace` or a `SuccessRate`.
         switch_cost: Of one revision.
         error_cost: Of a squared unit of error for one period; for a `StateSpace`, it may be a matrix.
-        period: The usual time between readings, in the model's unit of time.
+        period: The usual time between readings, in the model's unit of time. `track` finds that from the
+            times, but a stream must be told.
         current: The value now in force. By default the first estimate is published free of charge.
     """
+
+    _calendar: Any = None  # NumPy's name for the unit of the history's dates
 
     def __new__(cls, model: Any = None, *_: Any, **__: Any) -> "Tracker":
         if cls is Tracker and hasattr(model, "riccati"):
@@ -110,9 +112,14 @@ class Tracker:
         held = state["held"].copy() if len(state["held"]) > 1 else float(state["held"][0])
         self._last: Any = Decision(math.nan, math.nan, math.nan, held, False, math.nan)
 
-    def _steps_to(self, time: float) -> float:
-        if not isinstance(time, Real) or not math.isfinite(time):
+    def _steps_to(self, time: Any) -> float:
+        if self._calendar and not isinstance(time, int | float):
+            time = float(np.datetime64(time, self._calendar).astype(int)) + (1970 * 12 + 1) * (
+                self._calendar == "M"
+            )
+        if not isinstance(time, int | float | np.number) or not math.isfinite(time):
             raise DataError(f"time must be a finite number, but is {time!r}.")
+        time = float(time)
         origin = self._origin if self._origin == self._origin else time - (self._now + 1) * self._step
         now = float(to_steps(time, origin, self._step))
         if now < self._now:
@@ -121,12 +128,13 @@ class Tracker:
         return now
 
 
-def tracker_after(rule: Rule, state: State, last_time: float) -> Tracker:
+def tracker_after(rule: Rule, state: State, last_time: float, calendar: str | None) -> Tracker:
     """Carry on from a batch run."""
     scalar = isinstance(rule, LevelRule) and len(state["held"]) == 1
     tracker: Tracker = object.__new__(_LevelTracker if scalar else _RuleTracker)
     now = to_steps(last_time, np.nanmax(state["run_origin"]), np.nanmax(state["run_step"]))
     tracker._adopt(rule, {name: array.copy() for name, array in state.items()}, float(now))
+    tracker._calendar = calendar
     return tracker
 
 

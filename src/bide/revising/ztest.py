@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bide._checks import Floats, non_negative, positive, probability
+from bide._checks import Floats, common_shape, non_negative, positive, probability
 from bide._errors import ModelError
 from bide._normal import normal_cdf
 
@@ -54,6 +54,7 @@ def critical_value(switch_cost: ArrayLike, error_cost: ArrayLike = 1, exact: boo
     Exact over a long horizon at any cost. `exact=False` gives the small-cost limit, (6 lambda/Gamma)^(1/4).
     For readings with noise variance R a unit of time, pass `error_cost=Gamma * R`.
     """
+    common_shape(np.asarray(switch_cost), np.asarray(error_cost))
     ratio = np.asarray(non_negative("switch_cost", switch_cost) / positive("error_cost", error_cost))
     high = (6 * ratio) ** 0.25
     if not exact:

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bide._checks import Floats, finite, non_negative, positive, probability
+from bide._checks import Floats, common_shape, finite, non_negative, positive, probability
 from bide._display import Plottable
 from bide._errors import ModelError
 from bide.processes.evidence import Evidence
-from bide.processes.laws import Process, common_shape
+from bide.processes.laws import Process
 from bide.processes.pair import evidence_of
 from bide.stopping import analysis, learning, simulation
 from bide.stopping.kappa import Kappa, solve_kappa

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bide._checks import Floats, finite, non_negative, positive, whole
+from bide._checks import Floats, finite, non_negative, positive, single, whole
 from bide._display import Plottable
 from bide._errors import ModelError
 from bide._normal import normal_cdf
 from bide.stopping.normal_walk import SAMPLES, Walk, solve_walk, strides
 
-MOST_REVIEWS = 1e12  # in a horizon
+MOST_REVIEWS = 1e10  # in a horizon
 _FINENESS = 0.01
 
 
@@ -64,7 +64,7 @@ class ABTest(Plottable):
 
     def __post_init__(self) -> None:
         for name in ("lift", "noise_var", "horizon", "share"):
-            object.__setattr__(self, name, float(positive(name, getattr(self, name))))
+            object.__setattr__(self, name, single(name, positive(name, getattr(self, name))))
         if not self.share < 1:
             raise ModelError(f"share must be between 0 and 1, but is {self.share:g}.")
         check_horizon(self.horizon)

@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bide._checks import finite, non_negative, positive, readonly
+from bide._checks import common_shape, finite, non_negative, positive, readonly
 from bide._errors import DataError, ModelError
 from bide._threads import in_chunks
-from bide.processes.laws import common_shape
 from bide.stopping.count_index import count_indices
 from bide.stopping.normal_walk import solve_walk, strides
 
@@ -145,8 +144,7 @@ class NormalArm:
         return self.noise_var / (self._first + self._pulls)
 
     def update(self, payoff: float) -> float:
-        if not math.isfinite(payoff):
-            raise DataError(f"A payoff must be a finite number, but is {payoff!r}.")
+        payoff = finite("A payoff", payoff)
         self._pulls += 1
         self.mean += (payoff - self.mean) / (self._first + self._pulls)
         self.index = self._index()

@@ -109,7 +109,7 @@ def _integral(evidence: Evidence, r: float, D: float) -> float:
             return smooth + poles + estimates[-1]
         if spent:
             raise ModelError(
-                f"kappa settles only to {error:.0e} for these types at discount={r:g}. They are so alike, or "
+                f"kappa settles only to {error:.0e} for these types. They are so alike, or "
                 "reviewed so often, that Brownian types with the same means and variance will do."
             )
 

@@ -85,6 +85,11 @@ def posterior(
         if path is None
         else np.diff(finite("path", readings("path", path)), prepend=0) - jumped
     )
+    if (idle := (run == 0) & (np.abs(change) > 1e-9 * np.abs(jumped))).any():
+        raise DataError(
+            f"The path moves at time {t[idle][0]:g}, though the arm has not run since it was last seen. It "
+            "starts from 0."
+        )
     with np.errstate(invalid="ignore"):
         log_odds = log_odds_of(probability("prior", prior)) + np.cumsum(
             evidence + likelihood.between(run, change)

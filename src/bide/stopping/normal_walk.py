@@ -19,8 +19,7 @@ from bide._jit import kernel, step
 
 SAMPLES = 33  # of the value and the time to go, evenly from edge to edge
 _NODES, _WEIGHTS = (tuple(x.tolist()) for x in np.polynomial.legendre.leggauss(8))
-_PANEL = 3.5  # standard deviations of a step
-_MOST_PANELS = 256
+_MOST_PANELS = 512
 _OVERSHOOT = 0.5825971579390107  # of a normal walk past a far barrier, -zeta(1/2)/sqrt(2 pi)
 
 
@@ -64,7 +63,7 @@ def _ahead(m: float, sd: float, upper: float, grid: Floats, count: int) -> tuple
     value = slope = time = 0.0
     if count:
         width = (grid[count - 1, 0] - grid[0, 0]) / (count - 1)
-        middle, reach = (m - grid[0, 0]) / width, 6.5 * sd / width + 2
+        middle, reach = (m - grid[0, 0]) / width, 7.5 * sd / width + 2
         for i in range(int(max(middle - reach, 0.0)), int(min(max(middle + reach + 1, 0.0), count))):
             z = (grid[i, 0] - m) / sd
             weight = math.exp(-0.5 * z * z)
@@ -104,7 +103,9 @@ def _backward(n: Floats, rate: float, w: float, out: Floats) -> None:
             out[t, side] = m
         lower, width = out[t, 0], out[t, 1] - out[t, 0]
         coming = math.sqrt((n[t] - n[t - 1]) / (n[t] * n[t - 1])) if t else sd
-        panels = int(min(width / (_PANEL * min(sd, coming)) + 1, _MOST_PANELS))
+        # The quadrature's error must stay well below one step's discounting.
+        span = 3.5 if rate * stride > 1e-5 else 1.8
+        panels = int(min(width / (span * min(sd, coming)) + 1, _MOST_PANELS))
         samples = (out.shape[1] - 2) // 2
         for i in range(8 * panels + samples):
             k = i - 8 * panels

@@ -42,7 +42,7 @@ def passage_of(evidence: Evidence, r: float, D: float, cells: int = CELLS) -> Ca
         trials = 30 / (r + fading)
         if trials * (1 + 8 * math.sqrt(trials * max(p1 * (1 - p1), p0 * (1 - p0)))) < _MOST_STATES:
             exact = np.vectorize(lambda x: _push(p1, p0, r, x, int(4 * trials)), otypes=[float, float])
-            return lambda x: Passage(*exact(x))
+            return np.errstate(divide="ignore")(lambda x: Passage(*exact(x)))
     return _on_lattice(evidence, r, D, cells)
 
 
@@ -74,7 +74,7 @@ def _on_lattice(evidence: Evidence, r: float, D: float, cells: int) -> Callable[
     miss = math.log(kappa) + constant + quiet_mass - (falls + rises) @ np.exp(-depth / 2) + mu[0]
     if not abs(miss) < 10 * spacing + 1e-4:
         raise ModelError(
-            f"The value could not be found accurately at discount={r:g}: its check misses by {miss:.0e}."
+            f"The value could not be found accurately for these types: its check misses by {miss:.0e}."
         )
     transform = np.exp(np.fft.rfft(falls, cells)) * quiet
     atom = transform.real @ bell / bell.sum()

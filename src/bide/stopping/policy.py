@@ -38,11 +38,11 @@ class Policy:
         best = max(self._indices)
         return self._indices.index(best) if best > self._safe else None
 
-    def update(self, arm: int, payoff: float | None, **details: Any) -> None:
-        """Learn from what an arm paid. `details` go to its own `update`."""
-        self._indices[arm] = (
-            self.arms[arm].update(payoff, **details) if details else self.arms[arm].update(payoff)
-        )
+    def update(self, arm: int | None, payoff: float | None, **details: Any) -> None:
+        """Learn from what an arm paid. `details` go to its own `update`. The safe arm teaches nothing."""
+        if arm is not None:
+            own = self.arms[arm]
+            self._indices[arm] = own.update(payoff, **details) if details else own.update(payoff)
 
     @property
     def indices(self) -> list[float]:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from bide._checks import Floats, probability, readonly, whole
+from bide._checks import Floats, probability, readonly, single, whole
 from bide._errors import ModelError
 from bide._jit import kernel, step
 from bide._threads import in_chunks
@@ -57,7 +57,11 @@ def simulate(
     threads: int | None,
 ) -> Simulation:
     evidence, r, D = all_listed(bandit.evidence), bandit.discount, bandit.review
-    prior, paths, entropy = probability("prior", prior), whole("paths", paths, 2), entropy_of(seed)
+    prior, paths, entropy = (
+        single("prior", probability("prior", prior)),
+        whole("paths", paths, 2),
+        entropy_of(seed),
+    )
     if evidence.instant:
         evidence = Evidence(only_good=1e12 * r, only_bad=1e12 * r)
     fading = r - float(evidence.psi(0.5)) / _SURE

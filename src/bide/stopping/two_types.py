@@ -163,7 +163,7 @@ class TwoTypes:
             mean = even + (log_odds_of(cutoff) - log_odds_of(self.prior)) * figures["noise"] / (
                 slope * figures["size"]
             )
-        return np.where(np.isfinite(mean * slope) & (self.hazard == 0), mean, np.nan)
+        return np.where(np.isfinite(mean) & np.isfinite(slope) & (self.hazard == 0), mean, np.nan)
 
 
 def _rounded(x: Floats, steps: int) -> Floats:

@@ -17,15 +17,27 @@ from bide.tables.times import Times
 NUMBER_LIKE = r"^[+-]?(?:\d[\d,]*\.?\d*|[\d.]+,\d+|\.\d+)(?:e[+-]?\d+)?$"
 _DATE_NAME = re.compile("date|datum|fecha|day|week|month|stamp")
 _TIME_NAME = re.compile("date|time|stamp|epoch|^ts$|_at$")
+_BY_MONTH = (
+    "year-month",
+    "month-digits",
+    "month-year",
+    "month-short-year",
+    "month-name",
+    "year-quarter",
+    "quarter-year",
+)
 _MICROSECONDS = 86_400e6
 _SPREADSHEET_1970 = 25_569
 
 
-def parse_times(column: Column, name: str, numbers: Callable[[], Floats], like: dict[str, Any]) -> Times:
-    """`like` may give a "format" to prefer, and a "unit" to keep to."""
+def parse_times(
+    column: Column, name: str, numbers: Callable[[pl.Series], Floats], like: dict[str, Any]
+) -> Times:
+    """`like` may give a "format" to prefer, a "unit" to keep to, and the "lone" day seen so far."""
     cells, order = column.cells, like.get("format")
     if cells.dtype == pl.String and (stamps := iso_stamps(cells)) is None:
         cells = cleaned(cells, ())
+        cells = cells.str.replace(r"^fy ?(\d{4})$", "$1") if (cells[0] or "").startswith("fy") else cells
     if cells.null_count() or (cells.dtype.is_float() and cells.is_nan().any()):
         gaps = cells.is_null() | (cells.is_nan() if cells.dtype.is_float() else False)
         column.refuse(gaps, "but every row needs a time. Fill it in or remove the row", footer=True)
@@ -34,12 +46,22 @@ def parse_times(column: Column, name: str, numbers: Callable[[], Floats], like: 
         return Times(days.to_numpy(), "number", days, 1.0, "number")
     if cells.dtype in (pl.Date, pl.Datetime):
         stamps = _typed(cells)
-    elif cells.dtype != pl.String or cells[:3].str.contains(NUMBER_LIKE).all():
-        x = numbers()
+    elif cells.dtype != pl.String or _numeric(cells):
+        x = numbers(cells)
         stamps = None if order == "number" else _coded(column, x, name.lower(), order)
         if stamps is None:
             return _plain(x, name)
-    return _on_calendar(column, stamps or parse_stamps(column, cells, order), like.get("unit"))
+    return _on_calendar(column, stamps or parse_stamps(column, cells, order), like)
+
+
+def _numeric(text: pl.Series) -> bool:
+    """2022.9 and 2022.10 are months, not numbers."""
+    if not text[:3].str.contains(NUMBER_LIKE).all():
+        return False
+    months = (
+        text[:1].str.contains(r"^\d{4}\.").all() and text.str.contains(r"^\d{4}\.(0?[1-9]|1[0-2])$").all()
+    )
+    return not (months and text.str.contains(r"\.\d\d$").any())
 
 
 def _typed(cells: pl.Series) -> Stamps:
@@ -60,11 +82,19 @@ def _coded(column: Column, x: Floats, name: str, order: str | None) -> Stamps | 
     for first, last in ((1500_01, 2300_00), (1500_01_01, 2300_00_00)):
         month = x[:50] // (1 if last < 1e6 else 100) % 100
         if first <= x[0] < last and ((month >= 1) & (month <= 12) & (x[:50] % 1 == 0)).mean() > 0.9:
-            return parse_stamps(column, pl.Series(x).cast(pl.String).str.strip_suffix(".0"), None)
+            return parse_stamps(column, _digits(x), "digits")
+    if 1.9e11 < low <= high < 2.2e11 or 1.9e13 < low <= high < 2.2e13:  # with the time of day
+        return parse_stamps(column, _digits(x), "digits")
+    if 1e6 < low <= high < 3.2e7 and _DATE_NAME.search(name) and (abs(x % 10_000 - 2000) < 200).all():
+        return parse_stamps(column, _digits(x), order)
     for scale in (1e6, 1e3, 1.0, 1e-3):
         if 3e14 < low * scale <= high * scale < 5e15 and _TIME_NAME.search(name):
             return Stamps(_from_unix(x * scale), None, "unix")
     return None
+
+
+def _digits(x: Floats) -> pl.Series:
+    return pl.Series(x).cast(pl.String).str.strip_suffix(".0")
 
 
 def _from_unix(microseconds: Floats) -> pl.Series:
@@ -88,16 +118,25 @@ def _plain(x: Floats, name: str) -> Times:
     return Times(x, "number", stamps, days, "number")
 
 
-def _on_calendar(column: Column, stamps: Stamps, unit: str | None) -> Times:
-    local = stamps.local
+def _on_calendar(column: Column, stamps: Stamps, like: dict[str, Any]) -> Times:
+    local, unit = stamps.local, like.get("unit")
     one_hour = local.dtype == pl.Date or local.dt.time().min() == local.dt.time().max()
     if local.dtype != pl.Date and one_hour and not local.dt.time().cast(pl.Int64)[0]:
         local = local.dt.date()
     elif stamps.offset is not None and not one_hour:  # whole days stay whole across a clock change
         shift = (stamps.offset * 60_000_000).cast(pl.Duration("us"))
         local = (local.dt.cast_time_unit("us") - shift).dt.replace_time_zone("UTC")
-    monthly = any(word in stamps.format for word in ("quarter", "year-month", "month-digits", "-year"))
-    monthly = monthly and not stamps.format.endswith("first")
+    monthly = stamps.format in _BY_MONTH
+    if (
+        "lone" in like
+        and one_hour
+        and _monthly(pl.concat([local.dt.date(), pl.Series([like["lone"]]).cast(pl.Date)]))
+    ):
+        column.refuse(
+            local.is_not_null(),
+            "which makes the times monthly, but the state began with one date and counts in days. Start a "
+            "new --state file with two dates or more",
+        )
     if unit == "month" or (unit is None and (monthly or (one_hour and _monthly(local)))):
         if not _monthly(local, least=1):
             column.refuse(

@@ -21,13 +21,16 @@ FORMATS = {
     "year-first": "{y}{_}{m}{_}{d}",
     "day-first": "{d}{_}{m}{_}{Y}",
     "month-first": "{m}{_}{d}{_}{Y}",
-    "short-year-first": r"(?<y>\d\d)-(?<m>\d\d)-(?<d>\d\d)",
+    "short-year-first": r"(?<y>\d\d)[-/](?<m>\d\d)[-/](?<d>\d\d)",
+    "day-first-digits": r"(?<d>\d\d?)(?<m>\d\d){y}",
+    "month-first-digits": r"(?<m>\d\d?)(?<d>\d\d){y}",
     "digits": r"{y}(?<m>\d\d)(?<d>\d\d)",
     "packed": "{d}{M}{Y}",
     "year-month": "{y}(?:{_}|m){m}",
     "month-digits": r"{y}(?<m>\d\d)",
     "month-year": "{m}{_}{y}",
-    "month-short-year": r"{M}{_}'?(?<y>\d\d)",
+    "month-short-year": r"(?<m>[a-z]{{3,9}}|\d\d)[-/ ]\s*'?(?<y>\d\d)",
+    "month-name": "{M}",
     "year-quarter": r"{y}[-/ :]?q(?<q>[1-4])",
     "quarter-year": r"q(?<q>[1-4])[-/ ]*{Y}",
     "week": r"{y}-?w(?<w>\d\d?)",
@@ -39,6 +42,15 @@ CLOCK = (
     rf"\s*(?<z>{'|'.join(ZONES)})?(?:(?<sign>[+-])(?<zh>\d\d?):?(?<zm>\d\d)?)?"
 )
 _WHOLE = rf"^(?:{WEEKDAY}\.?,?\s+)?(?<date>.*?)(?:(?:,?\s+|t|_){CLOCK})?$"
+# Rarer ways to write a time, and how the usual one would have it.
+_RESPELT = {
+    r"^([1-4])q": "q$1",
+    r"^(\d{8})t?(\d\d)(\d\d)(z?)$": "$1 $2:$3$4",
+    r"^(\d{8})t?(\d\d)(\d\d)(\d\d)(z?)$": "$1 $2:$3:$4$5",
+    r"^(\d{4}-\d\d-\d\d[ t]\d\d)$": "$1:00",
+    r"([+-]\d{4}) [a-z]{3,4}$": "$1",
+    r"^(.*) (\d\d:\d\d:\d\d(?: [a-z]{3,4})?) (\d{4})$": "$1 $3 $2",
+}
 _ISO = {10: "%Y-%m-%d", 16: "%Y-%m-%d_%H:%M", 19: "%Y-%m-%d_%H:%M:%S"}
 _MONTH_NUMBERS = {
     spelt: number
@@ -69,6 +81,9 @@ def iso_stamps(cells: pl.Series) -> Stamps | None:
 
 def fitting(text: pl.Series) -> dict[str, Stamps]:
     """The cleaned text in each format that fits its first cell. Null where a later cell does not fit."""
+    for pattern, usual in _RESPELT.items():
+        if text[:1].str.contains(pattern).any():
+            text = text.str.replace(pattern, usual)
     parts = text.str.extract_groups(_WHOLE).struct.unnest()
     clock, offset = _clock(parts)
     found = {}
@@ -86,8 +101,11 @@ def parse_stamps(column: Column, text: pl.Series, order: str | None) -> Stamps:
     """Cleaned text with no gaps. `order` is the format to take where several fit."""
     distinct = text.unique(maintain_order=True)
     found = fitting(distinct)
-    if order in found:
-        found = {order: found[order]}
+    found = {
+        name: stamps
+        for name, stamps in found.items()
+        if name.removesuffix("-digits") == order or name == order
+    } or found
     whole = [stamps for stamps in found.values() if not stamps.local.null_count()]
     if not whole:
         best = min(found.values(), key=lambda stamps: stamps.local.null_count(), default=None)
@@ -108,12 +126,19 @@ def _likeliest(column: Column, text: pl.Series, distinct: pl.Series, whole: list
     if len(rivals) == 1:
         return rivals[0]
     even = [stamps for stamps in rivals if _even(stamps.local)]
+    usual = [stamps for stamps in rivals if stamps.format != "short-year-first"]
+    if not even and len(usual) == 1 and _span(usual[0]) == min(map(_span, rivals)):
+        return usual[0]
     if len(even) != 1:
         differ = distinct.filter(rivals[0].local != rivals[1].local)
-        flags = " or ".join(f"--dates {stamps.format}" for stamps in rivals)
+        flags = " or ".join(f"--dates {stamps.format.removesuffix('-digits')}" for stamps in rivals)
         column.refuse(text.is_in(differ.implode()), f"which can be read in more than one way. Add {flags}")
     column.note(f"read dates {even[0].format}, which alone spaces them evenly")
     return even[0]
+
+
+def _span(stamps: Stamps) -> int:
+    return int(stamps.local.dt.epoch("d").sort()[[0, -1]].diff()[1])
 
 
 def _even(local: pl.Series) -> bool:

@@ -17,6 +17,9 @@ MOST_COLUMNS = 20_000
 _NUMBER = re.compile(r"[-+(]?[$€£]?\d[\d.]*(?:,\d+)+(?:\.\d+)?[%)€]?")
 
 
+_ONE_VALUE = re.compile(r"-?\d{1,3}( \d{3})+([.,]\d+)?|.*(\d:\d\d|[A-Za-z€$£%]).*")  # though it holds spaces
+
+
 def read_delimited(source: str, text: str, reading: Reading) -> Table:
     first, last = line_range(reading)
     text = text[_line_start(text, (first or 1) - 1) : None if last is None else _line_start(text, last)]
@@ -29,6 +32,16 @@ def read_delimited(source: str, text: str, reading: Reading) -> Table:
     at = 0 if first else find_header(rows)
     header, skip = (None, 0) if at is None else (rows[at], starts[at + 1])
     widths = sorted(len(row) for row in rows[0 if at is None else at + 1 :] if any(row)) or [0]
+    if delimiter == " " and at is not None and len(rows[at]) > widths[len(widths) // 2]:
+        wide = re.split(r"\s{2,}", lines[at].strip())  # names may hold single spaces, or follow a #
+        header = next(
+            (
+                names
+                for names in (wide, rows[at][rows[at][0] == "#" :])
+                if len(names) == widths[len(widths) // 2]
+            ),
+            header,
+        )
     width = max(widths[len(widths) // 2], len(header or ()), 1)
     if width > MOST_COLUMNS:
         raise DataError(f"{source} has {width:,} columns, and bide reads up to {MOST_COLUMNS:,}.")
@@ -39,15 +52,31 @@ def read_delimited(source: str, text: str, reading: Reading) -> Table:
         return (first or 1) + skip + row + inside
 
     if header is not None:
-        if len(header) == width - 1 and _filled(body.to_series(width - 1)).any():
+        if (
+            len(header) == width - 1
+            and _filled(body.to_series(width - 1)).any()
+            and not _split_number(body, delimiter)
+        ):
             header = ["", *header]  # R and others leave the first column's name out
         if (long := _filled(body.to_series(len(header)))).any():
             raise DataError(
                 f"{source}, line {line_of(long.arg_true()[0])}, has more fields than the header's "
-                f"{len(header)}. Put quotes round cells that hold the delimiter, or end the table before it "
-                "with --lines."
+                f"{len(header)}. Name every column, put quotes round cells that hold the delimiter, or end "
+                "the table before it with --lines."
             )
-    return tidy(source, header, body, line_of, replace(reading, delimiter=delimiter), above_header(rows, at))
+    notes = above_header(rows, at)
+    if '"' in text and (inside := line_of(body.height) - line_of(0) - body.height):
+        notes.append(f"read {inside:,} line{'s' * (inside > 1)} as the rest of a quoted cell")
+    return tidy(source, header, body, line_of, replace(reading, delimiter=delimiter), notes)
+
+
+def _split_number(body: pl.DataFrame, delimiter: str) -> bool:
+    """Whether two fields may be one number with a bare comma in it, unless the rows are numbered."""
+    head = body.head(50).filter(pl.first().is_not_null())
+    digits = [cells.str.contains(r"^-?\d+$").all(ignore_nulls=False) for cells in head]
+    tails = [cells.str.contains(r"^\d+(\.\d+)?$").all(ignore_nulls=False) for cells in head]
+    numbered = head.to_series().cast(pl.Int64, strict=False).diff()[1:].eq(1).all(ignore_nulls=False)
+    return delimiter == "," and not numbered and any(a and b for a, b in zip(digits, tails[1:], strict=False))
 
 
 def check_lines(source: str, data: bytes) -> None:
@@ -101,9 +130,8 @@ def _delimiter(lines: list[str]) -> str:
         ):
             run = []
         headed = bool(run) and (rows[0] is run[0] or len(run[0]) > 2 or find_header(run) is not None)
-        one_column = delimiter == " " or (
-            delimiter == "," and all(_NUMBER.fullmatch(",".join(r)) for r in run)
-        )
+        whole = {",": _NUMBER, " ": _ONE_VALUE}.get(delimiter)
+        one_column = whole is not None and all(whole.fullmatch(delimiter.join(row)) for row in run)
         if len(run) >= min(2, len(lines)) and (headed or not one_column or _counts(run)):
             runs[delimiter] = len(run)
     # No line holds a tab then, so the file is one column.

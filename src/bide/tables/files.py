@@ -3,6 +3,7 @@
 import gzip
 import io
 import os
+import re
 import sys
 import zlib
 from dataclasses import replace
@@ -36,7 +37,7 @@ def read(path: str | os.PathLike[str], reading: Reading | None = None) -> Table:
             return _parquet(source, data, reading)
         text = _text(source, data)
         del data
-        if text[:100].lstrip().startswith("{"):
+        if re.match(r"\s*(\[\s*)?\{", text):
             return _json_lines(source, text, reading)
         return read_delimited(source, text, reading)
     except pl.exceptions.PolarsError as error:
@@ -114,7 +115,9 @@ def _parquet(source: str, files: list[Path] | bytes, reading: Reading) -> Table:
 
 
 def _json_lines(source: str, text: str, reading: Reading) -> Table:
-    data = text.encode()
+    data = re.sub(r'(": ?)NaN(?=\s*[,}])', r"\1null", text).encode()  # as Python's json module writes it
+    if text.lstrip().startswith("["):
+        raise DataError(f"{source} is one JSON array. Save it as JSON Lines, with one object on each line.")
     names = pl.scan_ndjson(data, infer_schema_length=None).collect_schema().names()
     frame = pl.read_ndjson(data, schema=dict.fromkeys(names, pl.String))
     return Table(source, names, frame.height, frame.get_column, replace(reading, delimiter=None))

@@ -19,10 +19,15 @@ _TIME_NAME = re.compile(
 _ROW_NAME = re.compile(r"column1|unnamed:0|rownames|index|row|id|#")
 
 
+def time_columns(table: Table, given: Sequence[str], exclude: Sequence[str]) -> list[str]:
+    """Those `given`, or none for "none", or else a guess."""
+    return [] if list(given) == ["none"] else list(map(table.find, given)) or guess_time(table, exclude)
+
+
 def guess_time(table: Table, exclude: Sequence[str]) -> list[str]:
     """The one column of dates, or the columns that make up a time; none if the table has no time."""
     heads = {name: table.head(name, 20) for name in dict.fromkeys(table.names[:200]) if name not in exclude}
-    dated = [name for name, head in heads.items() if _dated(name, head)]
+    dated = [name for name, head in heads.items() if is_dated(name, head)]
     if len(dated) == 1:
         clocks = [name for name, head in heads.items() if name not in dated and _clock(name, head)]
         return dated + (clocks if len(clocks) == 1 and not _timed(heads[dated[0]]) else [])
@@ -31,7 +36,8 @@ def guess_time(table: Table, exclude: Sequence[str]) -> list[str]:
         for parts in (("month", "day", "hour"), ("month", "day"), ("month",), ("quarter",), ("week",)):
             if all(part in named for part in parts):
                 return [named[part] for part in ("year", *parts)]
-    found = dated or [name for name in named.values() if _numeric(heads[name]) or "date" in folded(name)]
+    sure = ("date", "datetime", "timestamp", "year")  # better refused than silently taken in the order given
+    found = dated or [name for fold, name in named.items() if _numeric(heads[name]) or fold in sure]
     if len(found) > 1:
         raise DataError(f"{table.source} has several columns of times: {some(found)}. Choose with --time.")
     return found
@@ -60,7 +66,7 @@ def _numeric(head: pl.Series) -> bool:
     return 2 * sum(map(is_value, cells)) > len(cells)
 
 
-def _dated(name: str, head: pl.Series) -> bool:
+def is_dated(name: str, head: pl.Series) -> bool:
     if head.dtype in (pl.Date, pl.Datetime):
         return True
     if head.dtype != pl.String and not head.dtype.is_integer():

@@ -1,5 +1,6 @@
 """Where in a grid of text the table is: its header, and the titles, blank rows and footer around it."""
 
+import math
 import re
 from collections.abc import Callable, Sequence
 
@@ -12,7 +13,7 @@ from bide.tables.text import quoted
 
 SAMPLE = 300  # rows in which the header is looked for
 _TOTAL = re.compile(
-    r"(grand |sub)?totals?\b.*|sum(me)?:?|average:?|mean:?|gesamt.*|all|overall", re.IGNORECASE
+    r"(grand |sub)?totals?\b.*|(sum|summe|average|mean):?|gesamt.*|all|overall", re.IGNORECASE
 )
 
 
@@ -61,7 +62,10 @@ def find_header(rows: Sequence[Sequence[str]]) -> int | None:
     near = [i for i in above if i > apart and not any(map(is_value, rows[i]))]
     width = max(len(rows[i]) for i in used[start : start + 20])
     best = max(near or above, key=lambda i: (_filled(rows[i]) <= max(width, len(rows[above[-1]])), score(i)))
-    return next(i for i in above if rows[i] == rows[best])
+    # A row of data under an equally good header makes this one a bad cell, which is for the parser to name.
+    data_above = [i for i, is_data in zip(used[:start], data, strict=False) if is_data and i < best]
+    earlier = [i for i in above if data_above and i == data_above[0] - 1 and score(i)[:2] >= score(best)[:2]]
+    return next(i for i in above if rows[i] == rows[best] or i in earlier)
 
 
 def tidy(
@@ -91,6 +95,8 @@ def tidy(
 
     def ending(row: int) -> str:
         gaps = (rows[max(row - 5, 0) : row + 1].diff() > 1).arg_true()
+        if not len(gaps) and row < len(rows) / 2:
+            return ""
         last = max(row - 5, 0) + gaps[-1] - 1 if len(gaps) else row - 1
         span = f"{line_of(-1) if header else ''}:{line_of(rows[last])}"
         return f" If a footer or another table starts there, add --lines {span}."
@@ -147,13 +153,16 @@ def _footer(body: pl.DataFrame, rows: pl.Series) -> int:
     columns, end = value_columns(tail), len(tail)
     while end > 1:
         row = tail[end - 1]
+        at = len(rows) - len(tail) + end - 1
         labels = [j for j, cell in enumerate(row) if _TOTAL.fullmatch(cell.strip())]
-        total = any(
-            j in columns
-            or ((body.to_series(j) == row[j]).sum() == 1 and len(columns) < body.width and _is_total(row[j]))
-            for j in labels
+        apart = rows[at] - rows[at - 1] > 1
+        unlabelled = not row[0].strip() and bool(tail[end - 2][0].strip())
+        lone_label = (
+            row[0].lower().strip(" :") in ("total", "grand total") and (body.to_series() == row[0]).sum() == 1
         )
-        apart = rows[len(rows) - len(tail) + end - 1] - rows[len(rows) - len(tail) + end - 2] > 1
+        total = lone_label or any(j in columns for j in labels)
+        if not total and at > 2 and (labels or apart or unlabelled):
+            total = any(_adds_up(body.to_series(j).gather(rows[: at + 1])) for j in columns)
         # In a table of one column, a word under the numbers may as well be a slip.
         prose = body.width > 1 or apart or len(row[0].split()) > 2 or row[0].startswith("`")
         if not (total or (prose and _words(row, columns) and not any(is_value(row[j]) for j in columns))):
@@ -162,6 +171,10 @@ def _footer(body: pl.DataFrame, rows: pl.Series) -> int:
     return len(rows) - len(tail) + end
 
 
-def _is_total(label: str) -> bool:
-    """Among names, "All" or "Mean" may be one more name."""
-    return "total" in label.lower()
+def _adds_up(cells: pl.Series) -> bool:
+    """Whether the last cell is the sum of the others, with either decimal mark."""
+    for mark in ".,":
+        x = cells.str.replace_all(f"[^-0-9{mark}]", "").str.replace(",", ".").cast(pl.Float64, strict=False)
+        if x[-1] and x[:-1].drop_nulls().ne(0).sum() > 2 and math.isclose(x[:-1].sum(), x[-1], rel_tol=1e-6):
+            return True
+    return False

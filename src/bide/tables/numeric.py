@@ -19,6 +19,7 @@ class Column(Protocol):
 
     @property
     def cells(self) -> pl.Series: ...
+    def learn(self, decimal: str) -> None: ...
     def note(self, text: str) -> None: ...
     def refuse(self, rows: pl.Series, why: str, footer: bool = False) -> NoReturn: ...
 
@@ -108,7 +109,8 @@ def _with_mark(text: pl.Series, decimal: str) -> pl.Series:
 def _decimal_mark(column: Column, text: pl.Series, usual: Callable[[str], str | None]) -> str:
     point, comma = _with_mark(text, "."), _with_mark(text, ",")
     if point.null_count() != comma.null_count():
-        return "." if point.null_count() < comma.null_count() else ","
+        column.learn(shown := "." if point.null_count() < comma.null_count() else ",")
+        return shown
     either = text.str.contains(_EITHER)
     if not either.any():
         return "."

@@ -1,12 +1,13 @@
 """Numbers, durations and rates as people type them in flags: 12%, 180d, 3/y."""
 
-import math
 import re
+from datetime import timedelta
 from typing import NamedTuple
 
 from bide._errors import ModelError
 from bide.tables.text import quoted
 
+LARGEST = 1e100  # so that squares, and their sums, stay finite
 YEAR = 365.2425
 MONTH = YEAR / 12
 UNIT_DAYS = {
@@ -49,13 +50,15 @@ def parse_number(text: str | float) -> float:
     if match:
         sign, digits, exponent, percent = match.groups("")
         value = float(sign + re.sub("[,_]", "", digits) + exponent) / (100 if percent else 1)
-        if math.isfinite(value):
+        if abs(value) < LARGEST:
             return value
-    raise ModelError(f"{quoted(text)} is not a finite number. Write it like 0.5, 1,200, 1e-3 or 12%.")
+    raise ModelError(
+        f"{quoted(text)} is not a number below {LARGEST:g}. Write it like 0.5, 1,200, 1e-3 or 12%."
+    )
 
 
-def parse_duration(text: str | float) -> Duration:
-    text = str(text).strip().lower()
+def parse_duration(text: str | float | timedelta) -> Duration:
+    text = f"{text / timedelta(days=1)}d" if isinstance(text, timedelta) else str(text).strip().lower()
     amount = text.rstrip("abcdefghijklmnopqrstuvwxyz")
     word = text[len(amount) :]
     unit = unit_named(word)

@@ -1,16 +1,19 @@
 """Named columns, each parsed when it is asked for."""
 
+import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn
 
+import numpy as np
 import polars as pl
 
 from bide._checks import Floats
 from bide._errors import DataError
 from bide.tables.clock import parse_times
 from bide.tables.numeric import cleaned, parse_numbers, without_codes
+from bide.tables.quantities import LARGEST
 from bide.tables.text import folded, nearest, quoted
 from bide.tables.times import Times
 
@@ -38,6 +41,7 @@ class Table:
         peek: Gives a column's first rows, where that is quicker than `fetch`.
         kept: The source's rows that are in this table, if not all.
         notes: Whatever was skipped or assumed, for the line on what was read.
+        learnt: The "decimal" mark, once a column or an earlier file of the series has shown it.
     """
 
     source: str
@@ -50,6 +54,7 @@ class Table:
     peek: Callable[[str, int], pl.Series] | None = None
     kept: pl.Series | None = None
     notes: list[str] = field(default_factory=list)
+    learnt: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not self.height or not self.names:
@@ -60,7 +65,7 @@ class Table:
 
     def find(self, name: str) -> str:
         """A column's own name, from that name in any case or spacing."""
-        found = [own for own in self.names if own == name] or [
+        found = [own for own in self.names if own == str(name)] or [
             own for own in self.names if folded(own) == folded(str(name))
         ]
         if len(found) > 1:
@@ -102,17 +107,34 @@ class Table:
         return without_codes(column, self._numbers(column, self.reading.missing or ()), self.reading.missing)
 
     def times(self, names: Sequence[str], like: dict[str, Any] | None = None) -> Times:
-        """The time in one column, or split over several. `like` is an earlier `Times.reading` to keep to."""
+        """The time in one column, or split over several. `like` is an earlier `record` to keep to."""
         names = [self.find(name) for name in names]
         cells = self.cells(names[0]) if len(names) == 1 else _joined(names, list(map(self.cells, names)))
         column = _Column(self, " and ".join(names), cells)
         like = (like or {}) | ({"format": self.reading.dates} if self.reading.dates else {})
-        times = parse_times(column, names[0], lambda: self._numbers(column, ()), like)
+        times = parse_times(
+            column, names[0], lambda text: self._numbers(replace(column, cells=text), ()), like
+        )
         if like.get("unit", times.unit) != times.unit:
             column.refuse(
                 cells.is_not_null(), "but earlier runs had another kind of time. Use a new --state file"
             )
         return times
+
+    def recalling(self, record: dict[str, Any] | None) -> "Table":
+        """This table, read in the light of an earlier run's `record`."""
+        return replace(self, learnt={key: record[key] for key in ["decimal"] if record and key in record})
+
+    def record(self, times: Times, earlier: dict[str, Any] | None) -> dict[str, Any]:
+        """How this table was read, for saved state."""
+        day, record = int(times.values[0]), {"unit": times.unit, "format": times.format} | self.learnt
+        # One date does not show whether the times are monthly.
+        lone = (
+            times.unit == "day"
+            and np.ptp(times.values) == 0
+            and (earlier or {"lone": day}).get("lone") == day
+        )
+        return record | {"lone": day} if lone else record
 
     def only(self, mask: pl.Series, note: str) -> "Table":
         rows = mask.fill_null(False).arg_true()
@@ -125,12 +147,16 @@ class Table:
 
     def _numbers(self, column: "_Column", missing: tuple[str, ...]) -> Floats:
         parsed = parse_numbers(column, missing, self.reading.decimal, self._usual_decimal)
-        if (infinite := parsed.is_infinite()).any():
-            column.refuse(infinite, "which is infinite. Leave the cell empty if it was not observed")
+        if (huge := parsed.abs().is_between(LARGEST, math.inf)).any():
+            column.refuse(
+                huge, f"which is infinite or past {LARGEST:g}. Leave the cell empty if it was not observed"
+            )
         return parsed.to_numpy()
 
     def _usual_decimal(self, mark: str) -> str | None:
         """The convention of this kind of file, or else what any column of it shows."""
+        if "decimal" in self.learnt:
+            return self.learnt["decimal"]
         if self.reading.delimiter in (",", None):
             return "."
         head = pl.concat([self.fetch(name).head(200) for name in self.names[:50]]).str.strip_chars()
@@ -147,6 +173,9 @@ class _Column:
     table: Table
     name: str
     cells: pl.Series
+
+    def learn(self, decimal: str) -> None:
+        self.table.learnt["decimal"] = decimal
 
     def note(self, text: str) -> None:
         if text not in self.table.notes:

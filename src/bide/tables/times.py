@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import polars as pl
@@ -36,11 +36,6 @@ class Times:
         return cls(
             np.arange(float(count)), "number", pl.int_range(1, count + 1, eager=True), math.nan, "rows"
         )
-
-    @property
-    def reading(self) -> dict[str, Any]:
-        """What a later file of the same series must be read as."""
-        return {"unit": self.unit, "format": self.format}
 
     def at(self, values: Floats) -> "Times":
         """Other times on this clock, such as those that saved state remembers. NaN gives a null stamp."""

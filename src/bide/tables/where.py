@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from bide._errors import DataError
-from bide.tables.clock import NUMBER_LIKE
+from bide.tables.guess import is_dated
 from bide.tables.quantities import parse_number
 from bide.tables.table import Table
 from bide.tables.text import nearest, quoted
@@ -29,10 +29,7 @@ def where(table: Table, conditions: Sequence[str], partial: bool = False) -> Tab
                 f"--where {quoted(condition)} needs a comparison, as in city=Austin or year>=2000."
             )
         name, sign, value = (part.strip() for part in match.groups())
-        if sign in _ORDERS:
-            mask = _ordered(table, name, sign, value)
-        else:
-            mask = equal(table, name, value) != (sign == "!=")
+        mask = _meets(table, table.find(name), sign, value)
         if not mask.any():
             if partial:
                 raise NoRows
@@ -55,21 +52,38 @@ def equal(table: Table, name: str, value: str) -> pl.Series:
     mask = text == value
     if not mask.any():
         mask = text.str.to_lowercase() == value.lower()
-    if not mask.any() and re.match(NUMBER_LIKE, value):
+    if not mask.any() and re.fullmatch(r"[+-]?\d*\.?\d+", value):
         plain = ~text.str.contains(r"^0\d")  # an id is not a number
-        mask = (plain & (text.cast(pl.Float64, strict=False) == parse_number(value))).fill_null(False)
+        mask = (plain & (text.cast(pl.Float64, strict=False) == float(value))).fill_null(False)
     return mask
 
 
-def _ordered(table: Table, name: str, sign: str, value: str) -> pl.Series:
-    head = table.cells(name).drop_nulls().head(1).cast(pl.String).str.strip_chars()
-    if re.match(NUMBER_LIKE, value.rstrip("%")) and not head.str.contains(r"\d[-/]\w|\d\.\d+\.\d").any():
-        return pl.Series(_ORDERS[sign](table.numbers(name), parse_number(value)))
+def _meets(table: Table, name: str, sign: str, value: str) -> pl.Series:
+    if re.search("[<>=]", value) and sign in _ORDERS:
+        raise DataError(
+            f"--where takes one comparison, not {quoted(name + sign + value)}. Give the flag twice."
+        )
+    if not is_dated(name, table.head(name, 20)):
+        if sign in _ORDERS:
+            return pl.Series(_ORDERS[sign](table.numbers(name), parse_number(value)))
+        return equal(table, name, value) != (sign == "!=")
+    # A year, a month or a day stands for the whole of it.
     times = table.times([name])
-    ours, theirs = (
-        t.stamps.cast(pl.Datetime("us")).dt.epoch() for t in (times, moment("--where", value, times))
+    typed = moment("--where", value, times)
+    length = (
+        "1y"
+        if re.fullmatch(r"\d{4}", value)
+        else "1q"
+        if "quarter" in typed.format
+        else "1mo"
+        if typed.unit == "month"
+        else "1us"
+        if ":" in value
+        else "1d"
     )
-    return _ORDERS[sign](ours, theirs[0])
+    ours, start = (t.stamps.cast(pl.Datetime("us")) for t in (times, typed))
+    side = (ours >= start.dt.offset_by(length)[0]).cast(pl.Int8) - (ours < start[0]).cast(pl.Int8)
+    return _ORDERS.get(sign, operator.ne if sign == "!=" else operator.eq)(side, 0)
 
 
 def moment(flag: str, value: str, like: Times) -> Times:

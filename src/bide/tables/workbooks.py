@@ -10,7 +10,7 @@ from typing import Any
 import polars as pl
 
 from bide._errors import DataError
-from bide.tables.layout import SAMPLE, above_header, find_header, line_range, tidy
+from bide.tables.layout import SAMPLE, above_header, find_header, line_range, tidy, value_columns
 from bide.tables.table import Reading, Table
 from bide.tables.text import folded, nearest, quoted, some
 
@@ -28,13 +28,12 @@ def read_sheet(source: str, data: bytes, reading: Reading) -> Table:
     if len(names) > 1:
         raise DataError(f"{source} has the sheets {some(names)}. Choose one with --sheet.")
     first, last = line_range(reading)
-    cells = _sheet(book, names[0]).to_python(skip_empty_area=False, nrows=last) if names else []
-    rows = [list(map(_text, row)) for row in cells[(first or 1) - 1 : last]] or [[""]]
+    rows = (_rows(book, names[0], last)[(first or 1) - 1 :] if names else []) or [[""]]
     at = 0 if first else find_header(rows[:SAMPLE])
     skip = 0 if at is None else at + 1
     body = pl.DataFrame(rows[skip:], dict.fromkeys(map(str, range(len(rows[0]))), pl.String), orient="row")
     return tidy(
-        source if reading.sheet is None else f"{source} (sheet {names[0]})",
+        source if len(book.sheet_names) == 1 or not names else f"{source} (sheet {names[0]})",
         None if at is None else rows[at],
         body,
         lambda row: (first or 1) + skip + row,
@@ -48,7 +47,7 @@ def sheet_names(source: str, data: bytes) -> list[str]:
 
 
 def _open(source: str, data: bytes) -> tuple[Any, list[str]]:
-    """The workbook, and those of its sheets that hold anything."""
+    """The workbook, and those of its sheets that hold numbers."""
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
@@ -56,13 +55,14 @@ def _open(source: str, data: bytes) -> tuple[Any, list[str]]:
             _check_size(source, zipfile.ZipFile(io.BytesIO(data)))
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         names = book.sheet_names
-        return book, [name for name in names if len(names) == 1 or _sheet(book, name).height]
+        return book, [name for name in names if len(names) == 1 or value_columns(_rows(book, name, 50))]
     except (CalamineError, zipfile.BadZipFile, NotImplementedError, RuntimeError, EOFError) as error:
         raise DataError(f"{source} is not a workbook that can be read: {error}. Save it as CSV.") from None
 
 
-def _sheet(book: Any, name: str) -> Any:
-    return book.get_sheet_by_name(name, load_merged_cells=False)
+def _rows(book: Any, name: str, most: int | None) -> list[list[str]]:
+    cells = book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False, nrows=most)
+    return [list(map(_text, row)) for row in cells]
 
 
 def _check_size(source: str, archive: zipfile.ZipFile) -> None:

@@ -38,6 +38,8 @@ def check_outputs(inputs: list[str], outputs: Mapping[str, str | None]) -> None:
     """Refuse, before any work, outputs that would overwrite an input or each other, or have no folder."""
     taken = [("the input", Path(path)) for path in inputs if path != "-"]
     for flag, path in ((flag, Path(path)) for flag, path in outputs.items() if path is not None):
+        if str(path) == "-":
+            raise DataError(f"{flag} needs a file's name. To print for a program, use --json.")
         if not path.resolve().parent.is_dir():
             raise DataError(
                 f"The folder for {flag} {path} does not exist. Create it, or choose another place."
