@@ -23,7 +23,7 @@ TWO = "--good 12% --bad 8% --safe 10% --horizon 180d"
 # The peak of a child that is started from a large process would count the parent's pages.
 MEASURED = (
     "import os, subprocess, sys; usage = os.wait4(subprocess.Popen(sys.argv[1:], "
-    "stdout=subprocess.DEVNULL).pid, 0); print(usage[2].ru_maxrss); sys.exit(usage[1] > 0)"
+    "stdout=(no := subprocess.DEVNULL), stderr=no).pid, 0); print(usage[2].ru_maxrss); sys.exit(usage[1] > 0)"
 )
 
 
@@ -124,7 +124,9 @@ def cases(k):
     """Each piece of work at k times its small size."""
     y, level, rng = walks(10**5 * k), bide.LocalLevel(0.1, 1), np.random.default_rng(1)
     gappy, uneven = np.where(rng.random(len(y)) < 0.1, np.nan, y), rng.exponential(1, len(y)).cumsum()
+    long = walks(10**6 * k)
     panel, tiny, huge = walks(500, 100 * k), long_frame(5000 * k, 10), long_frame(2, 50_000 * k)
+    seasonal = panel * (1 + 0.3 * np.sin(np.arange(500) * np.pi / 6))[:, None]
     plane = bide.StateSpace(-0.1 * np.tri(4).T, np.eye(2, 4), 0.1, 1, mean=0, cov=1)
     pairs, pandas = np.c_[gappy, y][: 10**4 * k], tiny.to_pandas()
     tests = long_frame(500 * k, 30).with_columns(
@@ -135,12 +137,15 @@ def cases(k):
     )
     history, grouped = bide.track(y[:500], switch_cost=5), {"by": "id", "value": "x", "switch_cost": 5}
     return {
-        "`track`, given level, 10^5 rows": lambda: bide.track(y, switch_cost=5, model=level),
-        "`track`, fitted level, gaps and uneven times": lambda: bide.track(
+        "`track`, given level, 10^6 rows": lambda: bide.track(long, switch_cost=5, model=level),
+        "`track`, fitted level, gaps and uneven times, 10^5 rows": lambda: bide.track(
             gappy, times=uneven, switch_cost=5, model="level"
         ),
         "`track`, automatic, 10^5 rows": lambda: bide.track(y, switch_cost=5),
         "`track`, automatic, 100 series of 500": lambda: bide.track(panel, switch_cost=5),
+        "`track`, automatic, the same with a season and the log scale tried": lambda: bide.track(
+            seasonal, switch_cost=5
+        ),
         "`track`, a budget, 100 series of 500": lambda: bide.track(panel, revisions=0.05),
         "`backtest`, 100 series of 500": lambda: bide.backtest(panel, switch_cost=5),
         "`track`, Polars, 5,000 groups of 10": lambda: bide.track(tiny, **grouped),
@@ -194,7 +199,7 @@ def calls(_folder):
         )
 
 
-def cluster(folder, files=64, groups=10**5, rows=15, limit=700):
+def cluster(folder, files=72, groups=10**5, rows=15, limit=1200):
     """Each file is a run of days, so that every group spans them all."""
     import dask
     import dask.dataframe as dd

@@ -7,16 +7,28 @@ instead, and run on a pool that lives for one call.
 import os
 import sys
 import threading
-import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import FIRST_EXCEPTION, CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from typing import TypeVar
 
 R = TypeVar("R")
 
 _QUIET_SECONDS = 1.0
-_WORKER = "bide-worker"
+_worker = threading.local()
+
+
+def _result(future: Future[R]) -> R:
+    # Once Polars is loaded, Ctrl-C no longer wakes a wait that has no time limit.
+    while not wait([future], 0.1).done:
+        pass
+    return future.result()
+
+
+def _going_on() -> bool:
+    if _worker.cancelled.is_set():
+        raise CancelledError
+    return True
 
 
 def cores() -> int:
@@ -35,21 +47,24 @@ def in_chunks(
     chunk = max(chunk, 1)
     if total <= chunk:
         return [work(0, total)]
-    if threading.current_thread().name.startswith(_WORKER):  # the cores are already busy
-        return [work(start, min(start + chunk, total)) for start in range(0, total, chunk)]
-    results, began, bar = [], time.monotonic(), None
-    watched = sys.stderr is not None and sys.stderr.isatty()
+    if hasattr(_worker, "cancelled"):  # the cores are already busy
+        return [work(start, min(start + chunk, total)) for start in range(0, total, chunk) if _going_on()]
+    cancelled = threading.Event()
     with ExitStack() as stack:
-        pool = ThreadPoolExecutor(threads or cores(), _WORKER)
+        pool = ThreadPoolExecutor(
+            threads or cores(), initializer=setattr, initargs=(_worker, "cancelled", cancelled)
+        )
         stack.callback(pool.shutdown, cancel_futures=True)
-        for result in pool.map(lambda start: work(start, min(start + chunk, total)), range(0, total, chunk)):
-            results.append(result)
-            if bar is None and time.monotonic() - began > _QUIET_SECONDS and watched:
-                from rich.console import Console
-                from rich.progress import Progress
+        stack.callback(cancelled.set)
+        futures = [pool.submit(work, start, min(start + chunk, total)) for start in range(0, total, chunk)]
+        if (
+            sys.stderr is not None
+            and sys.stderr.isatty()
+            and wait(futures, _QUIET_SECONDS, FIRST_EXCEPTION).not_done
+        ):
+            from rich.console import Console
+            from rich.progress import Progress
 
-                bar = stack.enter_context(Progress(console=Console(stderr=True), transient=True))
-                task = bar.add_task(label, total=total)
-            if bar is not None:
-                bar.update(task, completed=len(results) * chunk)
-    return results
+            bar = stack.enter_context(Progress(console=Console(stderr=True), transient=True))
+            return [_result(future) for future in bar.track(futures, description=label)]
+        return [_result(future) for future in futures]

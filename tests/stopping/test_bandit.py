@@ -94,6 +94,15 @@ def test_the_review_interval_matters(review, kappa):
     assert unit(B(0.5, 1), B(0, 1), 0.02, review=review).kappa == pytest.approx(kappa, abs=1e-9)
 
 
+def test_theorem_6_1():
+    bandit, p = CASES["A"][0], np.array([0.1, 0.3, 0.8])
+    a, cutoff = bandit.alpha, bandit.cutoff
+    C = (1.8 - 1 - cutoff * 1.5) / ((1 - cutoff) * ((1 - cutoff) / cutoff) ** a)
+    assert_allclose(bandit.option_value(p[1:]), (C * (1 - p) * ((1 - p) / p) ** a)[1:])
+    assert bandit.strategy(p).tolist() == [0, 1, 1]
+    assert bandit.myopic_cutoff == pytest.approx(0.8 / 1.5)
+
+
 def test_the_three_classic_cases():
     assert unit(B(1, 2), B(0, 2), 0.3).alpha == pytest.approx((math.sqrt(1 + 8 * 0.3 * 4) - 1) / 2)
     assert unit(P(1.5), P(0), 0.3).alpha == pytest.approx(0.3 / 1.5)

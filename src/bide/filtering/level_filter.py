@@ -90,15 +90,22 @@ def _in_pieces(
 def _series(
     y: Floats, gaps: Floats, q: float, R: float, m: float, P: float, first: bool, mean: Floats, cov: Floats
 ) -> float:
-    total, product = 0.0, 1.0
-    for t in range(len(y)):
-        P += q * (gaps[t] if len(gaps) else 0.0 if first and t == 0 else 1.0)
-        misfit, F = surprise(m, P, y[t], R)
-        total, product = total + misfit, product * F
+    total, product, t = 0.0, 1.0, 0
+    while t < len(y):
+        before, ahead = P, P + q * (gaps[t] if len(gaps) else 0.0 if first and t == 0 else 1.0)
+        start, seen = t, y[t] == y[t]
+        misfit, F = surprise(m, ahead, y[t], R)
+        m, P = observe(m, ahead, y[t], R)
+        mean[t], cov[t], total, product, t = m, P, total + misfit, product * F, t + 1
+        if before == P and seen and start and not len(gaps):
+            # In the steady state, no row waits for the division in the row before.
+            while t < len(y) and y[t] == y[t]:
+                total += surprise(m, ahead, y[t], R)[0]
+                m = observe(m, ahead, y[t], R)[0]
+                mean[t], cov[t], t = m, P, t + 1
+            total += (t - start - 1) * math.log(F)
         if far_from_one(product):
             total, product = total + math.log(product), 1.0
-        m, P = observe(m, P, y[t], R)
-        mean[t], cov[t] = m, P
     return total + math.log(product)
 
 

@@ -17,6 +17,7 @@ _USUAL = {12: 1.5, 7: 1.4, 24: 1.3, 4: 0, 5: 0, 48: 0, 52.1775: 0, 168: 0.6, 288
 _CALENDAR_ODDS = 3.0
 _FOUND_ODDS = -5.0  # a length read off the very rows that it is tried on
 _SEARCHED_STEPS = 8192
+_TRIED_ROWS = 30_000  # the last so many of a very long series
 _COARSE_KNOTS = 12
 _FAIR_TRIAL = 12  # cycles
 _LEAST_DOUBT = 2.0
@@ -70,7 +71,8 @@ def _variants(periods: Floats, odds: Floats) -> tuple[Record, Floats]:
 
 def _strongest_period(series: Series, first: Ints, train: Ints) -> Floats:
     """The whole number of steps at whose multiples the whitened series is most like itself."""
-    found = np.full(len(first), np.nan)
+    found, skipped = np.full(len(first), np.nan), np.maximum(train - _TRIED_ROWS, 0)
+    first, train = first + skipped, train - skipped
     some = np.flatnonzero(train >= 12)
     span = series.times[first[some] + train[some] - 1] - series.times[first[some]]
     sizes = 2 ** np.ceil(np.log2(np.clip(span + 2, 16, _SEARCHED_STEPS))).astype(int)
@@ -103,9 +105,11 @@ def _choose(
     """Fill the slots one by one, each with the trial that adds most to those before it."""
     table, found = np.empty(2 * LONGEST_TABLE), np.empty((trials.shape[1], 3))
     for i in range(len(first)):
-        # Of a very long series, the rows that are tried are the last.
         stop = first[i] + train[i]
-        y, when = values[max(first[i], stop - 30_000) : stop], times[max(first[i], stop - 30_000) : stop]
+        y, when = (
+            values[max(first[i], stop - _TRIED_ROWS) : stop],
+            times[max(first[i], stop - _TRIED_ROWS) : stop],
+        )
         expected, explained = np.zeros((trials.shape[1], len(y))), np.zeros(len(y))
         for c in range(trials.shape[1]):
             trial = trials[i, c]

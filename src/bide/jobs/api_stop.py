@@ -10,12 +10,13 @@ import numpy as np
 
 from bide._checks import counts, finite, readings, readonly
 from bide._errors import DataError, ModelError
+from bide.jobs.cumulative import only_rises
 from bide.jobs.frames import on_frame
 from bide.jobs.plan import PlanJob
-from bide.jobs.stop import StopJob, summarise
+from bide.jobs.stop import StopJob
 from bide.jobs.stop_block import StopPlan, blank_state, run_rows
-from bide.jobs.stop_input import only_rises
 from bide.jobs.stop_options import StopColumns, StopOptions
+from bide.jobs.stop_summary import summarise
 from bide.stopping.noise import COUNTS, SUCCESSES, VALUES, Rows
 from bide.tables import Times
 

@@ -14,9 +14,9 @@ Names = str | Sequence[str] | None
 
 def track(
     y: Any,
-    *,
     switch_cost: Any = None,
     error_cost: Any = 1,
+    *,
     model: Any = None,
     times: Any = None,
     train: int | None = None,
@@ -70,9 +70,9 @@ def track(
 
 def backtest(
     y: Any,
-    *,
     switch_cost: Any = None,
     error_cost: Any = 1,
+    *,
     model: Any = None,
     times: Any = None,
     train: int | None = None,

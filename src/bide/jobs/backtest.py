@@ -84,7 +84,7 @@ class BacktestJob(TrackJob):
 
     name = "backtest"
 
-    def run(self, table: Table, saved: SavedState | None = None, rows: bool = False) -> Any:
+    def run(self, table: Table, saved: SavedState | None = None, rows: bool = False) -> BacktestResult:
         return backtest_loaded(
             load_series(table, self.columns, partial=self.partial), self.options, self.partial
         )

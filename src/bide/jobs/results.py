@@ -47,8 +47,8 @@ class Job(Protocol):
     def settings(self) -> dict[str, Any]:
         """What saved state depends on."""
 
-    def run(self, table: Table, saved: SavedState | None = None, rows: bool = False) -> Any:
-        """A `Result`. `rows` says that its detail will be wanted."""
+    def run(self, table: Table, saved: SavedState | None = None, rows: bool = False) -> Result:
+        """`rows` says that the detail will be wanted."""
 
     def pinned(self, table: Table) -> "Job":
         """This job with the columns that it would guess filled in, for running on parts of a table."""

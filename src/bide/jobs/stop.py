@@ -8,20 +8,18 @@ import polars as pl
 
 from bide._checks import Floats
 from bide._errors import DataError, ModelError
-from bide._normal import normal_cdf
 from bide._threads import in_chunks
+from bide.jobs.cumulative import check_cumulative
 from bide.jobs.read_line import counted_before
 from bide.jobs.results import BLOCK_ROWS, beside, failure_notices
 from bide.jobs.state import Arrays, Resumed, SavedState, assign, pick
 from bide.jobs.stop_block import StopPlan, blank_state, counted_on, part, run_rows
-from bide.jobs.stop_input import Experiment, load_experiment, looks_cumulative, pinned
+from bide.jobs.stop_input import Experiment, load_experiment, pinned
 from bide.jobs.stop_options import StopColumns, StopOptions
-from bide.stopping.noise import EVENTS, VALUES
-from bide.tables import Table, Times
+from bide.jobs.stop_summary import summarise, verdict_frame, verdict_words
+from bide.stopping.noise import EVENTS
+from bide.tables import Table
 from bide.tables.where import moment
-
-_VERDICTS = pl.Series(["stop", "continue", "adopt", None])
-_MONEY = ("worth", "loss_if_stop", "loss_if_continue", "loss_if_adopt")
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +75,9 @@ class StopResult:
                     "_".join(experiment.columns.events or experiment.columns.time)
                 )
             )
-        frame = beside(pl.DataFrame(theirs), _frame(path | {"verdict": _words(path["verdict"])}))
+        frame = beside(
+            pl.DataFrame(theirs), verdict_frame(path | {"verdict": verdict_words(path["verdict"])})
+        )
         return frame if self.kept is None else frame[np.argsort(groups.order)]
 
 
@@ -105,7 +105,7 @@ class StopJob:
     def run(self, table: Table, saved: SavedState | None = None, rows: bool = False) -> StopResult:
         like, controlled = saved.reading if saved else None, self.options.lift is not None
         experiment = load_experiment(table, self.columns, controlled, like, self.partial)
-        _check_cumulative(experiment, self.options.cumulative, settled=like is not None)
+        check_cumulative(experiment, self.options.cumulative, settled=like is not None)
         data, resumed = experiment.rows, None
         if saved is not None:
             columns = [column for arms in (data.size, data.total, data.squares) for column in arms.T]
@@ -168,54 +168,6 @@ def decide(experiment: Experiment, options: StopOptions, resumed: Resumed | None
     return StopResult(beside(groups.keys, summary), path, experiment, options, plan, resumed, state, notices)
 
 
-def summarise(figures: Arrays, rows: Any, options: StopOptions, times: Times, kind: int) -> pl.DataFrame:
-    """The figures as the user sees them: in words, in money and on the calendar."""
-    figures = figures | {
-        name: figures[name] * options.number("worth", 1.0) for name in _MONEY if name in figures
-    }
-    if options.lift is None:
-        problem = np.select(
-            [np.isnan(figures["belief"]), (figures["size"] == 0) & (kind == VALUES)],
-            ["the rows rule out both types", "it has no readings"],
-            "",
-        )
-        warning = np.where(
-            figures.pop("misfit") > 3,
-            "neither type fits the data, so the belief only says which is nearer. Try other types, "
-            "--may-change or --lift",
-            "",
-        )
-    else:
-        share, planned = figures["share"], options.number("split", 0.5)
-        problem = np.where((share > 0) & (share < 1), "", "it needs rows for both the control and a variant")
-        z = (share - planned) * np.sqrt(figures["size"] / (planned * (1 - planned)))
-        off = (normal_cdf(-np.abs(z)) < 5e-4) & (kind != EVENTS) & (problem == "")
-        warning = np.full(len(share), "", object)
-        warning[off] = [
-            f"the treatment has {x:.2%} of the traffic, too far from {100 * planned:g}% to be chance. Check "
-            "how it is assigned, or give the planned share with --split"
-            for x in share[off]
-        ]
-    first = ["verdict", "belief", "cutoff" if options.lift is None else "effect"]
-    columns: dict[str, Any] = dict.fromkeys(first) | {"rows": rows} | figures
-    columns |= {name: np.where(problem == "", figures[name], np.nan) for name in first[:2]}
-    columns |= {name: _words(columns[name]) for name in ("verdict", "crossed_to")}
-    columns |= {name: times.at(figures[name]).stamps for name in ("crossed_at", "time")}
-    for name, texts in (("warning", warning), ("problem", problem)):
-        columns[name] = pl.Series([text or None for text in texts.tolist()], dtype=pl.String)
-    return _frame(columns)
-
-
-def _words(verdicts: Floats) -> pl.Series:
-    return _VERDICTS.gather(np.nan_to_num(verdicts + 1, nan=3).astype(np.uint32))
-
-
-def _frame(columns: dict[str, Any]) -> pl.DataFrame:
-    return pl.DataFrame(
-        {"decision" if name == "verdict" else name: x for name, x in columns.items()}, nan_to_null=True
-    )
-
-
 def _until(experiment: Experiment, options: StopOptions) -> float | None:
     """When an event log ends: by default, at its last event in any group."""
     times = experiment.times
@@ -235,22 +187,3 @@ def _until(experiment: Experiment, options: StopOptions) -> float | None:
             f"--until {options.until} is before the last event, at {times.label(int(times.values.argmax()))}."
         )
     return until
-
-
-def _check_cumulative(experiment: Experiment, cumulative: bool | None, settled: bool) -> None:
-    if cumulative is None and not settled and (sign := looks_cumulative(experiment)):
-        raise DataError(
-            f"{experiment.table.source} looks cumulative: {sign}. If its rows are running totals, add "
-            "--cumulative. If each row is fresh, add --no-cumulative."
-        )
-    rows = experiment.rows
-    for size in rows.size.T if cumulative and experiment.columns.sizes else ():
-        seen = np.flatnonzero(size > 0)
-        same_group = np.diff(np.searchsorted(rows.starts, seen, "right")) == 0
-        if (falls := (size[seen[1:]] < 0.9 * size[seen[:-1]]) & same_group).any():
-            before, at = seen[falls.argmax()], seen[falls.argmax() + 1]
-            raise DataError(
-                f"{experiment.table.place(int(experiment.groups.order[at]))} falls from {size[before]:g} to "
-                f"{size[at]:g}, so it is not cumulative. If it starts another series, name the keys with "
-                "--by."
-            )

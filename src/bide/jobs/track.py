@@ -11,7 +11,7 @@ from bide._errors import DataError, ModelError
 from bide._threads import in_chunks
 from bide.filtering.level import LocalLevel
 from bide.jobs.read_line import counted_before
-from bide.jobs.results import BLOCK_ROWS, beside, failure_notices
+from bide.jobs.results import BLOCK_ROWS, Result, beside, failure_notices
 from bide.jobs.state import Resumed, SavedState, assign
 from bide.jobs.track_block import REPORTED, Plan, apply_current, every_row, run_block
 from bide.jobs.track_input import Loaded, load_series, pinned, plan_on
@@ -75,7 +75,7 @@ class TrackJob:
     def settings(self) -> dict[str, Any]:
         return self.options.settings(self.columns)
 
-    def run(self, table: Table, saved: SavedState | None = None, rows: bool = False) -> Any:
+    def run(self, table: Table, saved: SavedState | None = None, rows: bool = False) -> Result:
         loaded = load_series(table, self.columns, saved.reading if saved else None, self.partial)
         return track_loaded(loaded, self.options, saved, rows, self.partial)
 

@@ -37,7 +37,7 @@ def held_series(
         ".",
         color=GREY,
         markersize=4 if len(at) < 400 else 1.5,
-        label="reading",
+        label="reading" if np.isfinite(y[at]).any() else None,
         rasterized=len(at) > 1000,
     )
     ax.fill_between(

@@ -8,6 +8,7 @@ import numpy as np
 from bide._checks import Floats, Ints, finite, readonly
 from bide._errors import ModelError
 from bide._jit import Record, kernel, record
+from bide._threads import in_chunks
 from bide.filtering.scale import to_scale
 from bide.filtering.season_search import find_seasons, seed_season
 from bide.filtering.seasons import SEASON, SLOTS, learn_season, weigh_seasons
@@ -127,11 +128,20 @@ class Auto:
             state["table"],
             state["held"],
         )
-        series.each(
-            lambda a, b: _run(*fixed, *moving, out, np.empty(1, OUTLOOK), np.empty((_MOST_PLANS, 2)), a, b),
-            "Tracking",
-            rows=25_000,
-        )
+
+        def work(a: int, b: int) -> None:
+            scratch = np.empty(1, OUTLOOK), np.empty((_MOST_PLANS, 2))
+            # A long series goes piece by piece, so that it shows progress and can be interrupted.
+            longest = int(np.diff(series.starts[a : b + 1]).max(initial=0))
+            in_chunks(
+                lambda skip, stop: _run(*fixed, *moving, out, *scratch, a, b, skip, stop),
+                longest,
+                100_000,
+                "Tracking",
+                threads=1,
+            )
+
+        series.each(work, "Tracking", rows=25_000)
         return out
 
     def describe(self, state: State, index: int) -> str:
@@ -176,6 +186,8 @@ def _run(
     plans: Floats,
     a: int,
     b: int,
+    skip: int,
+    stop: int,
 ) -> None:
     estimates, errors, widths, helds, revised = out
     members, outlook = families[0], outlooks[0]
@@ -185,7 +197,7 @@ def _run(
         while count < SLOTS and seasons[count]["period"] > 0:
             count += 1
         average(f, members, outlook)
-        for t in range(starts[i], starts[i + 1]):
+        for t in range(starts[i] + skip, min(starts[i] + stop, starts[i + 1])):
             now = times[t]
             if f["readings"] > 0:
                 pass_time(f, members, np.rint(now) - np.rint(track["time"]))
