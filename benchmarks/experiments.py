@@ -103,7 +103,7 @@ def simulated_tests(tests, days, effect_sd, overdispersion, seed=0):
     return pl.DataFrame({name: column.ravel() for name, column in columns.items()}), effects[:, 0]
 
 
-def honesty(days, overdispersion, tests=20_000):
+def honesty(days, overdispersion, tests=100_000):
     """The share of A/A tests that end 99% sure, and the worst gap between stated and actual chances."""
     options = {"by": "test", "successes": ["a", "b"], "trials": "n", "horizon": 365, "cumulative": False}
     null = bide.stop(simulated_tests(tests, days, 0, overdispersion)[0], lift="10%", **options)["belief"]
@@ -111,7 +111,7 @@ def honesty(days, overdispersion, tests=20_000):
     belief = bide.stop(frame, lift="3%", **options)["belief"].to_numpy()
     sure, right = np.maximum(belief, 1 - belief), (belief > 0.5) == (effects > 0)
     tenth = np.minimum(sure * 10, 9).astype(int)
-    gaps = [abs((sure - right)[tenth == k].mean()) for k in range(5, 10) if (tenth == k).sum() > 500]
+    gaps = [abs((sure - right)[tenth == k].mean()) for k in range(5, 10) if (tenth == k).sum() > 2000]
     return ((null - 0.5).abs() > 0.49).mean(), max(gaps)
 
 
@@ -129,7 +129,7 @@ def main():
     for rule, regret in many_arms().items():
         print(f"| {rule} | {regret:.4f} |")
     print("\n| Days | Daily wobble | A/A tests 99% sure | Worst calibration gap |\n|--:|--:|--:|--:|")
-    for days in (3, 7, 28):
+    for days in (3, 7, 14, 28):
         for wobble in (0, 0.025, 0.05, 0.2):
             sure, gap = honesty(days, wobble)
             print(f"| {days} | {wobble:.1%} | {sure:.1%} | {100 * gap:.1f} points |")

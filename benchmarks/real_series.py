@@ -74,7 +74,25 @@ def main(folder):
     for rule, cases in zip(RULES[:-1], np.moveaxis(results, -1, 0), strict=False):
         figures = (*geometric_mean(cases, 0), geometric_mean(cases), cases.max())
         print(f"| {rule} | {' | '.join(f'{figure:.3f}' for figure in figures)} |")
+    the_rest(folder)
     level_penalty()
+
+
+def the_rest(folder):
+    """Every other column and city of the files that hold many series."""
+    path = Path(folder, "texas_housing_panel.csv")
+    cities = [f"sales {city}" for city in read(path).text("city").unique().sort()]
+    macro = ["realcons", "realinv", "realgovt", "realdpi", "m1", "pop", "realint"]
+    print("\n| Other series | Cases | Geometric mean | Worst | Above 1.30 |\n|---|--:|--:|--:|--:|")
+    for name, columns in (("us_macro_quarterly.csv", macro), (path.name, cities)):
+        loaded = (load(Path(folder, name), column) for column in columns if column not in SERIES[name])
+        cases = np.array(
+            [ratios(y, times)[:, 0] for y, times in loaded if np.isfinite(y[: len(y) // 3]).sum() > 12]
+        )
+        print(
+            f"| {Path(name).stem} | {cases.size} | {geometric_mean(cases):.3f} | {cases.max():.2f} | "
+            f"{(cases > 1.3).sum()} |"
+        )
 
 
 def level_penalty(rows=3000, count=200):

@@ -45,7 +45,7 @@ def read_delimited(source: str, text: str, reading: Reading) -> Table:
     width = max(widths[len(widths) // 2], len(header or ()), 1)
     if width > MOST_COLUMNS:
         raise DataError(f"{source} has {width:,} columns, and bide reads up to {MOST_COLUMNS:,}.")
-    body = _parse(source, text[_line_start(text, skip) :], delimiter, width + 1, skip + (first or 1))
+    body = _parse(source, text, skip, delimiter, width + 1, skip + (first or 1))
 
     def line_of(row: int) -> int:
         inside = body[: max(row, 0)].select(pl.all().str.count_matches("\n").sum()).sum_horizontal()[0]
@@ -143,31 +143,37 @@ def _counts(run: list[list[str]]) -> bool:
     return len(run) > 5 and [row[0] for row in run] == [str(i + 1) for i in range(len(run))]
 
 
-def _parse(source: str, text: str, delimiter: str, width: int, first_line: int) -> pl.DataFrame:
-    names = list(map(str, range(width)))
+def _parse(source: str, text: str, skip: int, delimiter: str, width: int, first_line: int) -> pl.DataFrame:
+    """The lines after the first `skip`, as so many columns of text."""
+    schema, start = dict.fromkeys(map(str, range(width)), pl.String), _line_start(text, skip)
+    if start == len(text):
+        return pl.DataFrame(schema=schema)
     if delimiter == " ":
         cells = pl.first().str.extract_all(r'"[^"]*"|\S+')
-        fields = pl.DataFrame([text.split("\n")]).select(cells)
+        fields = pl.DataFrame([text[start:].split("\n")]).select(cells)
         return fields.select(
             pl.first().list.get(j, null_on_oob=True).str.strip_chars('"').alias(str(j)) for j in range(width)
         )
 
-    def parse(text: str) -> pl.DataFrame:
+    def parse(text: str, skip: int = 0) -> pl.DataFrame:
         return pl.read_csv(
-            f"{delimiter.join(names)}\n{text}".encode(),
+            text.encode(),
+            has_header=False,
+            skip_lines=skip,
+            schema=schema,
             separator=delimiter,
-            infer_schema=False,
             truncate_ragged_lines=True,
+            missing_columns="insert",
         )
 
     if '"' not in text or f'{delimiter} "' not in text:
         try:
-            return parse(text)
+            return parse(text, skip)
         except pl.exceptions.PolarsError:
             pass
     # Polars refuses a bare quote, as in 5" pipe, and misses one after a space. Write those out properly.
     reader, proper = (
-        csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True),
+        csv.reader(io.StringIO(text[start:]), delimiter=delimiter, skipinitialspace=True, strict=True),
         io.StringIO(),
     )
     writer, line = csv.writer(proper, delimiter=delimiter, lineterminator="\n"), first_line
