@@ -13,6 +13,7 @@ from bide.stopping.noise import (
     VALUES,
     Rows,
     add_period,
+    doubted,
     observe_unsure,
     scatter_of,
     time_watched,
@@ -138,7 +139,7 @@ def _close(state: Record, rule: Record, period: float, out: Floats) -> None:
         if textbook > 0 or df >= 1:
             v = seen if seen > 0 else textbook
             if 0 < spread < math.inf:
-                least = _doubted(reading - m, spread * textbook, textbook_df) / spread
+                least = doubted(reading - m, spread * textbook, textbook_df) / spread
                 m, P, positive, v = observe_unsure(m, P, reading, spread, least, seen, df)
             else:
                 positive = math.erfc(-m / math.sqrt(2 * P)) / 2
@@ -167,12 +168,3 @@ def _textbook(own: Record, rule: Record, U: float) -> tuple[float, float]:
     return (a + b) / U, (a + b) ** 2 / (a * a / own["df"][0] + b * b / own["df"][1]) if a + b > 0 else own[
         "df"
     ][0]
-
-
-@step
-def _doubted(x: float, R: float, df: float) -> float:
-    """The variance at which x is as surprising to a normal as it is to Student's t."""
-    if df == math.inf:
-        return R
-    t2 = max(x * x / R, 1e-8)
-    return R * t2 / ((df - 0.5) * math.log1p(t2 / df))

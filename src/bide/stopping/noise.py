@@ -66,6 +66,15 @@ def scatter_of(s: Record, changing: bool) -> tuple[float, float]:
 
 
 @step
+def doubted(x: float, R: float, df: float) -> float:
+    """The variance at which x is as surprising to a normal as it is to Student's t."""
+    if df == math.inf:
+        return R
+    t2 = max(x * x / R, 1e-8)
+    return R * t2 / ((df - 0.5) * math.log1p(t2 / df))
+
+
+@step
 def observe_unsure(
     m: float, P: float, x: float, scale: float, textbook: float, seen: float, df: float
 ) -> tuple[float, float, float, float]:
@@ -84,6 +93,12 @@ def observe_unsure(
     width = (middle + min(4 * sd + 10 / df, 20.0) - low) / _NOISE_LEVELS if df else 0.0
     total = mean = square = positive = typical = 0.0
     best = -math.inf
+    # Where the noise swamps the prior, striking results come mostly from scatter that is small by luck.
+    caution = 1.0
+    if df >= 1 and seen > 0:
+        caution += (
+            (doubted(x - m, scale * seen, df) / (scale * seen) - 1) * 2 * scale * seen / (P + scale * seen)
+        )
     for k in range(-1 if plain else 0, _NOISE_LEVELS if df else 0):
         level = low + (k + 0.5) * width if k >= 0 else math.log(textbook)
         v, weight = math.exp(level), 1.0
@@ -93,7 +108,7 @@ def observe_unsure(
         fit = -((x - m) ** 2) / (2 * F) - (df * (level + seen / v) / 2 if df else 0.0)
         shrink, best = math.exp(min(best - fit, 0.0)), max(best, fit)
         weight *= math.exp(fit - best) / math.sqrt(F)
-        after, spread = observe(m, P, x, scale * v)
+        after, spread = observe(m, P, x, scale * v * (caution if k >= 0 and plain else 1.0))
         total, mean, typical = (
             shrink * total + weight,
             shrink * mean + weight * after,
