@@ -4,6 +4,7 @@ Regret is the discounted payoff lost against knowing the effect, which is drawn 
 """
 
 import math
+import warnings
 
 import numpy as np
 import polars as pl
@@ -116,6 +117,7 @@ def honesty(days, overdispersion, tests=100_000):
 
 
 def main():
+    warnings.simplefilter("ignore", UserWarning)
     results = [regrets(*setting) for setting in SETTINGS]
     print(
         f"| Regret over bide's | {' | '.join(f'noise {v}, horizon {h}' for v, h in SETTINGS)} "

@@ -139,6 +139,15 @@ def test_an_empty_arm_leaves_about_the_prior(answers, rows):
     assert (last["decision"], last["belief"]) == ("continue", pytest.approx(0.5, abs=0.02))
 
 
+@pytest.mark.parametrize("days", [1, 2, 3, 20])
+def test_a_broken_variant_is_stopped_however_small_the_lift(answers, days):
+    a, b = np.random.default_rng(0).binomial(10_000, [[0.1], [0.05]], (2, days))
+    pd.DataFrame({"n": 10_000, "a": a, "b": b}).to_csv("t.csv", index=False)
+    (last,) = answers("stop t.csv --successes a,b --trials n --lift 2% --horizon 365")
+    assert last["decision"] == "stop"
+    assert "larger --lift" in last["warning"]
+
+
 def test_an_effect_that_changes_is_followed(answers):
     pd.DataFrame({"n": 5000, "a": 500, "b": np.r_[np.full(60, 530), np.full(30, 470)]}).to_csv(
         "t.csv", index=False

@@ -38,7 +38,10 @@ def summarise(figures: Arrays, rows: Any, options: StopOptions, times: Times, ki
         problem = np.where((share > 0) & (share < 1), "", "it needs rows for both the control and a variant")
         z = (share - planned) * np.sqrt(figures["size"] / (planned * (1 - planned)))
         off = (normal_cdf(-np.abs(z)) < 5e-4) & (kind != EVENTS) & (problem == "")
-        warning = np.full(len(share), "", object)
+        large = (
+            "the effect is far larger than --lift allows for, so its size is understated. Try a larger --lift"
+        )
+        warning = np.where(figures.pop("misfit") > 5, large, "").astype(object)
         warning[off] = [
             f"the treatment has {x:.2%} of the traffic, too far from {100 * planned:g}% to be chance. Check "
             "how it is assigned, or give the planned share with --split"

@@ -132,6 +132,7 @@ class AgainstControl:
                 known, np.where(verdict == 0, np.maximum(reviews, 1), 0) * review, np.nan
             ),
             "observed": self._lift(end["observed"]),
+            "misfit": np.abs(end["observed"]) / np.sqrt(self.lift**2 + end["R"]),
             "share": share,
             "size": size,
             "noise": end["noise"],

@@ -81,48 +81,38 @@ def observe_unsure(
     """Take in a reading x whose variance is `scale` times that of one unit, averaging over what that may be.
 
     Beforehand the unit variance is either the `textbook` one or larger, by a factor whose logarithm is
-    exponential. The scatter `seen` weighs those. Returns the posterior mean, its variance, the chance of
-    a positive value, and the typical unit variance.
+    exponential. The scatter `seen` weighs those. Returns the posterior mean, its variance, the chance of a
+    positive value, and the typical unit variance.
     """
-    plain = textbook > 0
-    middle, sd = (
-        math.log(max(seen, textbook if plain else 1e-24 * P / scale)) if df else 0.0,
-        math.sqrt(2 / df) if df else 0.0,
-    )
-    low = max(middle - 4 * sd, math.log(textbook)) if plain else middle - min(4 * sd, 3.0)
-    width = (middle + min(4 * sd + 10 / df, 20.0) - low) / _NOISE_LEVELS if df else 0.0
+    plain, low, width, caution = textbook > 0, 0.0, 0.0, 1.0
+    if df:
+        likeliest, sd = max(seen, textbook if plain else 1e-24 * P / scale), math.sqrt(2 / df)
+        low = math.log(max(likeliest * math.exp(-4 * sd), textbook if plain else likeliest / 20))
+        width = (math.log(likeliest) + min(4 * sd + 10 / df, 20.0) - low) / _NOISE_LEVELS
+        # Where the noise swamps the prior, striking results come mostly from scatter that is small by luck.
+        R = scale * likeliest
+        caution += 2 * (doubted(min(abs(x - m), 4 * math.sqrt(R)), R, max(df, 1.0)) / R - 1) * R / (P + R)
     total = mean = square = positive = typical = 0.0
     best = -math.inf
-    # Where the noise swamps the prior, striking results come mostly from scatter that is small by luck.
-    caution = 1.0
-    if df >= 1 and seen > 0:
-        caution += (
-            (doubted(x - m, scale * seen, df) / (scale * seen) - 1) * 2 * scale * seen / (P + scale * seen)
-        )
     for k in range(-1 if plain else 0, _NOISE_LEVELS if df else 0):
         level = low + (k + 0.5) * width if k >= 0 else math.log(textbook)
-        v, weight = math.exp(level), 1.0
-        if plain and k >= 0:
+        v, weight, wild = math.exp(level), 1.0, plain and k >= 0
+        if wild:
             weight = _WILD_ODDS * min(df / 2, 1.0) * (textbook / v) ** (1 / _WILDNESS) * width / _WILDNESS
+        # The surprise is capped, so that an effect far outside the prior is not explained away as noise.
         F = P + scale * v
-        fit = -((x - m) ** 2) / (2 * F) - (df * (level + seen / v) / 2 if df else 0.0)
+        fit = -min((x - m) ** 2 / F, 9.0) / 2 - (df * (level + seen / v) / 2 if df else 0.0)
         shrink, best = math.exp(min(best - fit, 0.0)), max(best, fit)
         weight *= math.exp(fit - best) / math.sqrt(F)
-        after, spread = observe(m, P, x, scale * v * (caution if k >= 0 and plain else 1.0))
-        total, mean, typical = (
-            shrink * total + weight,
-            shrink * mean + weight * after,
-            shrink * typical + weight * level,
-        )
+        after, spread = observe(m, P, x, scale * v * (caution if wild else 1.0))
+        total = shrink * total + weight
+        mean = shrink * mean + weight * after
         square = shrink * square + weight * (spread + after * after)
         positive = shrink * positive + weight * math.erfc(-after / math.sqrt(2 * spread)) / 2
+        typical = shrink * typical + weight * level
     mean, typical = mean / total, math.exp(typical / total)
-    return (
-        mean,
-        max(square / total - mean * mean, observe(m, P, x, scale * typical)[1] / 2),
-        positive / total,
-        typical,
-    )
+    least = observe(m, P, x, scale * typical)[1] / 2  # rounding error must not take it to zero
+    return mean, min(max(square / total - mean * mean, least), P), positive / total, typical
 
 
 @step
