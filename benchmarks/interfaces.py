@@ -191,7 +191,10 @@ def calls(_folder):
         "|\n|---|--:|--:|--:|--:|"
     )
     for (name, small), large in zip(cases(1).items(), cases(10).values(), strict=True):
-        first, second = (least_seconds(work, 0.5, 2) for work in (small, large))
+        # In turns, because the machine's speed drifts.
+        first, second = np.min(
+            [[least_seconds(work, 0.3, 1) for work in (small, large)] for _ in range(3)], axis=0
+        )
         print(
             f"| {name} | {duration(first)} | {duration(second)} | {second / first:.1f} | "
             f"{allocated(large) / allocated(small):.1f} |",

@@ -72,6 +72,11 @@ def test_the_value_rises_to_that_of_knowing_the_effect():
     assert_allclose([outlook.lower / outlook.upper for outlook in outlooks], -1, atol=2e-3)
 
 
+def test_the_table_of_edges_holds_for_a_review_at_every_visitor():
+    test = bide.ABTest(0.02, 40, 5e9)
+    assert_allclose(test.edges([0, 1e6, 1e10])[1], [test.outlook(n).upper for n in (0, 1e6, 1e10)], rtol=3e-3)
+
+
 def test_an_uneven_split_agrees_with_a_grid():
     m, delta = np.linspace(-5, 5, 1001), math.exp(-1 / 10)
     V = np.maximum(m, 0)

@@ -84,7 +84,7 @@ class Track(Plottable):
         held, width, revised = (np.asarray(x)[-1] for x in (self.held, self.half_width, self.revised))
         return (
             f"Track({'revise to' if revised else 'hold at'} {held:.6g} +/- {width:.3g}; "
-            f"{self.revisions:,} revisions in {rows:,} rows; {self.model}, {fitted})"
+            f"revised at {self.revisions:,} of {rows:,} rows; {self.model}, {fitted})"
         )
 
 

@@ -38,7 +38,7 @@ def strides(first: float, last: float, rate: float, fineness: float) -> Floats:
     n = [first]
     while n[-1] < last:
         n.append(n[-1] + max(math.floor(fineness * min(n[-1], 1 / rate)), 1))
-    return np.array(n)
+    return np.array(n, float)
 
 
 def solve_walk(n: Floats, rate: float, w: float, detail: bool = True) -> Walk:
