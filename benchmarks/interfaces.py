@@ -14,7 +14,7 @@ import polars as pl
 
 import bide
 from benchmarks.peers import duration
-from benchmarks.timing import least_seconds
+from benchmarks.timing import in_turns, least_seconds
 from bide.tables import read
 
 EXAMPLES = Path(__file__).resolve().parent.parent / "examples"
@@ -191,10 +191,7 @@ def calls(_folder):
         "|\n|---|--:|--:|--:|--:|"
     )
     for (name, small), large in zip(cases(1).items(), cases(10).values(), strict=True):
-        # In turns, because the machine's speed drifts.
-        first, second = np.min(
-            [[least_seconds(work, 0.3, 1) for work in (small, large)] for _ in range(3)], axis=0
-        )
+        first, second = in_turns(small, large)
         print(
             f"| {name} | {duration(first)} | {duration(second)} | {second / first:.1f} | "
             f"{allocated(large) / allocated(small):.1f} |",

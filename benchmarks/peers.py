@@ -7,7 +7,7 @@ from importlib import import_module
 import numpy as np
 
 from benchmarks import races
-from benchmarks.timing import least_seconds
+from benchmarks.timing import in_turns, least_seconds
 
 
 def duration(seconds):
@@ -23,8 +23,7 @@ def memcpy_rate():
 def row(race, bytes_a_second):
     live = callable(race.peer)
     race.agree(race.ours(), race.peer() if live else None)
-    ours = least_seconds(race.ours)
-    peer = least_seconds(race.peer) if live else race.peer
+    ours, peer = in_turns(race.ours, race.peer) if live else (least_seconds(race.ours), race.peer)
     ratio = peer / ours
     verdict = "aim met" if ratio >= race.aim else "must met" if ratio >= race.must else "**missed**"
     limit = f"{ours * bytes_a_second / race.bytes_moved:.1f}x" if race.bytes_moved else ""

@@ -32,3 +32,9 @@ def least_seconds(work, budget=1.0, runs=3):
         work()
         times.append(time.perf_counter() - began)
     return min(times)
+
+
+def in_turns(*works):
+    """Each one's least time, taken in turns because a machine's speed drifts."""
+    rounds = [[least_seconds(work, 0.3, 1) for work in works] for _ in range(4)]
+    return [min(times) for times in zip(*rounds, strict=True)]

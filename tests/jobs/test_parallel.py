@@ -1,14 +1,13 @@
 import json
 import multiprocessing
 import os
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client, LocalCluster, wait
+from distributed import Client, Event, LocalCluster
 
 import bide
 
@@ -74,13 +73,24 @@ def test_the_command_takes_a_folder_and_a_scheduler(client, run):
 
 def test_a_worker_killed_mid_run_changes_nothing(client):
     frame = panel(400, 100)
-    running = client.persist(bide.track(dd.from_pandas(frame, 24), by="id", switch_cost=3))
-    while not any(busy := {worker: keys for worker, keys in client.has_what().items() if len(keys) > 3}):
-        time.sleep(0.01)
-    assert any(client.processing().values())
-    worker = next(iter(busy))
+    lazy, reached, killed = (
+        bide.track(dd.from_pandas(frame, 24), by="id", switch_cost=3),
+        Event("reached"),
+        Event("killed"),
+    )
+
+    def gate(part):
+        """Holds the run part-way, with some groups done and the rest still in the shuffle."""
+        Event("reached").set()
+        Event("killed").wait(120)
+        return part
+
+    running = client.persist(lazy.map_partitions(gate, meta=lazy._meta))
+    assert reached.wait(120)
+    held_keys = client.has_what()
+    worker = max(held_keys, key=lambda address: len(held_keys[address]))
     os.kill(client.run(os.getpid, workers=[worker])[worker], 9)
-    wait(running)
+    killed.set()
     assert_same(running.compute(), bide.track(frame, by="id", switch_cost=3), ["id", "day"])
 
 
