@@ -4,11 +4,14 @@ from collections.abc import Callable
 from functools import lru_cache
 
 import numpy as np
+from numpy.polynomial.polynomial import polyvander
 
 from bide._checks import Floats
 from bide._errors import ModelError
+from bide._threads import in_chunks
 
 _TERMS = 24
+_CACHED = 1 << 16  # numbers worked on at a time, so that they stay in the processor's cache
 
 
 def constant_steps(F: Floats, Q: Floats, gaps: Floats) -> tuple[Floats, Floats]:
@@ -17,10 +20,19 @@ def constant_steps(F: Floats, Q: Floats, gaps: Floats) -> tuple[Floats, Floats]:
     Doubling adds only positive terms, so it stays accurate over gaps at which Van Loan's
     exponential overflows.
     """
-    size, unit, terms = _series(F.tobytes(), Q.tobytes(), len(F))
+    series, (T, W) = _series(F.tobytes(), Q.tobytes(), len(F)), np.empty((2, len(gaps), *F.shape))
+
+    def fill(a: int, b: int) -> None:
+        T[a:b], W[a:b] = _doubled_up(*series, gaps[a:b], len(F))
+
+    in_chunks(fill, len(gaps), _CACHED // F.size, "Discretising")
+    return T, W
+
+
+def _doubled_up(size: float, unit: float, terms: Floats, gaps: Floats, n: int) -> tuple[Floats, Floats]:
     doublings = np.ceil(np.log2(np.maximum(gaps * size * 2, 1))).astype(int)
-    powers = np.vander(gaps / 2.0**doublings / unit, terms.shape[1], increasing=True)
-    T, W = (powers @ terms).reshape(2, -1, *F.shape)
+    powers = polyvander(gaps / 2.0**doublings / unit, terms.shape[1] - 1)
+    T, W = (powers @ terms).reshape(2, -1, n, n)
     with np.errstate(over="ignore", invalid="ignore"):
         for k in range(doublings.max()):
             more = doublings > k

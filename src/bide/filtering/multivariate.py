@@ -10,7 +10,7 @@ from bide._jit import inlined, kernel, step
 from bide.filtering.factored import condition, discover, expand, net, propagate
 from bide.filtering.filtered import Filtered
 from bide.filtering.state_space import StateSpace
-from bide.filtering.system import Sensors, Steps, factors, sensors_at, steps_between
+from bide.filtering.system import Sensors, Steps, factors, one_row, sensors_at, steps_between
 
 _LOG_2PI = math.log(2 * math.pi)
 _PIECE = 40_000_000  # rows times states cubed between chances to interrupt
@@ -57,8 +57,11 @@ def run_filter(
         # Total ignorance does not decay, so time starts at the first reading.
         start = times[-1] if np.isnan(y).all() else times[np.isnan(y).all(axis=1).argmin()]
         moving = np.maximum(times, start)
-    steps = steps_between(model, start, moving, integrated)
-    sensors = sensors_at(model, times, np.isnan(y), integrated)
+    if len(y) == 1 and not model.varies("FAQR"):
+        steps, sensors = one_row(model, moving[0] - start, tuple(np.isnan(y[0]).tolist()), integrated)
+    else:
+        steps = steps_between(model, start, moving, integrated)
+        sensors = sensors_at(model, times, np.isnan(y), integrated)
     n, size, rows = model.shape[1], len(belief.m), len(y)
     mean, cov, residuals = np.empty((rows, n)), np.empty((rows, n, n)), np.empty(y.shape)
     beliefs, piece = np.empty((rows * keep, 2 * size + 2, size)), max(_PIECE // max(size**3, 40), 1)

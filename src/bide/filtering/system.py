@@ -1,5 +1,6 @@
 """A `StateSpace` at given times: tables of its distinct steps and readings, and each row's entry in them."""
 
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -98,6 +99,17 @@ def sensors_at(model: StateSpace, times: Floats, missing: Bools, integrated: boo
     return Sensors(readonly(mix), readonly(Z), readonly(np.where(seen, h, np.nan)), readonly(index, np.int64))
 
 
+@lru_cache(16)
+def one_row(
+    model: StateSpace, gap: float, missing: tuple[bool, ...], integrated: bool
+) -> tuple[Steps, Sensors]:
+    """Both tables for one row of a constant model. A stream asks for the same few again and again."""
+    time = np.array([gap])
+    return steps_between(model, 0.0, time, integrated), sensors_at(
+        model, time, np.array([missing]), integrated
+    )
+
+
 def factors(P: Floats) -> tuple[Floats, Floats]:
     U, d = np.empty(P.shape), np.empty(P.shape[:2])
     factor(readonly(P), U, d)
@@ -107,5 +119,7 @@ def factors(P: Floats) -> tuple[Floats, Floats]:
 def distinct(keys: Any) -> tuple[Ints, Ints]:
     """A row that has each distinct key, and each row's key among them. Long runs are not sorted."""
     changes = np.flatnonzero(np.r_[True, keys[1:] != keys[:-1]])
-    _, first, index = np.unique(keys[changes], return_index=True, return_inverse=True)
-    return changes[first], np.repeat(index, np.diff(changes, append=len(keys)))
+    values, index = np.unique(keys[changes], return_inverse=True)
+    first = np.empty(len(values), np.int64)
+    first[index] = changes  # asking `unique` for these would force a slower, stable sort
+    return first, np.repeat(index, np.diff(changes, append=len(keys)))

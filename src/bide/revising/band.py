@@ -15,7 +15,7 @@ from bide._errors import ModelError
 from bide.filtering.fitting import hessian
 from bide.filtering.state_space import MOST_DIMENSIONS
 from bide.revising.ellipsoid import Ellipsoid, ellipsoid
-from bide.revising.stepped import stepped_band
+from bide.revising.stepped import stepped_cost
 
 _CYCLES = 40_000
 _LONG_CYCLE = 100  # steps, past which the expansion in the step is as good as the simulation
@@ -155,7 +155,7 @@ class Band(Plottable):
             return 2 * cost * rate, rate
         if s[:-1].sum() <= 1e-12 * s[-1]:
             c = cost / (s[-1] * D * D)
-            less, C, more = stepped_band(c * np.array([1 - 1e-4, 1, 1 + 1e-4]))[1]
+            less, C, more = stepped_cost(c * np.array([1 - 1e-4, 1, 1 + 1e-4]))
             return float(C * s[-1] * D), float((more - less) / (2e-4 * c * D))  # the rate is dC/dlambda
         if rate * D < 1 / _LONG_CYCLE:
             return 2 * cost * rate - float(s.sum()) * D / 3, rate

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bide._checks import Floats
-from bide.revising.stepped import stepped_band
+from bide.revising.stepped import stepped_width
 
 
 class Ellipsoid(NamedTuple):
@@ -78,5 +78,5 @@ def _stepped(squared: Floats, s: Floats, switch_cost: float, step: float) -> Flo
     """
     s = np.maximum(s, 1e-12 * squared**2 / switch_cost)
     cost = squared**2 / (6 * s)
-    b, _ = stepped_band(cost / (s * step**2))
+    b = stepped_width(cost / (s * step**2))
     return 1 / (1 / (b * b * s * step) + step * (1 / switch_cost - 1 / cost))

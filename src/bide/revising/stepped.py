@@ -14,7 +14,6 @@ from functools import cache
 
 import numpy as np
 from numpy.polynomial import Chebyshev
-from numpy.typing import ArrayLike
 
 from bide._checks import Floats, readonly
 from bide._jit import inlined
@@ -23,12 +22,16 @@ _CELLS = 2048
 _WIDEST = 32.0  # the quadrature below resolves a step's density up to this half-width
 
 
-def stepped_band(c: ArrayLike) -> tuple[Floats, Floats]:
-    """The best half-width b and its cost a step C, at c = lambda/(Gamma Sigma D^2)."""
-    c = np.asarray(c, dtype=float)
+def stepped_width(c: Floats) -> Floats:
+    """The best half-width b, at c = lambda/(Gamma Sigma D^2)."""
     w = 1 / (1 + c**0.25)
-    width, cost = _interpolants()
-    return width(w) * w * np.sqrt(c), cost(w) * w * w * c
+    return _interpolants()[0](w) * w * np.sqrt(c)
+
+
+def stepped_cost(c: Floats) -> Floats:
+    """Its cost a step, C."""
+    w = 1 / (1 + c**0.25)
+    return _interpolants()[1](w) * w * w * c
 
 
 @cache

@@ -1,8 +1,9 @@
 """Hold or revise, one reading at a time."""
 
 import math
+from dataclasses import dataclass
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -17,10 +18,11 @@ from bide.revising.run import Costs, begin, to_steps
 from bide.revising.stepped import band_table
 from bide.revising.ztest import ZTest, equivalent_test
 
-_record = tuple.__new__  # a named tuple's own constructor would take as long as the rest of an update
+_blank = object.__new__  # calling a constructor would take half as long as the rest of an update
 
 
-class Decision(NamedTuple):
+@dataclass(slots=True)
+class Decision:
     """One row of `Decisions`, and the value that was in force before it."""
 
     estimate: Any
@@ -166,10 +168,11 @@ class _LevelTracker(Tracker):
             self._sized_at = self._P = P
             self._ahead, self._error = P + self._q, math.sqrt(P) if math.inf > P else math.nan
             self._width = level_band(_plain_table(), P, self._q, self._R, self._ratio)
-        before = self._held
-        held, revised = decide(before, m, self._width)
-        self._m, self._held = m, held
-        self._last = last = _record(Decision, (m, self._error, self._width, held, revised, before))
+        self._last = last = _blank(Decision)
+        last.previous, last.half_width, last.standard_error = self._held, self._width, self._error
+        held, last.revised = decide(self._held, m, self._width)
+        self._m = last.estimate = m
+        self._held = last.held = held
         return last
 
 

@@ -93,6 +93,7 @@ class VectorTracker(Tracker):
             math.nan,
             np.full(n, math.nan if current is None else finite("current", current)),
         )
+        self._usual_move = None if model.varies("FQ") else moves(model, np.zeros(1), np.r_[self._step], False)
         self._sized_at: Any = math.nan
         blank = np.full(n, math.nan)
         self._last = VectorTrack(blank, blank, self._held.copy(), False, math.nan, blank, None)  # type: ignore[arg-type]
@@ -112,16 +113,18 @@ class VectorTracker(Tracker):
         self._time, known = t[-1], np.isfinite(out.mean.sum(axis=1, keepdims=True))
         estimate, P = np.where(known, out.mean, np.nan), np.where(known[..., None], out.cov, 0.0)
         # In the steady state, long runs of rows share one band.
-        new = np.r_[True, (P[1:] != P[:-1]).any(axis=(1, 2)) | self._model.varies("FAQR")]
-        if new.sum() > 1 or self._model.varies("FAQR") or not np.allclose(P[0], self._sized_at, 1e-14, 0):
+        varies = self._model.varies("FAQR")
+        new = np.append(True, (P[1:] != P[:-1]).any(axis=(1, 2)) | varies)
+        if varies or new.sum() > 1 or not (abs(P[0] - self._sized_at) <= 1e-14 * abs(P[0])).all():
             self._bands = ellipsoid(self._next_move(P[new], t[new]), self._switch_cost, self._Gamma, 1.0)
+            self._widths = self._bands.half_widths
             self._sized_at = P[0] if new.sum() == 1 else math.nan
         bands = self._bands
         index, held, distance = np.cumsum(new) - 1, np.empty_like(estimate), np.empty(len(y))
         _decide(
             readonly(estimate), readonly(bands.axes), readonly(bands.radii), index, self._held, held, distance
         )
-        widths = np.where(known, bands.half_widths[index], np.nan)
+        widths = np.where(known, self._widths[index], np.nan)
         revised: Bools = distance > 1
         return VectorTrack(
             estimate, widths, held, revised, distance, out.cov, Ellipsoid._make(x[index] for x in bands)
@@ -129,7 +132,7 @@ class VectorTracker(Tracker):
 
     def _next_move(self, P: Floats, t: Floats) -> Floats:
         """The covariance of the estimate's move at a full reading one period on."""
-        T, W, index = moves(self._model, t, t + self._step, False)
+        T, W, index = self._usual_move or moves(self._model, t, t + self._step, False)
         ahead = T[index] @ P @ T[index].mT + W[index]
         later = t + self._step if self._model.varies("AR") else t[:1]
         A, R = (np.array([self._model.at(name, time) for time in later]) for name in "AR")
