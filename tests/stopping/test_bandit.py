@@ -227,6 +227,10 @@ def test_types_that_show_at_once(pair):
     assert "at once" in bandit.assumptions().follows
 
 
+def test_the_very_impatient_count_only_the_first_trial():
+    assert Bandit(Bernoulli(0.7), Bernoulli(0.4), 0.5, 121).value(0.6) == pytest.approx(0.6 * 0.7 + 0.4 * 0.4)
+
+
 def test_types_that_cannot_be_told_apart():
     bandit = unit(B(0, 1) + P(1), B(0, 1) + P(1))
     assert (bandit.kappa, bandit.cutoff) == (1, 0.5)

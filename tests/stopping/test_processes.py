@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import stats
+from scipy import integrate, stats
 
 from bide import (
     Bandit,
@@ -97,6 +97,55 @@ def test_the_posterior_is_bayes_rule_in_batch_and_streaming():
 )
 def test_a_path_alone_gives_the_posterior(good, bad, change, ratio):
     assert unit(good, bad).posterior([4], [change]).log_odds[0] == pytest.approx(ratio)
+
+
+@pytest.mark.parametrize(("time", "change"), [(0.2, 0.05), (1, -0.7), (3, 2), (400, 90)])
+def test_a_variance_gamma_path_is_brownian_motion_on_a_gamma_clock(time, change):
+    clock = stats.gamma(time / 0.5, scale=0.5)
+
+    def density(drift, sigma):
+        def given(g):
+            return stats.norm.pdf(change, drift * g, sigma * g**0.5) * clock.pdf(g)
+
+        return integrate.quad(given, *clock.ppf([1e-14, 1 - 1e-14]), epsabs=0, limit=200)[0]
+
+    bandit, ratio = (
+        unit(VarianceGamma(0.4, 1.2, 0.5), VarianceGamma(0, 1, 0.5)),
+        math.log(density(0.4, 1.2) / density(0, 1)),
+    )
+    arm = bandit.arm(0.5)
+    arm.update(change, time)
+    assert_allclose([bandit.posterior([time], [change]).log_odds[0], arm.log_odds], ratio, atol=1e-6)
+
+
+def test_jumps_under_brownian_noise_must_be_listed():
+    bandit = unit(Brownian(0, 1) + Poisson(2), Brownian(0, 1) + Poisson(1))
+    for call in (lambda: bandit.posterior([1], [3]), lambda: bandit.arm(0.5).update(3)):
+        with pytest.raises(DataError, match="List them"):
+            call()
+    assert bandit.posterior([1], [3], events=[]).log_odds[0] == pytest.approx(-1)
+
+
+@pytest.mark.parametrize(
+    "size",
+    [
+        stats.beta(2, 0.7),
+        stats.beta(0.5, 0.5),
+        stats.gamma(0.5, loc=10),
+        stats.rv_discrete(values=([1, 200_000], [0.5, 0.5])),
+        stats.rv_discrete(values=([0.5, 1.25], [0.5, 0.5]))(loc=1),
+    ],
+)
+def test_sizes_that_both_types_share_teach_nothing(size):
+    good, bad = Poisson(2, size), Poisson(1, size)
+    assert good.mean == pytest.approx(2 * size.mean())
+    assert unit(good, bad).kappa == pytest.approx(unit(Poisson(2), Poisson(1)).kappa, rel=1e-6)
+
+
+@pytest.mark.parametrize("size", [stats.poisson, stats.poisson([1, 2]), stats.expon, stats.cauchy()])
+def test_a_size_is_one_frozen_distribution(size):
+    with pytest.raises(ModelError, match="one frozen distribution"):
+        Poisson(1, size)
 
 
 def test_an_event_log_with_conclusive_news():

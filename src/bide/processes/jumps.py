@@ -51,8 +51,11 @@ class Spread(NamedTuple):
     def edges(self, fineness: int = 1) -> Floats:
         """Cuts between which the density is smooth enough for Gauss's rule."""
         tails = 1 / (1 + np.exp(np.r_[np.arange(0, 6, 0.2 / fineness), np.arange(6, 35, 1 / fineness)]))
-        cuts = np.r_[self.law.ppf(tails), self.law.isf(tails), self.law.support()]
-        return np.unique(cuts[np.isfinite(cuts)])
+        cuts, ends = np.r_[self.law.ppf(tails), self.law.isf(tails)], np.array(self.law.support())
+        ends = ends[np.isfinite(ends)]
+        # A density may be infinite at an end, so no point may round onto one.
+        apart = (np.abs(cuts[:, None] - ends) > 1e-13 * np.abs(ends)).all(axis=1)
+        return np.unique(np.r_[cuts[apart & np.isfinite(cuts)], ends])
 
     def add_to(self, increments: Floats, dt: float, rng: np.random.Generator) -> None:
         pieces = math.ceil(self.rate * dt / 10)

@@ -119,14 +119,14 @@ class Poisson(Process):
         rate = non_negative("rate", rate)
         if hasattr(size, "icdf"):
             size = _as_frozen(size)
+        if hasattr(size, "ppf"):
+            unfrozen = not (hasattr(size, "dist") or hasattr(size, "xk"))
+            if unfrozen or np.ndim(size.mean()) or not math.isfinite(size.mean()):
+                raise ModelError(
+                    "size must be one frozen distribution with a finite mean, like stats.expon(scale=2)."
+                )
         if hasattr(size, "pmf"):
-            low = size.ppf(1e-15)
-            # A heavy tail's quantile can take SciPy minutes to find.
-            high = size.ppf(1 - 1e-15) if size.sf(low + MOST_SIZES) < 1e-12 else math.inf
-            if not high - low < MOST_SIZES:
-                raise ModelError(f"size takes over {MOST_SIZES:,} values. Use a continuous distribution.")
-            values = getattr(size, "xk", np.arange(low, high + 1))
-            size = dict(zip(values, size.pmf(values), strict=True))
+            size = _table_of(size)
         if isinstance(size, Mapping):
             if abs(sum(size.values()) - 1) > 1e-9:
                 raise ModelError(
@@ -134,11 +134,6 @@ class Poisson(Process):
                 )
             super().__init__(jumps=_atoms(rate, size))
         elif hasattr(size, "logpdf"):
-            if not hasattr(size, "dist") or np.ndim(size.mean()) or not math.isfinite(size.mean()):
-                raise ModelError(
-                    "size must be one frozen distribution with a finite mean, like "
-                    "scipy.stats.expon(scale=2)."
-                )
             super().__init__(jumps=(Spread(rate, size),))
         else:
             super().__init__(jumps=(Atom(rate, finite("size", size)),))
@@ -182,6 +177,20 @@ class VarianceGamma(Process):
         super().__init__(
             jumps=tuple(Tempered(rate, 1 / (reach + side * lean), 0.0, side) for side in (1, -1))
         )
+
+
+def _table_of(law: Any) -> dict[float, float]:
+    """A discrete distribution's sizes and their chances."""
+    listed = getattr(law, "dist", law)
+    if hasattr(listed, "xk") and len(listed.xk) <= MOST_SIZES:
+        return dict(zip(listed.xk + (law.support()[0] - listed.xk[0]), listed.pk, strict=True))
+    low = law.ppf(1e-15)
+    # A heavy tail's quantile can take SciPy minutes to find.
+    high = law.ppf(1 - 1e-15) if law.sf(low + MOST_SIZES) < 1e-12 else math.inf
+    if not high - low < MOST_SIZES:
+        raise ModelError(f"size takes over {MOST_SIZES:,} values. Use a continuous distribution.")
+    values = np.arange(low, high + 1)
+    return dict(zip(values, law.pmf(values), strict=True))
 
 
 def _as_frozen(law: Any) -> Any:

@@ -16,8 +16,8 @@ from bide.processes.pair import atoms, densities, drift_gap, evidence_of, log_de
 class Likelihood:
     """The log-likelihood ratio of a stretch is `between(time, change)` plus `of_jumps(sizes)`.
 
-    The change leaves out the jumps that are listed. Where there is no Brownian part, it may stand in for
-    the list: for Bernoulli trials, for jumps of one size, and for a one-sided gamma or tempered process.
+    The change leaves out the jumps that are listed. Without a list, the ratio is `unlisted(time, change)`.
+    That needs jumps with no Brownian part: of one size, one-sided and tempered, or variance gamma.
     """
 
     def __init__(self, good: Process, bad: Process) -> None:
@@ -25,6 +25,15 @@ class Likelihood:
         self._atoms, self._densities = (atoms(good), atoms(bad)), (densities(good), densities(bad))
         self.between: Callable[[Any, Any], Any] = self._linear  # of numbers or of arrays
         self.slope, self.rate, self.needs_change = 0.0, 0.0, False
+        self._choose_between()
+        self.unlisted = self.between
+        if self.between == self._listed_only and _is_variance_gamma(good) and _is_variance_gamma(bad):
+            self.unlisted = self._increments
+        elif good.sigma and (good.jumps or bad.jumps):
+            self.unlisted = self._hidden
+
+    def _choose_between(self) -> None:
+        good, bad = self._good, self._bad
         if good.trials:
             if len(good.trials) > 1 or any(x.jumps or x.sigma or x.drift for x in (good, bad)):
                 raise ModelError(
@@ -116,13 +125,45 @@ class Likelihood:
         return np.where(time > 0, np.where(good < bad, np.inf, -np.inf), 0.0)
 
     def _listed_only(self, time: Any, change: Any) -> Any:
-        if not any(isinstance(part, Tempered) for part in self._good.jumps):
-            moved = np.abs(change - self.drift * time)
-            if np.any(moved > 1e-6 * (np.abs(change) + math.sqrt(self._good.variance + self._bad.variance))):
-                raise DataError(
-                    f"The path moves by {np.max(moved):g} more than its listed jumps. List them all."
-                )
+        # Of infinitely many jumps, the very smallest cannot be listed.
+        slack = 0.01 if any(isinstance(part, Tempered) for part in self._good.jumps) else 1e-6
+        moved, scale = np.abs(change - self.drift * time), math.sqrt(self._good.variance + self._bad.variance)
+        if np.any(moved > 1e-6 * np.abs(change) + slack * scale):
+            raise DataError(f"The path moves by {np.max(moved):g} more than its listed jumps. List them all.")
         return self.rate * time
+
+    def _increments(self, time: Any, change: Any) -> Any:
+        good, bad = (
+            _log_variance_gamma(x, time, change - self.drift * time) for x in (self._good, self._bad)
+        )
+        return np.where(time > 0, good - bad, 0.0)
+
+    def _hidden(self, time: Any, change: Any) -> Any:
+        raise DataError(
+            "Brownian noise hides the jumps in a path. List them too, with an empty list if there were none."
+        )
+
+
+def _is_variance_gamma(process: Process) -> bool:
+    parts = sorted((x.side, x.stability, x.intensity) for x in process.jumps if isinstance(x, Tempered))
+    return (
+        len(process.jumps) == len(parts) == 2 and parts[0][:2] == (-1, 0) and parts[1] == (1, 0, parts[0][2])
+    )
+
+
+def _log_variance_gamma(process: Process, time: Any, x: Any) -> Any:
+    """The log density of an increment, less the terms that do not depend on the two decays."""
+    from scipy.special import kve
+
+    (intensity, down, *_), (_, up, *_) = sorted(process.jumps, key=lambda part: part[-1])
+    a, mean = intensity * time, (up + down) / 2
+    order, z = np.abs(a - 0.5), mean * np.maximum(np.abs(x), 1e-200)
+    # Where Bessel's K overflows, Debye's form takes over.
+    s, exact = np.hypot(order, z), np.log(kve(order, z)) - z
+    debye = order * np.log((order + s) / z) - s + np.log(np.pi / (2 * s)) / 2
+    debye += (5 * (order / s) ** 2 - 3) / (24 * np.maximum(s, 1))
+    bessel = np.where(np.isfinite(exact), exact, debye)
+    return a * math.log(up * down) + (down - up) / 2 * x - (a - 0.5) * math.log(mean) + bessel
 
 
 def _log_ratio(good: float, bad: float) -> float:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bide._checks import Floats
+from bide._checks import Bools, Floats
 from bide._errors import ModelError
 from bide.processes.evidence import Evidence
 from bide.processes.jumps import Atom, Spread, Tempered, gauss_nodes
@@ -117,7 +117,7 @@ def _with_densities(
             for part in parts1 + parts0
             if isinstance(part, Spread)
         )
-        if not np.any(rough := np.asarray(errors) > 1e-9):
+        if not np.any(rough := (errors > 1e-9) & _resolved(edges)):
             break
         edges = np.sort(np.r_[edges, (edges[1:] + edges[:-1])[rough] / 2])
     for part in parts1 + parts0:
@@ -137,6 +137,11 @@ def _with_densities(
     nu1, nu0 = np.exp(log1) * weight, np.exp(log0) * weight
     some = nu1 + nu0 > 0
     return _listed(replace(evidence, s2=s2, dense=bool(dense)), log1[some] - log0[some], nu1[some], nu0[some])
+
+
+def _resolved(edges: Floats) -> Bools:
+    """Which cells are wide enough that their halves' points do not round onto an edge."""
+    return np.diff(edges) > 1e-13 * np.abs(edges[1:])
 
 
 def _listed(evidence: Evidence, j: Floats, nu1: Floats, nu0: Floats) -> Evidence:

@@ -186,8 +186,8 @@ class Bandit(Plottable):
 
         Args:
             path: The risky arm's total payoff at each time.
-            events: With `sizes`, the jumps. Without Brownian noise, a path can stand in for jumps
-                of one size.
+            events: With `sizes`, the jumps; empty if there were none. Without Brownian noise, a path
+                can stand in for jumps of one size, a one-sided tempered process, or variance gamma.
             allocation: The risky arm's share of each stretch up to a time.
         """
         return learning.posterior(self, times, path, events, sizes, prior, allocation)

@@ -90,10 +90,9 @@ def posterior(
             f"The path moves at time {t[idle][0]:g}, though the arm has not run since it was last seen. It "
             "starts from 0."
         )
+    rest = likelihood.unlisted if events is None and path is not None else likelihood.between
     with np.errstate(invalid="ignore"):
-        log_odds = log_odds_of(probability("prior", prior)) + np.cumsum(
-            evidence + likelihood.between(run, change)
-        )
+        log_odds = log_odds_of(probability("prior", prior)) + np.cumsum(evidence + rest(run, change))
     if np.isnan(log_odds).any():
         raise DataError(_CONTRADICTION)
     return Posterior(t, log_odds, bandit.cutoff)
@@ -107,11 +106,11 @@ class Arm:
         index: Its Gittins index: run the arm while this is above the safe payoff and other arms' indices.
     """
 
-    __slots__ = ("_between", "_likelihood", "_log_kappa", "_low", "_safe", "_spread", "index", "log_odds")
+    __slots__ = ("_likelihood", "_log_kappa", "_low", "_safe", "_spread", "index", "log_odds")
 
     def __init__(self, bandit: "Bandit", prior: float) -> None:
         self._likelihood, self._safe = _likelihood(bandit), bandit.safe
-        self._between, self._log_kappa = self._likelihood.between, math.log(bandit.kappa or 1e-300)
+        self._log_kappa = math.log(bandit.kappa or 1e-300)
         self._low, self._spread = float(bandit.rates[1]), float(bandit.rates[0] - bandit.rates[1])
         self.log_odds, self.index = (
             float(log_odds_of(probability("prior", prior))),
@@ -122,12 +121,12 @@ class Arm:
         self,
         payoff: float | None = None,
         time: float = 1.0,
-        jumps: Sequence[float] = (),
+        jumps: Sequence[float] | None = None,
         allocation: float = 1.0,
     ) -> float:
         """Take in a stretch of `time` with this total payoff, among it these `jumps`.
 
-        Returns the new index.
+        Returns the new index. `Bandit.posterior` says when the jumps may be left out.
         """
         if not (
             0 <= allocation <= 1
@@ -137,16 +136,13 @@ class Arm:
             raise DataError(
                 f"payoff={payoff}, time={time} and allocation={allocation} cannot have been observed."
             )
-        x, run = self.log_odds, time * allocation
-        if len(jumps):
-            sizes = finite("jumps", jumps)
-            x, payoff = (
-                x + sum(self._likelihood.of_jumps(sizes).tolist()),
-                payoff if payoff is None else payoff - sizes.sum(),
-            )
-        x += float(
-            self._between(run, _unobserved(self._likelihood, run) if payoff is None else float(payoff))
-        )
+        x, run, likelihood = self.log_odds, time * allocation, self._likelihood
+        if jumps is None and payoff is not None:
+            x += float(likelihood.unlisted(run, float(payoff)))
+        else:
+            sizes = finite("jumps", () if jumps is None else jumps)
+            change = _unobserved(likelihood, run) if payoff is None else float(payoff - sizes.sum())
+            x += sum(likelihood.of_jumps(sizes).tolist()) + float(likelihood.between(run, change))
         if x != x:
             raise DataError(_CONTRADICTION)
         self.log_odds, z = x, self._log_kappa - x

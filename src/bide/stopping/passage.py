@@ -41,7 +41,7 @@ def passage_of(evidence: Evidence, r: float, D: float, cells: int = CELLS) -> Ca
         (p1, p0), fading = evidence.trials[0], -float(evidence.psi(0.5))
         trials = 30 / (r + fading)
         if trials * (1 + 8 * math.sqrt(trials * max(p1 * (1 - p1), p0 * (1 - p0)))) < _MOST_STATES:
-            exact = np.vectorize(lambda x: _push(p1, p0, r, x, int(4 * trials)), otypes=[float, float])
+            exact = np.vectorize(lambda x: _push(p1, p0, r, x, math.ceil(4 * trials)), otypes=[float, float])
             return np.errstate(divide="ignore")(lambda x: Passage(*exact(x)))
     return _on_lattice(evidence, r, D, cells)
 
