@@ -59,6 +59,8 @@ def readings(name: str, values: ArrayLike) -> Floats:
     if getattr(getattr(values, "dtype", None), "kind", "") in ("M", "c"):
         raise DataError(f"{name} must hold real numbers, not {values.dtype}.")  # type: ignore[union-attr]
     try:
+        if hasattr(values, "iloc"):  # its own mark for a gap is not a number
+            values = values.astype(float)  # type: ignore[union-attr]
         y = readonly(np.ma.filled(np.ma.asarray(values, float), np.nan) if _is_masked(values) else values)
     except (TypeError, ValueError) as error:
         raise DataError(f"{name} must hold numbers, with NaN for a gap: {error}.") from None
@@ -85,11 +87,22 @@ def timestamps(times: ArrayLike, rows: int) -> Floats:
     return t
 
 
+def dates_of(y: Any) -> Any:
+    """The index of a pandas object if it holds dates, and otherwise None."""
+    if not hasattr(y, "iloc"):
+        return None
+    import pandas as pd
+
+    if y.index.dtype == object and y.index.inferred_type in ("date", "datetime"):
+        return pd.to_datetime(y.index, utc=y.index.inferred_type == "datetime")
+    return y.index if hasattr(y.index, "asi8") else None
+
+
 def times_of(y: Any, times: Any) -> Any:
     """The times given; or else those of a pandas index of dates, in units of its usual gap."""
-    if times is not None or not (hasattr(y, "iloc") and hasattr(y.index, "asi8")):
+    if times is not None or (dates := dates_of(y)) is None:
         return times
-    gaps = np.diff(y.index.asi8)
+    gaps = np.diff(dates.asi8)
     if (gaps < 0).any():
         raise DataError(f"The index goes back in time at {y.index[(gaps < 0).argmax() + 1]}. Sort it.")
     gaps = gaps / np.quantile(gaps[gaps > 0], 0.5, method="lower") if gaps.any() else gaps

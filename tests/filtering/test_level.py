@@ -78,11 +78,37 @@ def test_a_short_series_does_not_stop_a_panel():
         assert np.isnan(bide.LocalLevel.fit(y).noise_var).tolist() == [False, True, False]
 
 
-def test_an_index_of_dates_gives_the_times():
-    y, model = (
-        pd.Series([1, 2, 3.0, 4], pd.to_datetime(["2020-01", "2020-02", "2020-03", "2020-06"])),
-        bide.LocalLevel(1, 1),
-    )
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda y, model: bide.smooth(y, model).cov,
+        lambda y, model: bide.forecast(y, model, 3).cov,
+        lambda y, model: bide.innovations(y, model).standardised,
+        lambda y, model: bide.kalman(y, model, integrated=True).mean,
+    ],
+)
+def test_every_call_takes_a_panel(call):
+    y, q = walk(1, (20, 2), gaps=0.1), [0.1, 2]
+    alone = [call(y[:, j], bide.LocalLevel(q[j], 1)) for j in range(2)]
+    assert_allclose(call(pd.DataFrame(y), bide.LocalLevel(q, 1)), np.column_stack(alone))
+
+
+def test_a_start_without_a_mean_is_diffuse_in_every_call():
+    y, model = 100 + walk(4, 5), bide.LocalLevel(1, 1, variance=1)
+    last = bide.kalman(y, model).mean[-1]
+    assert_allclose([bide.smooth(y, model).mean[-1], bide.forecast(y, model, 1).mean[0]], last)
+
+
+@pytest.mark.parametrize("dtype", ["Int64", "Float64"])
+def test_pandas_own_mark_for_a_gap(dtype):
+    y, model = pd.DataFrame({"a": [1, None, 3], "b": [4, 5, None]}), bide.LocalLevel(1, 1)
+    assert_array_equal(bide.kalman(y.astype(dtype), model).mean, bide.kalman(y, model).mean)
+
+
+@pytest.mark.parametrize("plain", [False, True])
+def test_an_index_of_dates_gives_the_times(plain):
+    dates = pd.to_datetime(["2020-01", "2020-02", "2020-03", "2020-06"])
+    y, model = pd.Series([1, 2, 3.0, 4], dates.date if plain else dates), bide.LocalLevel(1, 1)
     assert_allclose(bide.kalman(y, model).mean, bide.kalman(y.to_numpy(), model, [0, 1, 2, 5]).mean)
 
 

@@ -119,8 +119,20 @@ def test_fine_increments_follow_the_riccati_path_to_its_steady_state():
     assert_allclose(model.steady_state.cov, model.riccati([200]).cov[0], rtol=1e-7)
 
 
-def test_the_steady_state_in_any_units():
-    assert bide.StateSpace(0, 1, 1e-10, 1e10).steady_state.cov[0, 0] == pytest.approx(1)
+@pytest.mark.parametrize(
+    ("Q", "R"),
+    [
+        (1e-10, 1e10),
+        (1e12, 1e12),
+        (1e-20, 1e-20),
+        (1e20, 1e20),
+        (1, [1e8, 1e-8]),
+        ([1e12, 1e-12], [1e12, 1e-12]),
+    ],
+)
+def test_the_steady_state_in_any_units(Q, R):
+    cov = bide.StateSpace(0, np.eye(2), Q, R).steady_state.cov
+    assert_allclose(np.diag(cov), np.sqrt(np.multiply(Q, R)), rtol=1e-9)
 
 
 def test_matrices_that_vary_in_time():
@@ -146,8 +158,9 @@ def test_simulated_data_has_white_innovations(integrated):
     assert abs(np.corrcoef(value[1:, 0], y[:-1, 0])[0, 1]) < 0.03
 
 
-def test_a_users_model_is_fitted_with_standard_errors():
-    y = np.random.default_rng(0).normal(3, 2, 400)
+@pytest.mark.parametrize("unit", [1, 5000])
+def test_a_users_model_is_fitted_with_standard_errors(unit):
+    y = unit * np.random.default_rng(0).normal(3, 2, 400)
     fit = bide.fit(lambda m, v: bide.LocalLevel(0, v, m, 0), y, {"m": 0, "v": 1}, positive=["v"])
     assert fit.parameters == pytest.approx({"m": y.mean(), "v": y.var()}, rel=1e-5)
     assert fit.standard_errors == pytest.approx(
@@ -160,6 +173,7 @@ def test_a_users_model_is_fitted_with_standard_errors():
     [
         (lambda: bide.StateSpace(np.eye(3), [[1, 0]], 1, 1), r"F has shape \(3, 3\)"),
         (lambda: bide.StateSpace(0, np.eye(2), [[1, 2], [2, 1]], 1), "negative eigenvalue"),
+        (lambda: bide.StateSpace(0, 1, 1, 1, cov=1), "mean and cov go together"),
         (lambda: bide.kalman(np.ones((4, 3)), TREND), "1 sensors"),
         (lambda: bide.StateSpace(0, np.ones((1, 501)), 1, 1), "up to 500"),
         (lambda: bide.kalman([1, 2], bide.StateSpace(1, 1, 1, 1), [0, 1e3]), "past all bounds"),

@@ -52,14 +52,28 @@ def test_a_fitted_run_carries_on_as_a_stream(model):
     )
 
 
-@pytest.mark.parametrize("unit", ["h", "MS"])
-def test_a_dated_run_carries_on_with_dates(unit):
-    y = pd.Series(series(1), pd.date_range("2000", periods=150, freq=unit)).dropna()
-    tracker = bide.track(y[:100], switch_cost=3, train=60).tracker()
+@pytest.mark.parametrize("zone", [None, "Europe/Berlin"])
+@pytest.mark.parametrize("unit", ["h", "D", "MS"])
+def test_a_dated_run_carries_on_with_dates(unit, zone):
+    y = pd.Series(series(1), pd.date_range("2000", periods=150, freq=unit, tz=zone)).dropna()
+    tracker = pickle.loads(pickle.dumps(bide.track(y[:100], switch_cost=3, train=60).tracker()))
     assert_array_equal(
         [tracker.update(x, time).held for time, x in y[100:].items()],
         bide.track(y, switch_cost=3, train=60).held[100:],
     )
+
+
+def test_plain_dates_in_an_index_are_times():
+    y = pd.Series(series(1), pd.date_range("2000", periods=150), name="y").dropna()
+    plain = y.set_axis(y.index.date)
+    assert_array_equal(bide.track(plain, 3).held, bide.track(y, 3).held)
+    assert_array_equal(bide.track(plain.to_frame(), 3, value="y")["held"], bide.track(y, 3).held)
+
+
+@given(seeds)
+def test_a_run_that_ends_with_its_training_starts_every_longer_one(seed):
+    y = series(seed)
+    assert_array_equal(bide.track(y[:80], 3, train=80).held, bide.track(y, 3, train=80).held[:80])
 
 
 def test_a_season_that_ends_is_dropped():
@@ -208,10 +222,11 @@ def test_a_success_rate_at_its_ends(outcome):
     assert out.revisions < 6
 
 
-def test_one_state_is_the_local_level():
+@pytest.mark.parametrize("clock", [{}, {"times": 7 * np.arange(150), "period": 1}])
+def test_one_state_is_the_local_level(clock):
     y = series(9)
-    vector = bide.track(y, switch_cost=2, model=bide.StateSpace(0, 1, 0.1, 1))
-    scalar = bide.track(y, switch_cost=2, model=LEVEL)
+    vector = bide.track(y, switch_cost=2, model=bide.StateSpace(0, 1, 0.1, 1), **clock)
+    scalar = bide.track(y, switch_cost=2, model=LEVEL, **clock)
     assert_allclose(vector.held[:, 0], scalar.held)
     assert_allclose(vector.test.size, scalar.test.size, atol=1e-6)
 

@@ -80,7 +80,7 @@ def fit(
         x = (found := minimize(misfit, x, method="Nelder-Mead", options=options)).x
     if found.fun == 1e300 or (not found.success and found.final_simplex[1].std() > 1e-6):
         raise ModelError(f"The fit did not settle; it reached {named(values(x))}. Try another start.")
-    errors = _standard_errors(misfit, x) * np.where(logged, values(x), scale)
+    errors = _standard_errors(misfit, x, np.where(logged, 1.0, np.inf)) * np.where(logged, values(x), scale)
     return Fit(build(**named(values(x))), named(values(x)), named(errors), -found.fun)
 
 
@@ -91,11 +91,25 @@ def hessian(f: Callable[[Floats], float], x: Floats, h: Floats) -> Floats:
     return np.array(H) / np.outer(2 * h, 2 * h)
 
 
-def _standard_errors(misfit: Callable[[Floats], float], x: Floats) -> Floats:
-    with np.errstate(over="ignore"):
-        H = hessian(misfit, x, np.full(len(x), 1e-3))
-    errors, curved = np.full(len(x), np.nan), (np.diag(H) > 1e-4) & (np.diag(H) < 1e100)
-    H = H[np.ix_(curved, curved)]
-    if curved.any() and np.isfinite(H).all() and np.linalg.eigvalsh(H)[0] > 0:
-        errors[curved] = np.sqrt(np.diag(np.linalg.inv(H)))
+def _standard_errors(misfit: Callable[[Floats], float], x: Floats, longest: Floats) -> Floats:
+    h = np.array([_telling_step(misfit, x, e, most) for e, most in zip(np.eye(len(x)), longest, strict=True)])
+    errors, curved = np.full(len(x), np.nan), h > 0
+    if curved.any():
+        along = np.diag(h)[:, curved]
+        with np.errstate(over="ignore"):
+            H = hessian(lambda z: misfit(x + along @ z), np.zeros(curved.sum()), np.ones(curved.sum()))
+        if np.abs(H).max() < 1e100 and np.linalg.eigvalsh(H)[0] > 0:
+            errors[curved] = h[curved] * np.sqrt(np.diag(np.linalg.inv(H)))
     return errors
+
+
+def _telling_step(misfit: Callable[[Floats], float], x: Floats, e: Floats, longest: float) -> float:
+    """A few hundredths of a standard error along e, whatever the units; 0 where the likelihood is flat."""
+    h, least = 1e-3, misfit(x)
+    for _ in range(40):
+        rise = misfit(x + h * e) + misfit(x - h * e) - 2 * least
+        if 1e-4 < rise < 2e-3:
+            return h
+        if (h := h * 4 if rise < 1e-3 else h / 4) > longest:
+            break
+    return 0.0

@@ -1,5 +1,6 @@
 """Filtering, smoothing and forecasts: one call each, for every model."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,6 +44,8 @@ def kalman(
         integrated: Take each row as the increment dY since the row before. The first increment is as long
             as the second, and the prior holds at its start.
     """
+    if integrated and _is_panel(y, model):
+        return _by_column(kalman, y, model, times=times_of(y, times), integrated=True)
     if integrated or not isinstance(model, LocalLevel):
         return _shaped(_run(y, model, times, integrated).filtered, model, y)
     values, times = readings("y", y), times_of(y, times)
@@ -56,6 +59,8 @@ def smooth(
     y: ArrayLike, model: Model, times: ArrayLike | None = None, *, integrated: bool = False
 ) -> Filtered:
     """The state at each row given all the rows, later ones too. The arguments are `kalman`'s."""
+    if _is_panel(y, model):
+        return _by_column(smooth, y, model, times=times_of(y, times), integrated=integrated)
     return _shaped(run_smoother(_run(y, model, times, integrated, keep=True)), model, y)
 
 
@@ -63,6 +68,11 @@ def forecast(
     y: ArrayLike, model: Model, ahead: ArrayLike, times: ArrayLike | None = None, *, integrated: bool = False
 ) -> Filtered:
     """The state at lengths of time `ahead` of the last row; a whole number n means 1 to n."""
+    if _is_panel(y, model):
+        columns = readings("y", y)
+        return _by_column(
+            forecast, columns, model, ahead=ahead, times=times_of(y, times), integrated=integrated
+        )
     rows, t = checked_rows(y, as_state_space(model), times)
     later: Any = np.arange(1, ahead + 1) if isinstance(ahead, int | np.integer) else np.atleast_1d(ahead)
     if not len(later) or not (np.diff(finite("ahead", later), prepend=0) >= 0).all():
@@ -78,6 +88,8 @@ def innovations(
     y: ArrayLike, model: Model, times: ArrayLike | None = None, *, integrated: bool = False
 ) -> Innovations:
     """The filter's one-step errors. The arguments are `kalman`'s."""
+    if _is_panel(y, model):
+        return _by_column(innovations, y, model, times=times_of(y, times), integrated=integrated)
     space = as_state_space(model)
     (rows, t), n = checked_rows(y, space, times), space.shape[1]
     run = _run(rows, space, t, integrated)
@@ -87,6 +99,26 @@ def innovations(
         ahead = (np.array([space.at("A", time) for time in t]) if space.varies("A") else space.A) @ ahead
     value = rows - ahead[:, -rows.shape[1] :, 0]
     return Innovations(value.reshape(np.shape(y)), run.residuals.reshape(np.shape(y)))
+
+
+def _is_panel(y: Any, model: Model) -> bool:
+    return isinstance(model, LocalLevel) and np.ndim(y) == 2
+
+
+def _by_column(call: Callable[..., Any], y: Any, model: Any, **options: Any) -> Any:
+    """The results for each series of a panel, side by side. One without a model gets NaN."""
+    values, results = readings("y", y), []
+    q, R, m, P = model.parameters(values.shape[1])
+    unknown = np.isnan(q + R)
+    for j, column in enumerate(values.T):
+        start = () if model.mean is None else (m[j], P[j])
+        results.append(
+            call(column, LocalLevel(1, 1) if unknown[j] else LocalLevel(q[j], R[j], *start), **options)
+        )
+    kind = type(results[0])
+    stacked = (np.stack([getattr(one, name) for one in results], axis=-1) for name in kind.__match_args__)
+    fields = (np.where(unknown, np.nan, field) for field in stacked)
+    return kind(*(indexed(y, field) if field.ndim == 2 else field for field in fields))
 
 
 def _run(y: ArrayLike, model: Model, times: ArrayLike | None, integrated: bool, keep: bool = False) -> Run:

@@ -59,8 +59,8 @@ class StateSpace:
     cov: Any = None
 
     def __post_init__(self) -> None:
-        if self.mean is not None and self.cov is None:
-            raise ModelError(f"mean={self.mean} needs a cov. Give both, or neither for a diffuse start.")
+        if (self.mean is None) != (self.cov is None):
+            raise ModelError("mean and cov go together. Give both, or neither for a diffuse start.")
         if max(self.shape) > MOST_DIMENSIONS:
             raise ModelError(
                 f"A has shape {self.shape}, and bide takes up to {MOST_DIMENSIONS} states or sensors."
@@ -69,7 +69,7 @@ class StateSpace:
             if not callable(getattr(self, name)):
                 object.__setattr__(self, name, self._checked(name, getattr(self, name)))
         if self.cov is not None:
-            n, mean = self.shape[1], finite("mean", 0 if self.mean is None else self.mean)
+            n, mean = self.shape[1], finite("mean", self.mean)
             if np.size(mean) not in (1, n):
                 raise ModelError(f"mean has shape {np.shape(mean)}, but the model has {n} states.")
             object.__setattr__(self, "mean", readonly(np.broadcast_to(np.ravel(mean), n)))
@@ -132,10 +132,11 @@ class StateSpace:
         if not self.Q.any() and np.linalg.eigvals(self.F).real.max() <= 0:
             return still
         try:
-            unit = self.R.max()  # the solver is accurate for an R near 1
-            return self._given(
-                unit * solve_continuous_are(self.F.T, self.A.T, self.Q / unit, self.R / unit), 0
-            )
+            # The solver is accurate near 1: measure each sensor in its own noise, and time in the filter's.
+            sd = np.sqrt(np.diag(self.R))
+            B, R = self.A.T / sd, self.R / sd / sd[:, None]
+            rate = abs(np.trace(B.T @ self.Q @ B)) ** 0.5 + np.abs(np.linalg.eigvals(self.F)).max() or 1.0
+            return self._given(solve_continuous_are(self.F.T / rate, B / rate**0.5, self.Q / rate, R), 0)
         except np.linalg.LinAlgError:
             raise ModelError(
                 "There is no stable steady state: some state neither decays nor is both moved by Q and seen "
@@ -166,4 +167,5 @@ def as_state_space(model: LocalLevel | StateSpace) -> StateSpace:
         return model
     if not isinstance(model, LocalLevel) or any(map(np.ndim, vars(model).values())):
         raise ModelError(f"This needs a StateSpace, or a LocalLevel for one series, not {model!r}.")
-    return StateSpace(0, 1, model.process_var, model.noise_var, model.mean, model.variance)
+    start = () if model.mean is None else (model.mean, model.variance)
+    return StateSpace(0, 1, model.process_var, model.noise_var, *start)

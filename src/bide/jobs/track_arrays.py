@@ -1,12 +1,15 @@
 """`bide.track` on an array: a series, or a panel with one series a column."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from datetime import UTC
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from bide._checks import Floats, counts, finite, indexed, readings, readonly, timestamps
+from bide._checks import Floats, counts, dates_of, finite, indexed, positive, readings, readonly, timestamps
 from bide._display import Plottable
 from bide._errors import DataError, ModelError
 from bide.filtering.series import Series, spacing
@@ -44,7 +47,7 @@ class Track(Plottable):
     _rule: Rule
     _state: State
     _last_time: float
-    _calendar: str | None
+    _clock: Callable[[Any], float] | None
 
     @property
     def model(self) -> Any:
@@ -67,7 +70,7 @@ class Track(Plottable):
 
     def tracker(self) -> Tracker:
         """A `Tracker` that carries on from the last row."""
-        return tracker_after(self._rule, self._state, self._last_time, self._calendar)
+        return tracker_after(self._rule, self._state, self._last_time, self._clock)
 
     def __repr__(self) -> str:
         rows = len(self.y)
@@ -89,7 +92,7 @@ class Track(Plottable):
 
 
 def array_series(y: Any, times: Any, trials: Any, options: TrackOptions) -> tuple[Series, Plan, Any]:
-    """The series, the plan on their clock, and the times as they would be shown."""
+    """The series, the plan on their clock, and the times: numbers, None or a calendar's `Times`."""
     values = readings("y", y)
     rates = trials is not None or isinstance(options.model, SuccessRate)
     if rates:
@@ -97,8 +100,7 @@ def array_series(y: Any, times: Any, trials: Any, options: TrackOptions) -> tupl
             raise DataError(f"trials has shape {np.shape(trials)}, but y has {values.shape}.")
         trials = readings("trials", np.broadcast_to(1.0 if trials is None else trials, values.shape))
         counts(values, trials)
-    if times is None and hasattr(y, "iloc") and hasattr(y.index, "year"):
-        times = y.index
+    times = dates_of(y) if times is None else times
     if times is None or np.asarray(times).dtype.kind in "fiu":
         series = Series.from_columns(
             values, None if times is None else timestamps(times, len(values)), trials
@@ -111,11 +113,11 @@ def array_series(y: Any, times: Any, trials: Any, options: TrackOptions) -> tupl
         raise DataError(f"times goes back to {calendar.label(int(back.argmax()) + 1)}. Sort by time.")
     series = Series.from_columns(values, timestamps(ticks(calendar, calendar.values), len(values)), trials)
     series = series._replace(step_days=readonly(np.full(len(series.step_days), tick_days(calendar))))
-    return series, plan_on(calendar, options, rates), calendar.stamps.to_numpy()
+    return series, plan_on(calendar, options, rates), calendar
 
 
 def track_array(y: Any, times: Any, trials: Any, options: TrackOptions) -> Track:
-    series, plan, shown = array_series(y, times, trials, options)
+    series, plan, times = array_series(y, times, trials, options)
     block, shape = run_block(plan, series, options.train), np.shape(y)
     if len(block.problems) == len(series.step_days):
         raise DataError(f"Too little data: {block.problems[0]}. Give more rows, or a model.")
@@ -131,19 +133,32 @@ def track_array(y: Any, times: Any, trials: Any, options: TrackOptions) -> Track
         if series.trials is None
         else series.values / np.where(series.trials > 0, series.trials, np.nan)
     )
-    calendar = None if np.isnan(series.step_days[0]) else "M" if series.step_days[0] > 1 else "us"
+    clock = None
+    if hasattr(times, "stamps"):
+        clock = partial(_tick_of, times.unit, getattr(times.stamps.dtype, "time_zone", None) is not None)
+        times = times.stamps.to_numpy()
     cost = block.state["run_switch_cost"].reshape(shape[1:])[()]
     return Track(
         *columns,
         values.reshape(shape[::-1]).T,
-        shown,
+        times,
         train,
         cost,
         plan.rule,
         block.state,
         series.times[-1],
-        calendar,
+        clock,
     )  # type: ignore[call-arg]
+
+
+def _tick_of(unit: str, utc: bool, date: Any) -> float:
+    """One more date on a history's clock, which keeps either UTC or the local time."""
+    if getattr(date, "tzinfo", None):
+        date = (date.astimezone(UTC) if utc else date).replace(tzinfo=None)
+    date = date.to_timestamp() if hasattr(date, "to_timestamp") else date
+    if unit == "month":
+        return float(np.datetime64(date, "M").astype(int)) + 1970 * 12 + 1
+    return float(np.datetime64(date, "us").astype(int))
 
 
 def track_vector(y: Any, times: Any, options: TrackOptions) -> Any:
@@ -151,14 +166,16 @@ def track_vector(y: Any, times: Any, options: TrackOptions) -> Any:
 
     if options.switch_cost is None or options.revisions is not None:
         raise ModelError("A StateSpace needs a switch_cost, and takes no budget of revisions.")
-    period: Any = options.period or 1.0
-    if times is not None and options.period is None:
+    period, step = None if options.period is None else positive("period", options.period), 1.0
+    if times is not None:
         t = timestamps(times, len(y))
         rows = np.array([min(options.train or len(t), len(t))])
-        period = np.nan_to_num(spacing(t, np.array([0, len(t)]), rows)[0], nan=1.0)
-    out = VectorTracker(
-        options.model, options.switch_cost, options.error_cost, period=period, current=options.current
-    ).run(y, times)
+        step = np.nan_to_num(spacing(t, np.array([0, len(t)]), rows)[0], nan=period or 1.0)
+    error_cost = finite("error_cost", options.error_cost) * step / (period or step)
+    tracker = VectorTracker(
+        options.model, options.switch_cost, error_cost, period=step, current=options.current
+    )
+    out = tracker.run(y, times)
     return replace(
         out,
         **{

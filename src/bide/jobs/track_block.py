@@ -69,8 +69,9 @@ def run_block(plan: Plan, raw: Series, train: Ints | int | None, resumed: Resume
     if moving.size:
         moved = pick(state, moving)
         before = moved["held"].copy()
-        if plan.train_given and plan.rule.needs and fresh.size:
-            decisions = advance_going_live(plan.rule, moved, series, np.where(settled, 0, rows)[moving])
+        goes_live = np.where(~settled & (rows == train), rows, 0)[moving]
+        if plan.train_given and plan.rule.needs and goes_live.any():
+            decisions = advance_going_live(plan.rule, moved, series, goes_live)
         else:
             decisions = advance(plan.rule, moved, series)
         _note_last_rows(moved, decisions, series.starts, before)

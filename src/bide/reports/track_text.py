@@ -57,7 +57,9 @@ def reasons(result: TrackResult) -> list[str]:
         f"A revision pays for itself beyond {number(width, 3)}.",
         f"{flip} {low} to {high}.",
     ]
-    if row["test_size"] is not None and row["standard_error"]:
+    if row["rows"] == row["training_rows"] == result.options.train:
+        lines = ["Training ends at this row, so the estimate is published whatever the band."]
+    elif row["test_size"] is not None and row["standard_error"]:
         lines.append(
             "At these costs, that amounts to a two-sided z-test of size "
             f"{percent(max(row['test_size'], 1e-9))} (critical value {number(row['critical_value'], 3)})."

@@ -89,14 +89,14 @@ def advance(rule: Rule, state: State, raw: Series) -> Decisions:
 
 
 def advance_going_live(rule: Rule, state: State, raw: Series, train: Ints) -> Decisions:
-    """`advance` from the first row, publishing afresh at the last training row if more rows follow.
+    """`advance` from the first row, publishing afresh at the last training row; 0 means at none.
 
     That row is the first at which anyone could have used the fitted model. What a replay happens to hold
     by then was never in force, and would otherwise be carried into the rows that count.
     """
     rows, _ = ranges(raw.starts[:-1], raw.starts[:-1] + train)
     past, last = advance(rule, state, raw.head(train)), np.cumsum(train) - 1
-    live = (train > 0) & (train < raw.lengths) & ~np.isnan(past.estimate[last])
+    live = (train > 0) & ~np.isnan(past.estimate[last])
     at = last[live]
     before = np.where(train[live] > 1, past.held[at - 1], np.nan)
     past.half_width[at], past.revised[at] = 0.0, np.abs(past.estimate[at] - before) > 0

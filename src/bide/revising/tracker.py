@@ -1,6 +1,7 @@
 """Hold or revise, one reading at a time."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -52,7 +53,7 @@ class Tracker:
         current: The value now in force. By default the first estimate is published free of charge.
     """
 
-    _calendar: Any = None  # NumPy's name for the unit of the history's dates
+    _clock: Callable[[Any], float] | None = None  # from a date to a number, if the history had dates
 
     def __new__(cls, model: Any = None, *_: Any, **__: Any) -> "Tracker":
         if cls is Tracker and hasattr(model, "riccati"):
@@ -115,10 +116,8 @@ class Tracker:
         self._last: Any = Decision(math.nan, math.nan, math.nan, held, False, math.nan)
 
     def _steps_to(self, time: Any) -> float:
-        if self._calendar and not isinstance(time, int | float):
-            time = float(np.datetime64(time, self._calendar).astype(int)) + (1970 * 12 + 1) * (
-                self._calendar == "M"
-            )
+        if self._clock and not isinstance(time, int | float):
+            time = self._clock(time)
         if not isinstance(time, int | float | np.number) or not math.isfinite(time):
             raise DataError(f"time must be a finite number, but is {time!r}.")
         time = float(time)
@@ -130,13 +129,15 @@ class Tracker:
         return now
 
 
-def tracker_after(rule: Rule, state: State, last_time: float, calendar: str | None) -> Tracker:
+def tracker_after(
+    rule: Rule, state: State, last_time: float, clock: Callable[[Any], float] | None
+) -> Tracker:
     """Carry on from a batch run."""
     scalar = isinstance(rule, LevelRule) and len(state["held"]) == 1
     tracker: Tracker = object.__new__(_LevelTracker if scalar else _RuleTracker)
     now = to_steps(last_time, np.nanmax(state["run_origin"]), np.nanmax(state["run_step"]))
     tracker._adopt(rule, {name: array.copy() for name, array in state.items()}, float(now))
-    tracker._calendar = calendar
+    tracker._clock = clock
     return tracker
 
 

@@ -10,6 +10,7 @@ from bide._errors import DataError
 from bide.tables.table import Reading, Table
 
 _AS_GIVEN = Reading(missing=())  # in a frame, -999 is a number
+_DATES = ("date", "datetime", "datetime64", "period")
 
 
 def from_frame(native: Any) -> Table:
@@ -41,7 +42,7 @@ def like(native: Any, frame: pl.DataFrame, index: Any = None) -> Any:
 
 def _levels(index: Any) -> list[tuple[str, Any]]:
     levels = [index.get_level_values(i) for i in range(index.nlevels)]
-    timed = [level for level in levels if level.name is not None or hasattr(level, "year")]
+    timed = [level for level in levels if level.name is not None or level.inferred_type in _DATES]
     return [("time" if level.name is None else str(level.name), level) for level in timed]
 
 
