@@ -158,6 +158,31 @@ def test_a_shift_is_followed_and_a_spike_is_not_chased():
     assert abs(held[221:] - 15).max() < 3
 
 
+@pytest.mark.parametrize("row", [0, 5, 50, 150])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_wild_reading_leaves_no_trace(row, seed):
+    y = 100 + np.random.default_rng(seed).normal(size=300)
+    y[row] *= 100
+    out = bide.track(y, switch_cost=5, train=100)
+    assert out.model == "local level"
+    assert abs(out.held[100:] - 100).max() < 3
+
+
+def test_large_rare_steps_do_not_hide_a_small_one():
+    # A revision every 40 rows costs 0.25 a row, so a lasting error of 1 is worth mending.
+    y = np.repeat([0.0, 30, -20, 40, 0, 1, 1], 40)
+    assert bide.track(y, switch_cost=10, model=bide.Auto(seasons=())).held[220] == pytest.approx(1, abs=0.2)
+
+
+def test_a_spike_that_recurs_is_a_season():
+    y = np.random.default_rng(0).normal(size=480) + 200 * (np.arange(480) % 24 == 15)
+    assert abs(bide.track(y, switch_cost=5, train=160).held[240:-1] - y[241:]).max() < 20
+
+
+def test_a_straight_line_has_no_season():
+    assert bide.track(np.arange(240.0), switch_cost=5).model == "damped trend"
+
+
 @pytest.mark.parametrize(
     ("y", "last", "most"),
     [

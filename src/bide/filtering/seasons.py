@@ -19,6 +19,7 @@ SEASON = record(
     level=(),
     slope=(),
     miss=(),  # mean absolute error
+    wild=(),  # the sign of the last error, if it was wild
     readings=(),
     age=(),  # steps since its first reading
     weight=(),
@@ -31,7 +32,7 @@ SEASON = record(
 )
 
 _LEVEL_RATE = 1.5  # of a table's slow level, each cycle
-_CLIP = 4.0  # mean absolute errors
+_CLIP, _WILD = 4.0, 10.0  # mean absolute errors
 _FORGET, _LEAST_MEMORY = 3.0, 240.0  # the regression remembers so many cycles, and at least so many readings
 _RIDGE = 1.0
 _HARM = 12.0  # times the squared news, past which the tables are distrusted
@@ -65,7 +66,13 @@ def learn_season(season: Record, table: Floats, time: float, gap: float, y: floa
     season["value"] = table[i] + w * (table[j] - table[i])
     season["level"] += season["slope"] * min(gap, period)
     error = y - season["level"] - season["value"]
-    limit = _CLIP * season["miss"] if n > 8 and table[i + 1] >= 2 and season["miss"] > 0 else math.inf
+    miss = season["miss"] if n > 8 and season["miss"] > 0 else math.inf
+    # A wild reading counts in full only if the one before, or the table, already leant its way.
+    wild = math.copysign(1.0, error) if abs(error) > _WILD * miss else 0.0
+    if wild != 0 and wild != season["wild"] and wild * season["value"] < _CLIP * miss:
+        error = wild * _WILD * miss
+    season["wild"] = wild
+    limit = _CLIP * miss if table[i + 1] >= 2 else math.inf
     clipped = min(max(error, -limit), limit)
     season["miss"] += max(1 / n, 0.05) * (abs(clipped) - season["miss"])
     table[i + 1] += 1 - w
@@ -87,10 +94,11 @@ def learn_season(season: Record, table: Floats, time: float, gap: float, y: floa
 
 
 @inlined
-def weigh_seasons(seasons: Record, count: int, news: float, gain: float, variance: float) -> None:
+def weigh_seasons(seasons: Record, count: int, news: float, gain: float, variance: float) -> float:
     """Regress the series' news on the tables', by one sweep of coordinate descent.
 
     News is a value less its running mean at the filter's `gain`: what the level alone would have missed.
+    Returns how much of the level the new weights take over, which the filter must give up.
     """
     residual = news
     for s in range(count):
@@ -100,7 +108,7 @@ def weigh_seasons(seasons: Record, count: int, news: float, gain: float, varianc
         residual -= season["weight"] * season["news"]
     spread = max(variance, residual * residual / 9)
     if not spread > 0:
-        return
+        return 0.0
     memory = _LEAST_MEMORY
     for s in range(count):
         if seasons[s]["knots"] > 0.5 * seasons[s]["period"]:
@@ -110,6 +118,7 @@ def weigh_seasons(seasons: Record, count: int, news: float, gain: float, varianc
     misses[1] += 0.2 * (residual * residual - misses[1])
     misses[0] += 0.2 * (news * news - misses[0])
     keep, trust = 1 - 1 / memory, 0.7 if misses[1] > _HARM * misses[0] else 1.0
+    taken = 0.0
     for s in range(count):
         season = seasons[s]
         season["cross"] = trust * keep * season["cross"] + season["news"] * news / spread
@@ -122,4 +131,6 @@ def weigh_seasons(seasons: Record, count: int, news: float, gain: float, varianc
         gram = season["gram"][s] + _RIDGE
         # The non-negative garrote: nothing below the doubt, and hardly shrunk well above it.
         tried = own > 0 and season["readings"] > min(season["period"] / 2, 200)
-        season["weight"] = min(max(own / gram - season["doubt"] / own, 0.0), _MOST) if tried else 0.0
+        weight = min(max(own / gram - season["doubt"] / own, 0.0), _MOST) if tried else 0.0
+        taken, season["weight"] = taken + (weight - season["weight"]) * season["recent"], weight
+    return taken

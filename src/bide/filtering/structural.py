@@ -82,6 +82,7 @@ FILTER = record(
     outliers=(),  # how many there were lately, and how many of them lasted
     lasted=(),
     shifts=(),  # the mean square, a reading, of the shifts that outliers proved to be
+    shift_rate=(),  # how many there are, a reading
     cusum=2,  # down and up, with the number and the sum of the readings in each
     run=2,
     run_total=2,
@@ -175,12 +176,14 @@ def learn(f: Record, members: Record, y: float) -> None:
     error = y - level(f) if n else 0.0
     shift = _settle(f, members, error) if f["pending"] != 0 else 0.0
     error -= shift
-    f["shifts"] += max(0.01, 1 / (n + 1)) * (shift * shift - f["shifts"])
+    rate = max(0.01, 1 / (n + 1))
+    f["shifts"] += rate * (shift * shift - f["shifts"])
+    f["shift_rate"] += rate * ((shift != 0) - f["shift_rate"])
     limit = _OUTLIER**2 * variance(f) * gap if n > 8 else math.inf
     square = error * error
     if n > 0:
-        # One outlier says little about the variance, but a second of its size does.
-        counted = min(square, max(limit, f["outlier"])) / gap
+        # One outlier says little about the variance, but a second of its size does, unless they are shifts.
+        counted = min(square, max(limit, f["outlier"] * (1 - lasting_share(f)) ** 2)) / gap
         f["fast"] += max(_FAST, 1 / n) * (counted - f["fast"])
         f["slow"] += max(_SLOW, 1 / n) * (counted - f["slow"])
     f["outlier"] *= _FADE
@@ -205,6 +208,16 @@ def learn(f: Record, members: Record, y: float) -> None:
     if square > limit:
         f["pending"], f["outlier"] = y - level(f), square
     f["readings"], f["unseen"] = n + 1, 0.0
+
+
+@step
+def rebase(f: Record, by: float) -> None:
+    """Move the zero of the scale that readings come on."""
+    for j in range(MEMBERS):
+        f["m"][j] -= by
+        f["aim"][j] -= by
+    for side in range(2):
+        f["run_total"][side] -= by * f["run"][side]
 
 
 @step

@@ -9,16 +9,17 @@ from bide._checks import Floats, Ints, finite, readonly
 from bide._errors import ModelError
 from bide._jit import Record, kernel, record
 from bide._threads import in_chunks
+from bide.filtering.glitches import without_glitches
 from bide.filtering.scale import to_scale
 from bide.filtering.season_search import find_seasons, seed_season
 from bide.filtering.seasons import SEASON, SLOTS, learn_season, weigh_seasons
 from bide.filtering.series import Series
-from bide.filtering.structural import FILTER, family, leading, learn, pass_time, variance
+from bide.filtering.structural import FILTER, family, leading, learn, pass_time, rebase, variance
 from bide.revising.lookahead import OUTLOOK, average, look_ahead
 from bide.revising.rule import Decisions, State, decide
 from bide.revising.stepped import band_table
 
-_TRACK = record(origin=(), floor=(), time=(), read_at=(), recent=())
+_TRACK = record(origin=(), floor=(), time=(), read_at=(), recent=(), glitch=())
 _RECORDS = {"track": _TRACK, "filter": FILTER, "seasons": SEASON}
 
 _HOLD_SHARE = 0.6  # a band revises sooner than the plan that it started from
@@ -62,7 +63,7 @@ class Auto:
         return 1
 
     def start(self, series: Series, train: Ints) -> State:
-        past = series.head(train)
+        past, glitch = without_glitches(series.head(train))
         low, high = past.reduce(np.fmin, past.values), past.reduce(np.fmax, past.values)
         floor = past.reduce(np.fmin, np.where(past.values > 0, past.values, np.nan)) / 2
         state = (
@@ -78,13 +79,14 @@ class Auto:
             better = self._misfit(logged, part) + _LOG_MARGIN < self._misfit(plain, part)
             for name in ("track", "seasons"):
                 state[name][tried[better]] = logged[name][better]
+        state["track"].view(_TRACK)["glitch"] = glitch[:, None]
         return state
 
     def _start(self, past: Series, origin: Floats, floor: Floats | float, seasons: Record = None) -> State:
         """The state before the first row, on one scale. Seasons are searched for unless they are given."""
         count = len(origin)
         track = np.zeros(count, _TRACK)
-        track["origin"], track["floor"], track["time"] = origin, floor, np.nan
+        track["origin"], track["floor"], track["time"], track["glitch"] = origin, floor, np.nan, np.nan
         scaled = np.empty(len(past.values))
         _to_scale(past.values, past.starts, track, scaled)
         past = past._replace(values=readonly(scaled))
@@ -202,7 +204,8 @@ def _run(
             if f["readings"] > 0:
                 pass_time(f, members, np.rint(now) - np.rint(track["time"]))
             track["time"] = now
-            if y[t] == y[t]:
+            # The filter cannot yet tell an outlier in its first rows, so there it takes training's word.
+            if y[t] == y[t] and not (y[t] == track["glitch"] and f["readings"] <= 8):
                 track["origin"] = track["origin"] if track["origin"] == track["origin"] else y[t]
                 z = to_scale(y[t], track["origin"], track["floor"])
                 if f["readings"] == 0:
@@ -210,14 +213,19 @@ def _run(
                 season = 0.0
                 for s in range(count):
                     learn_season(seasons[s], table, now, now - track["read_at"], z)
+                # What the drift explains is no news, or a table that slopes would pass for a season.
+                drift, moved = outlook["b"] * min(now - track["read_at"], 1.0), z - track["recent"]
+                track["recent"] += min(max(drift, min(moved, 0.0)), max(moved, 0.0))
                 news, gain = z - track["recent"], outlook["gain"]
                 track["read_at"], track["recent"] = now, track["recent"] + gain * news
                 for s in range(count):
                     season += seasons[s]["weight"] * seasons[s]["value"]
-                weigh_seasons(seasons, count, news, gain, variance(f))
+                taken = weigh_seasons(seasons, count, news, gain, variance(f))
                 learn(f, members, z - season)
+                rebase(f, taken)
             average(f, members, outlook)
-            estimate = width = error = math.nan
+            estimate = y[t]  # a first row that was a glitch is still all there is to publish
+            width = error = 0.0 * y[t]
             if f["readings"] > 0:
                 estimate, low, high = look_ahead(
                     outlook, members, seasons, count, table, track, f["readings"], bands, cost_ratio[i], plans

@@ -21,7 +21,9 @@ from bide.revising.stepped import half_width
 
 # The members' weighted mean: its state, and what it does with an error.
 OUTLOOK = record(
-    m=(), b=(), c=KINDS, d=KINDS, to_m=(), to_b=(), to_c=KINDS, gain=(), variance=(), jumps=(), steps=()
+    **dict.fromkeys(("m", "b", "to_m", "to_b", "gain", "variance", "steps"), ()),
+    **dict.fromkeys(("shifts", "shift_rate", "unsettled"), ()),
+    **dict.fromkeys(("c", "d", "to_c"), KINDS),
 )
 
 _SINGLE_STEPS = 8.0
@@ -47,7 +49,8 @@ def average(f: Record, members: Record, outlook: Record) -> None:
     share = lasting_share(f)
     outlook["m"], outlook["b"] = m + share * f["pending"], b
     # Shifts move the estimate too, and the next reading will show whether an outlier was one.
-    outlook["jumps"] = f["shifts"] + share * (1 - share) * f["pending"] ** 2
+    outlook["shifts"], outlook["shift_rate"] = f["shifts"], f["shift_rate"]
+    outlook["unsettled"] = share * (1 - share) * f["pending"] ** 2
     outlook["to_m"], outlook["to_b"], outlook["gain"], outlook["variance"] = to_m, to_b, gain, variance(f)
 
 
@@ -64,6 +67,12 @@ def _forecast(outlook: Record, members: Record, k: float) -> tuple[float, float]
         value += outlook["c"][kind] * left + outlook["d"][kind] * members["response"][at - 1, kind]
         response += outlook["to_c"][kind] * left
     return value, response
+
+
+@step
+def _most_shifts(rate: float, step_variance: float, cost_ratio: float) -> float:
+    """The most variance that shifts can add. However large, each costs no more than one revision."""
+    return rate * (rate * cost_ratio + 2 * math.sqrt(6 * cost_ratio * step_variance)) / 6
 
 
 @inlined
@@ -97,7 +106,7 @@ def look_ahead(
             cycle = max(cycle, min(seasons[s]["period"], _LONGEST_CYCLE))
     skew = min(outlook["variance"], 1.0) / 2 if floor == floor else 0.0  # a lognormal's mean over its median
     T = ahead = first = total = squares = gathered = v = factor = season_sum = season_squares = single = 0.0
-    g, target, made = math.inf, 0.0, 0
+    g, target, shifts, made = math.inf, 0.0, 0.0, 0
     while made < len(plans) and _HISTORIES * readings + 20 > T:
         # Step by step through one cycle; after that in growing blocks, over which the seasons average out.
         season = scatter = 0.0
@@ -124,9 +133,11 @@ def look_ahead(
                 scatter = max(season_squares / single - season**2, 0.0)
         z, response = _forecast(outlook, members, ahead - (size - 1) / 2)
         forecast, slope = from_scale(z + season + skew, origin, floor)
-        move = (outlook["variance"] * response**2 + outlook["jumps"]) * slope**2
+        move = (outlook["variance"] * response**2 + outlook["unsettled"]) * slope**2
         if T == 0:
-            first, factor = forecast, _reaction(bands, move, cost_ratio)
+            shifts = min(outlook["shifts"] * slope**2, _most_shifts(outlook["shift_rate"], move, cost_ratio))
+            first, factor = forecast, _reaction(bands, move + shifts, cost_ratio)
+        move += shifts
         forecast -= first
         T, total = T + size, total + size * forecast
         squares += size * (forecast**2 + scatter * slope**2)
