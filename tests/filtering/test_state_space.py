@@ -47,6 +47,22 @@ def test_agreement_with_statsmodels(diffuse):
     assert bide.kalman(y, model).loglik == pytest.approx(theirs.llf_obs.sum(), rel=1e-9)
 
 
+def test_a_long_uneven_series_is_its_padded_grid():
+    times = np.random.default_rng(0).integers(1, 4, 30_000).cumsum()
+    model = bide.StateSpace(-0.1 * np.tri(4).T, np.eye(2, 4), 0.1, 1, mean=0, cov=1)
+    y, grid = bide.simulate(model, times, seed=1).readings, np.full((np.ptp(times) + 1, 2), np.nan)
+    grid[times - times[0]] = y
+    for call in (bide.kalman, bide.smooth):
+        uneven, even = call(y, model, times), call(grid, model)
+        assert_allclose(uneven.mean, even.mean[times - times[0]], atol=1e-9)
+        assert_allclose(uneven.cov, even.cov[times - times[0]], atol=1e-9)
+    assert_allclose(
+        bide.innovations(y, model, times).value,
+        bide.innovations(grid, model).value[times - times[0]],
+        atol=1e-9,
+    )
+
+
 def test_a_state_is_blank_until_it_has_been_seen():
     out = bide.kalman([3, 5], TREND)
     assert_allclose(out.mean, [[3, np.nan], [5, 2]])

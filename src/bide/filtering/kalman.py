@@ -92,9 +92,9 @@ def innovations(
         return _by_column(innovations, y, model, times=times_of(y, times), integrated=integrated)
     space = as_state_space(model)
     (rows, t), n = checked_rows(y, space, times), space.shape[1]
-    run = _run(rows, space, t, integrated)
+    run = _run(rows, space, t, integrated, keep=True)
     before = np.vstack([np.full(n, np.nan) if space.mean is None else space.mean, run.filtered.mean[:-1]])
-    ahead = run.steps.T[run.steps.index, :, :n] @ before[..., None]
+    ahead = np.concatenate([steps.T[steps.index, :, :n] for steps in run.steps]) @ before[..., None]
     if not integrated:
         ahead = (np.array([space.at("A", time) for time in t]) if space.varies("A") else space.A) @ ahead
     value = rows - ahead[:, -rows.shape[1] :, 0]

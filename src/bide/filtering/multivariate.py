@@ -14,6 +14,7 @@ from bide.filtering.system import Sensors, Steps, factors, one_row, sensors_at, 
 
 _LOG_2PI = math.log(2 * math.pi)
 _PIECE = 40_000_000  # rows times states cubed between chances to interrupt
+_TABLE = 1 << 17  # numbers in a table of uneven steps, so that it stays in the processor's cache
 
 
 class Belief(NamedTuple):
@@ -38,7 +39,7 @@ class Run(NamedTuple):
 
     filtered: Filtered
     residuals: Floats
-    steps: Steps
+    steps: list[Steps]  # one for each piece of the rows
     beliefs: Floats
 
 
@@ -51,37 +52,41 @@ def run_filter(
     integrated: bool,
     keep: bool = False,
 ) -> Run:
-    """Filter from a belief at time `start`. `keep` stores every row's belief, for smoothing."""
+    """Filter from a belief at time `start`. `keep` stores every row's step and belief, for smoothing."""
     moving = times
     if not (keep or integrated or belief.d.any()) and (np.eye(len(belief.m)) == belief.B).all():
         # Total ignorance does not decay, so time starts at the first reading.
         start = times[-1] if np.isnan(y).all() else times[np.isnan(y).all(axis=1).argmin()]
         moving = np.maximum(times, start)
-    if len(y) == 1 and not model.varies("FAQR"):
-        steps, sensors = one_row(model, moving[0] - start, tuple(np.isnan(y[0]).tolist()), integrated)
-    else:
-        steps = steps_between(model, start, moving, integrated)
-        sensors = sensors_at(model, times, np.isnan(y), integrated)
     n, size, rows = model.shape[1], len(belief.m), len(y)
     mean, cov, residuals = np.empty((rows, n)), np.empty((rows, n, n)), np.empty(y.shape)
     beliefs, piece = np.empty((rows * keep, 2 * size + 2, size)), max(_PIECE // max(size**3, 40), 1)
+    if rows > (entries := max(_TABLE // size**2, 16)) and np.count_nonzero(np.diff(moving, 2)) > entries:
+        piece = min(piece, entries)
     shapes = ((3 * size + 4, 2 * size), size, (size, size), (y.shape[1], size), y.shape[1], (n, n))
-    work = tuple(np.full(shape, np.nan) for shape in shapes)
-    deviance = sum(
-        _filter(
-            readonly(y), steps, sensors, belief, mean, cov, residuals, beliefs, work, a, min(a + piece, rows)
-        )
-        for a in range(0, rows, piece)
-    )
-    return Run(Filtered(mean, cov, -0.5 * deviance), residuals, steps, beliefs)
+    work, deviance, kept = tuple(np.full(shape, np.nan) for shape in shapes), 0.0, []
+    for a in range(0, rows, piece):
+        at = slice(a, a + piece)
+        if rows == 1 and not model.varies("FAQR"):
+            steps, sensors = one_row(model, moving[0] - start, tuple(np.isnan(y[0]).tolist()), integrated)
+        else:
+            steps = steps_between(model, moving[a - 1] if a else start, moving[at], integrated)
+            sensors = sensors_at(model, times[at], np.isnan(y[at]), integrated)
+        out = mean[at], cov[at], residuals[at], beliefs[at]
+        deviance += _filter(readonly(y[at]), steps, sensors, belief, *out, work)
+        kept += [steps] * keep
+    return Run(Filtered(mean, cov, -0.5 * deviance), residuals, kept, beliefs)
 
 
 def run_smoother(run: Run) -> Filtered:
     """Each row's state given the next one's is an ordinary update, which also serves a diffuse start."""
-    T, G, q, index = run.steps
-    mix = np.linalg.inv(G)
     mean, cov = np.empty_like(run.filtered.mean), np.empty_like(run.filtered.cov)
-    _smooth(run.beliefs, readonly(mix), readonly(mix @ T), q, index, mean, cov)
+    stop = len(mean)
+    for T, G, q, index in reversed(run.steps):
+        # A piece's first step smooths the last row of the piece before.
+        mix, at = np.linalg.inv(G), slice(max(stop - len(index) - 1, 0), stop)
+        _smooth(run.beliefs[at], readonly(mix), readonly(mix @ T), q, index, mean[at], cov[at])
+        stop -= len(index)
     return Filtered(mean, cov, run.filtered.loglik)
 
 
@@ -96,8 +101,6 @@ def _filter(
     residuals: Floats,
     beliefs: Floats,
     work: tuple[Floats, ...],
-    a: int,
-    b: int,
 ) -> float:
     Ts, Gs, qs, step_of = steps
     mixes, Zs, hs, sensors_of = sensors
@@ -105,7 +108,7 @@ def _filter(
     n, p, shown = len(m), y.shape[1], mean.shape[1]
     scratch, moved, before, K, precision, P = work
     deviance, logs, diffuse, steady = 0.0, 0.0, _any(B), False
-    for t in range(a, b):
+    for t in range(len(y)):
         s, o = step_of[t], sensors_of[t]
         # Once the covariance repeats itself, so do the gains, until the spacing or the sensors change.
         steady = steady and s == step_of[t - 1] and o == sensors_of[t - 1]
@@ -171,7 +174,7 @@ def _smooth(
     for t in range(len(mean) - 1, -1, -1):
         U, B, m, d = beliefs[t, :n], beliefs[t, n : 2 * n], beliefs[t, -2], beliefs[t, -1]
         if t + 1 < len(mean):
-            s, later = step_of[t + 1], beliefs[t + 1]
+            s, later = step_of[t + 1 - len(mean)], beliefs[t + 1]  # the steps end with the rows
             J.fill(0.0)
             for k in range(n):
                 z = Zs[s, k]
