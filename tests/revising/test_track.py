@@ -174,6 +174,11 @@ def test_large_rare_steps_do_not_hide_a_small_one():
     assert bide.track(y, switch_cost=10, model=bide.Auto(seasons=())).held[220] == pytest.approx(1, abs=0.2)
 
 
+def test_small_shifts_do_not_vouch_for_a_huge_spike():
+    y = [52, 51, 50, 49, 49, 48, 48, 48, 48, 52, 51, 52, 50, 51, 52, 51, 500]
+    assert 48 < bide.track(y, switch_cost=1).held[-1] < 53
+
+
 def test_a_spike_that_recurs_is_a_season():
     y = np.random.default_rng(0).normal(size=480) + 200 * (np.arange(480) % 24 == 15)
     assert abs(bide.track(y, switch_cost=5, train=160).held[240:-1] - y[241:]).max() < 20

@@ -26,6 +26,7 @@ OUTLOOK = record(
     **dict.fromkeys(("c", "d", "to_c"), KINDS),
 )
 
+_DWARFS = 10.0  # times the usual shift
 _SINGLE_STEPS = 8.0
 _LONGEST_CYCLE = 400.0
 _HISTORIES = 4.0  # no plan is more than so many times as long as the history
@@ -47,6 +48,10 @@ def average(f: Record, members: Record, outlook: Record) -> None:
         outlook["d"][kind] += w * f["d"][j]
         outlook["to_c"][kind] += w * (share - lasting)
     share = lasting_share(f)
+    # That small outliers lasted says nothing of one that dwarfs them.
+    size, known = f["pending"] ** 2 * f["shift_rate"], _DWARFS**2 * f["shifts"]
+    if size >= known:
+        share *= (known / size) ** 2 if size > 0 else 0.0
     outlook["m"], outlook["b"] = m + share * f["pending"], b
     # Shifts move the estimate too, and the next reading will show whether an outlier was one.
     outlook["shifts"], outlook["shift_rate"] = f["shifts"], f["shift_rate"]
