@@ -53,6 +53,56 @@ def test_version_1_files_carry_on(answers, job):
         assert ours == {key: pytest.approx(x) if isinstance(x, float) else x for key, x in wanted.items()}
 
 
+def test_arms_may_miss_a_night_or_start_late(answers, refusal):
+    rng, nights = np.random.default_rng(0), ["AB", "AC", "A", "BC", "ABC", "ABC"]
+    rows = [(f"2026-03-0{i + 1}", arm, rng.normal(10)) for i, arms in enumerate(nights) for arm in arms * 4]
+    frame = pd.DataFrame(rows, columns=["day", "arm", "spend"])
+    line = "stop part.csv --arm arm --control A --value spend --lift 10% --horizon 1y"
+    for _, night in frame.groupby("day"):
+        night.to_csv("part.csv", index=False)
+        last = answers(f"{line} --state s.json")
+    frame.to_csv("part.csv", index=False)
+    for ours, wanted in zip(last, answers(line), strict=True):
+        assert ours | {"rows": 0} == wanted | {"rows": 0}
+    assert "had the control" in refusal(f"{line} --control B --state s.json")
+
+
+@pytest.mark.parametrize("unit", ["BME", "BMS"])
+@pytest.mark.parametrize("first", [2, 4])
+def test_working_days_are_monthly_from_the_start(answers, unit, first):
+    frame = pd.DataFrame({"date": pd.date_range("2023", periods=12, freq=unit), "x": np.sin(np.arange(12))})
+    line = "stop part.csv --good 1 --bad -1 --safe 0 --sigma 3 --horizon 24"
+    for rows in range(first, 13):
+        frame[:rows].to_csv("part.csv", index=False)
+        last = answers(f"{line} --state s.json")
+    assert last == answers(line)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "message"),
+    [
+        ("t,x/1,5%/2,5.2%", "t,x/3,5.1", "earlier runs had %"),
+        ("t,x/1,5/2,5.2", "t,x/3,5.1%", "earlier runs had no %"),
+        ("t,x/1,$5/2,$5.2", "t,x/3,€5.1", "earlier runs had $"),
+        ("t,price/1,5/2,5.2", "t,units/3,500", 'no column "price"'),
+        ("date,x/30 Dec,5/31 Dec,6", "date,x/1 Jan,7", "no year"),
+    ],
+)
+def test_a_later_file_is_held_to_the_first(run, refusal, first, second, message):
+    line = "track part.csv --switch-cost 1 --state s.json"
+    Path("part.csv").write_text(first.replace("/", "\n"), "utf-8")
+    run(line)
+    Path("part.csv").write_text(second.replace("/", "\n"), "utf-8")
+    assert message in refusal(line)
+
+
+def test_earlier_hundreds_show_that_a_mark_is_for_thousands(answers):
+    for rows in ("1;980\n2;990", "3;1,010"):
+        Path("part.csv").write_text(f"t;x\n{rows}\n")
+        (last,) = answers("track part.csv --switch-cost 1 --state s.json")
+    assert last["held"] > 980
+
+
 def test_the_detail_is_whole_again_and_never_lost(run):
     line = "track {} --switch-cost 50000 --train 30 --out out.csv"
     run(line.format("nile.csv"))

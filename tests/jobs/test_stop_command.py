@@ -70,6 +70,36 @@ def test_counts_with_exposure_and_orders_with_amounts(run, answers):
     assert last["log_odds"] == pytest.approx(10 * math.log(2) - 10 * 0.75)
 
 
+@pytest.mark.parametrize("days", [range(5), range(20), [*range(5), 300]])
+def test_a_stream_that_dies_is_stopped(answers, days):
+    pd.DataFrame({"day": days}).to_csv("log.csv", index=False)
+    line = "stop log.csv --events day --good 1/d --bad 0.5/d --safe 0.7/d --horizon 1y --until 365"
+    assert answers(line)[0]["belief"] < 0.001
+
+
+@pytest.mark.parametrize("review", [0.02, 0.1])
+def test_frequent_reviews_of_rare_events(answers, review):
+    pd.DataFrame({"t": range(9)}).to_csv("log.csv", index=False)
+    (last,) = answers(f"stop log.csv --events t --good 1 --bad 0.5 --safe 0.7 --horizon 50 --review {review}")
+    exact = bide.Bandit(bide.Poisson(1), bide.Poisson(0.5), 0.7, 1 / 50, review)
+    assert last["cutoff"] == pytest.approx(exact.cutoff, rel=1e-3)
+    assert last["worth"] == pytest.approx((exact.value(last["belief"]) - 0.7) * 50, rel=1e-3)
+
+
+def test_steady_losses_far_beyond_the_bad_type_are_not_noise(answers):
+    Path("pnl.csv").write_text("pnl\n-100\n-101\n-99\n-100\n")
+    assert answers(PNL)[0]["decision"] == "stop"
+
+
+@pytest.mark.parametrize("rows", [4, 15])
+def test_the_mean_to_flip_puts_the_belief_at_the_cutoff(answers, rows):
+    pnl = pd.read_csv("pnl.csv").pnl[:rows]
+    pnl.to_csv("pnl.csv", index=False)
+    (pnl - pnl.mean() + answers(PNL)[0]["mean_to_flip"]).to_csv("pnl.csv", index=False)
+    (last,) = answers(PNL)
+    assert last["belief"] == pytest.approx(last["cutoff"], rel=1e-4)
+
+
 def test_it_says_when_neither_type_fits(run):
     assert "neither type fits" in run("stop pnl.csv --good 9 --bad 5 --safe 7 --horizon 50").stderr
 

@@ -141,3 +141,48 @@ def test_a_refusal_is_one_message_and_touches_nothing(refusal, line, message):
     assert message in text
     assert text.count("\n") == 1
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "date,x 30.12,1 31.12,1 01.01,2 02.01,2",
+        "week,x 51,1 52,1 1,2 2,2",
+        "week,x 2,2 1,2 52,1 51,1",
+        "quarter,x 3,1 4,1 1,2 2,2 3,2 4,2",
+    ],
+)
+def test_times_that_start_again_are_not_sorted(run, refusal, rows):
+    Path("turn.csv").write_text(rows.replace(" ", "\n"))
+    assert "seems to start again" in refusal("track turn.csv --switch-cost 1")
+
+
+def test_each_group_may_count_its_own_quarters(answers):
+    Path("q.csv").write_text("sku,quarter,x\n" + "".join(f"{k},{q},5\n" for k in "ab" for q in range(1, 5)))
+    assert [row["rows"] for row in answers("track q.csv --by sku --switch-cost 1")] == [4, 4]
+
+
+def test_a_name_given_once_for_its_rows(answers, refusal):
+    frame = pd.DataFrame({"sku": list("aaabbb"), "t": [1, 2, 3] * 2, "x": [5, 5, 5, 50, 50, 50]})
+    frame.set_index(["sku", "t"]).to_excel("merged.xlsx")
+    assert [row["held"] for row in answers("track merged.xlsx --by sku --switch-cost 1")] == [5, 50]
+    frame.assign(sku=frame.sku.drop_duplicates()).to_csv("pivot.csv", index=False)
+    assert "Repeat it" in refusal("track pivot.csv --by sku --switch-cost 1")
+
+
+@pytest.mark.parametrize("code", [-99, -999])
+def test_a_missing_code_among_ratings(refusal, code):
+    pd.DataFrame({"x": [4, 5, code, 3, 4, code, 5]}).to_csv("stars.csv", index=False)
+    assert f"--missing {code}" in refusal("track stars.csv --switch-cost 1")
+
+
+def test_the_parts_of_a_time_in_any_order(answers):
+    Path("dmy.csv").write_text("day,month,year,x\n31,12,2023,1\n1,1,2024,1\n2,1,2024,1\n")
+    assert answers("track dmy.csv --time day,month,year --switch-cost 1")[0]["time"] == "2024-01-02"
+
+
+def test_an_output_never_replaces_standard_input(run):
+    before, line = Path("nile.csv").read_text(), "-m bide track - --switch-cost 5 --out nile.csv"
+    with open("nile.csv") as stdin:
+        done = subprocess.run([sys.executable, *line.split()], stdin=stdin, capture_output=True)
+    assert (done.returncode, Path("nile.csv").read_text()) == (2, before)

@@ -9,9 +9,11 @@ import polars as pl
 from numpy.typing import NDArray
 
 from bide._checks import Floats, Ints, readonly
+from bide._errors import DataError
 from bide._jit import kernel
 from bide.filtering.series import spacing
 from bide.tables import Table, Times
+from bide.tables.text import quoted
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +51,10 @@ class Groups:
         """A group as in "city=Austin", or "" if there are no keys."""
         return key_text(self.keys.row(index, named=True)) if self.keys.width else ""
 
+    def texts(self) -> list[tuple[str | None, ...]]:
+        """Keys as text, so that a group is the same in a CSV as in a Parquet file."""
+        return self.keys.cast(str).rows() if self.keys.width else [()]  # type: ignore[arg-type]
+
     def between(self, first: int, stop: int) -> "Groups":
         """Groups `first` up to `stop` alone."""
         starts = self.starts[first : stop + 1]
@@ -60,18 +66,50 @@ def key_text(key: dict[str, Any]) -> str:
     return ", ".join(f"{name}={'(blank)' if value is None else value}" for name, value in key.items())
 
 
-def group(table: Table, by: Sequence[str], times: Times) -> Groups:
+def group(table: Table, by: Sequence[str], times: Times, arm: str | None = None) -> Groups:
     """Arrange the rows. Rows at one time keep the file's order, read backwards if the newest are first."""
     keys = pl.DataFrame([table.text(name).alias(name) for name in dict.fromkeys(map(table.find, by))])
     ids = np.zeros(len(table), np.uint32)
+    for column in keys:
+        _check_filled(table, column)
     if keys.width:
         keys, ids = _number(keys)
+    if times.turn:
+        _check_turns(table, times, pl.DataFrame({"group": ids, "arm": table.text(arm) if arm else 0}))
     t = readonly(times.values)
     order, starts = np.empty(len(table), np.uint32), np.zeros(max(keys.height, 1) + 1, np.int64)
     if not _arrange(readonly(ids, np.uint32), t, readonly([], np.uint32), order, starts):
         by_time = pl.Series(t).arg_sort().to_numpy()
         _arrange(readonly(ids, np.uint32), t, readonly(by_time, np.uint32), order, starts)
     return Groups(keys, readonly(starts, np.int64), order)
+
+
+def _check_filled(table: Table, key: pl.Series) -> None:
+    """Refuse names that stand only on the first of their rows, as in a pivot table."""
+    named = len(key) - key.null_count()
+    if (
+        1 < named <= key.null_count()
+        and key[0] is not None
+        and key[-1] is None
+        and key.n_unique() == named + 1
+    ):
+        raise DataError(
+            f"{table.place(key.is_null().arg_true()[0])} has nothing under {quoted(key.name)}, where each "
+            "name stands only once. Repeat it on each of its rows."
+        )
+
+
+def _check_turns(table: Table, times: Times, series: pl.DataFrame) -> None:
+    """Refuse times, such as week numbers, that are in order but for starting again."""
+    moves = series.with_columns(t=times.values).select(pl.col("t").diff().over("group", "arm"))["t"]
+    turns = moves.abs() >= times.turn
+    ways = moves.sign() * (1 - 2 * turns.cast(int))
+    if turns.any() and (~turns & (moves != 0)).any() and ways.filter(ways != 0).n_unique() == 1:
+        row = turns.arg_true()[0]
+        raise DataError(
+            f"{table.place(row)} has the time {times.label(row)}, where the count seems to start again. Add "
+            "the year, as in --time year,week; or --by for several series; or --time none to keep this order."
+        )
 
 
 def _number(keys: pl.DataFrame) -> tuple[pl.DataFrame, NDArray[Any]]:

@@ -24,6 +24,7 @@ from bide._checks import Bools, Floats, Ints
 from bide._errors import StateError
 from bide.jobs import history, state_file
 from bide.jobs.groups import Groups
+from bide.tables.dates import YEARLESS
 
 Arrays: TypeAlias = dict[str, NDArray[Any]]
 
@@ -55,12 +56,17 @@ class SavedState:
 
     @property
     def reading(self) -> Any:
-        """How earlier runs read the time column, for `Table.times(like=...)`."""
+        """How earlier runs read their tables: a `Table.record`."""
         return self.content["reading"]
+
+    @property
+    def keys(self) -> list[Any]:
+        """Each stored group's keys, as text."""
+        return list(self.content["keys"])
 
     def resume(self, groups: Groups, times: Floats | None, columns: Sequence[NDArray[Any]]) -> Resumed:
         """Match the input to the history. `times` and the numeric `columns` are in the groups' order."""
-        self._keys = _key_texts(groups)
+        self._keys = groups.texts()
         place = {key: index for index, key in enumerate(map(tuple, self.content["keys"]))}
         self._stored = np.array([place.get(key, -1) for key in self._keys])
         known = np.flatnonzero(self._stored >= 0)
@@ -78,6 +84,11 @@ class SavedState:
             )
         if conflict.any():
             at = int(conflict.argmax())
+            if self.reading["format"] in YEARLESS and times is not None:
+                raise StateError(
+                    f"The rows do not continue those in {self.path}. Their dates have no year, so past New "
+                    "Year, give the whole history each time, unchanged."
+                )
             raise StateError(
                 f"The rows{f' of {groups.name(at)}' if groups.keys.width else ''} do not continue the "
                 f"{record['rows'][at]} in {self.path}: earlier rows were changed, added or removed. Give "
@@ -161,11 +172,6 @@ def _padded(array: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
     padded = np.full(shape, np.nan if array.dtype.kind == "f" else 0, array.dtype)
     padded[tuple(map(slice, array.shape))] = array
     return padded
-
-
-def _key_texts(groups: Groups) -> list[tuple[str | None, ...]]:
-    """Keys as text, so that a group is the same in a CSV as in a Parquet file."""
-    return groups.keys.cast(str).rows() if groups.keys.width else [()]  # type: ignore[arg-type]
 
 
 def _shown(value: Any) -> str:

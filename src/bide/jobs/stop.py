@@ -104,7 +104,7 @@ class StopJob:
 
     def run(self, table: Table, saved: SavedState | None = None, rows: bool = False) -> StopResult:
         like, controlled = saved.reading if saved else None, self.options.lift is not None
-        experiment = load_experiment(table, self.columns, controlled, like, self.partial)
+        experiment = load_experiment(table, self.columns, controlled, saved, self.partial)
         check_cumulative(experiment, self.options.cumulative, settled=like is not None)
         data, resumed = experiment.rows, None
         if saved is not None:

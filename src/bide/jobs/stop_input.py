@@ -12,6 +12,7 @@ from bide._errors import DataError, ModelError
 from bide.filtering.series import ranges
 from bide.jobs.groups import Groups, group
 from bide.jobs.read_line import read_line
+from bide.jobs.state import SavedState
 from bide.jobs.stop_options import StopColumns
 from bide.stopping.noise import EVENTS, SUCCESSES, VALUES, Rows
 from bide.tables import Table, Times
@@ -66,9 +67,13 @@ def pinned(table: Table, columns: StopColumns) -> StopColumns:
 
 
 def load_experiment(
-    table: Table, columns: StopColumns, controlled: bool, like: Any = None, partial: bool = False
+    table: Table,
+    columns: StopColumns,
+    controlled: bool,
+    saved: SavedState | None = None,
+    partial: bool = False,
 ) -> Experiment:
-    """`like` is how an earlier run read the times."""
+    like = saved.reading if saved else None
     if controlled != bool(columns.arm or len(columns.totals) > 1):
         raise ModelError(
             "--lift needs arms: --arm with --control, two columns such as --value old,new, or a sheet or "
@@ -76,15 +81,15 @@ def load_experiment(
             if controlled
             else "Two types are for one arm. To test against a control, use --lift; to pick one arm, --where."
         )
-    columns = pinned(table, columns)
+    columns = pinned(table := table.recalling(like), columns)
     table, names = (
-        where(table.recalling(like), columns.where, partial),
+        where(table, columns.where, partial),
         time_columns(table, columns.events or columns.time, ()),
     )
     columns = columns if columns.events else replace(columns, time=tuple(names))
     times = table.times(names, like) if names else Times.rows(len(table))
     groups, arms = (
-        group(table, columns.by, times),
+        group(table, columns.by, times, columns.arm),
         [_arm(table, columns, i) for i in range(max(len(columns.totals), 1))],
     )
     missing = int(np.any([np.isnan(column) for arm in arms for column in arm[:2]], axis=0).sum())
@@ -96,7 +101,7 @@ def load_experiment(
         missing,
     )
     if columns.arm:
-        groups, data = _long(table, columns, groups, arms[0], partial)
+        groups, data = _long(table, columns, groups, arms[0], saved.keys if saved else [], partial)
     elif controlled:
         groups, data = _paired(list(map(table.find, columns.totals[1:])), groups, arms)
     else:
@@ -148,8 +153,9 @@ def _arm(table: Table, columns: StopColumns, i: int) -> list[Floats]:
 
 
 def _long(
-    table: Table, columns: StopColumns, groups: Groups, arm: list[Floats], partial: bool
+    table: Table, columns: StopColumns, groups: Groups, arm: list[Floats], earlier: list[Any], partial: bool
 ) -> tuple[Groups, list[Floats]]:
+    """A variant among the `earlier` runs' keys takes the control's rows, whether or not it has its own."""
     name = table.find(str(columns.arm))
     labels = table.text(name).cast(pl.String)
     if labels.null_count():
@@ -169,20 +175,19 @@ def _long(
         raise DataError(
             f"{quoted(name)} has {len(known):,} values, and a test has up to {MOST_ARMS} arms. Check --arm."
         )
-    guesses = (
-        [label for label in known if _CONTROL_NAME.fullmatch(label)]
-        if columns.control is None
-        else [columns.control]
-    )
+    given = table.learnt.get("control") if columns.control is None else columns.control
+    guesses = [label for label in known if _CONTROL_NAME.fullmatch(label)] if given is None else [given]
     if len(guesses) != 1:
         raise DataError(f"Say with --control which of {some(known)} is the control.")
     control = equal(table, name, str(guesses[0])).to_numpy()
-    if not control.any() and not partial:
+    if (before := table.learnt.setdefault("control", str(guesses[0]))) != str(guesses[0]):
+        raise DataError(f"Earlier runs had the control {quoted(before)}. Keep it, or use a new --state file.")
+    if not (control.any() or partial or earlier):
         raise DataError(
             f"No row has the control {quoted(guesses[0])} under {quoted(name)}. "
             f"{nearest(str(guesses[0]), known)}"
         )
-    variants = labels.filter(~control).unique().sort().to_list()
+    variants = sorted({*labels.filter(~control).unique(), *(key[-1] for key in earlier)})
     if not variants and partial:
         variants = known
     if not variants:
@@ -190,6 +195,9 @@ def _long(
     own = [groups.take((labels == variant).to_numpy() & ~control) for variant in variants]
     is_control = groups.take(control)
     present = np.array([np.add.reduceat(rows, groups.starts[:-1]) > 0 for rows in own])
+    if stored := set(map(tuple, earlier)):
+        keys = groups.texts()
+        present |= [[(*key, variant) in stored for key in keys] for variant in variants]
     present[0] |= ~present.any(axis=0)  # a group with no variant still gets its line
     groups, _ = _by_variant(groups, name, variants, present, [rows | is_control for rows in own])
     data = np.full((3, len(groups.order), 2), np.nan)

@@ -86,9 +86,9 @@ def pinned(table: Table, columns: Columns) -> Columns:
 
 def load_series(table: Table, columns: Columns, like: Any = None, partial: bool = False) -> Loaded:
     """Pick, parse and arrange the columns. `like` is how an earlier run read the times."""
-    columns = pinned(table, columns)
+    columns = pinned(table := table.recalling(like), columns)
     table, value = (
-        where(table.recalling(like), columns.where, partial),
+        where(table, columns.where, partial),
         columns.successes or str(columns.value),
     )
     time_names = time_columns(table, columns.time, ())

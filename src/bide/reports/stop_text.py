@@ -168,7 +168,7 @@ def _two_types(result: StopResult, row: dict[str, Any]) -> list[str]:
     if row["mean"] is not None:
         flip = row["mean_to_flip"]
         lines.append(f"It has averaged {_rate(result, row['mean'])}.")
-        if flip is not None and (result.plan.rule.kind == VALUES or flip >= 0):
+        if flip is not None:
             lines[-1] += f" An average of about {_rate(result, flip)} would have flipped the verdict."
     if going:
         lines.append(

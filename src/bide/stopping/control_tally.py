@@ -47,7 +47,7 @@ SETTINGS = record(
 @kernel
 def tally(rows: Rows, period: Floats, states: Record, settings: Record, out: Floats) -> None:
     times, periods, sizes, totals, squares, starts = rows
-    trial, rule = states[:1].copy(), settings[0]
+    trial, blank, rule = states[:1].copy(), np.zeros_like(states[:1]), settings[0]
     for i in range(len(states)):
         own = states[i]["own"]
         for t in range(starts[i], starts[i + 1]):
@@ -55,6 +55,9 @@ def tally(rows: Rows, period: Floats, states: Record, settings: Record, out: Flo
                 n, x = sizes[t, arm], totals[t, arm]
                 if not (n > 0 and x == x):
                     continue
+                alone = own["size"][1] == 0 and rule["kind"] != EVENTS and not rule["cumulative"]
+                if alone and periods[t] != own["period"]:  # the test starts when the treatment does
+                    states[i] = blank[0]
                 if own["stamps"] == 0:
                     own["first"], own["time"], own["at"], own["period"] = (
                         times[t],

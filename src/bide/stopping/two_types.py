@@ -1,7 +1,7 @@
 """Is this arm the good type or the bad one? From rows of real data to a belief and a cut-off."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
@@ -21,9 +21,10 @@ from bide.stopping.noise import (
 )
 from bide.stopping.odds import belief_of, log_odds_of
 from bide.stopping.passage import passage_of
-from bide.stopping.type_tally import COLUMNS, TALLY, tally
+from bide.stopping.type_tally import COLUMNS, TALLY, means_at, tally
 
 _CELLS = 1 << 13
+_BRIEF = 0.2  # events a review
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,7 @@ class TwoTypes:
 
         "noise" is the variance of a value, or for counts its ratio to the textbook's. "pace" is the size that
         comes in one unit of time. "misfit" is how many standard errors the mean is from the nearer type.
+        "df" is the noise's degrees of freedom.
         """
         out = np.empty((len(COLUMNS), len(rows.times)))
         numbers = (self.good, self.bad, self.sigma**2, float(log_odds_of(self.prior)), self.hazard)
@@ -84,9 +86,9 @@ class TwoTypes:
             cutoff[last[chosen]] = self.cutoff(*key)
             gain[chosen] = self.gain(key[0], key[1], np.nan_to_num(path["log_odds"][last[chosen]]))
         verdict = np.where(np.isnan(belief), np.nan, -1.0 * (path["log_odds"] <= log_odds_of(cutoff)))
-        figures = {name: path[name][last] for name in COLUMNS if name != "pace"}
+        figures = {name: path[name][last] for name in COLUMNS if name not in ("pace", "df")}
         figures["worth"] = np.where(verdict[last] == 0, gain, 0.0) * path["pace"][last] * self.horizon
-        figures["mean_to_flip"] = self._mean_to_flip(figures, cutoff[last])
+        figures["mean_to_flip"] = self._mean_to_flip(figures, path["df"][last], cutoff[last])
         return {"verdict": verdict, "belief": belief, "cutoff": cutoff}, figures
 
     @lru_cache(4096)  # noqa: B019 - the rule is small and immutable
@@ -101,55 +103,57 @@ class TwoTypes:
         )  # type: ignore[arg-type,call-arg]
 
     def cutoff(self, amount: float, review: float) -> float:
-        bandit = self.bandit(amount, review)
-        if not self.hazard:
-            return bandit.cutoff
-        # The exact cut-off, moved by as much as change would move that of a Brownian arm as informative.
-        fixed, changing = (self._changing(bandit, review, hazard)[0] for hazard in (0.0, self.hazard))
-        return float(belief_of(log_odds_of(bandit.cutoff) + changing - fixed))
+        log_odds = sum(share * log_odds_of(bandit.cutoff) for share, bandit in self._blend(amount, review))
+        if self.hazard:
+            # The exact cut-off, moved by as much as change would move that of a Brownian arm as informative.
+            bandit = self.bandit(amount, review)
+            log_odds += (
+                self._changing(bandit, review, self.hazard)[0] - self._changing(bandit, review, 0.0)[0]
+            )
+        return float(belief_of(log_odds))
 
     def gain(self, amount: float, review: float, log_odds: Floats) -> Floats:
         """The value less the safe payoff, for one unit of size."""
-        bandit = self.bandit(amount, review)
         if self.hazard:
-            return abs(self.good - self.bad) * np.interp(
-                log_odds, *self._changing(bandit, review, self.hazard)[1:]
+            grid = self._changing(self.bandit(amount, review), review, self.hazard)[1:]
+            return abs(self.good - self.bad) * np.interp(log_odds, *grid)
+        p, gain = belief_of(log_odds), np.zeros(len(log_odds))
+        for (share, bandit), passage in zip(
+            self._blend(amount, review), self._passages(amount, review), strict=True
+        ):
+            good, bad = passage(np.clip(log_odds - log_odds_of(bandit.cutoff), 1e-9, 1e3))
+            gain += share * (
+                p * abs(self.good - self.safe) * (1 - good) - (1 - p) * abs(self.safe - self.bad) * bad
             )
-        x, p = np.clip(log_odds - log_odds_of(bandit.cutoff), 1e-9, 1e3), belief_of(log_odds)
-        good, bad_left = self._passage(amount, review)(x)
-        return np.maximum(
-            p * abs(self.good - self.safe) * (1 - good) - (1 - p) * abs(self.safe - self.bad) * bad_left, 0
-        )
+        return np.maximum(gain, 0)
+
+    @lru_cache(4096)  # noqa: B019
+    def _blend(self, amount: float, review: float) -> list[tuple[float, Bandit]]:
+        """Bandits to solve, and their shares in the answer.
+
+        With few events a review, the exact series is very long and all but linear in the review.
+        """
+        bandit = self.bandit(amount, review)
+        share = amount * (max(self.good, self.bad) + bandit.discount) / _BRIEF
+        if self.kind in (VALUES, SUCCESSES) or share >= 1:
+            return [(1.0, bandit)]
+        return [(1 - share, replace(bandit, review=0.0)), (share, replace(bandit, review=amount / share))]
 
     @lru_cache(1024)  # noqa: B019
-    def _passage(self, amount: float, review: float) -> Any:
-        bandit = self.bandit(amount, review)
-        return passage_of(bandit.evidence, bandit.discount, bandit.review, _CELLS)
+    def _passages(self, amount: float, review: float) -> list[Any]:
+        return [passage_of(x.evidence, x.discount, x.review, _CELLS) for _, x in self._blend(amount, review)]
 
     def _changing(self, bandit: Bandit, review: float, hazard: float) -> tuple[float, Floats, Floats]:
         s2 = 2 ** (round(4 * math.log2(min(-8 * bandit.evidence.psi(0.5) * bandit.review, 1e3) + 1e-30)) / 4)
         return changing_type(s2, review / self.horizon, hazard * review, bandit.myopic_cutoff)
 
-    def _mean_to_flip(self, figures: dict[str, Floats], cutoff: Floats) -> Floats:
+    def _mean_to_flip(self, figures: dict[str, Floats], df: Floats, cutoff: Floats) -> Floats:
         """The mean of the rows so far at which the belief would stand at the cut-off."""
-        with np.errstate(all="ignore"):
-            g, b = np.array([self.good, self.bad])
-            slope = (
-                g - b
-                if self.kind == VALUES
-                else log_odds_of(g) - log_odds_of(b)
-                if self.kind == SUCCESSES
-                else np.log(g / b)
-            )
-            even = (
-                (g + b) / 2
-                if self.kind == VALUES
-                else (np.log1p(-b) - np.log1p(-g) if self.kind == SUCCESSES else g - b) / slope
-            )
-            mean = even + (log_odds_of(cutoff) - log_odds_of(self.prior)) * figures["noise"] / (
-                slope * figures["size"]
-            )
-        return np.where(np.isfinite(mean) & np.isfinite(slope) & (self.hazard == 0), mean, np.nan)
+        mean, needed = np.full(len(cutoff), np.nan), log_odds_of(cutoff) - log_odds_of(self.prior)
+        if not self.hazard:
+            size, noise = readonly(figures["size"]), readonly(figures["noise"])
+            means_at(readonly(needed), size, noise, readonly(df), self.kind, self.good, self.bad, mean)
+        return mean
 
 
 def _rounded(x: Floats, steps: int) -> Floats:

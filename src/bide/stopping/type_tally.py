@@ -21,12 +21,15 @@ from bide.stopping.noise import (
 # `size`, `total` and `squares` run over all rows; `open` holds the size and total of the period under way.
 _OWN = record(
     **dict.fromkeys(
-        ("size", "total", "squares", "df", "first", "time", "period", "stamps", "log_odds", "at"), ()
+        ("size", "total", "squares", "df", "first", "time", "period", "stamps", "log_odds", "at", "longest"),
+        (),
     ),
     open=2,
 )
 TALLY = np.dtype([("own", _OWN), ("scatter", SCATTER)])
-COLUMNS = ("log_odds", "noise", "pace", "mean", "size", "misfit")
+COLUMNS = ("log_odds", "noise", "pace", "mean", "size", "misfit", "df")
+_WORST_FIT = 25.0  # the most of the better type's misfit that is put down to noise
+_USUAL_SILENCE = 8.0  # expected gaps between events
 
 
 @step
@@ -47,7 +50,9 @@ def _evidence(good: float, bad: float, df: float) -> float:
     """The log-likelihood ratio from the two misfits, softened by doubt about the noise."""
     if df == math.inf or math.inf in (good, bad):
         return (bad - good) / 2
-    return (df + 1) / 2 * math.log((df + bad) / (df + good))
+    return math.copysign(
+        (df + 1) / 2 * math.log1p(abs(bad - good) / (df + min(good, bad, _WORST_FIT))), bad - good
+    )
 
 
 @step
@@ -109,14 +114,8 @@ def tally(
                 own["open"][0], own["open"][1] = own["open"][0] + n, own["open"][1] + x
                 if q == q:
                     own["squares"], own["df"] = own["squares"] + q, own["df"] + n - 1
-            out[0, t], out[1, t], out[2, t], out[3, t], out[4, t], out[5, t] = (
-                prior,
-                1.0,
-                0.0,
-                math.nan,
-                0.0,
-                0.0,
-            )
+            out[0, t], out[1, t], out[2, t], out[3, t] = prior, 1.0, 0.0, math.nan
+            out[4, t] = out[5, t] = out[6, t] = 0.0
             if own["size"] > 0:
                 trial[0] = states[i]  # the period may go on, so a copy is closed
                 df = _close(trial[0], kind, good, bad, variance, hazard, out[:, t])
@@ -124,7 +123,7 @@ def tally(
                 theirs = _misfit(kind, own["total"], own["size"], bad) / out[1, t]
                 out[0, t] = trial[0]["own"]["log_odds"] if hazard else prior + _evidence(ours, theirs, df)
                 out[2, t] = own["size"] / time_watched(own["first"], own["time"], own["stamps"], period[i])
-                out[3, t], out[4, t] = own["total"] / own["size"], own["size"]
+                out[3, t], out[4, t], out[6, t] = own["total"] / own["size"], own["size"], df
                 out[5, t] = 0.0 if hazard else math.sqrt(max(-2 * _evidence(min(ours, theirs), 0.0, df), 0.0))
             if kind == EVENTS:
                 out[2, t] = 1.0
@@ -137,7 +136,14 @@ def _close(
     """End the open period. Notes the noise, and returns its degrees of freedom."""
     own, middle = closed["own"], (good + bad) / 2
     n, x = own["open"][0], own["open"][1]
-    add_period(closed["scatter"], x - middle * n, n, n)
+    amounts = own["squares"] / own["total"] if kind == EVENTS and own["total"] > 0 else 1.0
+    pieces = 1
+    if kind == EVENTS:
+        # A silence like no earlier one is evidence of a low rate. As one period, it would pass for noise.
+        pieces += int(min(n / max(3 * own["longest"], _USUAL_SILENCE * amounts / middle), 1000.0))
+        own["longest"] = max(own["longest"], n)
+    for piece in range(pieces):
+        add_period(closed["scatter"], x * (piece == pieces - 1) - middle * n / pieces, n / pieces, n / pieces)
     seen, df = scatter_of(closed["scatter"], hazard > 0)
     if kind == VALUES:
         within = own["squares"] / own["df"] if own["df"] > 0 else math.nan
@@ -149,7 +155,6 @@ def _close(
     else:
         rate = (own["total"] + 0.5) / (own["size"] + 0.5 / middle)
         textbook = rate * (1 - rate) if kind == SUCCESSES else rate
-        amounts = own["squares"] / own["total"] if kind == EVENTS and own["total"] > 0 else 1.0
         # The gaps between events are far from normal, so their scatter says less.
         noise, df = unit_variance(seen, df / 3 if kind == EVENTS else df, textbook * amounts, math.inf)
         noise /= textbook
@@ -163,3 +168,23 @@ def _close(
     own["open"][0] = own["open"][1] = 0.0
     out[1] = noise
     return df
+
+
+@kernel
+def means_at(
+    evidence: Floats, size: Floats, noise: Floats, df: Floats, kind: int, good: float, bad: float, out: Floats
+) -> None:
+    """The mean of the rows so far that would have given this evidence, or NaN if none would."""
+    reach = 1e4 * abs(good - bad)
+    least = bad - reach if kind == VALUES else 0.0
+    most = 1.0 if kind == SUCCESSES else bad + reach
+    for i in range(len(out)):
+        low, high, n = least, most, size[i]
+        for _ in range(40 if n > 0 else 0):
+            mean = (low + high) / 2
+            ours, theirs = _misfit(kind, n * mean, n, good), _misfit(kind, n * mean, n, bad)
+            if (_evidence(ours / noise[i], theirs / noise[i], df[i]) > evidence[i]) == (good > bad):
+                high = mean
+            else:
+                low = mean
+        out[i] = low if least < low and high < most else math.nan

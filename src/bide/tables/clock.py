@@ -26,6 +26,14 @@ _BY_MONTH = (
     "year-quarter",
     "quarter-year",
 )
+# The least fall at a new start, and the greatest value. 31.12 is the last day of the year.
+_CYCLES: dict[str, list[tuple[float, float]]] = {
+    "hour": [(23, 24)],
+    "day": [(25, 31.12), (361, 366)],
+    "week": [(51, 53)],
+    "month": [(11, 12)],
+    "quarter": [(3, 4)],
+}
 _MICROSECONDS = 86_400e6
 _SPREADSHEET_1970 = 25_569
 
@@ -115,7 +123,9 @@ def _plain(x: Floats, name: str) -> Times:
             x = halves / 24
     if (x[:1000] % 1 == 0).all() and (whole := stamps.cast(pl.Int64, strict=False)).equals(stamps):
         stamps = whole
-    return Times(x, "number", stamps, days, "number")
+    cycles = _CYCLES.get("day" if re.search("date|datum", name.lower()) else unit or "", ())
+    turn = next((least for least, top in cycles if x.min() >= 0 and least <= x.max() <= top), 0)
+    return Times(x, "number", stamps, days, "number", turn)
 
 
 def _on_calendar(column: Column, stamps: Stamps, like: dict[str, Any]) -> Times:
@@ -158,6 +168,7 @@ def _monthly(local: pl.Series, least: int = 2) -> bool:
         return False
     dates = local.unique().dt.date()
     day, left = dates.dt.day().to_numpy(), (dates.dt.month_end() - dates).dt.total_days().to_numpy()
-    slack = 4 if len(dates) > 4 else 0  # for the first or last working day
-    same_day = min(np.ptp(day), left.max()) <= slack
+    # Holidays move a date by up to 4 days, but a few dates in mid-month could be that close by chance.
+    slack = 2 if len(dates) <= 4 and least > 1 else 4
+    same_day = min(day.max() - 1, left.max()) <= 4 or np.ptp(day) <= slack
     return bool(len(dates) >= least and same_day and dates.dt.month_start().n_unique() == len(dates))

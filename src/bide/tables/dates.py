@@ -37,6 +37,7 @@ FORMATS = {
     "month-day": "{M}{_}{d}",
     "day-month": "{d}{_}{M}",
 }
+YEARLESS = ("month-name", "month-day", "day-month")
 CLOCK = (
     r"(?<H>\d\d?)[:.](?<M>\d\d)(?:[:.](?<S>\d\d)(?:[.,](?<f>\d+))?)?\s*(?:(?<p>[ap])\.?m\.?)?"
     rf"\s*(?<z>{'|'.join(ZONES)})?(?:(?<sign>[+-])(?<zh>\d\d?):?(?<zm>\d\d)?)?"

@@ -45,6 +45,8 @@ def guess_time(table: Table, exclude: Sequence[str]) -> list[str]:
 
 def guess_value(table: Table, exclude: Sequence[str], unlikely: Sequence[str] = ()) -> str:
     """The one column of numbers that is left, row numbers and the `unlikely` aside."""
+    if "value" in table.learnt:
+        return table.find(table.learnt["value"])
     left = [name for name in table.names if name not in exclude]
     found = [name for name in left[:200] if _numeric(table.head(name, 1000).drop_nulls()[:100])] or left
     found = [
@@ -56,6 +58,7 @@ def guess_value(table: Table, exclude: Sequence[str], unlikely: Sequence[str] = 
         raise DataError(
             f"{table.source} has several columns to choose from: {some(found)}. Name one with --value."
         )
+    table.learnt["value"] = found[0]
     return found[0]
 
 

@@ -1,7 +1,8 @@
 """A column of text to numbers, in one format for all of it."""
 
+import math
 from collections.abc import Callable
-from typing import NoReturn, Protocol
+from typing import Any, NoReturn, Protocol
 
 import numpy as np
 import polars as pl
@@ -19,6 +20,8 @@ class Column(Protocol):
 
     @property
     def cells(self) -> pl.Series: ...
+    @property
+    def habits(self) -> dict[str, Any]: ...
     def learn(self, decimal: str) -> None: ...
     def note(self, text: str) -> None: ...
     def refuse(self, rows: pl.Series, why: str, footer: bool = False) -> NoReturn: ...
@@ -42,17 +45,36 @@ def parse_numbers(
         return cells.cast(pl.Float64)
     plain = cells.cast(pl.Float64, strict=False)
     if plain.null_count() == cells.null_count() and (decimal or usual(".")) == ".":
-        return plain
+        return _as_before(column, plain, "")
     text = cleaned(cells, missing)
     if text.drop_nulls().is_in(list(TRUTHS)).all():
         return text.replace_strict(TRUTHS, default=None, return_dtype=pl.Float64)
-    text, scale = _bare(column, text)
+    text, sign = _bare(column, text)
     decimal = decimal or _decimal_mark(column, text, usual)
     numbers = _with_mark(text, decimal)
     if (bad := numbers.is_null() & text.is_not_null()).any():
         way = "If it stands for a missing value, give it to --missing"
         column.refuse(bad, f'which is not a number with "{decimal}" for decimals. {way}', footer=True)
-    return numbers if scale == 1 else pl.Series(numbers.to_numpy() / scale)
+    numbers = _as_before(column, numbers, sign)
+    return pl.Series(numbers.to_numpy() / 100) if sign == "%" else numbers
+
+
+def _as_before(column: Column, numbers: pl.Series, sign: str) -> pl.Series:
+    """Hold a later file of a series to what the first showed, as if they were one column."""
+    some = numbers.head(1000).abs()
+    if len(some := some.filter(some.is_between(0, math.inf, closed="none"))):
+        column.habits.setdefault("hundreds", _hundreds(some))
+        before = column.habits.get("sign", sign)
+        if before != sign and ("%" in (before, sign) or (before and sign)):
+            column.refuse(
+                numbers != 0, f"but earlier runs had {before or 'no %'} there. Write them all alike"
+            )
+        column.habits["sign"] = before or sign
+    return numbers
+
+
+def _hundreds(sizes: pl.Series) -> bool:
+    return bool(2 * (sizes >= 100).sum() > len(sizes))
 
 
 def without_codes(column: Column, numbers: Floats, missing: tuple[str, ...] | None) -> Floats:
@@ -63,7 +85,9 @@ def without_codes(column: Column, numbers: Floats, missing: tuple[str, ...] | No
     lowest = np.fmin.reduce(numbers)
     if lowest in _CODES:
         coded, rest = numbers == lowest, numbers[numbers > lowest]
-        if (coded.sum() > 1 or lowest < -900) and len(np.unique(rest[:1000])) > 5 and rest.min() > lowest / 2:
+        # Among a few values, a round loss or a refunded price may well be real.
+        odd = len(np.unique(rest[:1000])) > 5 or (len(rest) and lowest != -200 and -lowest not in rest)
+        if (coded.sum() > 1 or lowest < -900) and odd and rest.min() > lowest / 2:
             column.refuse(
                 pl.Series(coded),
                 f"which looks like a code for a missing value: it stands {coded.sum():,} times, and the "
@@ -73,8 +97,8 @@ def without_codes(column: Column, numbers: Floats, missing: tuple[str, ...] | No
     return numbers
 
 
-def _bare(column: Column, text: pl.Series) -> tuple[pl.Series, float]:
-    """Digits and a leading sign alone, and what to divide by."""
+def _bare(column: Column, text: pl.Series) -> tuple[pl.Series, str]:
+    """Digits and a leading sign alone; and the % or the currency that they had, if any."""
     signs = text.str.extract(f"({CURRENCY})")
     if signs.drop_nulls().n_unique() > 1:
         column.refuse(signs != signs.drop_nulls()[0], "but earlier rows are in another currency")
@@ -89,11 +113,11 @@ def _bare(column: Column, text: pl.Series) -> tuple[pl.Series, float]:
         .str.replace_all(r"[ '\u2019](\d{3})\b", "$1")
     )
     if not percent.any():
-        return bare, 1.0
+        return bare, str(signs.max() or "")
     if (odd := ~percent & bare.str.contains("[1-9]")).any():
         column.refuse(odd, "with no % sign, while other rows have one. Write them all alike", footer=True)
     column.note("read percentages as shares, so 5% is 0.05")
-    return bare, 100.0
+    return bare, "%"
 
 
 def _with_mark(text: pl.Series, decimal: str) -> pl.Series:
@@ -119,7 +143,8 @@ def _decimal_mark(column: Column, text: pl.Series, usual: Callable[[str], str | 
     # Beside 813 and 950, "1,120" is a thousand; beside 3 and 4, it is not.
     bare = point.filter(~either).abs().drop_nulls()
     bare = bare.filter(bare > 0)
-    by_neighbours = other if len(bare) and (bare >= 100).mean() > 0.5 and _small(text, either) else None  # type: ignore[operator]
+    large = _hundreds(bare) if len(bare) else column.habits.get("hundreds")
+    by_neighbours = other if large and _small(text, either) else None
     decimal = usual(mark) if usual(mark) == "." else by_neighbours or usual(mark)
     if decimal is None:
         column.refuse(either, 'whose mark could be for decimals or for thousands. Add --decimal "." or ","')

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn
 
@@ -16,6 +17,9 @@ from bide.tables.numeric import cleaned, parse_numbers, without_codes
 from bide.tables.quantities import LARGEST
 from bide.tables.text import folded, nearest, quoted
 from bide.tables.times import Times
+
+_LEARNT = ("decimal", "habits", "value", "control")
+_TIME_PARTS = ("year", "quarter", "month", "week", "day", "hour")
 
 
 @dataclass(frozen=True)
@@ -41,7 +45,8 @@ class Table:
         peek: Gives a column's first rows, where that is quicker than `fetch`.
         kept: The source's rows that are in this table, if not all.
         notes: Whatever was skipped or assumed, for the line on what was read.
-        learnt: The "decimal" mark, once a column or an earlier file of the series has shown it.
+        learnt: What this file or an earlier one of the series has shown: the "decimal" mark, each column's
+            "habits", the "value" column if it was guessed, and the "control" arm.
     """
 
     source: str
@@ -54,7 +59,7 @@ class Table:
     peek: Callable[[str, int], pl.Series] | None = None
     kept: pl.Series | None = None
     notes: list[str] = field(default_factory=list)
-    learnt: dict[str, str] = field(default_factory=dict)
+    learnt: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not self.height or not self.names:
@@ -109,6 +114,8 @@ class Table:
     def times(self, names: Sequence[str], like: dict[str, Any] | None = None) -> Times:
         """The time in one column, or split over several. `like` is an earlier `record` to keep to."""
         names = [self.find(name) for name in names]
+        if all(folded(name) in _TIME_PARTS for name in names):
+            names.sort(key=lambda name: _TIME_PARTS.index(folded(name)))
         cells = self.cells(names[0]) if len(names) == 1 else _joined(names, list(map(self.cells, names)))
         column = _Column(self, " and ".join(names), cells)
         like = (like or {}) | ({"format": self.reading.dates} if self.reading.dates else {})
@@ -123,7 +130,9 @@ class Table:
 
     def recalling(self, record: dict[str, Any] | None) -> "Table":
         """This table, read in the light of an earlier run's `record`."""
-        return replace(self, learnt={key: record[key] for key in ["decimal"] if record and key in record})
+        return replace(
+            self, learnt={key: deepcopy(record[key]) for key in _LEARNT if record and key in record}
+        )
 
     def record(self, times: Times, earlier: dict[str, Any] | None) -> dict[str, Any]:
         """How this table was read, for saved state."""
@@ -173,6 +182,10 @@ class _Column:
     table: Table
     name: str
     cells: pl.Series
+
+    @property
+    def habits(self) -> dict[str, Any]:
+        return self.table.learnt.setdefault("habits", {}).setdefault(folded(self.name), {})
 
     def learn(self, decimal: str) -> None:
         self.table.learnt["decimal"] = decimal

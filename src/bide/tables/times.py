@@ -22,6 +22,7 @@ class Times:
         stamps: The times as they are written out.
         days_per_unit: NaN if the numbers have no known unit.
         format: The name of the way in which they were written.
+        turn: For numbers that may go round, as weeks do, the least move that would be a new start.
     """
 
     values: Floats
@@ -29,6 +30,7 @@ class Times:
     stamps: pl.Series
     days_per_unit: float
     format: str
+    turn: float = 0.0
 
     @classmethod
     def rows(cls, count: int) -> Self:

@@ -61,8 +61,21 @@ def _open(source: str, data: bytes) -> tuple[Any, list[str]]:
 
 
 def _rows(book: Any, name: str, most: int | None) -> list[list[str]]:
-    cells = book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False, nrows=most)
-    return [list(map(_text, row)) for row in cells]
+    from python_calamine import MergedCellsNotSupported
+
+    try:
+        merged = (sheet := book.get_sheet_by_name(name, load_merged_cells=True)).merged_cell_ranges
+    except MergedCellsNotSupported:  # in ods
+        merged, sheet = [], book.get_sheet_by_name(name, load_merged_cells=False)
+    rows = [list(map(_text, row)) for row in sheet.to_python(skip_empty_area=False, nrows=most)]
+    # A cell merged down a column stands for each of its rows. Real ranges never overlap.
+    filled: dict[int, int] = {}
+    for (top, left), (bottom, right) in sorted(merged):
+        if left == right and filled.get(left, -1) < top < len(rows) and left < len(rows[top]):
+            for row in rows[top + 1 : bottom + 1]:
+                row[left] = row[left] or rows[top][left]
+            filled[left] = bottom
+    return rows
 
 
 def _check_size(source: str, archive: zipfile.ZipFile) -> None:

@@ -36,7 +36,7 @@ def atomic(path: str | os.PathLike[str]) -> Iterator[Path]:
 
 def check_outputs(inputs: list[str], outputs: Mapping[str, str | None]) -> None:
     """Refuse, before any work, outputs that would overwrite an input or each other, or have no folder."""
-    taken = [("the input", Path(path)) for path in inputs if path != "-"]
+    taken = [("the input", Path("/dev/stdin" if path == "-" else path)) for path in inputs]
     for flag, path in ((flag, Path(path)) for flag, path in outputs.items() if path is not None):
         if str(path) == "-":
             raise DataError(f"{flag} needs a file's name. To print for a program, use --json.")
