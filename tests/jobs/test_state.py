@@ -19,6 +19,8 @@ JOBS = {
     "control": ("ab.csv", "stop {} --arm group --successes orders --trials visitors --lift 2% --horizon 1y"),
 }
 NILE = "track nile.csv --switch-cost 50000 --train 30 --state s.json"
+TRACK_PART = "track part.csv --switch-cost 1 --state s.json"
+STOP_PART = "stop part.csv --good 1 --bad -1 --safe 0 --horizon 24 --state s.json"
 
 
 def write_rows(source, first, stop, name="part.csv"):
@@ -79,17 +81,19 @@ def test_working_days_are_monthly_from_the_start(answers, unit, first):
 
 
 @pytest.mark.parametrize(
-    ("first", "second", "message"),
+    ("line", "first", "second", "message"),
     [
-        ("t,x/1,5%/2,5.2%", "t,x/3,5.1", "earlier runs had %"),
-        ("t,x/1,5/2,5.2", "t,x/3,5.1%", "earlier runs had no %"),
-        ("t,x/1,$5/2,$5.2", "t,x/3,€5.1", "earlier runs had $"),
-        ("t,price/1,5/2,5.2", "t,units/3,500", 'no column "price"'),
-        ("date,x/30 Dec,5/31 Dec,6", "date,x/1 Jan,7", "no year"),
+        (TRACK_PART, "t,x/1,5%/2,5.2%", "t,x/3,5.1", "earlier runs had %"),
+        (TRACK_PART, "t,x/1,5/2,5.2", "t,x/3,5.1%", "earlier runs had no %"),
+        (TRACK_PART, "t,x/1,$5/2,$5.2", "t,x/3,€5.1", "earlier runs had $"),
+        (TRACK_PART, "t,price/1,5/2,5.2", "t,units/3,500", 'no column "price"'),
+        (TRACK_PART, "date,x/30 Dec,5/31 Dec,6", "date,x/1 Jan,7", "no year"),
+        (STOP_PART, "x/0.5/", "x/0.5/", "cannot tell"),
+        (STOP_PART, "x/1/2/-1/4/0/", "x/2/-1/4/0/3/", "cannot tell"),
+        (STOP_PART, "date,x/2024-01-01,5/", "date,x/2024-02-01,6/", "two dates or more"),
     ],
 )
-def test_a_later_file_is_held_to_the_first(run, refusal, first, second, message):
-    line = "track part.csv --switch-cost 1 --state s.json"
+def test_a_later_file_that_differs_or_is_unclear_is_refused(run, refusal, line, first, second, message):
     Path("part.csv").write_text(first.replace("/", "\n"), "utf-8")
     run(line)
     Path("part.csv").write_text(second.replace("/", "\n"), "utf-8")
@@ -99,7 +103,7 @@ def test_a_later_file_is_held_to_the_first(run, refusal, first, second, message)
 def test_earlier_hundreds_show_that_a_mark_is_for_thousands(answers):
     for rows in ("1;980\n2;990", "3;1,010"):
         Path("part.csv").write_text(f"t;x\n{rows}\n")
-        (last,) = answers("track part.csv --switch-cost 1 --state s.json")
+        (last,) = answers(TRACK_PART)
     assert last["held"] > 980
 
 
@@ -148,22 +152,6 @@ def test_a_refusal_leaves_the_state_as_it_was(run, refusal, spoil, line, message
     before = Path("s.json").read_bytes()
     assert message in refusal(line)
     assert Path("s.json").read_bytes() == before
-
-
-@pytest.mark.parametrize(
-    ("first", "second", "message"),
-    [
-        ("x\n0.5\n", "x\n0.5\n", "cannot tell"),
-        ("x\n1\n2\n-1\n4\n0\n", "x\n2\n-1\n4\n0\n3\n", "cannot tell"),
-        ("date,x\n2024-01-01,5\n", "date,x\n2024-02-01,6\n", "two dates or more"),
-    ],
-)
-def test_what_cannot_be_told_apart_is_refused(run, refusal, first, second, message):
-    line = "stop part.csv --good 1 --bad -1 --safe 0 --horizon 24 --state s.json"
-    Path("part.csv").write_text(first)
-    run(line)
-    Path("part.csv").write_text(second)
-    assert message in refusal(line)
 
 
 def test_short_first_runs_wait_and_the_decimal_mark_is_remembered(answers):

@@ -61,7 +61,8 @@ def smooth(
     """The state at each row given all the rows, later ones too. The arguments are `kalman`'s."""
     if _is_panel(y, model):
         return _by_column(smooth, y, model, times=times_of(y, times), integrated=integrated)
-    return _shaped(run_smoother(_run(y, model, times, integrated, keep=True)), model, y)
+    run = _run(y, model, times, integrated, keep_steps=True, keep_beliefs=True)
+    return _shaped(run_smoother(run), model, y)
 
 
 def forecast(
@@ -92,7 +93,7 @@ def innovations(
         return _by_column(innovations, y, model, times=times_of(y, times), integrated=integrated)
     space = as_state_space(model)
     (rows, t), n = checked_rows(y, space, times), space.shape[1]
-    run = _run(rows, space, t, integrated, keep=True)
+    run = _run(rows, space, t, integrated, keep_steps=True)
     before = np.vstack([np.full(n, np.nan) if space.mean is None else space.mean, run.filtered.mean[:-1]])
     ahead = np.concatenate([steps.T[steps.index, :, :n] for steps in run.steps]) @ before[..., None]
     if not integrated:
@@ -121,11 +122,11 @@ def _by_column(call: Callable[..., Any], y: Any, model: Any, **options: Any) -> 
     return kind(*(indexed(y, field) if field.ndim == 2 else field for field in fields))
 
 
-def _run(y: ArrayLike, model: Model, times: ArrayLike | None, integrated: bool, keep: bool = False) -> Run:
+def _run(y: ArrayLike, model: Model, times: ArrayLike | None, integrated: bool, **keep: bool) -> Run:
     model = as_state_space(model)
     rows, t = checked_rows(y, model, times)
     return run_filter(
-        model, Belief.prior(model, integrated), rows, first_start(t, integrated), t, integrated, keep
+        model, Belief.prior(model, integrated), rows, first_start(t, integrated), t, integrated, **keep
     )
 
 

@@ -50,17 +50,19 @@ def run_filter(
     start: float,
     times: Floats,
     integrated: bool,
-    keep: bool = False,
+    *,
+    keep_steps: bool = False,
+    keep_beliefs: bool = False,
 ) -> Run:
-    """Filter from a belief at time `start`. `keep` stores every row's step and belief, for smoothing."""
+    """Filter from a belief at time `start`. Smoothing needs every row's step and belief kept."""
     moving = times
-    if not (keep or integrated or belief.d.any()) and (np.eye(len(belief.m)) == belief.B).all():
+    if not (keep_beliefs or integrated or belief.d.any()) and (np.eye(len(belief.m)) == belief.B).all():
         # Total ignorance does not decay, so time starts at the first reading.
         start = times[-1] if np.isnan(y).all() else times[np.isnan(y).all(axis=1).argmin()]
         moving = np.maximum(times, start)
     n, size, rows = model.shape[1], len(belief.m), len(y)
     mean, cov, residuals = np.empty((rows, n)), np.empty((rows, n, n)), np.empty(y.shape)
-    beliefs, piece = np.empty((rows * keep, 2 * size + 2, size)), max(_PIECE // max(size**3, 40), 1)
+    beliefs, piece = np.empty((rows * keep_beliefs, 2 * size + 2, size)), max(_PIECE // max(size**3, 40), 1)
     if rows > (entries := max(_TABLE // size**2, 16)) and np.count_nonzero(np.diff(moving, 2)) > entries:
         piece = min(piece, entries)
     shapes = ((3 * size + 4, 2 * size), size, (size, size), (y.shape[1], size), y.shape[1], (n, n))
@@ -74,7 +76,8 @@ def run_filter(
             sensors = sensors_at(model, times[at], np.isnan(y[at]), integrated)
         out = mean[at], cov[at], residuals[at], beliefs[at]
         deviance += _filter(readonly(y[at]), steps, sensors, belief, *out, work)
-        kept += [steps] * keep
+        if keep_steps:
+            kept.append(steps)
     return Run(Filtered(mean, cov, -0.5 * deviance), residuals, kept, beliefs)
 
 

@@ -90,6 +90,7 @@ FILTER = record(
 
 # One setting serves every series. docs/decisions.md says how these were chosen.
 _OUTLIER = 4.5  # standard deviations
+FIRST_READINGS = 8  # until it has more, the filter calls nothing an outlier
 _FADE = 0.9  # of the last outlier, each reading
 _FAST, _SLOW, _FAST_SHARE = 0.45, 0.024, 0.4  # the gains of the two variances, and their mix
 _MEMORY = 0.995  # of a member's score
@@ -179,7 +180,7 @@ def learn(f: Record, members: Record, y: float) -> None:
     rate = max(0.01, 1 / (n + 1))
     f["shifts"] += rate * (shift * shift - f["shifts"])
     f["shift_rate"] += rate * ((shift != 0) - f["shift_rate"])
-    limit = _OUTLIER**2 * variance(f) * gap if n > 8 else math.inf
+    limit = _OUTLIER**2 * variance(f) * gap if n > FIRST_READINGS else math.inf
     square = error * error
     if n > 0:
         # One outlier says little about the variance, but a second of its size does, unless they are shifts.

@@ -81,7 +81,8 @@ def load_experiment(
             if controlled
             else "Two types are for one arm. To test against a control, use --lift; to pick one arm, --where."
         )
-    columns = pinned(table := table.recalling(like), columns)
+    table = table.recalling(like)
+    columns = pinned(table, columns)
     table, names = (
         where(table, columns.where, partial),
         time_columns(table, columns.events or columns.time, ()),

@@ -86,7 +86,8 @@ def pinned(table: Table, columns: Columns) -> Columns:
 
 def load_series(table: Table, columns: Columns, like: Any = None, partial: bool = False) -> Loaded:
     """Pick, parse and arrange the columns. `like` is how an earlier run read the times."""
-    columns = pinned(table := table.recalling(like), columns)
+    table = table.recalling(like)
+    columns = pinned(table, columns)
     table, value = (
         where(table, columns.where, partial),
         columns.successes or str(columns.value),

@@ -9,6 +9,8 @@ from bide._checks import Floats
 
 _SMALL_JUMPS = 30  # a step's jumps of a tempered stable law that are drawn one by one
 
+LEAST_CELL = 1e-13  # of its distance from zero; in a narrower one, Gauss's points round onto an edge
+
 
 class Atom(NamedTuple):
     """Jumps of one size."""
@@ -54,7 +56,7 @@ class Spread(NamedTuple):
         cuts, ends = np.r_[self.law.ppf(tails), self.law.isf(tails)], np.array(self.law.support())
         ends = ends[np.isfinite(ends)]
         # A density may be infinite at an end, so no point may round onto one.
-        apart = (np.abs(cuts[:, None] - ends) > 1e-13 * np.abs(ends)).all(axis=1)
+        apart = (np.abs(cuts[:, None] - ends) > LEAST_CELL * np.abs(ends)).all(axis=1)
         return np.unique(np.r_[cuts[apart & np.isfinite(cuts)], ends])
 
     def add_to(self, increments: Floats, dt: float, rng: np.random.Generator) -> None:

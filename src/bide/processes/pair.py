@@ -9,7 +9,7 @@ import numpy as np
 from bide._checks import Bools, Floats
 from bide._errors import ModelError
 from bide.processes.evidence import Evidence
-from bide.processes.jumps import Atom, Spread, Tempered, gauss_nodes
+from bide.processes.jumps import LEAST_CELL, Atom, Spread, Tempered, gauss_nodes
 from bide.processes.laws import Process
 
 _CONCLUSIVE = 60.0  # a jump that moves the log-odds by more settles the matter
@@ -141,7 +141,7 @@ def _with_densities(
 
 def _resolved(edges: Floats) -> Bools:
     """Which cells are wide enough that their halves' points do not round onto an edge."""
-    return np.diff(edges) > 1e-13 * np.abs(edges[1:])
+    return np.diff(edges) > LEAST_CELL * np.abs(edges[1:])
 
 
 def _listed(evidence: Evidence, j: Floats, nu1: Floats, nu0: Floats) -> Evidence:

@@ -14,7 +14,16 @@ from bide.filtering.scale import to_scale
 from bide.filtering.season_search import find_seasons, seed_season
 from bide.filtering.seasons import SEASON, SLOTS, learn_season, weigh_seasons
 from bide.filtering.series import Series
-from bide.filtering.structural import FILTER, family, leading, learn, pass_time, rebase, variance
+from bide.filtering.structural import (
+    FILTER,
+    FIRST_READINGS,
+    family,
+    leading,
+    learn,
+    pass_time,
+    rebase,
+    variance,
+)
 from bide.revising.lookahead import OUTLOOK, average, look_ahead
 from bide.revising.rule import Decisions, State, decide
 from bide.revising.stepped import band_table
@@ -205,7 +214,7 @@ def _run(
                 pass_time(f, members, np.rint(now) - np.rint(track["time"]))
             track["time"] = now
             # The filter cannot yet tell an outlier in its first rows, so there it takes training's word.
-            if y[t] == y[t] and not (y[t] == track["glitch"] and f["readings"] <= 8):
+            if y[t] == y[t] and not (y[t] == track["glitch"] and f["readings"] <= FIRST_READINGS):
                 track["origin"] = track["origin"] if track["origin"] == track["origin"] else y[t]
                 z = to_scale(y[t], track["origin"], track["floor"])
                 if f["readings"] == 0:

@@ -140,9 +140,12 @@ class Arm:
         if jumps is None and payoff is not None:
             x += float(likelihood.unlisted(run, float(payoff)))
         else:
-            sizes = finite("jumps", () if jumps is None else jumps)
-            change = _unobserved(likelihood, run) if payoff is None else float(payoff - sizes.sum())
-            x += sum(likelihood.of_jumps(sizes).tolist()) + float(likelihood.between(run, change))
+            listed = 0.0
+            if jumps is not None and len(jumps):
+                sizes = finite("jumps", jumps)
+                x, listed = x + sum(likelihood.of_jumps(sizes).tolist()), sizes.sum()
+            change = _unobserved(likelihood, run) if payoff is None else float(payoff - listed)
+            x += float(likelihood.between(run, change))
         if x != x:
             raise DataError(_CONTRADICTION)
         self.log_odds, z = x, self._log_kappa - x

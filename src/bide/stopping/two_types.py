@@ -118,10 +118,8 @@ class TwoTypes:
             grid = self._changing(self.bandit(amount, review), review, self.hazard)[1:]
             return abs(self.good - self.bad) * np.interp(log_odds, *grid)
         p, gain = belief_of(log_odds), np.zeros(len(log_odds))
-        for (share, bandit), passage in zip(
-            self._blend(amount, review), self._passages(amount, review), strict=True
-        ):
-            good, bad = passage(np.clip(log_odds - log_odds_of(bandit.cutoff), 1e-9, 1e3))
+        for share, bandit in self._blend(amount, review):
+            good, bad = _passage(bandit)(np.clip(log_odds - log_odds_of(bandit.cutoff), 1e-9, 1e3))
             gain += share * (
                 p * abs(self.good - self.safe) * (1 - good) - (1 - p) * abs(self.safe - self.bad) * bad
             )
@@ -139,10 +137,6 @@ class TwoTypes:
             return [(1.0, bandit)]
         return [(1 - share, replace(bandit, review=0.0)), (share, replace(bandit, review=amount / share))]
 
-    @lru_cache(1024)  # noqa: B019
-    def _passages(self, amount: float, review: float) -> list[Any]:
-        return [passage_of(x.evidence, x.discount, x.review, _CELLS) for _, x in self._blend(amount, review)]
-
     def _changing(self, bandit: Bandit, review: float, hazard: float) -> tuple[float, Floats, Floats]:
         s2 = 2 ** (round(4 * math.log2(min(-8 * bandit.evidence.psi(0.5) * bandit.review, 1e3) + 1e-30)) / 4)
         return changing_type(s2, review / self.horizon, hazard * review, bandit.myopic_cutoff)
@@ -154,6 +148,11 @@ class TwoTypes:
             size, noise = readonly(figures["size"]), readonly(figures["noise"])
             means_at(readonly(needed), size, noise, readonly(df), self.kind, self.good, self.bad, mean)
         return mean
+
+
+@lru_cache(1024)
+def _passage(bandit: Bandit) -> Any:
+    return passage_of(bandit.evidence, bandit.discount, bandit.review, _CELLS)
 
 
 def _rounded(x: Floats, steps: int) -> Floats:

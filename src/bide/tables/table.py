@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Callable, Sequence
-from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn
 
@@ -130,9 +129,7 @@ class Table:
 
     def recalling(self, record: dict[str, Any] | None) -> "Table":
         """This table, read in the light of an earlier run's `record`."""
-        return replace(
-            self, learnt={key: deepcopy(record[key]) for key in _LEARNT if record and key in record}
-        )
+        return replace(self, learnt={key: record[key] for key in _LEARNT if record and key in record})
 
     def record(self, times: Times, earlier: dict[str, Any] | None) -> dict[str, Any]:
         """How this table was read, for saved state."""
