@@ -63,6 +63,14 @@ def test_a_dated_run_carries_on_with_dates(unit, zone):
     )
 
 
+def test_a_run_on_durations_carries_on_in_days():
+    y = pd.Series(series(1, gaps=0), pd.to_timedelta(np.arange(150), "D"))
+    tracker = bide.track(y[:100], switch_cost=3, train=60).tracker()
+    with pytest.raises(bide.DataError, match="finite number"):
+        tracker.update(y.iloc[100], y.index[100])
+    assert tracker.update(y.iloc[100], 100).estimate == bide.track(y, 3, train=60).estimate.iloc[100]
+
+
 def test_plain_dates_in_an_index_are_times():
     y = pd.Series(series(1), pd.date_range("2000", periods=150), name="y").dropna()
     plain = y.set_axis(y.index.date)

@@ -135,7 +135,8 @@ def track_array(y: Any, times: Any, trials: Any, options: TrackOptions) -> Track
     )
     clock = None
     if hasattr(times, "stamps"):
-        clock = partial(_tick_of, times.unit, getattr(times.stamps.dtype, "time_zone", None) is not None)
+        zoned = getattr(times.stamps.dtype, "time_zone", None) is not None
+        clock = None if times.unit == "number" else partial(_tick_of, times.unit, zoned)
         times = times.stamps.to_numpy()
     cost = block.state["run_switch_cost"].reshape(shape[1:])[()]
     return Track(
