@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 import bide
-from bide.jobs.track_input import load_series
-from bide.jobs.track_options import Columns
+from bide.jobs.track.loading import load_series
+from bide.jobs.track.spec import Columns
 from bide.revising.rivals import RULES
 from bide.tables import Reading, read
 

@@ -12,7 +12,7 @@ from scipy import sparse
 
 import bide
 from benchmarks.timing import Race
-from bide.stopping.gittins import _normal_bonuses
+from bide.stopping.indices.gittins import _normal_bonuses
 
 
 def cutoff():

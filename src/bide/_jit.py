@@ -21,6 +21,7 @@ R = TypeVar("R")
 F = TypeVar("F", bound=Callable[..., Any])
 
 _steps: dict[Any, bool] = {}  # whether each is inlined
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _lock = threading.RLock()
 
 
@@ -44,19 +45,32 @@ def inlined(function: F) -> F:
 class kernel(Generic[P, R]):
     """A function that is compiled, or loaded from disk, when first called. It releases the GIL."""
 
-    def __init__(self, function: Callable[P, R]) -> None:
-        self.python = function
+    def __init__(self, function: Callable[P, R], allocates: bool = True) -> None:
+        self.python: Any = function
+        self.allocates = allocates
         self.compiled: Any = None
         update_wrapper(self, function)
+
+    @classmethod
+    def without_allocation(cls, function: Callable[P, R]) -> "kernel[P, R]":
+        """A kernel that makes no arrays, nor do its steps. Counting references can take most of a tight
+        loop's time, and this one need not.
+        """
+        return cls(function, allocates=False)
+
+    @cache  # noqa: B019 - kernels live as long as their module
+    def using(self, **steps: Callable[..., Any]) -> "kernel[P, R]":
+        """This kernel with other steps in place of those that it names, so one loop serves many models."""
+        return kernel(FunctionType(self.python.__code__, self.python.__globals__ | steps), self.allocates)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         if self.compiled is None:
             with _lock:
-                self.compiled = self.compiled or _compile(self.python)
+                self.compiled = self.compiled or _compile(self.python, self.allocates)
         return self.compiled(*args, **kwargs)
 
 
-def _compile(function: Any) -> Any:
+def _compile(function: Any, allocates: bool) -> Any:
     import numba
 
     _announce_compiles()
@@ -66,20 +80,16 @@ def _compile(function: Any) -> Any:
             _register(callee)
     # Numba's cache notices an edit to the kernel's own file only. Its entries are named for the function,
     # so a name that carries a digest of everything used can never find stale code.
-    digest = hashlib.sha256(b"".join(map(_fingerprint, [_options, *used.values()]))).hexdigest()[:12]
+    digest = hashlib.sha256(b"".join(map(_fingerprint, [_compile, function, *used.values()]))).hexdigest()[
+        :12
+    ]
     function.__qualname__ = f"{function.__name__}_{digest}"
-    jit = numba.njit(nogil=True, **_options(function))(function)
+    jit = numba.njit(nogil=True, _nrt=allocates, **_OPTIONS)(function)
     try:
         jit.enable_caching()
     except RuntimeError:
         logging.getLogger("bide").info("No folder is writable: set NUMBA_CACHE_DIR to compile only once.")
     return jit
-
-
-def _options(function: Any) -> dict[str, Any]:
-    # Counting references to arrays can take most of a tight loop's time. Code that makes none need not.
-    makes_arrays = not {"empty", "zeros", "ones", "full", "copy"}.isdisjoint(function.__code__.co_names)
-    return {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": makes_arrays}
 
 
 def _reachable(function: Any, found: dict[tuple[str, str], Any]) -> dict[tuple[str, str], Any]:
@@ -98,7 +108,7 @@ def _reachable(function: Any, found: dict[tuple[str, str], Any]) -> dict[tuple[s
 
 def _fingerprint(value: Any) -> bytes:
     if isinstance(value, FunctionType):
-        return Path(value.__code__.co_filename).read_bytes()
+        return value.__qualname__.encode() + Path(value.__code__.co_filename).read_bytes()
     return repr(value).encode()
 
 
@@ -106,7 +116,7 @@ def _fingerprint(value: Any) -> bytes:
 def _register(function: FunctionType) -> None:
     from numba.extending import register_jitable
 
-    register_jitable(forceinline=_steps[function], **_options(function))(function)
+    register_jitable(forceinline=_steps[function], **_OPTIONS)(function)
 
 
 @cache

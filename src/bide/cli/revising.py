@@ -63,8 +63,8 @@ def track(file: str, **flags: Any) -> None:
     Parquet, JSON Lines or a workbook, or - for standard input.
     """
     from bide.cli.running import run
-    from bide.jobs.track import TrackJob
-    from bide.reports.track_text import sentences
+    from bide.jobs.track.job import TrackJob
+    from bide.reports.text.track import sentences
 
     run(TrackJob(*_recipe(flags)), [file], flags, sentences)
 
@@ -82,8 +82,8 @@ def backtest(file: str, **flags: Any) -> None:
     Every rule is tuned on the first third of the rows, and scored on the rest.
     """
     from bide.cli.running import run
-    from bide.jobs.backtest import BacktestJob
-    from bide.reports.backtest_text import sentences
+    from bide.jobs.backtest.job import BacktestJob
+    from bide.reports.text.backtest import sentences
 
     run(BacktestJob(*_recipe(flags)), [file], flags, sentences)
 
@@ -108,8 +108,8 @@ def band(as_json: bool, **flags: Any) -> None:
     """
     import json
 
-    from bide.jobs.band import band_figures
-    from bide.reports.band_text import sentences
+    from bide.jobs.band.job import band_figures
+    from bide.reports.text.band import sentences
 
     figures = band_figures(**flags)
     click.echo(json.dumps(figures) if as_json else sentences(figures))
@@ -117,8 +117,8 @@ def band(as_json: bool, **flags: Any) -> None:
 
 def _recipe(flags: dict[str, Any]) -> tuple[Any, Any]:
     from bide.cli.running import taking
-    from bide.filtering.level import LocalLevel
-    from bide.jobs.track_options import Columns, TrackOptions
+    from bide.filtering.level.model import LocalLevel
+    from bide.jobs.track.spec import Columns, TrackOptions
     from bide.revising.auto import Auto
     from bide.tables.quantities import parse_number
 

@@ -10,11 +10,11 @@ from typing import Any, TypeVar
 import click
 
 from bide._errors import ModelError
+from bide._text import printable
 from bide.jobs.results import Job
-from bide.jobs.state import saved_state
+from bide.jobs.state.saved import saved_state
 from bide.reports.listing import summary_listing
 from bide.tables import Reading, Table, read
-from bide.tables.text import printable
 from bide.tables.writing import atomic, check_outputs, write_table
 
 T = TypeVar("T")

@@ -71,9 +71,9 @@ def stop(files: tuple[str, ...], **flags: Any) -> None:
     control. Arms may also be paired columns, the control's first (--value old,new), or a sheet or file each.
     """
     from bide.cli.running import run, taking
-    from bide.jobs.stop import StopJob
-    from bide.jobs.stop_options import StopColumns, StopOptions
-    from bide.reports.stop_text import sentences
+    from bide.jobs.stop.job import StopJob
+    from bide.jobs.stop.spec import StopColumns, StopOptions
+    from bide.reports.text.stop import sentences
     from bide.tables import Reading
     from bide.tables.stacking import ARM, read_arms
 
@@ -109,9 +109,9 @@ def plan(as_json: bool, report: str | None, **flags: Any) -> None:
       bide plan --good 12% --bad 8% --safe 10% --trials 200 --horizon 180d
     """
     from bide.cli.running import page_for, show, taking, write_page
-    from bide.jobs.plan import PlanJob
-    from bide.jobs.stop_options import StopOptions
-    from bide.reports.plan_text import sentences
+    from bide.jobs.plan.job import PlanJob
+    from bide.jobs.stop.spec import StopOptions
+    from bide.reports.text.plan import sentences
     from bide.tables.writing import check_outputs
 
     check_outputs([], {"--report": report})

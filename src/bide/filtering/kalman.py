@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike
 from bide._checks import Floats, finite, indexed, readings, times_of, timestamps
 from bide._errors import DataError, ModelError
 from bide.filtering.filtered import Filtered
-from bide.filtering.level import LocalLevel
-from bide.filtering.level_filter import filter_level
-from bide.filtering.multivariate import Belief, Run, run_filter, run_smoother
-from bide.filtering.state_space import StateSpace, as_state_space
-from bide.filtering.system import checked_rows, first_start
+from bide.filtering.level.filter import filter_level
+from bide.filtering.level.model import LocalLevel
+from bide.filtering.statespace.filter import Belief, Run, run_filter, run_smoother
+from bide.filtering.statespace.model import StateSpace, as_state_space
+from bide.filtering.statespace.system import checked_rows, first_start
 
 Model = LocalLevel | StateSpace
 

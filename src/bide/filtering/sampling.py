@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike
 from bide._checks import Floats, readonly, timestamps
 from bide._errors import ModelError
 from bide._jit import kernel
-from bide.filtering.level import LocalLevel
-from bide.filtering.multivariate import Belief
-from bide.filtering.state_space import StateSpace, as_state_space
-from bide.filtering.system import Steps, first_start, sensors_at, steps_between
+from bide.filtering.level.model import LocalLevel
+from bide.filtering.statespace.filter import Belief
+from bide.filtering.statespace.model import StateSpace, as_state_space
+from bide.filtering.statespace.system import Steps, first_start, sensors_at, steps_between
 
 MOST_NUMBERS = 500_000_000
 
@@ -49,7 +49,7 @@ def simulate(
     return Simulated(states[:, 0], y[:, 0]) if isinstance(model, LocalLevel) else Simulated(states, y)
 
 
-@kernel
+@kernel.without_allocation
 def _walk(steps: Steps, X: Floats) -> None:
     """Rows after the first hold standard normals, which become the path."""
     T, G, q, index = steps

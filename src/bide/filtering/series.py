@@ -99,7 +99,7 @@ def spacing(times: Floats, starts: Ints, rows: Ints) -> Floats:
     return medians
 
 
-@kernel
+@kernel.without_allocation
 def _median_gaps(times: Floats, starts: Ints, rows: Ints, medians: Floats) -> None:
     """Bisection on the value. Real spacings take few distinct values, so one or two passes settle it."""
     for i in range(len(rows)):

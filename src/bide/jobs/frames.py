@@ -5,7 +5,7 @@ import warnings
 from typing import Any
 
 from bide.jobs.results import Job
-from bide.jobs.state import saved_state
+from bide.jobs.state.saved import saved_state
 from bide.tables import from_frame, like
 
 

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from bide._checks import Floats, Ints, readonly
 from bide._errors import DataError
 from bide._jit import kernel
+from bide._text import quoted
 from bide.filtering.series import spacing
 from bide.tables import Table, Times
-from bide.tables.text import quoted
 
 
 @dataclass(frozen=True, eq=False)

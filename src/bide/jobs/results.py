@@ -5,7 +5,7 @@ from typing import Any, Protocol
 import polars as pl
 
 from bide.jobs.groups import Groups
-from bide.jobs.state import SavedState
+from bide.jobs.state.saved import SavedState
 from bide.tables import Table
 
 BLOCK_ROWS = 200_000  # bounds the memory in use, whatever the table's size

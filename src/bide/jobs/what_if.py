@@ -5,11 +5,11 @@ from dataclasses import replace
 from typing import Any
 
 from bide._errors import BideError
-from bide.jobs.backtest import BacktestResult, backtest_loaded
-from bide.jobs.plan import PlanResult
-from bide.jobs.stop import StopResult, decide
-from bide.jobs.stop_options import StopOptions
-from bide.jobs.track import TrackResult, track_loaded
+from bide.jobs.backtest.job import BacktestResult, backtest_loaded
+from bide.jobs.plan.job import PlanResult
+from bide.jobs.stop.job import StopResult, decide
+from bide.jobs.stop.spec import StopOptions
+from bide.jobs.track.job import TrackResult, track_loaded
 from bide.tables.quantities import parse_duration, parse_rate
 
 _FACTORS = {"halved": 0.5, "doubled": 2.0}

@@ -56,13 +56,13 @@ def sample_paths(
     return X[:, 0] if paths is None else X
 
 
-@kernel
+@kernel.without_allocation
 def _normals(rng: np.random.Generator, out: Floats, mean: float, scale: float) -> None:
     for i in range(len(out)):
         out[i] = mean + scale * rng.standard_normal() if scale else mean
 
 
-@kernel
+@kernel.without_allocation
 def _accumulate(flat: Floats, width: int) -> None:
     if width == 1:  # a running total in a register is four times as fast
         total = 0.0

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from bide.reports.words import number
-from bide.tables.text import printable
+from bide._text import printable
+from bide._words import number
 
 SHOWN = 20
 

@@ -14,18 +14,21 @@ from jinja2 import Environment, PackageLoader
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from bide.jobs.backtest import BacktestResult
-from bide.jobs.plan import PlanResult
-from bide.jobs.stop import StopResult
-from bide.jobs.track import TrackResult
+from bide._text import printable
+from bide.drawing.canvas import SIZE
+from bide.drawing.revising import held_series
+from bide.drawing.stopping import belief_path, effect_path
+from bide.jobs.backtest.job import BacktestResult
+from bide.jobs.plan.job import PlanResult
+from bide.jobs.stop.job import StopResult
+from bide.jobs.track.job import TrackResult
 from bide.jobs.what_if import variations
-from bide.reports import backtest_text, plan_text, stop_text, track_text
-from bide.reports.canvas import SIZE
 from bide.reports.plots import plot
-from bide.reports.revising_plots import held_series
-from bide.reports.stopping_plots import belief_path, effect_path
+from bide.reports.text import backtest as backtest_text
+from bide.reports.text import plan as plan_text
+from bide.reports.text import stop as stop_text
+from bide.reports.text import track as track_text
 from bide.revising.rule import Decisions
-from bide.tables.text import printable
 
 MOST_GROUPS = 500
 

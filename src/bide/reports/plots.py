@@ -4,8 +4,9 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
-from bide.reports import revising_plots, stopping_plots
-from bide.reports.canvas import SIZE
+from bide.drawing import revising as revising_plots
+from bide.drawing import stopping as stopping_plots
+from bide.drawing.canvas import SIZE
 
 _PICTURES: dict[str, Any] = {
     "ABTest": stopping_plots.ab_test,

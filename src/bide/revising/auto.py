@@ -9,12 +9,8 @@ from bide._checks import Floats, Ints, finite, readonly
 from bide._errors import ModelError
 from bide._jit import Record, kernel, record
 from bide._threads import in_chunks
-from bide.filtering.glitches import without_glitches
-from bide.filtering.scale import to_scale
-from bide.filtering.season_search import find_seasons, seed_season
-from bide.filtering.seasons import SEASON, SLOTS, learn_season, weigh_seasons
-from bide.filtering.series import Series
-from bide.filtering.structural import (
+from bide.filtering.auto.glitches import without_glitches
+from bide.filtering.auto.members import (
     FILTER,
     FIRST_READINGS,
     family,
@@ -24,9 +20,13 @@ from bide.filtering.structural import (
     rebase,
     variance,
 )
+from bide.filtering.auto.scale import to_scale
+from bide.filtering.auto.search import find_seasons, seed_season
+from bide.filtering.auto.seasons import SEASON, SLOTS, learn_season, weigh_seasons
+from bide.filtering.series import Series
+from bide.revising.bands.stepped import band_table
 from bide.revising.lookahead import OUTLOOK, average, look_ahead
 from bide.revising.rule import Decisions, State, decide
-from bide.revising.stepped import band_table
 
 _TRACK = record(origin=(), floor=(), time=(), read_at=(), recent=(), glitch=())
 _RECORDS = {"track": _TRACK, "filter": FILTER, "seasons": SEASON}
@@ -165,21 +165,21 @@ class Auto:
         return text + (", on the log scale" if track["floor"][0] > 0 else "")
 
 
-@kernel
+@kernel.without_allocation
 def _to_scale(y: Floats, starts: Ints, tracks: Record, out: Floats) -> None:
     for i in range(len(tracks)):
         for t in range(starts[i], starts[i + 1]):
             out[t] = to_scale(y[t], tracks[i]["origin"], tracks[i]["floor"]) if y[t] == y[t] else y[t]
 
 
-@kernel
+@kernel.without_allocation
 def _seed(y: Floats, times: Floats, starts: Ints, seasons: Record) -> None:
     for i in range(len(seasons)):
         for slot in range(SLOTS):
             seed_season(seasons[i, slot], y[starts[i] : starts[i + 1]], times[starts[i] : starts[i + 1]])
 
 
-@kernel
+@kernel.without_allocation
 def _run(
     y: Floats,
     times: Floats,

@@ -7,11 +7,11 @@ import numpy as np
 
 from bide._checks import Floats, Ints, readonly
 from bide._jit import inlined, kernel
-from bide.filtering.level import LocalLevel, observe
-from bide.filtering.level_fit import FEWEST_READINGS, fit_levels
+from bide.filtering.level.fit import FEWEST_READINGS, fit_levels
+from bide.filtering.level.model import LocalLevel, observe
 from bide.filtering.series import Series
+from bide.revising.bands.stepped import band_table, half_width
 from bide.revising.rule import Decisions, State, decide
-from bide.revising.stepped import band_table, half_width
 
 _NAMES = ("process_var", "noise_var", "mean", "variance", "time", "held")
 
@@ -63,7 +63,7 @@ class LevelRule:
         return f"local level (noise variance {R:.5g}, level variance {q:.5g} a step)"
 
 
-@kernel
+@kernel.without_allocation
 def _run(
     y: Floats,
     times: Floats,

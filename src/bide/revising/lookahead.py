@@ -14,10 +14,10 @@ import math
 
 from bide._checks import Floats
 from bide._jit import Record, inlined, record, step
-from bide.filtering.scale import from_scale
-from bide.filtering.seasons import seasonal
-from bide.filtering.structural import KINDS, MEMBERS, REACH, lasting_share, variance
-from bide.revising.stepped import half_width
+from bide.filtering.auto.members import KINDS, MEMBERS, REACH, lasting_share, variance
+from bide.filtering.auto.scale import from_scale
+from bide.filtering.auto.seasons import seasonal
+from bide.revising.bands.stepped import half_width
 
 # The members' weighted mean: its state, and what it does with an error.
 OUTLOOK = record(

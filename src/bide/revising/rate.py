@@ -8,8 +8,8 @@ import numpy as np
 from bide._checks import Floats, Ints, positive, readonly
 from bide._jit import kernel
 from bide.filtering.series import Series
+from bide.revising.bands.stepped import band_table, half_width
 from bide.revising.rule import Decisions, State, decide
-from bide.revising.stepped import band_table, half_width
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class SuccessRate:
         return f"a constant success rate, from {state['counts'][index, 2]:,.0f} trials"
 
 
-@kernel
+@kernel.without_allocation
 def _run(
     y: Floats,
     trials: Floats,

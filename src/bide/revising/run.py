@@ -137,7 +137,7 @@ def to_steps(time: float, origin: float, step: float) -> float:
     return whole if abs(steps - whole) < 1e-6 else steps
 
 
-@kernel
+@kernel.without_allocation
 def _to_steps(times: Floats, starts: Ints, origin: Floats, step: Floats, out: Floats) -> None:
     for i in range(len(origin)):
         source, target = times[starts[i] : starts[i + 1]], out[starts[i] : starts[i + 1]]

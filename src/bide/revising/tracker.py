@@ -10,14 +10,14 @@ import numpy as np
 
 from bide._checks import counts, finite, positive, readings, readonly
 from bide._errors import DataError, ModelError
-from bide.filtering.level import LocalLevel, observe
+from bide.filtering.level.model import LocalLevel, observe
 from bide.filtering.series import Series
+from bide.revising.bands.stepped import band_table
+from bide.revising.bands.ztest import ZTest, equivalent_test
 from bide.revising.level import LevelRule, level_band
 from bide.revising.rate import SuccessRate
 from bide.revising.rule import Rule, State, decide
 from bide.revising.run import Costs, begin, to_steps
-from bide.revising.stepped import band_table
-from bide.revising.ztest import ZTest, equivalent_test
 
 _blank = object.__new__  # calling a constructor would take half as long as the rest of an update
 

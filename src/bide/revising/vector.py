@@ -11,10 +11,10 @@ from bide._checks import Bools, Floats, Ints, covariance, finite, non_negative, 
 from bide._display import Plottable
 from bide._errors import ModelError
 from bide._jit import kernel
-from bide.filtering.multivariate import Belief, run_filter
-from bide.filtering.state_space import StateSpace
-from bide.filtering.system import checked_rows, moves
-from bide.revising.ellipsoid import Ellipsoid, ellipsoid
+from bide.filtering.statespace.filter import Belief, run_filter
+from bide.filtering.statespace.model import StateSpace
+from bide.filtering.statespace.system import checked_rows, moves
+from bide.revising.bands.ellipsoid import Ellipsoid, ellipsoid
 from bide.revising.tracker import Tracker
 
 
@@ -142,7 +142,7 @@ class VectorTracker(Tracker):
         return seen.mT @ np.linalg.pinv(F / scale / scale.mT, 1e-12, hermitian=True) @ seen
 
 
-@kernel
+@kernel.without_allocation
 def _decide(
     estimate: Floats, axes: Floats, radii: Floats, index: Ints, now: Floats, held: Floats, distance: Floats
 ) -> None:

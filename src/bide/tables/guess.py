@@ -6,12 +6,12 @@ from collections.abc import Sequence
 import polars as pl
 
 from bide._errors import DataError
+from bide._text import folded, some
 from bide.tables.cells import is_missing, is_value
 from bide.tables.clock import NUMBER_LIKE
 from bide.tables.dates import CLOCK, fitting
 from bide.tables.numeric import cleaned
 from bide.tables.table import Table
-from bide.tables.text import folded, some
 
 _TIME_NAME = re.compile(
     r"(t|ts|ds|time|timestamp|datetime|date|datum|day|week|month|quarter|year|yr|period|step|hour)"

@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 import polars as pl
 
 from bide._errors import DataError
+from bide._text import quoted
 from bide.tables.cells import is_missing, is_value
 from bide.tables.table import Reading, Table
-from bide.tables.text import quoted
 
 SAMPLE = 300  # rows in which the header is looked for
 _TOTAL = re.compile(

@@ -5,7 +5,7 @@ from datetime import timedelta
 from typing import NamedTuple
 
 from bide._errors import ModelError
-from bide.tables.text import quoted
+from bide._text import quoted
 
 LARGEST = 1e100  # so that squares, and their sums, stay finite
 YEAR = 365.2425

@@ -9,9 +9,9 @@ import numpy as np
 import polars as pl
 
 from bide._errors import DataError
+from bide._text import folded
 from bide.tables.files import read, sheets
 from bide.tables.table import Reading, Table
-from bide.tables.text import folded
 
 ARM = "arm"
 

@@ -11,10 +11,10 @@ import polars as pl
 
 from bide._checks import Floats
 from bide._errors import DataError
+from bide._text import folded, nearest, quoted
 from bide.tables.clock import parse_times
 from bide.tables.numeric import cleaned, parse_numbers, without_codes
 from bide.tables.quantities import LARGEST
-from bide.tables.text import folded, nearest, quoted
 from bide.tables.times import Times
 
 _LEARNT = ("decimal", "habits", "value", "control")

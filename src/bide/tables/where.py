@@ -7,10 +7,10 @@ from collections.abc import Sequence
 import polars as pl
 
 from bide._errors import DataError
+from bide._text import nearest, quoted
 from bide.tables.guess import is_dated
 from bide.tables.quantities import parse_number
 from bide.tables.table import Table
-from bide.tables.text import nearest, quoted
 from bide.tables.times import Times
 
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}

@@ -10,9 +10,9 @@ from typing import Any
 import polars as pl
 
 from bide._errors import DataError
+from bide._text import folded, nearest, quoted, some
 from bide.tables.layout import SAMPLE, above_header, find_header, line_range, tidy, value_columns
 from bide.tables.table import Reading, Table
-from bide.tables.text import folded, nearest, quoted, some
 
 MOST_UNPACKED = 1 << 30
 MOST_CELLS = 30_000_000

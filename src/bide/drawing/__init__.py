@@ -1,0 +1,1 @@
+"""Pictures of plain arrays. Nothing here imports a model, so every model may draw itself."""

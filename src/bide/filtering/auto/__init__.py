@@ -1,0 +1,1 @@
+"""The automatic model: a family of filters, seasons and a scale."""

@@ -1,0 +1,1 @@
+"""The local level: a random walk, read with noise."""

@@ -1,0 +1,1 @@
+"""Linear state-space models in any dimension."""

@@ -1,0 +1,125 @@
+"""A `StateSpace` at given times: tables of its distinct steps and readings, and each row's entry in them."""
+
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bide._checks import Bools, Floats, Ints, readings, readonly, times_of, timestamps
+from bide._errors import DataError
+from bide.filtering.statespace.discretise import constant_steps, varying_step
+from bide.filtering.statespace.factored import factor
+from bide.filtering.statespace.model import StateSpace
+
+
+class Steps(NamedTuple):
+    """Row t is reached by X' = T X + G w, with Var w = diag(q), from entry `index[t]`."""
+
+    T: Floats
+    G: Floats
+    q: Floats
+    index: Ints  # type: ignore[assignment]
+
+
+class Sensors(NamedTuple):
+    """With entry `index[t]`, `mix` times row t reads Z X with independent noises of variance h.
+
+    A sensor that is missing has h = NaN.
+    """
+
+    mix: Floats
+    Z: Floats
+    h: Floats
+    index: Ints  # type: ignore[assignment]
+
+
+def checked_rows(y: ArrayLike, model: StateSpace, times: ArrayLike | None) -> tuple[Floats, Floats]:
+    """Readings as rows by sensors, and their times."""
+    y, times = readings("y", y), times_of(y, times)
+    if y.shape[1:] != (model.shape[0],) and (y.ndim, model.shape[0]) != (1, 1):
+        raise DataError(f"y has shape {y.shape}, but the model has {model.shape[0]} sensors: one a column.")
+    return y.reshape(len(y), -1), np.arange(float(len(y))) if times is None else timestamps(times, len(y))
+
+
+def first_start(times: Floats, integrated: bool) -> float:
+    """When the prior holds. The first increment is taken to be as long as the second."""
+    return times[0] - (0 if not integrated else times[1] - times[0] if len(times) > 1 else 1)
+
+
+def moves(model: StateSpace, starts: Floats, ends: Floats, integrated: bool) -> tuple[Floats, Floats, Ints]:
+    """T, W and each interval's entry. For integrated observations the state is X and then dY."""
+    sensors, n = model.shape
+
+    def F(t: float) -> Floats:
+        drift = model.at("F", t)
+        return np.pad(np.vstack([drift, model.at("A", t)]), ((0, 0), (0, sensors))) if integrated else drift
+
+    def Q(t: float) -> Floats:
+        noise = np.pad(model.at("Q", t), (0, sensors * integrated))
+        if integrated:
+            noise[n:, n:] = model.at("R", t)
+        return noise
+
+    if model.varies("FAQR" if integrated else "FQ"):
+        pairs = [varying_step(F, Q, start, end) for start, end in zip(starts, ends, strict=True)]
+        T, W = map(np.array, zip(*pairs, strict=True))
+        index = np.arange(len(T))
+    else:
+        gaps = ends - starts
+        first, index = distinct(gaps)
+        T, W = constant_steps(F(0), Q(0), gaps[first])
+    T[:, :, n:] = 0  # each increment starts afresh
+    return T, W, index
+
+
+def steps_between(model: StateSpace, start: float, times: Floats, integrated: bool) -> Steps:
+    T, W, index = moves(model, np.r_[start, times[:-1]], times, integrated)
+    G, q = factors(W)
+    return Steps(readonly(T), G, q, readonly(index, np.int64))
+
+
+def sensors_at(model: StateSpace, times: Floats, missing: Bools, integrated: bool) -> Sensors:
+    sensors, n = model.shape
+    if model.varies("AR") and not integrated:
+        first = index = np.arange(len(times))
+        A, R = (np.array([model.at(name, t) for t in times]) for name in "AR")
+    else:
+        first, index = np.zeros(1, int), np.zeros(len(times), int)
+        if missing.any():
+            first, index = distinct(np.packbits(missing, axis=1).view(f"S{-(-sensors // 8)}").ravel())
+        A, R = (
+            (np.eye(sensors, n + sensors, n), np.zeros((sensors,) * 2)) if integrated else (model.A, model.R)
+        )
+    seen = ~missing[first]
+    U, h = factors(R * seen[:, :, None] * seen[:, None, :])
+    mix = np.linalg.inv(U)
+    Z = mix @ A
+    Z[np.abs(Z) < 1e-13 * (np.abs(mix) @ np.abs(A))] = 0  # one sensor may repeat another, noise and all
+    return Sensors(readonly(mix), readonly(Z), readonly(np.where(seen, h, np.nan)), readonly(index, np.int64))
+
+
+@lru_cache(16)
+def one_row(
+    model: StateSpace, gap: float, missing: tuple[bool, ...], integrated: bool
+) -> tuple[Steps, Sensors]:
+    """Both tables for one row of a constant model. A stream asks for the same few again and again."""
+    time = np.array([gap])
+    return steps_between(model, 0.0, time, integrated), sensors_at(
+        model, time, np.array([missing]), integrated
+    )
+
+
+def factors(P: Floats) -> tuple[Floats, Floats]:
+    U, d = np.empty(P.shape), np.empty(P.shape[:2])
+    factor(readonly(P), U, d)
+    return readonly(U), readonly(d)
+
+
+def distinct(keys: Any) -> tuple[Ints, Ints]:
+    """A row that has each distinct key, and each row's key among them. Long runs are not sorted."""
+    changes = np.flatnonzero(np.r_[True, keys[1:] != keys[:-1]])
+    values, index = np.unique(keys[changes], return_inverse=True)
+    first = np.empty(len(values), np.int64)
+    first[index] = changes  # asking `unique` for these would force a slower, stable sort
+    return first, np.repeat(index, np.diff(changes, append=len(keys)))

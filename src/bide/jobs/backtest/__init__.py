@@ -1,0 +1,1 @@
+"""What bide and simple rules would have cost."""

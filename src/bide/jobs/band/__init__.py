@@ -1,0 +1,1 @@
+"""From costs to a band and a test size, and back."""

@@ -1,0 +1,1 @@
+"""An experiment's worth and length, before any data."""

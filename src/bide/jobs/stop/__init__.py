@@ -1,0 +1,1 @@
+"""Continue, stop or adopt."""

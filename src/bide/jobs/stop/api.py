@@ -1,0 +1,125 @@
+"""`bide.stop`, `bide.Stopper` and `bide.plan`."""
+
+import math
+import os
+from dataclasses import fields
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from bide._checks import counts, finite, readings, readonly
+from bide._errors import DataError, ModelError
+from bide.jobs.frames import on_frame
+from bide.jobs.plan.job import PlanJob
+from bide.jobs.stop.block import StopPlan, blank_state, run_rows
+from bide.jobs.stop.cumulative import only_rises
+from bide.jobs.stop.job import StopJob
+from bide.jobs.stop.spec import StopColumns, StopOptions
+from bide.jobs.stop.summary import summarise
+from bide.stopping.experiment.noise import COUNTS, SUCCESSES, VALUES, Rows
+from bide.tables import Times
+
+
+def stop(
+    frame: Any, *, state: str | os.PathLike[str] | None = None, summary: bool = True, **flags: Any
+) -> Any:
+    """Continue, stop or adopt, for each group of a pandas, Polars, Arrow or Dask frame.
+
+    Args:
+        state: A file in which to carry the groups from run to run.
+        summary: Return one row a group, as `--json` does. Otherwise one for each row, as `--out` does.
+        **flags: Those of `bide stop`, with underscores: `successes="orders", good="12%", horizon="180d"`.
+            Paired columns are lists, the control's first.
+    """
+    if not (hasattr(frame, "collect") or hasattr(frame, "columns")):
+        raise ModelError(
+            f"stop takes a frame, not a {type(frame).__name__}. For an array, use Bandit.posterior."
+        )
+    columns = {field.name: flags.pop(field.name) for field in fields(StopColumns) if field.name in flags}
+    return on_frame(StopJob(StopColumns(**columns), StopOptions(**flags)), frame, state, rows=not summary)
+
+
+def plan(
+    *, trials: Any = None, exposure: Any = None, baseline: Any = None, period: Any = None, **flags: Any
+) -> SimpleNamespace:
+    """Before any data: the threshold, worth, length and error rates.
+
+    The arguments are `bide plan`'s flags.
+    """
+    result = PlanJob(StopOptions(**flags), trials, exposure, baseline, period).run()
+    return SimpleNamespace(**result.figures)
+
+
+class Stopper:
+    """Decides each period as it comes, exactly as `bide.stop` would. Its memory never grows.
+
+    Args:
+        **flags: The stakes and the prior, as for `bide.stop`. Lengths of time are plain numbers.
+    """
+
+    def __init__(self, **flags: Any) -> None:
+        self._options, self._rows, self._time = StopOptions(**flags), 0, -1.0
+        self._plan: StopPlan | None = None
+        self._sizes: list[Any] = []  # the first few, to notice running totals
+
+    def update(
+        self,
+        value: Any = None,
+        *,
+        successes: Any = None,
+        trials: Any = None,
+        counts: Any = None,
+        exposure: Any = None,
+        time: float | None = None,
+    ) -> SimpleNamespace:
+        """Take one row, and return the fields of `--json`.
+
+        Against a control, each is a pair: its own first.
+        """
+        given = [
+            (kind, x)
+            for kind, x in ((VALUES, value), (SUCCESSES, successes), (COUNTS, counts))
+            if x is not None
+        ]
+        if len(given) != 1 or (self._plan and self._plan.rule.kind != given[0][0]):
+            raise DataError("Give one of value, successes and counts, and the same one each time.")
+        kind, size = given[0][0], trials if exposure is None else exposure
+        now = self._time + 1 if time is None else finite("time", time)
+        if self._rows and now < self._time:
+            raise DataError(f"time goes back from {self._time:g} to {now:g}.")
+        row, clock = _row(kind, given[0][1], size, now, 1 if self._options.lift is None else 2), Times.rows(1)
+        if size is not None and self._options.cumulative is None and self._rows < 7:
+            if self._rows == 6 and all(map(only_rises, np.transpose([*self._sizes, row.size[0]]))):
+                raise DataError(
+                    "These rows look like running totals. Make the Stopper with cumulative=True, or False "
+                    "if they are fresh."
+                )
+            self._sizes.append(row.size[0])
+        if self._plan is None:
+            self._plan = StopPlan(
+                self._options.rule(kind, clock, size is not None), self._options.length("review", clock)
+            )
+            self._state = blank_state(self._plan, 1)
+        self._rows, self._time = self._rows + 1, now
+        figures = run_rows(self._plan, self._state, row).figures
+        clock = clock if time is None else Times(clock.values, "number", clock.stamps, math.nan, "number")
+        return SimpleNamespace(
+            **summarise(figures, [self._rows], self._options, clock, kind).row(0, named=True)
+        )
+
+
+def _row(kind: int, total: Any, size: Any, time: float, arms: int) -> Rows:
+    total = readings("The row", np.atleast_1d(total))[None]
+    if total.shape != (1, arms) or np.size(size) not in (1, arms):
+        raise DataError(
+            f"A row needs {'one number' if arms == 1 else 'a pair, (control, treatment)'}, not {total[0]}."
+        )
+    size = readings("The row", np.broadcast_to(1.0 if size is None else size, (1, arms)))
+    if kind == SUCCESSES:
+        counts(total, size, lambda _: "This row")
+    elif (size < 0).any() or (kind == COUNTS and (total < 0).any()):
+        raise DataError(f"Counts and exposures cannot be negative, but are {total[0]} and {size[0]}.")
+    return Rows(
+        readonly([time]), readonly([time]), size, total, readonly(0 * total), readonly([0, 1], np.int64)
+    )

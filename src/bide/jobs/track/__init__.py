@@ -1,0 +1,1 @@
+"""Hold or revise."""

@@ -1,0 +1,192 @@
+"""`bide.track` on an array: a series, or a panel with one series a column."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from datetime import UTC
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from bide._checks import Floats, counts, dates_of, finite, indexed, positive, readings, readonly, timestamps
+from bide._display import Plottable
+from bide._errors import DataError, ModelError
+from bide.filtering.series import Series, spacing
+from bide.jobs.track.block import Plan, apply_current, every_row, run_block
+from bide.jobs.track.spec import TrackOptions
+from bide.revising.bands.ztest import ZTest, equivalent_test
+from bide.revising.rate import SuccessRate
+from bide.revising.rule import Rule, State
+from bide.revising.tracker import Tracker, tracker_after
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Track(Plottable):
+    """A decision for each row, in the shape of the data. The numbers are NaN until the first reading.
+
+    Attributes:
+        estimate: The value that a revision at this row would publish.
+        standard_error: Of the estimated level.
+        half_width: The rule revises when the value in force is further than this from the estimate.
+        held: The value in force from this row until the next.
+        revised: Whether this row changed it. Publishing the first value is not a revision.
+        train: How many rows the model was fitted on; 0 if it was given.
+        switch_cost: As given, or as a budget of revisions implies.
+    """
+
+    estimate: Any
+    standard_error: Any
+    half_width: Any
+    held: Any
+    revised: Any
+    y: Floats
+    times: Any
+    train: int
+    switch_cost: Any
+    _rule: Rule
+    _state: State
+    _last_time: float
+    _clock: Callable[[Any], float] | None
+
+    @property
+    def model(self) -> Any:
+        """The model in words; for a panel, one a series."""
+        fitted = ~np.isnan(self._state["run_switch_cost"])
+        names = [self._rule.describe(self._state, i) if ok else None for i, ok in enumerate(fitted)]
+        return names if self.y.ndim > 1 else names[0]
+
+    @property
+    def revisions(self) -> Any:
+        """How many there were."""
+        return np.asarray(self.revised).sum(axis=0)
+
+    @property
+    def test(self) -> ZTest:
+        """The z-test that each decision amounts to."""
+        previous = np.roll(np.asarray(self.held), 1, axis=0)
+        previous[0], previous[-1] = np.nan, self._state["last_previous"].reshape(self.y.shape[1:])
+        return equivalent_test(self.estimate, previous, self.standard_error, self.half_width)
+
+    def tracker(self) -> Tracker:
+        """A `Tracker` that carries on from the last row."""
+        return tracker_after(self._rule, self._state, self._last_time, self._clock)
+
+    def __repr__(self) -> str:
+        rows = len(self.y)
+        fitted = (
+            f"fitted on {'all' if self.train == rows else 'the first'} {self.train:,} rows"
+            if self.train
+            else "as given"
+        )
+        if self.y.ndim > 1:
+            return (
+                f"Track({self.y.shape[1]:,} series of {rows:,} rows, {self.revisions.sum():,} revisions; "
+                f"{fitted})"
+            )
+        held, width, revised = (np.asarray(x)[-1] for x in (self.held, self.half_width, self.revised))
+        return (
+            f"Track({'revise to' if revised else 'hold at'} {held:.6g} +/- {width:.3g}; "
+            f"revised at {self.revisions:,} of {rows:,} rows; {self.model}, {fitted})"
+        )
+
+
+def array_series(y: Any, times: Any, trials: Any, options: TrackOptions) -> tuple[Series, Plan, Any]:
+    """The series, the plan on their clock, and the times: numbers, None or a calendar's `Times`."""
+    values = readings("y", y)
+    rates = trials is not None or isinstance(options.model, SuccessRate)
+    if rates:
+        if np.shape(trials) not in ((), values.shape):
+            raise DataError(f"trials has shape {np.shape(trials)}, but y has {values.shape}.")
+        trials = readings("trials", np.broadcast_to(1.0 if trials is None else trials, values.shape))
+        counts(values, trials)
+    times = dates_of(y) if times is None else times
+    if times is None or np.asarray(times).dtype.kind in "fiu":
+        series = Series.from_columns(
+            values, None if times is None else timestamps(times, len(values)), trials
+        )
+        return series, Plan(options.rule(rates), options.costs(_bare), 1.0, options.train is not None), times
+    from bide.jobs.track.loading import calendar_of, plan_on, tick_days, ticks
+
+    calendar = calendar_of(times)
+    if (back := np.diff(calendar.values) < 0).any():
+        raise DataError(f"times goes back to {calendar.label(int(back.argmax()) + 1)}. Sort by time.")
+    series = Series.from_columns(values, timestamps(ticks(calendar, calendar.values), len(values)), trials)
+    series = series._replace(step_days=readonly(np.full(len(series.step_days), tick_days(calendar))))
+    return series, plan_on(calendar, options, rates), calendar
+
+
+def track_array(y: Any, times: Any, trials: Any, options: TrackOptions) -> Track:
+    series, plan, times = array_series(y, times, trials, options)
+    block, shape = run_block(plan, series, options.train), np.shape(y)
+    if len(block.problems) == len(series.step_days):
+        raise DataError(f"Too little data: {block.problems[0]}. Give more rows, or a model.")
+    if block.problems:
+        first, why = next(iter(block.problems.items()))
+        warnings.warn(f"Columns {list(block.problems)} get NaN. For column {first}, {why}.", stacklevel=3)
+    if options.current is not None:
+        apply_current(block.state, np.broadcast_to(finite("current", options.current), len(series.step_days)))
+    columns = [indexed(y, column.reshape(shape[::-1]).T) for column in every_row(plan, series, block, None)]
+    train = min(options.train or shape[0], shape[0]) if plan.rule.needs else 0
+    values = (
+        series.values
+        if series.trials is None
+        else series.values / np.where(series.trials > 0, series.trials, np.nan)
+    )
+    clock = None
+    if hasattr(times, "stamps"):
+        zoned = getattr(times.stamps.dtype, "time_zone", None) is not None
+        clock = None if times.unit == "number" else partial(_tick_of, times.unit, zoned)
+        times = times.stamps.to_numpy()
+    cost = block.state["run_switch_cost"].reshape(shape[1:])[()]
+    return Track(
+        *columns,
+        values.reshape(shape[::-1]).T,
+        times,
+        train,
+        cost,
+        plan.rule,
+        block.state,
+        series.times[-1],
+        clock,
+    )  # type: ignore[call-arg]
+
+
+def _tick_of(unit: str, utc: bool, date: Any) -> float:
+    """One more date on a history's clock, which keeps either UTC or the local time."""
+    if getattr(date, "tzinfo", None):
+        date = (date.astimezone(UTC) if utc else date).replace(tzinfo=None)
+    date = date.to_timestamp() if hasattr(date, "to_timestamp") else date
+    if unit == "month":
+        return float(np.datetime64(date, "M").astype(int)) + 1970 * 12 + 1
+    return float(np.datetime64(date, "us").astype(int))
+
+
+def track_vector(y: Any, times: Any, options: TrackOptions) -> Any:
+    from bide.revising.vector import VectorTracker
+
+    if options.switch_cost is None or options.revisions is not None:
+        raise ModelError("A StateSpace needs a switch_cost, and takes no budget of revisions.")
+    period, step = None if options.period is None else positive("period", options.period), 1.0
+    if times is not None:
+        t = timestamps(times, len(y))
+        rows = np.array([min(options.train or len(t), len(t))])
+        step = np.nan_to_num(spacing(t, np.array([0, len(t)]), rows)[0], nan=period or 1.0)
+    error_cost = finite("error_cost", options.error_cost) * step / (period or step)
+    tracker = VectorTracker(
+        options.model, options.switch_cost, error_cost, period=step, current=options.current
+    )
+    out = tracker.run(y, times)
+    return replace(
+        out,
+        **{
+            name: indexed(y, getattr(out, name), columns=False)
+            for name in ("estimate", "half_width", "held", "revised")
+        },
+    )
+
+
+def _bare(duration: Any) -> float:
+    if duration.days is not None:
+        raise ModelError("A length in days, months or years needs dates as times. Give a plain number.")
+    return duration.amount

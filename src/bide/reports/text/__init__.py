@@ -1,0 +1,1 @@
+"""Each job's result in plain sentences."""

@@ -1,0 +1,76 @@
+"""A `backtest` result in plain sentences."""
+
+from typing import Any
+
+import numpy as np
+
+from bide._words import count, number, percent
+from bide.jobs.backtest.job import BacktestResult
+from bide.reports.listing import listing
+
+
+def sentences(result: BacktestResult) -> str:
+    header, rows = rule_rows(result)
+    return "\n".join([headline(result), "", listing(header, rows, len(rows)), "", *reasons(result)])
+
+
+def headline(result: BacktestResult) -> str:
+    """Who won, among the rules that could have been run."""
+    totals = result.backtest.totals
+    ours, _ = totals.pop("bide"), totals.pop("hindsight deadband")
+    rule, theirs = min(totals.items(), key=lambda item: item[1])
+    rule = _named(result, result.backtest.rules.index(rule))
+    if abs(ours - theirs) <= 1e-3 * ours:
+        return f"bide and a simple rule ({rule}) would have cost the same."
+    if theirs < ours:
+        return f"A simple rule wins here: {rule} would have cost {percent(1 - theirs / ours)} less than bide."
+    return f"bide would have cost {percent(1 - ours / theirs)} less than the best simple rule ({rule})."
+
+
+brief = headline
+
+
+def reasons(result: BacktestResult) -> list[str]:
+    test, lines = result.backtest, []
+    done = ~np.isnan(test.total[:, 0])
+    if len(done) > 1:
+        won = (result.summary["best_rule"] == "bide").sum()
+        lines.append(
+            f"Totals are over {count(done.sum(), 'series', 'series')}; bide is the cheapest rule in {won:,}."
+        )
+    trained, scored = test.train[done].sum(), (test.rows - test.train)[done].sum()
+    return [
+        *lines,
+        f"Rules were tuned on the first {count(trained, 'row')} and scored on the next {scored:,}, by the "
+        "gap between the value held and the next reading.",
+        "The hindsight deadband alone is tuned on the scored rows, so nobody could have run it.",
+    ]
+
+
+def _named(result: BacktestResult, j: int) -> str:
+    """A rule, with its setting if there is one series."""
+    rule, setting = result.backtest.rules[j], number(result.backtest.setting[0, j], 3)
+    if len(result.backtest.total) > 1:
+        return rule
+    return (
+        f"{rule} +/-{setting}"
+        if "deadband" in rule
+        else rule.replace(" k ", f" {setting} ").replace(" 1 rows", " row")
+    )
+
+
+def rule_rows(result: BacktestResult) -> tuple[list[str], list[list[Any]]]:
+    test, rows = result.backtest, []
+    for j in range(len(test.rules)):
+        revisions, error, total = (np.nansum(x[:, j]) for x in (test.revisions, test.error_cost, test.total))
+        ours = test.totals["bide"]
+        rows.append(
+            [
+                _named(result, j),
+                number(revisions),
+                number(error),
+                number(total),
+                f"{total / ours:.2f}" if ours else "",
+            ]
+        )
+    return ["rule", "revisions", "error cost", "total", "over bide"], rows

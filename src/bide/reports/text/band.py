@@ -1,0 +1,25 @@
+"""`band` in plain sentences."""
+
+from bide._words import number, percent
+
+
+def sentences(figures: dict[str, float]) -> str:
+    n = {name: number(value) for name, value in figures.items()}
+    if "half_width" in figures:
+        return (
+            f"Revise when the estimate is more than {n['half_width']} from the value in force.\nThat makes "
+            f"a revision every {number(1 / figures['switch_rate'], 3)} periods on average, and costs "
+            f"{n['cost_rate']} a period in all.\nWatched continuously, the band would be "
+            f"{n['asymptotic_half_width']}."
+        )
+    test = f"two-sided test of size {percent(figures['size'])} (critical value {n['critical_value']})"
+    if "asymptotic_switch_cost" in figures:
+        return (
+            f"A {test} is the best rule when a revision costs {n['switch_cost']}.\n"
+            f"The formula for small costs gives {n['asymptotic_switch_cost']}."
+        )
+    return (
+        f"When a revision costs {n['switch_cost']}, the best rule is a {test}.\n"
+        f"The formula for small costs gives {percent(figures['asymptotic_size'])} "
+        f"({n['asymptotic_critical_value']})."
+    )

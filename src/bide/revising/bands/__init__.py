@@ -1,0 +1,1 @@
+"""Bands of inaction, and the tests that they amount to."""

@@ -1,0 +1,1 @@
+"""The Lévy bandit of two types."""

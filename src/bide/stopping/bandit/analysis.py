@@ -1,0 +1,187 @@
+"""A bandit's assumptions, comparative statics, generator and HJB equation."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bide._checks import Floats, probability
+from bide._errors import ModelError
+from bide.processes.jumps import Tempered
+from bide.processes.laws import Process
+from bide.processes.pair import all_listed, evidence_of, small_jump_gap
+from bide.stopping.bandit.odds import belief_of, log_odds_of
+
+if TYPE_CHECKING:
+    from bide.stopping.bandit.model import Bandit
+
+_STATEMENTS = {
+    "A1": "finite variance",
+    "A2": "equal volatilities",
+    "A3": "the jump rates differ finitely",
+    "A4": "the jumps' means differ finitely",
+    "A5": "safe lies between the types",
+    "A6": "no jump is bad news",
+}
+
+
+class Assumptions(NamedTuple):
+    """Whether each of "A1" to "A6" `holds`, and what `follows`."""
+
+    holds: dict[str, bool]
+    follows: str
+
+    def __repr__(self) -> str:
+        lines = [
+            f"{name} {'holds' if self.holds[name] else 'fails'}: {what}" for name, what in _STATEMENTS.items()
+        ]
+        return "\n".join([*lines, self.follows])
+
+
+class Sensitivity(NamedTuple):
+    """Derivatives in one parameter."""
+
+    cutoff: float
+    value: float
+
+
+def assumptions(bandit: "Bandit") -> Assumptions:
+    good, bad, evidence = bandit.good, bandit.bad, bandit.evidence
+    gaps = [small_jump_gap(good, bad, side) for side in (1, -1)]
+    news = evidence_of(Process(jumps=good.jumps), Process(jumps=bad.jumps)) if evidence.instant else evidence
+    shifted = any(a.stability >= 1 for a, _ in evidence.tempered)
+    holds = {
+        "A1": math.isfinite(good.variance + bad.variance),
+        "A2": math.isclose(good.sigma, bad.sigma, rel_tol=1e-12),
+        "A3": all(differing < 0 for differing, _ in gaps) and not shifted,
+        "A4": all(differing < 1 for differing, _ in gaps),
+        "A5": True,  # a Bandit cannot be made without it
+        "A6": not (news.bad_news or news.trials or (news.instant and not _dominates(good, bad))),
+    }
+    if evidence.instant:
+        follows = (
+            f"The type shows at once, because {evidence.instant}: try the arm at any belief above the "
+            "cut-off."
+        )
+    elif evidence.silent:
+        follows = "The types cannot be told apart, so the myopic cut-off is best."
+    elif all(holds.values()) and not bandit.review:
+        follows = "Theorem 6.1 gives the cut-off and the value."
+    else:
+        follows = (
+            f"Theorem 6.1 does not apply as it stands. A cut-off is still best; method: {bandit.method}."
+        )
+    return Assumptions(holds, follows)
+
+
+def _dominates(good: Process, bad: Process) -> bool:
+    """For tempered parts of unequal intensity, which have no `Evidence` to ask."""
+    ours = [part for part in good.jumps if isinstance(part, Tempered)]
+    return all(
+        any(
+            a.side == b.side
+            and a.stability == b.stability
+            and a.intensity >= b.intensity
+            and a.decay <= b.decay
+            for a in ours
+        )
+        for b in bad.jumps
+        if isinstance(b, Tempered)
+    )
+
+
+def sensitivities(bandit: "Bandit", belief: float) -> dict[str, Sensitivity]:
+    """Central differences. Parameters whose least change would give the type away are left out."""
+    found, instant = {}, bandit.evidence.instant
+    for name, scale, change in _parameters(bandit):
+        h = 1e-4 * scale
+        less, more = (replace(bandit, **change(x)) for x in (-h, h))
+        if less.evidence.instant == instant:
+            found[name] = Sensitivity(
+                float(more.cutoff - less.cutoff) / (2 * h),
+                float(more.value(belief) - less.value(belief)) / (2 * h),
+            )
+    return found
+
+
+def _parameters(bandit: "Bandit") -> Iterator[tuple[str, float, Callable[[float], dict[str, Any]]]]:
+    """Each parameter's name, its scale, and the bandit's fields with it changed by h."""
+    (g1, g0), good, bad = bandit.rates, bandit.good, bandit.bad
+    room = min(g1 - bandit.safe, bandit.safe - g0)
+    yield "safe", room, lambda h: {"safe": bandit.safe + h}
+    yield "discount", bandit.discount, lambda h: {"discount": bandit.discount + h}
+    if bandit.review and not good.trials:
+        yield "review", bandit.review, lambda h: {"review": bandit.review + h}
+    if good.sigma and bad.sigma:
+        yield (
+            "sigma",
+            good.sigma,
+            lambda h: {"good": _with(good, sigma=good.sigma + h), "bad": _with(bad, sigma=bad.sigma + h)},
+        )
+    for role in ("good", "bad"):
+        yield from _own_parameters(bandit, role, room)
+    if bandit.payoffs:
+        yield "good.payoff", room, lambda h: {"payoffs": (g1 + h, g0)}
+        yield "bad.payoff", room, lambda h: {"payoffs": (g1, g0 + h)}
+
+
+def _own_parameters(bandit: "Bandit", role: str, room: float) -> Iterator[tuple[str, float, Any]]:
+    x: Process = getattr(bandit, role)
+    yield f"{role}.drift", room, lambda h: {role: _with(x, drift=x.drift + h)}
+    for i, p in enumerate(x.trials):
+        if 0 < p < 1:
+            yield (
+                f"{role}.p[{i}]",
+                min(p, 1 - p, room),
+                lambda h, i=i: {role: _with(x, trials=_put(x.trials, i, x.trials[i] + h))},
+            )
+    for i, part in enumerate(x.jumps):
+        name = "decay" if isinstance(part, Tempered) else "rate"
+
+        def change(h: float, i: int = i, name: str = name) -> dict[str, Process]:
+            moved = x.jumps[i]._replace(**{name: getattr(x.jumps[i], name) + h})
+            return {role: _with(x, jumps=_put(x.jumps, i, moved))}
+
+        if size := getattr(part, name):
+            yield f"{role}.{name}[{i}]", size * min(1, 100 * room / max(abs(part.moment(1)), room)), change
+
+
+def _with(process: Process, **changes: Any) -> Process:
+    return Process(**vars(process) | changes)
+
+
+def _put(items: tuple[Any, ...], i: int, item: Any) -> tuple[Any, ...]:
+    return (*items[:i], item, *items[i + 1 :])
+
+
+def generator(
+    bandit: "Bandit", f: Callable[[Floats], Floats], belief: ArrayLike, allocation: ArrayLike
+) -> Any:
+    if bandit.review or bandit.evidence.instant:
+        raise ModelError(
+            "The generator is for a belief that is watched continuously and does not jump at once."
+        )
+    h = 0.01
+    evidence = all_listed(bandit.evidence).folded(1e-4)
+    p = np.asarray(probability("belief", belief))
+    # In log-odds the same operator has steps that never leave the interval.
+    moves = np.r_[-2 * h, -h, h, 2 * h, evidence.j]
+    after = np.concatenate(
+        [belief_of(log_odds_of(p)[..., None] + moves), np.stack([p, 0 * p, 0 * p + 1], -1)], -1
+    )
+    values = np.broadcast_to(f(after), after.shape)
+    gain = values - values[..., -3:-2]
+    slope, bend = gain[..., :4] @ [1, -8, 8, -1] / (12 * h), gain[..., :4] @ [-1, 16, 16, -1] / (12 * h * h)
+    jumps = (gain[..., 4:-3] * (1 + p[..., None] * np.expm1(evidence.j))) @ evidence.nu0
+    ends = (1 - p) * evidence.only_bad * gain[..., -2] + p * evidence.only_good * gain[..., -1]
+    moving = evidence.s2 * (bend / 2 + (p - 0.5) * slope) - evidence.rate_gap * slope
+    return (probability("allocation", allocation) * (moving + jumps + ends))[()]
+
+
+def hjb_residual(bandit: "Bandit", f: Callable[[Floats], Floats], belief: ArrayLike) -> Any:
+    p, (g1, g0), r = np.asarray(probability("belief", belief)), bandit.rates, bandit.discount
+    risky = generator(bandit, f, p, 1) + r * (p * g1 + (1 - p) * g0)
+    return (np.maximum(risky, r * bandit.safe) - r * f(p))[()]

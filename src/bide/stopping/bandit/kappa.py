@@ -1,0 +1,183 @@
+"""kappa = E0[exp(I)], where I is the least that the log-likelihood ratio falls to before an Exp(r) time.
+
+It fixes the cut-off for any pair of types, by Wiener-Hopf factorisation. With u = 1/2 + iy,
+
+    ln kappa = -(1/pi) Int_0^inf Re g(u) / (1/4 + y^2) dy,
+
+where g = ln(1 - psi/r), or ln((1 - delta exp(D psi))/(1 - delta)) with a review every D.
+"""
+
+import math
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bide._checks import Floats
+from bide._errors import ModelError
+from bide._jit import kernel, step
+from bide.processes.evidence import Evidence
+
+_WANTED, _TOLERATED = 2e-9, 1e-6  # errors in ln kappa
+_MOST_POINTS = 1 << 22
+_MOST_TRIALS = 200_000_000
+_MOST_REVIEWS = 500_000
+
+
+class Kappa(NamedTuple):
+    value: float
+    method: str
+
+
+def solve_kappa(evidence: Evidence, r: float, D: float) -> Kappa:
+    if evidence.silent:
+        return Kappa(1.0, "nothing is learnt")
+    if evidence.instant or any({*pair} == {0, 1} for pair in evidence.trials):
+        return Kappa(-math.expm1(-r * D), "the type shows at once")
+    if not D and not (evidence.good_news and evidence.bad_news):
+        a = alpha_root(evidence.swapped() if evidence.bad_news else evidence, r)
+        return Kappa(a / (1 + a), "root of equation 6.1" + ", types swapped" * evidence.bad_news)
+    if D and (overlap := _overlap_series(evidence, r, D)) is not None:
+        return Kappa(min(-math.expm1(-r * D) * math.exp(overlap), 1.0), "total variation series")
+    return Kappa(min(math.exp(-_integral(evidence, r, D)), 1.0), "Wiener-Hopf integral")
+
+
+def alpha_root(evidence: Evidence, r: float) -> float:
+    """The alpha above 0 with psi(-alpha) = r, when every jump is good news."""
+    if not len(evidence.j) and not evidence.tempered:
+        return quadratic_root(evidence.s2 / 2, evidence.s2 / 2 + evidence.only_good, r)
+    # On log scales the function is close to a line of slope 1 to 2, so the secant method suits it.
+    a, b = 0.0, 1.0
+    fa, fb = (math.log(evidence.psi(-math.exp(x)) / r) for x in (a, b))
+    for _ in range(100):
+        slope = (fb - fa) / (b - a)
+        a, fa, b = b, fb, b - fb / min(max(slope, 1.0), 2.0)
+        if abs(b - a) < 1e-13:
+            return math.exp(b)
+        fb = math.log(evidence.psi(-math.exp(b)) / r)
+    raise ModelError(f"The root of equation 6.1 was not found at discount={r:g}.")
+
+
+def quadratic_root(a: float, b: float, c: float) -> float:
+    """The x above 0 with a x^2 + b x = c; infinite if there is none."""
+    root = math.hypot(b, 2 * math.sqrt(a * c))
+    return 2 * c / (root + b) if b > 0 else (root - b) / (2 * a) if a else math.inf
+
+
+def strip(evidence: Evidence, r: float) -> float:
+    """About how far from Re u = 1/2 the function g stays analytic. Tilted laws decay at this rate."""
+    reach = 0.5 * 1.5 ** np.arange(1, 70)
+    within = (evidence.psi(0.5 - reach) < r) & (evidence.psi(0.5 + reach) < r)
+    return 0.5 * 1.5 ** int(np.argmin(np.r_[within, False]))
+
+
+def g_of(psi: Any, r: float, D: float) -> Any:
+    return np.log(np.expm1(D * (psi - r)) / math.expm1(-r * D)) if D else np.log(1 - psi / r)
+
+
+def psi_quiet(evidence: Evidence, u: Any) -> Any:
+    """psi over paths that make none of the listed jumps."""
+    return evidence.psi_unlisted(u) - evidence.nu0.sum() - u * (evidence.nu0 @ np.expm1(evidence.j))
+
+
+def _integral(evidence: Evidence, r: float, D: float) -> float:
+    """The part without listed jumps is smooth, and is integrated apart from the rest, which oscillates."""
+    if D and not (evidence.good_news or evidence.bad_news or evidence.trials):
+        return _smooth_part(lambda u: g_of(evidence.psi_unlisted(u).real, r, D))
+    if evidence.dense and len(evidence.j) > 100:
+        evidence = evidence.folded(1e-4 / strip(evidence, r))
+
+    def quiet(u: Any) -> Any:
+        return 0.0 if D else g_of(psi_quiet(evidence, u), r, D).real
+
+    smooth = 0.0 if D else _smooth_part(quiet)
+    if not D and not len(evidence.j):
+        return smooth
+    ends = np.array([0.0, 1.0])
+    poles = float(np.mean(g_of(evidence.psi(ends), r, D) - quiet(ends)))
+    h, rest, estimates = strip(evidence, r) / 3.5, np.empty(0), [math.inf, math.inf]
+    while True:
+        y = (np.arange(len(rest), max(2 * len(rest), 1024)) + 0.5) * h
+        rest = np.r_[rest, g_of(evidence.psi_line(y[0], h, len(y)), r, D).real - quiet(0.5 + 1j * y) - poles]
+        estimates += [
+            _windowed(rest[: len(rest) // k], h) for k in ((4, 2, 1) if len(rest) == 1024 else (1,))
+        ]
+        error = max(abs(estimates[-1] - estimates[-2]), abs(estimates[-2] - estimates[-3]) / 16)
+        spent = len(rest) * max(len(evidence.j) / 200, 1) >= _MOST_POINTS
+        # A quadrature's points are themselves good to about 1e-7.
+        if error < (50 if len(evidence.j) > 100 else 1) * _WANTED or (spent and error < _TOLERATED):
+            return smooth + poles + estimates[-1]
+        if spent:
+            raise ModelError(
+                f"kappa settles only to {error:.0e} for these types. They are so alike, or "
+                "reviewed so often, that Brownian types with the same means and variance will do."
+            )
+
+
+def _smooth_part(g: Any) -> float:
+    """The trapezoid rule in t, with y = sinh(t)/2."""
+    t = np.arange(0.05, 45, 0.1)
+    return float(g(0.5 + 0.5j * np.sinh(t)) @ (0.2 / math.pi / np.cosh(t)))
+
+
+def _windowed(rest: Floats, h: float) -> float:
+    """The integral, with the oscillation faded smoothly into its own mean, which then goes on for ever."""
+    share = (np.arange(len(rest)) + 0.5) / len(rest)
+    bell = np.exp(-(((share - 0.55) / 0.095) ** 2))
+    bell /= bell.sum()
+    fade, mean, end = np.cumsum(bell), bell @ rest, len(rest) * h
+    inside = (rest + fade * (mean - rest)) @ (h / (0.25 + (share * end) ** 2))
+    return float(inside + mean * (2 * math.atan(0.5 / end) - h * h / (12 * end**3))) / math.pi
+
+
+def only_trials(evidence: Evidence) -> bool:
+    return len(evidence.trials) == 1 and replace(evidence, trials=()).silent
+
+
+def _overlap_series(evidence: Evidence, r: float, D: float) -> float | None:
+    """Sum delta^n (1 - TV(nD))/n where the law of L is a count's, if that takes few enough terms."""
+    if only_trials(evidence):
+        p0, p1 = sorted(evidence.trials[0])
+        if p0 == 0 or p1 == 1:  # one outcome is conclusive, so the laws overlap on one sequence
+            return -math.log(-math.expm1(D * (math.log(1 - p1 + p0) - r)))
+        hellinger = ((p1**0.5 - p0**0.5) ** 2 + ((1 - p1) ** 0.5 - (1 - p0) ** 0.5) ** 2) / 2
+        reviews = math.ceil(32 / (D * (r + hellinger)))
+        return _binomial_overlaps(p1, p0, r, int(D), reviews) if reviews * D <= _MOST_TRIALS else None
+    if len(evidence.j) != 1 or not replace(evidence, j=evidence.j[:0]).silent:
+        return None
+    from scipy.special import pdtr, pdtrc
+
+    low, high = sorted((evidence.nu0[0], evidence.nu0[0] * math.exp(evidence.j[0])))
+    if (reviews := math.ceil(32 / (D * (r - evidence.psi(0.5))))) > _MOST_REVIEWS:
+        return None
+    n = np.arange(1.0, reviews + 1)
+    k = np.floor(n * D * evidence.rate_gap / evidence.j[0])
+    return float((pdtr(k, high * D * n) + pdtrc(k, low * D * n)) @ (np.exp(-r * D * n) / n))
+
+
+@kernel.without_allocation
+def _binomial_overlaps(p1: float, p0: float, r: float, every: int, reviews: int) -> float:
+    """Carries P1(count <= k) + P0(count > k) from trial to trial, at the k where the likelihoods cross."""
+    slope = math.log1p((p1 - p0) / (1 - p1))
+    slope /= slope + math.log1p((p1 - p0) / p0)
+    n = k = total = 0.0
+    overlap = at1 = at0 = weight = 1.0
+    delta = math.exp(-r * every)
+    for review in range(1, reviews + 1):
+        for _ in range(every):
+            overlap, n = overlap + p0 * at0 - p1 * at1, n + 1
+            at1, at0, k, overlap = _next_count(at1, at0, p1, p0, n, k, k + 1 <= n * slope, overlap)
+        weight *= delta
+        total += weight * overlap / review
+    return total
+
+
+@step
+def _next_count(
+    at1: float, at0: float, p1: float, p0: float, n: float, k: float, rises: bool, overlap: float
+) -> tuple[float, float, float, float]:
+    """The two types' chances of exactly k in n trials, from those for n - 1."""
+    if rises:
+        at1, at0 = at1 * (p1 * n / (k + 1)), at0 * (p0 * n / (k + 1))
+        return at1, at0, k + 1, overlap + at1 - at0
+    return at1 * ((1 - p1) * n / (n - k)), at0 * ((1 - p0) * n / (n - k)), k, overlap

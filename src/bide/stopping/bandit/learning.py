@@ -1,0 +1,177 @@
+"""The belief in the good type as payoffs come in, in batch and streaming."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bide._checks import Floats, finite, probability, readings, timestamps
+from bide._display import Plottable
+from bide._errors import DataError
+from bide.processes.likelihood import Likelihood
+from bide.stopping.bandit.odds import belief_of, log_odds_of
+
+if TYPE_CHECKING:
+    from bide.stopping.bandit.model import Bandit
+
+_CONTRADICTION = "These payoffs rule out both types: there is conclusive news both ways."
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Posterior(Plottable):
+    """The belief at each time."""
+
+    times: Floats
+    log_odds: Floats
+    cutoff: float
+
+    @property
+    def belief(self) -> Floats:
+        return belief_of(self.log_odds)
+
+    @property
+    def stop_time(self) -> float | None:
+        """The first of the times at which the belief is at or below the cut-off."""
+        crossed = self.log_odds <= log_odds_of(self.cutoff)
+        return float(self.times[crossed.argmax()]) if crossed.any() else None
+
+    def __repr__(self) -> str:
+        return (
+            f"Posterior(belief={self.belief[-1]:.4g} at time {self.times[-1]:g}, cutoff={self.cutoff:.4g}, "
+            f"stop_time={self.stop_time})"
+        )
+
+
+def posterior(
+    bandit: "Bandit",
+    times: ArrayLike,
+    path: ArrayLike | None,
+    events: ArrayLike | None,
+    sizes: ArrayLike | None,
+    prior: float,
+    allocation: ArrayLike,
+) -> Posterior:
+    likelihood, t = _likelihood(bandit), timestamps(times, np.size(times))
+    if (
+        t[0] < 0
+        or np.shape(allocation) not in ((), t.shape)
+        or (path is not None and np.shape(path) != t.shape)
+    ):
+        raise DataError(
+            "times must start at 0 or later, and path and allocation have one entry for each of its "
+            f"{len(t)}."
+        )
+    run = np.diff(t, prepend=0) * probability("allocation", allocation)
+    evidence: Any = 0.0
+    jumped: Any = 0.0
+    if events is not None and np.size(events):
+        when = finite("events", np.atleast_1d(events))
+        h = (
+            np.full(len(when), likelihood.only_size)
+            if sizes is None
+            else finite("sizes", np.atleast_1d(sizes))
+        )
+        if h.shape != when.shape or when.min() < 0:
+            raise DataError(
+                f"events must be times of 0 or more, each with a size; there are {len(when)} and {len(h)}."
+            )
+        stretch = np.searchsorted(t, when)
+        jumped, evidence = (np.bincount(stretch, x, len(t) + 1)[:-1] for x in (h, likelihood.of_jumps(h)))
+    change = (
+        _unobserved(likelihood, run)
+        if path is None
+        else np.diff(finite("path", readings("path", path)), prepend=0) - jumped
+    )
+    if (idle := (run == 0) & (np.abs(change) > 1e-9 * np.abs(jumped))).any():
+        raise DataError(
+            f"The path moves at time {t[idle][0]:g}, though the arm has not run since it was last seen. It "
+            "starts from 0."
+        )
+    rest = likelihood.unlisted if events is None and path is not None else likelihood.between
+    with np.errstate(invalid="ignore"):
+        log_odds = log_odds_of(probability("prior", prior)) + np.cumsum(evidence + rest(run, change))
+    if np.isnan(log_odds).any():
+        raise DataError(_CONTRADICTION)
+    return Posterior(t, log_odds, bandit.cutoff)
+
+
+class Arm:
+    """A risky arm's running state. `Bandit.arm` makes one.
+
+    Attributes:
+        log_odds: Of the good type.
+        index: Its Gittins index: run the arm while this is above the safe payoff and other arms' indices.
+    """
+
+    __slots__ = ("_likelihood", "_log_kappa", "_low", "_safe", "_spread", "index", "log_odds")
+
+    def __init__(self, bandit: "Bandit", prior: float) -> None:
+        self._likelihood, self._safe = _likelihood(bandit), bandit.safe
+        self._log_kappa = math.log(bandit.kappa or 1e-300)
+        self._low, self._spread = float(bandit.rates[1]), float(bandit.rates[0] - bandit.rates[1])
+        self.log_odds, self.index = (
+            float(log_odds_of(probability("prior", prior))),
+            float(bandit.index(prior)),
+        )
+
+    def update(
+        self,
+        payoff: float | None = None,
+        time: float = 1.0,
+        jumps: Sequence[float] | None = None,
+        allocation: float = 1.0,
+    ) -> float:
+        """Take in a stretch of `time` with this total payoff, among it these `jumps`.
+
+        Returns the new index. `Bandit.posterior` says when the jumps may be left out.
+        """
+        if not (
+            0 <= allocation <= 1
+            and 0 <= time < math.inf
+            and (payoff is None or -math.inf < payoff < math.inf)
+        ):
+            raise DataError(
+                f"payoff={payoff}, time={time} and allocation={allocation} cannot have been observed."
+            )
+        x, run, likelihood = self.log_odds, time * allocation, self._likelihood
+        if jumps is None and payoff is not None:
+            x += float(likelihood.unlisted(run, float(payoff)))
+        else:
+            listed = 0.0
+            if jumps is not None and len(jumps):
+                sizes = finite("jumps", jumps)
+                x, listed = x + sum(likelihood.of_jumps(sizes).tolist()), sizes.sum()
+            change = _unobserved(likelihood, run) if payoff is None else float(payoff - listed)
+            x += float(likelihood.between(run, change))
+        if x != x:
+            raise DataError(_CONTRADICTION)
+        self.log_odds, z = x, self._log_kappa - x
+        self.index = index = self._low + (self._spread / (1 + math.exp(z)) if z < 700 else 0.0)
+        return index
+
+    @property
+    def belief(self) -> float:
+        return float(belief_of(self.log_odds))
+
+    @property
+    def decision(self) -> str:
+        """ "continue" or "stop"."""
+        return "continue" if self.index > self._safe else "stop"
+
+    def __repr__(self) -> str:
+        return f"Arm(belief={self.belief:.4g}, index={self.index:.4g}, decision={self.decision!r})"
+
+
+def _likelihood(bandit: "Bandit") -> Likelihood:
+    bandit.evidence  # noqa: B018 - refuses a sweep
+    return Likelihood(bandit.good, bandit.bad)
+
+
+def _unobserved(likelihood: Likelihood, run: Any) -> Any:
+    """The change between jumps, for an event log that comes without a path."""
+    if likelihood.needs_change:
+        raise DataError("These types differ between jumps too, so the payoff itself is needed.")
+    return likelihood.drift * run

@@ -1,0 +1,1 @@
+"""Experiments on real rows: measures, learners and rules."""

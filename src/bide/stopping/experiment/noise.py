@@ -1,0 +1,138 @@
+"""The rows of an experiment, and how noisy they really are.
+
+Real counts swing far more than binomial or Poisson laws allow. So the textbook variance is checked against
+the scatter between periods, which takes over as it proves larger, and its own uncertainty is counted.
+"""
+
+import math
+from typing import NamedTuple
+
+from bide._checks import Floats, Ints
+from bide._jit import Record, record, step
+from bide.filtering.level.model import observe
+
+VALUES, SUCCESSES, COUNTS, EVENTS = range(4)
+
+_NOISE_LEVELS = 16
+_WILD_ODDS = 6.0  # that there is more noise than the textbook's
+_WILDNESS = 5.0  # the mean logarithm of the factor, if so
+
+# Sums over periods. A period has a total D, a level C that D is in proportion to, and a size U.
+SCATTER = record(**dict.fromkeys(("D", "C", "U", "DD", "DC", "CC", "UU", "periods"), ()), last=2, steps=2)
+
+
+class Rows(NamedTuple):
+    """Groups' rows end to end, in time order. Group i is rows `starts[i]` up to `starts[i + 1]`.
+
+    Attributes:
+        periods: Rows with the same entry are pooled before their scatter is measured.
+        size: By row and arm, the control first: trials, units or exposure. NaN where there is nothing.
+        total: Successes, counts, or the sum of the values.
+        squares: For values, their sum of squares about their mean; for events, that of the amounts
+            about zero.
+    """
+
+    times: Floats
+    periods: Floats
+    size: Floats
+    total: Floats
+    squares: Floats
+    starts: Ints
+
+
+@step
+def add_period(s: Record, D: float, C: float, U: float) -> None:
+    s["D"], s["C"], s["U"] = s["D"] + D, s["C"] + C, s["U"] + U
+    s["DD"], s["DC"], s["CC"], s["UU"] = s["DD"] + D * D, s["DC"] + D * C, s["CC"] + C * C, s["UU"] + U * U
+    if U > 0:
+        both = U + s["last"][1]
+        s["steps"][0] += ((D * s["last"][1] - s["last"][0] * U) / both) ** 2
+        s["steps"][1] += U * s["last"][1] / both
+        s["last"][0], s["last"][1], s["periods"] = D, U, s["periods"] + 1
+
+
+@step
+def scatter_of(s: Record, changing: bool) -> tuple[float, float]:
+    """The variance of one unit that the periods' scatter implies, and its degrees of freedom; or NaN and 0.
+
+    Where the level may change, only the steps from one period to the next count as noise.
+    """
+    squares, expected, df = s["steps"][0], s["steps"][1], (s["periods"] - 1) * 2 / 3
+    if not changing and s["U"] > 0:
+        slope = s["D"] / s["C"] if s["C"] else 0.0
+        squares = max(s["DD"] - 2 * slope * s["DC"] + slope * slope * s["CC"], 0.0)
+        expected, df = s["U"] - s["UU"] / s["U"], s["U"] ** 2 / s["UU"] - 1
+    return (squares / expected, df) if s["periods"] > 1 and df > 0 and expected > 0 else (math.nan, 0.0)
+
+
+@step
+def doubted(x: float, R: float, df: float) -> float:
+    """The variance at which x is as surprising to a normal as it is to Student's t."""
+    if df == math.inf:
+        return R
+    t2 = max(x * x / R, 1e-8)
+    return R * t2 / ((df - 0.5) * math.log1p(t2 / df))
+
+
+@step
+def observe_unsure(
+    m: float, P: float, x: float, scale: float, textbook: float, seen: float, df: float
+) -> tuple[float, float, float, float]:
+    """Take in a reading x whose variance is `scale` times that of one unit, averaging over what that may be.
+
+    Beforehand the unit variance is either the `textbook` one or larger, by a factor whose logarithm is
+    exponential. The scatter `seen` weighs those. Returns the posterior mean, its variance, the chance of a
+    positive value, and the typical unit variance.
+    """
+    plain, low, width, caution = textbook > 0, 0.0, 0.0, 1.0
+    if df:
+        likeliest, sd = max(seen, textbook if plain else 1e-24 * P / scale), math.sqrt(2 / df)
+        low = math.log(max(likeliest * math.exp(-4 * sd), textbook if plain else likeliest / 20))
+        width = (math.log(likeliest) + min(4 * sd + 10 / df, 20.0) - low) / _NOISE_LEVELS
+        # Where the noise swamps the prior, striking results come mostly from scatter that is small by luck.
+        R = scale * likeliest
+        caution += 2 * (doubted(min(abs(x - m), 4 * math.sqrt(R)), R, max(df, 1.0)) / R - 1) * R / (P + R)
+    total = mean = square = positive = typical = 0.0
+    best = -math.inf
+    for k in range(-1 if plain else 0, _NOISE_LEVELS if df else 0):
+        level = low + (k + 0.5) * width if k >= 0 else math.log(textbook)
+        v, weight, wild = math.exp(level), 1.0, plain and k >= 0
+        if wild:
+            weight = _WILD_ODDS * min(df / 2, 1.0) * (textbook / v) ** (1 / _WILDNESS) * width / _WILDNESS
+        # The surprise is capped, so that an effect far outside the prior is not explained away as noise.
+        F = P + scale * v
+        fit = -min((x - m) ** 2 / F, 9.0) / 2 - (df * (level + seen / v) / 2 if df else 0.0)
+        shrink, best = math.exp(min(best - fit, 0.0)), max(best, fit)
+        weight *= math.exp(fit - best) / math.sqrt(F)
+        after, spread = observe(m, P, x, scale * v * (caution if wild else 1.0))
+        total = shrink * total + weight
+        mean = shrink * mean + weight * after
+        square = shrink * square + weight * (spread + after * after)
+        positive = shrink * positive + weight * math.erfc(-after / math.sqrt(2 * spread)) / 2
+        typical = shrink * typical + weight * level
+    mean, typical = mean / total, math.exp(typical / total)
+    least = observe(m, P, x, scale * typical)[1] / 2  # rounding error must not take it to zero
+    return mean, min(max(square / total - mean * mean, least), P), positive / total, typical
+
+
+@step
+def unit_variance(seen: float, df: float, textbook: float, textbook_df: float) -> tuple[float, float]:
+    """One estimate of the unit variance, and its degrees of freedom. It is the textbook's if that will do."""
+    if not df:
+        return textbook, textbook_df if textbook == textbook else 0.0
+    if not textbook > 0:
+        return seen, df
+    ratio = seen / textbook
+    # Wilson and Hilferty's z for the scatter: ignored below 1, and believed from 2.
+    z = (ratio ** (1 / 3) - 1 + 2 / (9 * max(df, 1.0))) * math.sqrt(4.5 * max(df, 1.0))
+    belief = min(max(z - 1, 0.0), 1.0)
+    if belief == 0:
+        return textbook, textbook_df
+    return textbook * (1 + belief * (ratio - 1)), max(1 / (belief / df + 1 / textbook_df), 1.0)
+
+
+@step
+def time_watched(first: float, last: float, stamps: float, period: float) -> float:
+    """The time that the rows cover. Weekends off count, but the odd missing period does not."""
+    span = last - first + period
+    return stamps * period if 0.9 * span < stamps * period < 1.000001 * span else span

@@ -1,0 +1,1 @@
+"""Gittins indices, and choosing among many arms."""

@@ -1,0 +1,156 @@
+"""Gittins indices for Beta, Normal and Gamma-Poisson priors. Arrays broadcast, which gives tables.
+
+An index is the steady payoff at which one would be indifferent between the arm and retiring on that payoff.
+"""
+
+import math
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bide._checks import common_shape, finite, non_negative, positive, readonly
+from bide._errors import DataError, ModelError
+from bide._threads import in_chunks
+from bide.stopping.indices.counts import count_indices
+from bide.stopping.normal_walk import solve_walk, strides
+
+MOST_WORK = 2e9
+
+
+def beta(a: ArrayLike, b: ArrayLike, discount_factor: ArrayLike) -> Any:
+    """Of an arm that pays 1 or 0, with a Beta(a, b) prior on its chance. Good to 1e-6."""
+    a, b = positive("a", a), positive("b", b)
+    common_shape(a, b)
+    return _for_counts(a, a + b, discount_factor, poisson=False)
+
+
+def gamma_poisson(shape: ArrayLike, rate: ArrayLike, discount_factor: ArrayLike) -> Any:
+    """Of an arm that pays a Poisson count, with a Gamma(shape, rate) prior on its mean."""
+    return _for_counts(positive("shape", shape), positive("rate", rate), discount_factor, poisson=True)
+
+
+def normal(mean: ArrayLike, variance: ArrayLike, noise_var: ArrayLike, discount_factor: ArrayLike) -> Any:
+    """Of an arm with normal payoffs of variance `noise_var`, and a normal prior on their mean."""
+    m, P, R = finite("mean", mean), non_negative("variance", variance), non_negative("noise_var", noise_var)
+    common_shape(m, P, R, delta := _factor(discount_factor))
+    P, R, delta = np.broadcast_arrays(P, R, delta)
+    n = np.clip(R / np.where(P > 0, P, 1.0), 1e-12, 1e12)
+    bonus = np.zeros(n.shape)
+    # One backward pass serves every precision that is a whole number of pulls from the first.
+    while (left := (bonus == 0) & (P > 0) & (delta > 0)).any():
+        first, factor = n[left].min(), delta[left][n[left].argmin()]
+        pulls = np.rint(n - first)
+        served = left & (delta == factor) & (np.abs(n - first - pulls) <= 1e-12 * n) & (pulls < 5000)
+        bonus[served] = _normal_bonuses(first, int(pulls[served].max()), factor)[pulls[served].astype(int)]
+    return (m + np.sqrt(P) * bonus)[()]
+
+
+@lru_cache(64)
+def _normal_bonuses(first: float, pulls: int, delta: float) -> Any:
+    """The index's lead over the mean, in posterior standard deviations, now and after each of so
+    many pulls.
+    """
+    rate = -math.log(delta)
+    later = strides(first + pulls, first + pulls + 4.5 / rate + 12, rate, 0.004)
+    walk = solve_walk(np.r_[first + np.arange(pulls), later], rate, 1.0, detail=False)
+    return (-walk.lower * np.sqrt(walk.n))[: pulls + 1]
+
+
+def _factor(discount_factor: ArrayLike) -> Any:
+    delta = non_negative("discount_factor", discount_factor)
+    if np.any(delta > 1 - 1e-9):
+        raise ModelError(f"discount_factor must be from 0 up to 1, as in 0.99, but is {np.max(delta):g}.")
+    return delta
+
+
+def _for_counts(a: Any, b: Any, discount_factor: ArrayLike, poisson: bool) -> Any:
+    shape = common_shape(a, b, delta := _factor(discount_factor))
+    a, b, delta = (readonly(np.broadcast_to(x, shape).ravel()) for x in (a, b, delta))
+    horizon, mean = 7 / (1 - delta) + 12, (a + 3 * np.sqrt(a) + 3) / b if poisson else 0.25
+    work = np.max(
+        horizon * 6 * np.sqrt(mean * (b + horizon)) * (14 * np.sqrt(mean) + 8 if poisson else 2), initial=1
+    )
+    if work > MOST_WORK:
+        raise ModelError(
+            f"With discount_factor={delta.max():g} and these counts, the exact index takes too long. "
+            "At that scale gittins.normal, with the same mean and variances, is close."
+        )
+    out = np.empty(len(a))
+    in_chunks(
+        lambda i, k: count_indices(a[i:k], b[i:k], delta[i:k], poisson, out[i:k]),
+        len(a),
+        int(5e6 / work),
+        "Indices",
+    )
+    return out.reshape(shape)[()]
+
+
+@lru_cache(1 << 16)
+def _count_index(a: float, b: float, delta: float, poisson: bool) -> float:
+    return float(_for_counts(a, b, delta, poisson))
+
+
+class BetaArm:
+    """A running Beta(a, b) belief for a `Policy`. Payoffs are 0 or 1."""
+
+    def __init__(self, a: float = 1, b: float = 1, *, discount_factor: float) -> None:
+        self.a, self.b, self.discount_factor = positive("a", a), positive("b", b), discount_factor
+        self.index = _count_index(self.a, self.a + self.b, discount_factor, False)
+
+    def update(self, payoff: float) -> float:
+        if payoff not in (0, 1):
+            raise DataError(f"A Beta arm's payoff must be 0 or 1, but is {payoff!r}.")
+        self.a, self.b = self.a + payoff, self.b + 1 - payoff
+        self.index = _count_index(self.a, self.a + self.b, self.discount_factor, False)
+        return self.index
+
+
+class GammaPoissonArm:
+    """A running Gamma(shape, rate) belief for a `Policy`. Payoffs are counts."""
+
+    def __init__(self, shape: float = 1, rate: float = 1, *, discount_factor: float) -> None:
+        self.shape, self.rate, self.discount_factor = (
+            positive("shape", shape),
+            positive("rate", rate),
+            discount_factor,
+        )
+        self.index = _count_index(self.shape, self.rate, discount_factor, True)
+
+    def update(self, payoff: float) -> float:
+        if not (payoff >= 0 and payoff % 1 == 0):
+            raise DataError(f"A Poisson arm's payoff must be a count, but is {payoff!r}.")
+        self.index = _count_index(self.shape + payoff, self.rate + 1, self.discount_factor, True)
+        self.shape, self.rate = self.shape + payoff, self.rate + 1
+        return self.index
+
+
+class NormalArm:
+    """A running normal belief for a `Policy`."""
+
+    _BLOCK = 500  # pulls whose bonuses are worked out together
+
+    def __init__(
+        self, mean: float = 0, variance: float = 1, noise_var: float = 1, *, discount_factor: float
+    ) -> None:
+        self.mean, self.noise_var = finite("mean", mean), positive("noise_var", noise_var)
+        self._first, self._pulls = self.noise_var / positive("variance", variance), 0
+        self.discount_factor = positive("discount_factor", _factor(discount_factor))
+        self.index = self._index()
+
+    @property
+    def variance(self) -> float:
+        return self.noise_var / (self._first + self._pulls)
+
+    def update(self, payoff: float) -> float:
+        payoff = finite("A payoff", payoff)
+        self._pulls += 1
+        self.mean += (payoff - self.mean) / (self._first + self._pulls)
+        self.index = self._index()
+        return self.index
+
+    def _index(self) -> float:
+        at = self._pulls % self._BLOCK
+        bonuses = _normal_bonuses(self._first + self._pulls - at, self._BLOCK, self.discount_factor)
+        return self.mean + math.sqrt(self.variance) * float(bonuses[at])
