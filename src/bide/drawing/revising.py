@@ -11,7 +11,7 @@ from bide._normal import Z_95
 from bide._words import number
 from bide.drawing.canvas import BLUE, GREY, ORANGE, RED, SKY, finish, thinned
 from bide.filtering.filtered import Filtered
-from bide.jobs.backtest.job import Backtest
+from bide.jobs.backtest.scoring import Backtest
 from bide.jobs.track.arrays import Track
 from bide.revising.bands.band import Band
 from bide.revising.bands.programme import ExactBand

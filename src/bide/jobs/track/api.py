@@ -89,7 +89,8 @@ def backtest(
 
     The arguments are `track`'s. An array gives a `Backtest`, and a frame a row for each group and rule.
     """
-    from bide.jobs.backtest.job import BacktestJob, backtest_series
+    from bide.jobs.backtest.job import BacktestJob
+    from bide.jobs.backtest.scoring import backtest_series
     from bide.jobs.frames import on_frame
 
     options = TrackOptions(switch_cost, error_cost, model, train, period, revisions)

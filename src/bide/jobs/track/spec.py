@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from bide._errors import ModelError
-from bide.filtering.level.model import LocalLevel
-from bide.revising.level import LevelRule
+from bide.jobs.track.plan import rule_for
 from bide.revising.rule import Rule
 from bide.revising.run import Costs
 from bide.tables.quantities import Duration, parse_duration, parse_number, parse_rate
@@ -65,24 +64,7 @@ class TrackOptions:
             object.__setattr__(self, "error_cost", parse_error_cost(self.error_cost))
 
     def rule(self, rates: bool = False) -> Rule:
-        """The rule that `model` names; `rates` says that the data are successes in trials."""
-        from bide.revising.rate import SuccessRate
-
-        if rates != isinstance(self.model, SuccessRate) and self.model is not None:
-            raise ModelError("Successes in trials go with the SuccessRate model, and it with them alone.")
-        if isinstance(self.model, LocalLevel):
-            return LevelRule(self.model)
-        if self.model in ("level", LocalLevel):
-            return LevelRule()
-        if self.model in (None, "auto"):
-            from bide.revising.auto import Auto
-
-            return SuccessRate() if rates else Auto()
-        if not hasattr(self.model, "needs"):
-            raise ModelError(
-                f'model={self.model!r} is not one for these data. Try None, "level" or a LocalLevel.'
-            )
-        return self.model
+        return rule_for(self.model, rates)
 
     def costs(self, span: Callable[[Duration], float]) -> Costs:
         """The costs on a clock, given what a duration measures on it."""
