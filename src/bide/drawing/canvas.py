@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.dates import ConciseDateFormatter
+from matplotlib.ticker import PercentFormatter
 
 from bide._checks import Floats, Ints
 from bide._text import printable
@@ -12,6 +14,19 @@ from bide._text import printable
 BLUE, SKY, ORANGE, RED, GREEN, GREY = "#0072B2", "#56B4E9", "#E69F00", "#D55E00", "#009E73", "#8A8A8A"
 SIZE = (8.0, 3.8)
 _BINS = 700
+
+
+def axes(ax: Axes | None) -> Axes:
+    """The axes given, or new ones. Only new ones need pyplot, which picks a window system."""
+    if ax is not None:
+        return ax
+    from matplotlib import pyplot
+
+    return pyplot.subplots(figsize=SIZE, layout="constrained")[1]
+
+
+def shade(ax: Axes, x: Any, lower: Any, upper: Any, label: str, alpha: float = 0.3, **style: Any) -> None:
+    ax.fill_between(x, lower, upper, color=SKY, alpha=alpha, linewidth=0, label=label, **style)
 
 
 def thinned(*columns: Floats) -> Ints:
@@ -34,8 +49,6 @@ def finish(ax: Axes, x: str, y: str, times: Any = None, legend: bool = True) -> 
     ax.set_ylabel(printable(y)[:50], parse_math=False, usetex=False)
     ax.spines[["top", "right"]].set_visible(False)
     if times is not None and np.asarray(times).dtype.kind == "M":
-        from matplotlib.dates import ConciseDateFormatter
-
         ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
     if legend:
         wide = ax.figure.bbox.width / ax.figure.dpi > 6
@@ -51,6 +64,4 @@ def finish(ax: Axes, x: str, y: str, times: Any = None, legend: bool = True) -> 
 
 
 def as_percent(axis: Any) -> None:
-    from matplotlib.ticker import PercentFormatter
-
     axis.set_major_formatter(PercentFormatter(1))

@@ -6,26 +6,22 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from bide._checks import Floats
-from bide.drawing.canvas import BLUE, GREEN, GREY, RED, SKY, as_percent, finish, thinned
-from bide.stopping.bandit.learning import Posterior
-from bide.stopping.bandit.model import Bandit
-from bide.stopping.experiment.effect import ABTest
+from bide.drawing.canvas import BLUE, GREEN, GREY, RED, as_percent, axes, finish, shade, thinned
 
 
-def bandit(model: Bandit, ax: Axes) -> Axes:
-    """The value, and what it adds to the better of stopping now and never stopping."""
-    model.evidence  # noqa: B018 - refuses a sweep
-    p, (g1, g0) = np.linspace(0, 1, 201), model.rates
-    value, blind = model.value(p), np.maximum(p * g1 + (1 - p) * g0, model.safe)
-    ax.fill_between(p, blind, value, color=SKY, alpha=0.4, linewidth=0, label="option to decide later")
+def value_curve(ax: Axes | None, p: Floats, value: Floats, blind: Floats, cutoff: float) -> Axes:
+    """The value at each belief p, above the `blind` value of deciding now."""
+    ax = axes(ax)
+    shade(ax, p, blind, value, "option to decide later", alpha=0.4)
     ax.plot(p, value, color=BLUE, label="value")
     ax.plot(p, blind, "--", color=GREY, label="deciding now")
-    ax.axvline(model.cutoff, color=RED, linestyle=":", label="cut-off")
+    ax.axvline(cutoff, color=RED, linestyle=":", label="cut-off")
     as_percent(ax.xaxis)
     return finish(ax, "chance that it is the good type", "payoff per unit of time")
 
 
-def belief_path(ax: Axes, times: Any, belief: Floats, cutoff: Floats, name: str) -> Axes:
+def belief_path(ax: Axes | None, times: Any, belief: Floats, cutoff: Floats, name: str) -> Axes:
+    ax = axes(ax)
     at = thinned(belief)
     ax.fill_between(times[at], 0, cutoff[at], color=RED, alpha=0.15, linewidth=0)
     ax.plot(times[at], cutoff[at], "--", color=RED, label="stop at or below")
@@ -36,29 +32,24 @@ def belief_path(ax: Axes, times: Any, belief: Floats, cutoff: Floats, name: str)
     return finish(ax, name, "chance that it is the good type", times)
 
 
-def posterior(result: Posterior, ax: Axes) -> Axes:
-    return belief_path(ax, result.times, result.belief, np.full(len(result.times), result.cutoff), "time")
-
-
 def effect_path(
     ax: Axes, times: Any, path: dict[str, Floats], names: tuple[str, str], relative: bool, flipped: bool
 ) -> Axes:
     at = thinned(path["effect"])
     at = at[np.r_[times[at][1:] != times[at][:-1], True]]  # the last row at each time has both arms in
-    ax.fill_between(
-        times[at], path["low"][at], path["high"][at], color=SKY, alpha=0.3, linewidth=0, label="95% interval"
-    )
+    shade(ax, times[at], path["low"][at], path["high"][at], "95% interval")
     ax.plot(times[at], path["effect"][at], color=BLUE, label="effect")
     ax.plot(times[-1:], path["effect"][-1:], "o", color=BLUE)
     edges(ax, times[at], path["lower_edge"][at], path["upper_edge"][at], relative, flipped)
     return finish(ax, *names, times)
 
 
-def ab_test(model: ABTest, ax: Axes, relative: bool = False, flipped: bool = False) -> Axes:
-    reviews = np.linspace(0, model.horizon, 200)
-    lower, upper = model.edges(reviews)
+def edges_ahead(
+    ax: Axes | None, reviews: Floats, lower: Floats, upper: Floats, relative: bool, flipped: bool
+) -> Axes:
+    ax = axes(ax)
     lower, upper = (-upper, -lower) if flipped else (lower, upper)
-    ax.fill_between(reviews, lower, upper, color=SKY, alpha=0.3, linewidth=0, label="continue")
+    shade(ax, reviews, lower, upper, "continue")
     edges(ax, reviews, lower, upper, relative, flipped)
     return finish(ax, "reviews so far", "estimated effect")
 

@@ -1,14 +1,16 @@
 """What a Kalman filter returns."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from bide._checks import Floats
-from bide._display import Plottable
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Filtered(Plottable):
+class Filtered:
     """The state's distribution at each row, given that row and the earlier ones.
 
     Attributes:
@@ -21,6 +23,12 @@ class Filtered(Plottable):
     mean: Floats
     cov: Floats
     loglik: Any
+
+    def plot(self, ax: "Axes | None" = None, column: int = 0) -> "Axes":
+        """Draw one state, or one series of a panel, with its 95% interval."""
+        from bide.drawing.revising import state_path
+
+        return state_path(ax, self.mean, self.cov, column)
 
     def __repr__(self) -> str:
         total = self.loglik.sum() if hasattr(self.loglik, "sum") else self.loglik

@@ -1,7 +1,7 @@
 """Sample paths, on all cores."""
 
 import math
-from typing import TYPE_CHECKING
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -9,12 +9,23 @@ from bide._checks import Floats, whole
 from bide._errors import ModelError
 from bide._jit import kernel
 from bide._threads import in_chunks
-
-if TYPE_CHECKING:
-    from bide.processes.laws import Process
+from bide.processes.jumps import Jumps
 
 MOST_NUMBERS = 1_000_000_000
 _CHUNK = 1 << 17
+
+
+class Law(Protocol):
+    """The parts of a `Process`."""
+
+    @property
+    def drift(self) -> Any: ...
+    @property
+    def sigma(self) -> Any: ...
+    @property
+    def jumps(self) -> tuple[Jumps, ...]: ...
+    @property
+    def trials(self) -> tuple[Any, ...]: ...
 
 
 def generator(entropy: int, stream: int) -> np.random.Generator:
@@ -26,9 +37,7 @@ def entropy_of(seed: int | None) -> int:
     return np.random.SeedSequence(None if seed is None else whole("seed", seed, 0)).entropy  # type: ignore[return-value]
 
 
-def sample_paths(
-    process: "Process", horizon: float, steps: int, paths: int | None, seed: int | None
-) -> Floats:
+def sample_paths(process: Law, horizon: float, steps: int, paths: int | None, seed: int | None) -> Floats:
     steps, width = whole("steps", steps), 1 if paths is None else whole("paths", paths)
     if steps * width > MOST_NUMBERS:
         raise ModelError(f"{steps:,} steps of {width:,} paths is over the limit of {MOST_NUMBERS:,} numbers.")

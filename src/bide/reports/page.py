@@ -23,7 +23,6 @@ from bide.jobs.plan.job import PlanResult
 from bide.jobs.stop.job import StopResult
 from bide.jobs.track.job import TrackResult
 from bide.jobs.what_if import variations
-from bide.reports.plots import plot
 from bide.reports.text import backtest as backtest_text
 from bide.reports.text import plan as plan_text
 from bide.reports.text import stop as stop_text
@@ -113,7 +112,7 @@ def _backtest(result: BacktestResult) -> _Parts:
     caption = "What each rule would have cost. Shorter is better."
     return _Parts(
         backtest_text,
-        lambda ax: plot(result.backtest, ax),
+        result.backtest.plot,
         caption,
         track_text.assumptions(result.options),
         backtest_text.rule_rows(result),
@@ -156,4 +155,4 @@ def _plan(result: PlanResult) -> _Parts:
             "Where to go on testing.",
             {"relative": not options.absolute, "flipped": options.lower_is_better},
         )
-    return _Parts(plan_text, lambda ax: plot(result.model, ax, **style), caption, stop_text.premises(options))
+    return _Parts(plan_text, lambda ax: result.model.plot(ax, **style), caption, stop_text.premises(options))

@@ -2,13 +2,12 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from bide._checks import Bools, Floats, Ints, covariance, finite, non_negative, positive, readonly
-from bide._display import Plottable
 from bide._errors import ModelError
 from bide._jit import kernel
 from bide.filtering.statespace.filter import Belief, run_filter
@@ -16,6 +15,9 @@ from bide.filtering.statespace.model import StateSpace
 from bide.filtering.statespace.system import checked_rows, moves
 from bide.revising.bands.ellipsoid import Ellipsoid, ellipsoid
 from bide.revising.tracker import Tracker
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 class EllipsoidTest(NamedTuple):
@@ -36,7 +38,7 @@ class EllipsoidTest(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class VectorTrack(Plottable):
+class VectorTrack:
     """Decisions on a vector: one row a reading, one column a state. NaN until every state has been seen.
 
     Attributes:
@@ -62,6 +64,14 @@ class VectorTrack(Plottable):
             weights, W = np.linalg.eigvalsh(np.nan_to_num(form, posinf=0, neginf=0)), whiten @ whiten.mT
         size = np.where(np.isfinite(form).all(axis=(-2, -1)), _chance_outside(weights), np.nan)
         return EllipsoidTest(self.distance**2, 1.0, size[()], W)
+
+    def plot(self, ax: "Axes | None" = None, column: int = 0) -> "Axes":
+        """Draw one state's estimate, its value in force and the revisions."""
+        from bide.drawing.revising import held_series
+
+        return held_series(
+            ax, None, np.full(len(self.held), np.nan), self, ("row", f"state {column}"), column
+        )
 
     def __repr__(self) -> str:
         return f"VectorTrack(held={np.atleast_2d(self.held)[-1]}, revisions={np.sum(self.revised)})"

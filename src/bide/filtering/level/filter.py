@@ -8,7 +8,8 @@ from bide._checks import Floats, readonly
 from bide._jit import kernel, step
 from bide._threads import cores, in_chunks
 from bide.filtering.filtered import Filtered
-from bide.filtering.level.model import LocalLevel, observe
+from bide.filtering.level.model import LocalLevel
+from bide.filtering.level.steps import far_from_one, observe
 
 _PIECE = 1 << 17  # rows of one series that a thread takes at a time
 _RUN_UP = 1 << 12
@@ -29,11 +30,6 @@ def surprise(m: float, P: float, y: float, R: float) -> tuple[float, float]:
     if F == 0.0:
         return (0.0 if y == m else math.inf), 1.0
     return _LOG_2PI, 1.0
-
-
-@step
-def far_from_one(product: float) -> bool:
-    return (product > 1e100) | (product < 1e-100)
 
 
 def filter_level(y: Floats, model: LocalLevel, times: Floats | None) -> Filtered:

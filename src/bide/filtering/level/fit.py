@@ -11,8 +11,7 @@ import numpy as np
 
 from bide._checks import Floats, Ints, readonly
 from bide._jit import kernel, step
-from bide.filtering.level.filter import far_from_one
-from bide.filtering.level.model import observe
+from bide.filtering.level.steps import far_from_one, observe
 from bide.filtering.series import Series
 
 FEWEST_READINGS = 3

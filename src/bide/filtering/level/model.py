@@ -13,19 +13,9 @@ from numpy.typing import ArrayLike
 
 from bide._checks import Floats, finite, non_negative, readings, readonly, times_of, timestamps
 from bide._errors import DataError, ModelError
-from bide._jit import step
-
-
-@step
-def observe(m: float, P: float, y: float, R: float) -> tuple[float, float]:
-    """Mean and variance after seeing y with noise variance R. A missing y teaches nothing."""
-    if y != y:
-        return m, P
-    F = P + R
-    if 0.0 < F < math.inf:
-        K = P / F
-        return m + K * (y - m), K * R
-    return y, R  # nothing was known, or the reading is exact
+from bide.filtering.level.fit import FEWEST_READINGS, fit_levels
+from bide.filtering.level.steps import observe as observe
+from bide.filtering.series import Series
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,9 +48,6 @@ class LocalLevel:
     @classmethod
     def fit(cls, y: ArrayLike, times: ArrayLike | None = None) -> Self:
         """Exact maximum likelihood with a diffuse start, for a series or each column of a panel."""
-        from bide.filtering.level.fit import FEWEST_READINGS, fit_levels
-        from bide.filtering.series import Series
-
         y, times = readings("y", y), times_of(y, times)
         series = Series.from_columns(y, None if times is None else timestamps(times, len(y)))
         process_var, noise_var = fit_levels(series, series.lengths)

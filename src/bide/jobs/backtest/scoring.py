@@ -1,22 +1,25 @@
 """Series through bide and its rivals, scored after the training rows."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bide._checks import Floats, Ints
-from bide._display import Plottable
 from bide.filtering.level.fit import FEWEST_READINGS
 from bide.filtering.series import Series
 from bide.jobs.track.block import Plan, run_block
 from bide.revising.rivals import RULES, score_rules
 from bide.revising.run import in_steps, readings_in
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 FIGURES = ("setting", "revisions", "revision_cost", "error_cost", "total")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Backtest(Plottable):
+class Backtest:
     """Each rule's record after the training rows. Axis 0 is the series, and axis 1 the `rules`.
 
     Attributes:
@@ -38,6 +41,12 @@ class Backtest(Plottable):
     def totals(self) -> dict[str, float]:
         """Each rule's total cost, over all the series."""
         return dict(zip(RULES, np.nansum(self.total, axis=0).tolist(), strict=True))
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw each rule's costs, over all the series."""
+        from bide.drawing.revising import cost_bars
+
+        return cost_bars(ax, self.rules, self.revision_cost, self.error_cost)
 
     def __repr__(self) -> str:
         sums = (np.nansum(x, axis=0) for x in (self.revisions, self.error_cost, self.total))

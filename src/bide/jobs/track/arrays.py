@@ -5,12 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import UTC
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bide._checks import Floats, counts, dates_of, finite, indexed, positive, readings, readonly, timestamps
-from bide._display import Plottable
 from bide._errors import DataError, ModelError
 from bide.filtering.series import Series, spacing
 from bide.jobs.track.block import Plan, apply_current, every_row, run_block
@@ -20,9 +19,12 @@ from bide.revising.rate import SuccessRate
 from bide.revising.rule import Rule, State
 from bide.revising.tracker import Tracker, tracker_after
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Track(Plottable):
+class Track:
     """A decision for each row, in the shape of the data. The numbers are NaN until the first reading.
 
     Attributes:
@@ -71,6 +73,13 @@ class Track(Plottable):
     def tracker(self) -> Tracker:
         """A `Tracker` that carries on from the last row."""
         return tracker_after(self._rule, self._state, self._last_time, self._clock)
+
+    def plot(self, ax: "Axes | None" = None, column: int = 0) -> "Axes":
+        """Draw the readings, the value in force and the revisions of one series."""
+        from bide.drawing.revising import held_series
+
+        names = "row" if self.times is None else "time", str(getattr(self.held, "name", None) or "value")
+        return held_series(ax, self.times, self.y, self, names, column)
 
     def __repr__(self) -> str:
         rows = len(self.y)

@@ -4,25 +4,27 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from bide._checks import Floats, covariance, finite, non_negative, single
-from bide._display import Plottable
 from bide._errors import ModelError
 from bide.filtering.fitting import hessian
 from bide.filtering.statespace.model import MOST_DIMENSIONS
 from bide.revising.bands.ellipsoid import Ellipsoid, ellipsoid
-from bide.revising.bands.stepped import stepped_cost
+from bide.revising.bands.stepped import cost_of_width, stepped_cost
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _CYCLES = 40_000
 _LONG_CYCLE = 100  # steps, past which the expansion in the step is as good as the simulation
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Band(Plottable):
+class Band:
     """The best rule for an estimate that moves as a random walk (Switching Cost Models, section 3).
 
     Attributes:
@@ -119,6 +121,20 @@ class Band(Plottable):
     def holds(self, error: ArrayLike) -> Any:
         """Whether an error is inside the band. In several dimensions, the last axis holds the coordinates."""
         return (self._distance(error) <= 1)[()]
+
+    def plot(self, ax: "Axes | None" = None, columns: tuple[int, int] = (0, 1)) -> "Axes":
+        """In one dimension, draw cost against width; in more, the band's slice in two coordinates."""
+        from bide.drawing.revising import band_slice, cost_curve
+
+        widths = np.atleast_1d(self.half_width)
+        if len(widths) > 1:
+            return band_slice(ax, widths, self.shape.distance, list(columns))
+        if not 0 < widths[0] < math.inf:
+            raise ModelError(f"A band of half-width {widths[0]:g} has no cost curve to draw.")
+        tried = widths[0] * np.linspace(0.3, 2.5, 80)
+        rate, error = cost_of_width(tried, np.ravel(self.variance)[0], self.step)
+        error_cost = np.ravel(self.error_cost)[0] * error
+        return cost_curve(ax, tried, self.switch_cost * rate, error_cost, best=(widths[0], self.cost_rate))
 
     def __contains__(self, error: ArrayLike) -> bool:
         return bool(self.holds(error))

@@ -12,20 +12,23 @@ policy iteration on where to revise. Without mean reversion theta drops out, and
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bide._checks import Floats, finite, non_negative, positive, single
-from bide._display import Plottable
 from bide._errors import ModelError
 from bide._jit import kernel, step
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 MOST_WORK = 500_000_000  # grid points times steps
 _KEPT = 200
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ExactBand(Plottable):
+class ExactBand:
     """The solution over time. Axis 0 is `times`, and axis 1 is `levels`.
 
     Attributes:
@@ -62,6 +65,13 @@ class ExactBand(Plottable):
         """Expected utility of final wealth: the paper's v at time 0."""
         k, left = self.risk_aversion, wealth - self.cost(error, held)
         return -math.expm1(-k * left) / k if k else left
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the band over time, with 0 held."""
+        from bide.drawing.revising import band_over_time
+
+        middle = len(self.levels) // 2
+        return band_over_time(ax, self.times, self.lower[:, middle], self.upper[:, middle])
 
     def __repr__(self) -> str:
         return f"ExactBand(half_width={self.half_width:.4g}, cost={self.cost():.4g})"

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,9 +14,7 @@ from bide.processes.jumps import Tempered
 from bide.processes.laws import Process
 from bide.processes.pair import all_listed, evidence_of, small_jump_gap
 from bide.stopping.bandit.odds import belief_of, log_odds_of
-
-if TYPE_CHECKING:
-    from bide.stopping.bandit.model import Bandit
+from bide.stopping.bandit.solved import Solved
 
 _STATEMENTS = {
     "A1": "finite variance",
@@ -48,7 +46,7 @@ class Sensitivity(NamedTuple):
     value: float
 
 
-def assumptions(bandit: "Bandit") -> Assumptions:
+def assumptions(bandit: Solved) -> Assumptions:
     good, bad, evidence = bandit.good, bandit.bad, bandit.evidence
     gaps = [small_jump_gap(good, bad, side) for side in (1, -1)]
     news = evidence_of(Process(jumps=good.jumps), Process(jumps=bad.jumps)) if evidence.instant else evidence
@@ -93,7 +91,7 @@ def _dominates(good: Process, bad: Process) -> bool:
     )
 
 
-def sensitivities(bandit: "Bandit", belief: float) -> dict[str, Sensitivity]:
+def sensitivities(bandit: Solved, belief: float) -> dict[str, Sensitivity]:
     """Central differences. Parameters whose least change would give the type away are left out."""
     found, instant = {}, bandit.evidence.instant
     for name, scale, change in _parameters(bandit):
@@ -107,7 +105,7 @@ def sensitivities(bandit: "Bandit", belief: float) -> dict[str, Sensitivity]:
     return found
 
 
-def _parameters(bandit: "Bandit") -> Iterator[tuple[str, float, Callable[[float], dict[str, Any]]]]:
+def _parameters(bandit: Solved) -> Iterator[tuple[str, float, Callable[[float], dict[str, Any]]]]:
     """Each parameter's name, its scale, and the bandit's fields with it changed by h."""
     (g1, g0), good, bad = bandit.rates, bandit.good, bandit.bad
     room = min(g1 - bandit.safe, bandit.safe - g0)
@@ -128,7 +126,7 @@ def _parameters(bandit: "Bandit") -> Iterator[tuple[str, float, Callable[[float]
         yield "bad.payoff", room, lambda h: {"payoffs": (g1, g0 + h)}
 
 
-def _own_parameters(bandit: "Bandit", role: str, room: float) -> Iterator[tuple[str, float, Any]]:
+def _own_parameters(bandit: Solved, role: str, room: float) -> Iterator[tuple[str, float, Any]]:
     x: Process = getattr(bandit, role)
     yield f"{role}.drift", room, lambda h: {role: _with(x, drift=x.drift + h)}
     for i, p in enumerate(x.trials):
@@ -157,9 +155,7 @@ def _put(items: tuple[Any, ...], i: int, item: Any) -> tuple[Any, ...]:
     return (*items[:i], item, *items[i + 1 :])
 
 
-def generator(
-    bandit: "Bandit", f: Callable[[Floats], Floats], belief: ArrayLike, allocation: ArrayLike
-) -> Any:
+def generator(bandit: Solved, f: Callable[[Floats], Floats], belief: ArrayLike, allocation: ArrayLike) -> Any:
     if bandit.review or bandit.evidence.instant:
         raise ModelError(
             "The generator is for a belief that is watched continuously and does not jump at once."
@@ -181,7 +177,7 @@ def generator(
     return (probability("allocation", allocation) * (moving + jumps + ends))[()]
 
 
-def hjb_residual(bandit: "Bandit", f: Callable[[Floats], Floats], belief: ArrayLike) -> Any:
+def hjb_residual(bandit: Solved, f: Callable[[Floats], Floats], belief: ArrayLike) -> Any:
     p, (g1, g0), r = np.asarray(probability("belief", belief)), bandit.rates, bandit.discount
     risky = generator(bandit, f, p, 1) + r * (p * g1 + (1 - p) * g0)
     return (np.maximum(risky, r * bandit.safe) - r * f(p))[()]

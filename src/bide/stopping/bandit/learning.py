@@ -9,19 +9,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bide._checks import Floats, finite, probability, readings, timestamps
-from bide._display import Plottable
 from bide._errors import DataError
 from bide.processes.likelihood import Likelihood
 from bide.stopping.bandit.odds import belief_of, log_odds_of
+from bide.stopping.bandit.solved import Solved
 
 if TYPE_CHECKING:
-    from bide.stopping.bandit.model import Bandit
+    from matplotlib.axes import Axes
 
 _CONTRADICTION = "These payoffs rule out both types: there is conclusive news both ways."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Posterior(Plottable):
+class Posterior:
     """The belief at each time."""
 
     times: Floats
@@ -38,6 +38,12 @@ class Posterior(Plottable):
         crossed = self.log_odds <= log_odds_of(self.cutoff)
         return float(self.times[crossed.argmax()]) if crossed.any() else None
 
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the belief against the cut-off."""
+        from bide.drawing.stopping import belief_path
+
+        return belief_path(ax, self.times, self.belief, np.full(len(self.times), self.cutoff), "time")
+
     def __repr__(self) -> str:
         return (
             f"Posterior(belief={self.belief[-1]:.4g} at time {self.times[-1]:g}, cutoff={self.cutoff:.4g}, "
@@ -46,7 +52,7 @@ class Posterior(Plottable):
 
 
 def posterior(
-    bandit: "Bandit",
+    bandit: Solved,
     times: ArrayLike,
     path: ArrayLike | None,
     events: ArrayLike | None,
@@ -108,7 +114,7 @@ class Arm:
 
     __slots__ = ("_likelihood", "_log_kappa", "_low", "_safe", "_spread", "index", "log_odds")
 
-    def __init__(self, bandit: "Bandit", prior: float) -> None:
+    def __init__(self, bandit: Solved, prior: float) -> None:
         self._likelihood, self._safe = _likelihood(bandit), bandit.safe
         self._log_kappa = math.log(bandit.kappa or 1e-300)
         self._low, self._spread = float(bandit.rates[1]), float(bandit.rates[0] - bandit.rates[1])
@@ -165,7 +171,7 @@ class Arm:
         return f"Arm(belief={self.belief:.4g}, index={self.index:.4g}, decision={self.decision!r})"
 
 
-def _likelihood(bandit: "Bandit") -> Likelihood:
+def _likelihood(bandit: Solved) -> Likelihood:
     bandit.evidence  # noqa: B018 - refuses a sweep
     return Likelihood(bandit.good, bandit.bad)
 

@@ -1,40 +1,22 @@
 """The Lévy bandit (Cohen and Solan, Bandit problems with Lévy processes), for any pair of types."""
 
-import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bide._checks import Floats, common_shape, finite, non_negative, positive, probability
-from bide._display import Plottable
-from bide._errors import ModelError
-from bide.processes.evidence import Evidence
-from bide.processes.laws import Process
-from bide.processes.pair import evidence_of
+from bide._checks import Floats
 from bide.stopping.bandit import analysis, learning, simulation
-from bide.stopping.bandit.kappa import Kappa, solve_kappa
-from bide.stopping.bandit.odds import belief_of, log_odds_of
-from bide.stopping.bandit.passage import Passage, passage_of
+from bide.stopping.bandit.solved import Solved
 
-
-class ErrorRates(NamedTuple):
-    """The rule as a sequential test.
-
-    Attributes:
-        drops_good: The chance of ever stopping an arm that is good.
-        time_to_drop_bad: The expected time until a bad one is stopped.
-    """
-
-    drops_good: Any
-    time_to_drop_bad: Any
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Bandit(Plottable):
+class Bandit(Solved):
     """A risky arm that is good or bad, beside a safe one. Any number may be an array, for a sweep.
 
     Attributes:
@@ -44,117 +26,6 @@ class Bandit(Plottable):
         review: The time between decisions. By default none, or 1 for Bernoulli trials.
         payoffs: The good and bad types' payoff rates, if they are not the processes' means (section 6.2).
     """
-
-    good: Process
-    bad: Process
-    safe: Any
-    discount: Any
-    review: Any = None
-    payoffs: Any = None
-    _passages: dict[Any, Any] = field(default_factory=dict, init=False)
-
-    def __post_init__(self) -> None:
-        if not (isinstance(self.good, Process) and isinstance(self.bad, Process)):
-            raise ModelError(
-                f"good and bad must be processes such as Brownian(1, 2), not {self.good!r} and {self.bad!r}."
-            )
-        if self.payoffs is not None and not (hasattr(self.payoffs, "__len__") and len(self.payoffs) == 2):
-            raise ModelError(f"payoffs must be a pair, (good, bad), but is {self.payoffs!r}.")
-        review = non_negative("review", float(bool(self.good.trials)) if self.review is None else self.review)
-        if self.good.trials and np.any((review < 1) | (review % 1 != 0)):
-            raise ModelError(
-                f"Trials come once a unit of time, so review must be a whole number above 0, not {review}."
-            )
-        checked = {
-            "safe": finite("safe", self.safe),
-            "discount": positive("discount", self.discount),
-            "review": review,
-        }
-        if self.payoffs is not None:
-            checked["payoffs"] = tuple(finite("payoffs", payoff) for payoff in self.payoffs)
-        for name, value in checked.items():
-            object.__setattr__(self, name, value)
-        common_shape(self.good, self.bad, self.safe, self.discount, review, *self.rates)
-        check_payoffs(*self.rates, self.safe)
-
-    @cached_property
-    def rates(self) -> tuple[Any, Any]:
-        """g1 and g0: what the good and the bad type pay in one unit of time."""
-        return self.payoffs or (self.good.mean, self.bad.mean)
-
-    @cached_property
-    def kappa(self) -> Any:
-        """The cut-off's odds over the myopic cut-off's: 0 if the type shows at once, 1 if nothing
-        is learnt.
-        """
-        return self._each(lambda solution: solution.value, float)
-
-    @property
-    def method(self) -> Any:
-        """How kappa was found."""
-        return self._each(lambda solution: solution.method, object)
-
-    @property
-    def alpha(self) -> Any:
-        """The paper's alpha, kappa/(1 - kappa).
-
-        It is the root of equation 6.1 when every jump is good news.
-        """
-        with np.errstate(divide="ignore"):
-            return np.divide(self.kappa, 1 - self.kappa)
-
-    @cached_property
-    def cutoff(self) -> Any:
-        """Belief in the good type at or below which stopping is best (Theorem 6.1)."""
-        loss, gain = self.safe - self.rates[1], self.rates[0] - self.safe
-        return self.kappa * loss / (self.kappa * loss + gain)
-
-    @property
-    def myopic_cutoff(self) -> Any:
-        """The cut-off of one who ignores what there is to learn."""
-        return (self.safe - self.rates[1]) / (self.rates[0] - self.rates[1])
-
-    def strategy(self, belief: ArrayLike) -> Any:
-        """The best share of time for the risky arm: 1 or 0 (equation 6.2)."""
-        return 1.0 * (probability("belief", belief) > self.cutoff)
-
-    def index(self, belief: ArrayLike) -> Any:
-        """The Gittins index: the safe payoff at which this belief would be the cut-off."""
-        p = probability("belief", belief)
-        weight = p + self.kappa * (1 - p)
-        return self.rates[1] + (self.rates[0] - self.rates[1]) * p / (weight + (weight == 0))
-
-    def value(self, belief: ArrayLike, cutoff: ArrayLike | None = None) -> Any:
-        """The expected payoff, as a steady rate, of the best rule or of stopping at another `cutoff`."""
-        p, (g1, g0) = probability("belief", belief), self.rates
-        good, bad_left = self._passage(p, cutoff, lambda cell: cell[1])
-        worth = p * (g1 - self.safe) * (1 - good) - (1 - p) * (self.safe - g0) * bad_left
-        return (self.safe + (np.maximum(worth, 0) if cutoff is None else worth))[()]
-
-    def option_value(self, belief: ArrayLike) -> Any:
-        """What being able to stop adds to never stopping."""
-        p = probability("belief", belief)
-        return self.value(p) - (p * self.rates[0] + (1 - p) * self.rates[1])
-
-    def wrong_prior_cost(self, belief: ArrayLike, assumed: ArrayLike) -> Any:
-        """The value lost by one who starts from the `assumed` belief when the truth is `belief`."""
-        with np.errstate(invalid="ignore"):
-            shift = np.nan_to_num(
-                log_odds_of(probability("belief", belief)) - log_odds_of(probability("assumed", assumed))
-            )
-        return self.value(belief) - self.value(belief, belief_of(log_odds_of(self.cutoff) + shift))
-
-    def error_rates(self, belief: ArrayLike, cutoff: ArrayLike | None = None) -> ErrorRates:
-        """Starting from a belief. They are the limits of the discounted quantities as the rate vanishes."""
-
-        def slow(cell: tuple[Evidence, float, float]) -> float:
-            evidence, r, D = cell
-            fading = -float(evidence.psi(0.5))
-            return 1e-10 * min(fading if 0 < fading < math.inf else r, 1 / D if D else math.inf)
-
-        good, bad_left = self._passage(probability("belief", belief), cutoff, slow)
-        r = np.reshape([slow(cell) for cell in self._cells], self._shape)
-        return ErrorRates(good[()], np.where(bad_left < 0.5, bad_left / r, np.inf)[()])
 
     def assumptions(self) -> analysis.Assumptions:
         """Which of the paper's A1 to A6 hold, and what follows."""
@@ -208,84 +79,16 @@ class Bandit(Plottable):
         """Monte Carlo of the best rule, another cut-off, or any function from belief to allocation."""
         return simulation.simulate(self, prior, paths, seed, rule, threads)
 
-    @property
-    def evidence(self) -> Evidence:
-        """The law of the log-likelihood ratio."""
-        if shape := common_shape(self.good, self.bad, self.safe, self.discount, self.review, *self.rates):
-            raise ModelError(f"This needs one bandit, not a sweep of shape {shape}.")
-        return self._cells[0][0]
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the value, and what it adds to the better of stopping now and never stopping."""
+        from bide.drawing.stopping import value_curve
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_passages": {}}
+        self.evidence  # noqa: B018 - refuses a sweep
+        p = np.linspace(0, 1, 201)
+        blind = np.maximum(p * self.rates[0] + (1 - p) * self.rates[1], self.safe)
+        return value_curve(ax, p, self.value(p), blind, self.cutoff)
 
     def __repr__(self) -> str:
         return (
             f"Bandit(good={self.good}, bad={self.bad}, safe={self.safe}; cutoff={np.round(self.cutoff, 6)})"
         )
-
-    @cached_property
-    def _shape(self) -> tuple[int, ...]:
-        return common_shape(self.good, self.bad, self.discount, self.review)
-
-    @cached_property
-    def _cells(self) -> list[tuple[Evidence, float, float]]:
-        """The evidence, discount and review of each bandit in the sweep."""
-        if not self._shape:
-            return [(evidence_of(self.good, self.bad), self.discount, self.review)]
-        pairs = np.empty(shape := common_shape(self.good, self.bad), object)
-        for at in np.ndindex(shape):
-            pairs[at] = evidence_of(self.good.at(at, shape), self.bad.at(at, shape))
-        return list(np.broadcast(pairs, self.discount, self.review))
-
-    @cached_property
-    def _solutions(self) -> list[Kappa]:
-        return [solve_kappa(*cell) for cell in self._cells]
-
-    def _each(self, pick: Callable[[Kappa], Any], kind: type) -> Any:
-        picked: Sequence[Any] = [pick(solution) for solution in self._solutions]
-        return np.array(picked, kind).reshape(self._shape) if self._shape else picked[0]
-
-    def _passage(self, p: Any, cutoff: ArrayLike | None, rate: Callable[[Any], float]) -> Passage:
-        limit = self.cutoff if cutoff is None else probability("cutoff", cutoff)
-        shape = common_shape(p, limit, self.cutoff)
-        p, limit = np.broadcast_to(p, shape), np.broadcast_to(limit, shape)
-        going, which = p > limit, np.broadcast_to(np.arange(len(self._cells)).reshape(self._shape), shape)
-        x = np.minimum(log_odds_of(p[going]) - log_odds_of(limit[going]), 1e3)
-        found, order = np.empty((2, len(x))), np.argsort(which[going], kind="stable")
-        for rows in np.split(order, np.flatnonzero(np.diff(which[going][order])) + 1) if len(x) else ():
-            i = which[going][rows[0]] if self._shape else 0
-            (evidence, _, D), r = self._cells[i], rate(self._cells[i])
-            passage = self._passages.get(r) or passage_of(evidence, r, D)
-            found[:, rows] = passage(x[rows])
-            if not self._shape:  # a sweep's tables would fill the memory
-                self._passages[r] = passage
-            # A belief of 1 never falls, and a cut-off of 0 is reached only by conclusive news.
-            never = rows[x[rows] == 1e3]
-            if len(never) and not evidence.instant:
-                ending = -float(evidence.psi(0.0)) * (p[going][never] < 1)
-                found[0, never] = 0
-                found[1, never] = math.expm1(-r * D) / np.expm1(-(r + ending) * D) if D else r / (r + ending)
-        good, bad_left = np.ones(shape), np.zeros(shape)
-        good[going], bad_left[going] = found
-        return Passage(good, bad_left)
-
-
-def check_payoffs(good: Any, bad: Any, safe: Any) -> None:
-    """Assumption A5, without which there is nothing to decide."""
-    if not np.any((bad >= safe) | (safe >= good)):
-        return
-    good, bad, safe = np.broadcast_arrays(good, bad, safe)
-    g1, g0, s = (x[(bad >= safe) | (safe >= good)][0] for x in (good, bad, safe))
-    if s >= max(g1, g0) or s <= min(g1, g0):
-        verdict = (
-            "at least what either type pays, so stopping"
-            if s >= max(g1, g0)
-            else "no more than what either type pays, so continuing"
-        )
-        raise ModelError(
-            f"safe={s:g} is {verdict} always wins (good pays {g1:g}, bad {g0:g}). Check that all three are "
-            "per the same unit of time."
-        )
-    raise ModelError(
-        f"The good type pays {g1:g}, less than the bad type's {g0:g}. Swap them, or give payoffs=(good, bad)."
-    )

@@ -7,7 +7,7 @@ in between. Where the arm gets a share k of the time, that time comes at rate r/
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,9 +19,7 @@ from bide.processes.evidence import Evidence
 from bide.processes.pair import all_listed
 from bide.processes.paths import entropy_of, generator
 from bide.stopping.bandit.odds import belief_of, log_odds_of
-
-if TYPE_CHECKING:
-    from bide.stopping.bandit.model import Bandit
+from bide.stopping.bandit.solved import Solved
 
 MOST_EVENTS = 1e11
 _SURE = 40.0  # log-odds from which a good arm never comes back
@@ -49,7 +47,7 @@ class _Rule(NamedTuple):
 
 
 def simulate(
-    bandit: "Bandit",
+    bandit: Solved,
     prior: float,
     paths: int,
     seed: int | None,

@@ -3,16 +3,18 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from bide._checks import Floats, finite, non_negative, positive, single, whole
-from bide._display import Plottable
 from bide._errors import ModelError
 from bide._normal import normal_cdf
 from bide.stopping.normal_walk import SAMPLES, Walk, solve_walk, strides
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 MOST_REVIEWS = 1e10  # in a horizon
 _FINENESS = 0.01
@@ -47,7 +49,7 @@ class Record(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class ABTest(Plottable):
+class ABTest:
     """The exact three-action rule. Payoffs are the effect, as a steady rate over the horizon.
 
     Attributes:
@@ -116,6 +118,13 @@ class ABTest(Plottable):
         return Record(
             float(length.mean()), float(np.median(length)), float((m > 0).mean()), *map(float, rates)
         )
+
+    def plot(self, ax: "Axes | None" = None, relative: bool = False, flipped: bool = False) -> "Axes":
+        """Draw the edges over the horizon: in percent if `relative`, and with less as better if `flipped`."""
+        from bide.drawing.stopping import edges_ahead
+
+        reviews = np.linspace(0, self.horizon, 200)
+        return edges_ahead(ax, reviews, *self.edges(reviews), relative, flipped)
 
 
 def check_horizon(reviews: Any) -> None:
