@@ -1,0 +1,71 @@
+"""Compilation on first use, so that importing bide never loads Numba.
+
+A `step` is a plain function of numbers and arrays. Python calls it as it is, and so can a `kernel`, the
+compiled loop around it. Streaming, batch and simulation thereby share one piece of logic.
+"""
+
+import threading
+from collections.abc import Callable
+from functools import cache, update_wrapper
+from typing import Any, Generic, ParamSpec, TypeAlias, TypeVar
+
+import numpy as np
+
+from bide._jit.steps import inlined, step, swapped
+
+__all__ = ["Record", "inlined", "kernel", "record", "step"]
+
+Record: TypeAlias = Any
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_lock = threading.RLock()
+# Numba's words for an array that is made, or returned, without reference counting.
+_ALLOCATED = ("NRT required but not enabled", "Only accept returning of array passed into the function")
+
+
+def record(**shapes: int | tuple[int, ...]) -> np.dtype[np.void]:
+    """A record of floats, with the shape of each field. Kernels read its fields by name."""
+    return np.dtype([(name, float, shape) for name, shape in shapes.items()])
+
+
+class kernel(Generic[P, R]):
+    """A function that is compiled, or loaded from disk, when first called. It releases the GIL."""
+
+    def __init__(self, function: Callable[P, R], allocates: bool = True, **swaps: Any) -> None:
+        update_wrapper(self, function)
+        self.python: Any = function
+        self.allocates = allocates
+        self.swaps = swaps
+        self.compiled: Any = None
+
+    @classmethod
+    def without_allocation(cls, function: Callable[P, R]) -> "kernel[P, R]":
+        """A kernel that makes no arrays, nor do its steps. Counting references can take most of a tight
+        loop's time, and this one need not.
+        """
+        return cls(function, allocates=False)
+
+    @cache  # noqa: B019 - kernels live as long as their module
+    def using(self, **steps: Callable[..., Any]) -> "kernel[P, R]":
+        """This kernel with other steps in place of those named, so that one loop serves many models.
+
+        They are replaced in the steps that it calls too, but not within the replacements.
+        """
+        return kernel(self.python, self.allocates, **self.swaps | steps)
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        if self.compiled is None:
+            from bide._jit.compiling import compiled
+
+            with _lock:
+                self.compiled = self.compiled or compiled(swapped(self.python, self.swaps), self.allocates)
+        try:
+            return self.compiled(*args, **kwargs)
+        except Exception as error:
+            if any(words in str(error) for words in _ALLOCATED):
+                raise TypeError(
+                    f"{self.python.__name__} or one of its steps makes an array, but it is marked "
+                    "@kernel.without_allocation. Pass the array in, or mark it @kernel."
+                ) from error
+            raise
