@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 import bide
-from bide.jobs.track.loading import load_series
-from bide.jobs.track.spec import Columns
+from bide.jobs.source import arrange, guessed
+from bide.jobs.spec import TableSpec
 from bide.revising.rivals import RULES
 from bide.tables import Reading, read
 
@@ -38,8 +38,12 @@ def load(path, column=None):
     """A series' values and times, in order. `column` may name a city after a space."""
     column, _, city = (column or "").partition(" ")
     table = read(path, Reading(missing=("-200",)))
-    loaded = load_series(table, Columns(column or None, where=[f"city={city}"] if city else []))
-    return loaded.groups.take(loaded.values), loaded.groups.take(loaded.times.stamps.to_numpy())
+    spec = TableSpec(where=[f"city={city}"] if city else [])
+    found = {"value": column} | guessed(table, spec, [column or None], not column)
+    source = arrange(table, spec, found["time"])
+    return source.groups.take(source.table.numbers(found["value"])), source.groups.take(
+        source.times.stamps.to_numpy()
+    )
 
 
 def error_variance(y):

@@ -16,11 +16,11 @@ from .filtering.sampling import Simulated as Simulated
 from .filtering.sampling import simulate as simulate
 from .filtering.statespace.model import Riccati as Riccati
 from .filtering.statespace.model import StateSpace as StateSpace
+from .jobs.backtest.api import backtest as backtest
 from .jobs.backtest.scoring import Backtest as Backtest
+from .jobs.plan.job import plan as plan
 from .jobs.stop.api import Stopper as Stopper
-from .jobs.stop.api import plan as plan
 from .jobs.stop.api import stop as stop
-from .jobs.track.api import backtest as backtest
 from .jobs.track.api import track as track
 from .jobs.track.arrays import Track as Track
 from .processes.laws import Bernoulli as Bernoulli

@@ -286,8 +286,8 @@ def test_several_states_stream_as_they_batch():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: bide.track([1, 2, 3], switch_cost=-1), "switch cost .* -1"),
-        (lambda: bide.track([1, 2, 3]), "switch cost"),
+        (lambda: bide.track([1, 2, 3], switch_cost=-1), "^switch_cost must .* -1"),
+        (lambda: bide.track([1, 2, 3]), "costs with switch_cost, or"),
         (lambda: bide.track([1, 5], trials=[3, 4], switch_cost=1), "Row 1 has 5 successes in 4"),
         (lambda: bide.track([np.nan] * 3, switch_cost=1), "Too little data"),
         (lambda: bide.Tracker(None, 1), "fully given"),

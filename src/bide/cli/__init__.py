@@ -1,4 +1,4 @@
-"""The `bide` command: flags only. Commands import their job when they run, to keep --help quick."""
+"""The `bide` command."""
 
 import atexit
 import gc
@@ -8,8 +8,7 @@ from typing import Any
 import click
 
 from bide._errors import BideError
-from bide.cli.revising import backtest, band, track
-from bide.cli.stopping import plan, stop
+from bide.cli.commands import backtest, band, plan, stop, track
 
 
 class _Commands(click.Group):

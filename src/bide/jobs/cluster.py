@@ -1,15 +1,16 @@
 """Any grouped job on Dask: bring each group's rows together, and run the job on each partition."""
 
 import os
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from bide._errors import DataError, ModelError
-from bide.jobs.results import Job
+from bide.jobs.runner import Job, run
+from bide.jobs.source import reading_of
 from bide.tables import Table, from_frame
 from bide.tables.files import parquet_files
 from bide.tables.where import NoRows
@@ -18,8 +19,7 @@ from bide.tables.writing import write_table
 _ORDER = "__row"
 
 
-@dataclass(frozen=True, eq=False)
-class ClusterResult:
+class ClusterResult(NamedTuple):
     """The summaries of a run on a cluster."""
 
     summary: pl.DataFrame
@@ -27,26 +27,30 @@ class ClusterResult:
     notices: list[str]
 
 
-def on_dask(job: Job, frame: Any, state: object, rows: bool) -> Any:
+def on_dask(kind: type[Job], spec: Any, frame: Any, detail: bool) -> Any:
     """A lazy frame. Its rows come group by group, not in the input's order."""
-    if state is not None or not job.by:
-        raise ModelError("A Dask frame needs by=, to share out its groups, and cannot take state=.")
+    if spec.given.get("state") is not None or not spec.by:
+        raise ModelError("A run on Dask needs --by, to share out its groups, and cannot take --state.")
     if frame.index.name is not None:
         frame = frame.reset_index()
     # The first rows settle what is guessed and the result's types, so that all partitions agree.
     sample = next((head for part in frame.partitions if len(head := part.head(5000))), None)
     if sample is None:
         raise DataError("The frame has no rows of data.")
-    table = from_frame(sample)
-    job, keys = job.pinned(table), list(map(table.find, job.by))
-    meta = _as_pandas(_example(job, table, rows).clear())
+    table = _part(sample, spec)
+    spec = kind.pinned(spec, table)
+    try:
+        example = _result(kind, spec, table, detail)
+    except NoRows:  # the columns are needed even if --where leaves nothing of the sample
+        example = _result(kind, spec.changed(where=()), _part(sample[:2], spec), detail)
     frame = frame.map_partitions(_numbered, meta=sample[:0].assign(**{_ORDER: np.int64(0)}))
     # Unlike the peer-to-peer shuffle, one made of tasks survives the loss of a worker without starting over.
-    together = frame.shuffle(keys, ignore_index=True, shuffle_method="tasks")
-    return together.map_partitions(_run_part, job, rows, meta, meta=meta, enforce_metadata=False)
+    together = frame.shuffle(list(map(table.find, spec.by)), ignore_index=True, shuffle_method="tasks")
+    meta = example[:0]
+    return together.map_partitions(_run_part, kind, spec, detail, meta, meta=meta, enforce_metadata=False)
 
 
-def on_cluster(job: Job, folder: str, scheduler: str, out: str | None) -> ClusterResult:
+def on_cluster(kind: type[Job], spec: Any, folder: str, scheduler: str, out: str | None) -> ClusterResult:
     try:
         import dask.dataframe as dd
         from distributed import Client
@@ -58,14 +62,14 @@ def on_cluster(job: Job, folder: str, scheduler: str, out: str | None) -> Cluste
         raise DataError(f"--out {out} exists. Name a new folder, or a file.")
     with Client(scheduler, timeout=20):
         frame = dd.read_parquet(os.path.abspath(folder) if len(files) > 1 else files[0])  # type: ignore[attr-defined]
-        summary = pl.from_pandas(on_dask(job, frame, None, rows=False).compute())
+        summary = pl.from_pandas(on_dask(kind, spec, frame, False).compute())
         if summary.is_empty():
             raise DataError(f"No row of {folder} meets the --where conditions.")
         if out is not None and Path(out).suffix == "":
-            on_dask(job, frame, None, rows=True).to_parquet(os.path.abspath(out), write_index=False)
+            on_dask(kind, spec, frame, True).to_parquet(os.path.abspath(out), write_index=False)
         elif out is not None:
-            write_table(pl.from_pandas(on_dask(job, frame, None, rows=True).compute()), out)
-    summary = summary.sort(summary.columns[: len(job.by)], nulls_last=True, maintain_order=True)
+            write_table(pl.from_pandas(on_dask(kind, spec, frame, True).compute()), out)
+    summary = summary.sort(summary.columns[: len(spec.by)], nulls_last=True, maintain_order=True)
     failed = summary["problem"].count()
     notices = [f'No answer for {failed:,} of the groups: see "problem" in --json.'] if failed else []
     read = (
@@ -74,24 +78,15 @@ def on_cluster(job: Job, folder: str, scheduler: str, out: str | None) -> Cluste
     return ClusterResult(summary, read, notices)
 
 
-def _example(job: Job, table: Table, rows: bool) -> pl.DataFrame:
-    """A result with the right columns, even if --where leaves nothing of the sample."""
-    try:
-        return _frame_of(job, table, rows)
-    except NoRows:
-        unfiltered = replace(job, columns=replace(job.columns, where=()))  # type: ignore[type-var,attr-defined]
-        return _frame_of(unfiltered, table.only(pl.int_range(len(table), eager=True) < 2, ""), rows)
+def _part(frame: Any, spec: Any) -> Table:
+    return replace(from_frame(frame, reading_of(spec)), partial=True)
 
 
-def _frame_of(job: Job, table: Table, rows: bool) -> pl.DataFrame:
-    result = job.run(table, None, rows)
-    frame = result.rows() if rows else result.summary
+def _result(kind: type[Job], spec: Any, table: Table, detail: bool) -> Any:
+    result = run(kind, spec, table, None, detail)
+    frame = result.job.detail(result)[0] if detail else result.summary
     # A partition whose times are all at midnight reads them as dates.
-    return frame.with_columns(pl.col(pl.Date).cast(pl.Datetime("us")))
-
-
-def _as_pandas(frame: pl.DataFrame) -> Any:
-    return frame.to_pandas(use_pyarrow_extension_array=True)
+    return frame.cast({pl.Date: pl.Datetime("us")}).to_pandas(use_pyarrow_extension_array=True)
 
 
 def _numbered(part: Any, partition_info: Any = None) -> Any:
@@ -99,11 +94,11 @@ def _numbered(part: Any, partition_info: Any = None) -> Any:
     return part.assign(**{_ORDER: ((partition_info or {}).get("number", 0) << 40) + np.arange(len(part))})
 
 
-def _run_part(part: Any, job: Job, rows: bool, meta: Any) -> Any:
+def _run_part(part: Any, kind: type[Job], spec: Any, detail: bool, meta: Any) -> Any:
     if not len(part):
         return meta
     try:
-        table = from_frame(part.sort_values(_ORDER).drop(columns=_ORDER))
-        return _as_pandas(_frame_of(job, table, rows)).astype(meta.dtypes)
+        table = _part(part.sort_values(_ORDER).drop(columns=_ORDER), spec)
+        return _result(kind, spec, table, detail).astype(meta.dtypes)
     except NoRows:
         return meta

@@ -1,6 +1,7 @@
 """Groups side by side in a terminal."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import polars as pl
 
@@ -26,6 +27,15 @@ def listing(header: Sequence[str], rows: Sequence[Sequence[object]], total: int,
     if total > SHOWN:
         lines.append(f"... and {total - SHOWN:,} more. --json prints them all.")
     return "\n".join(lines)
+
+
+def verdict(result: Any, headline: Any, reasons: Any, group_rows: Any) -> str:
+    """A job's headline, with its reasons for one group, or else a table of the groups."""
+    if (groups := result.summary.height) == 1:
+        return "\n".join([headline(result), *reasons(result)])
+    header, rows = group_rows(result, SHOWN)
+    table = listing(header, rows, groups, result.job.source.groups.keys.width + 1)
+    return f"{headline(result)}\n\n{table}\n"
 
 
 def summary_listing(summary: pl.DataFrame) -> str:

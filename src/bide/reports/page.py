@@ -4,8 +4,9 @@ import base64
 import io
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
+from types import SimpleNamespace
 from typing import Any
 
 import matplotlib
@@ -14,20 +15,18 @@ from jinja2 import Environment, PackageLoader
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from bide._fields import Fields, pick
 from bide._text import printable
 from bide.drawing.canvas import SIZE
 from bide.drawing.revising import held_series
 from bide.drawing.stopping import belief_path, effect_path
-from bide.jobs.backtest.job import BacktestResult
-from bide.jobs.plan.job import PlanResult
-from bide.jobs.stop.job import StopResult
-from bide.jobs.track.job import TrackResult
-from bide.jobs.what_if import variations
+from bide.jobs.plan.job import PlanResult, plan_for
+from bide.jobs.runner import decide
 from bide.reports.text import backtest as backtest_text
 from bide.reports.text import plan as plan_text
 from bide.reports.text import stop as stop_text
 from bide.reports.text import track as track_text
-from bide.revising.rule import Decisions
+from bide.reports.what_if import variations
 
 MOST_GROUPS = 500
 
@@ -45,13 +44,14 @@ class _Parts:
 
 
 def page(result: Any, command: str) -> str:
-    builders: dict[type, Any] = {
-        TrackResult: _track,
-        BacktestResult: _backtest,
-        StopResult: _stop,
-        PlanResult: _plan,
-    }
-    parts: _Parts = builders[type(result)](result)
+    if isinstance(result, PlanResult):
+        parts, others = _plan(result), variations(result.spec, plan_for)
+    else:
+        job = result.job
+        parts = {"track": _track, "backtest": _backtest, "stop": _stop}[job.name](result)
+        # A track's saved state holds its costs, so with other costs it starts afresh.
+        resumed = result.resumed if job.name == "stop" else None
+        others = variations(job.spec, lambda spec: decide(replace(job, spec=spec), resumed))
     environment = Environment(
         loader=PackageLoader("bide.reports", "."),
         autoescape=True,
@@ -65,9 +65,7 @@ def page(result: Any, command: str) -> str:
         narrow=_picture(parts.draw, (4.6, 3.6)),
         parts=parts,
         more=max(parts.groups - MOST_GROUPS, 0),
-        what_if=[
-            (change, parts.text.brief(other)) for change, other in [("As given", result), *variations(result)]
-        ],
+        what_if=[(change, parts.text.brief(other)) for change, other in [("As given", result), *others]],
         read=result.read,
         command=command,
         version=version("bide"),
@@ -89,65 +87,57 @@ def _picture(draw: Callable[[Axes], Any], size: tuple[float, float]) -> str:
     return base64.b64encode(file.getvalue()).decode()
 
 
-def _track(result: TrackResult) -> _Parts:
-    loaded, groups, first = result.loaded, result.loaded.groups, int(track_text.by_urgency(result)[0])
-    at = slice(groups.starts[first], groups.starts[first + 1])
-    rows, y = (
-        groups.order[at],
-        loaded.values if loaded.trials is None else loaded.values / np.maximum(loaded.trials, 1e-300),
-    )
-    decisions = Decisions._make(column[at] for column in result.decisions or ())
-    names = " ".join(loaded.time_names) or "row", loaded.value_name
+def _first(result: Any, text: Any) -> tuple[str, slice, Any, Fields]:
+    """The most urgent group's name, and its rows' positions, times and detail."""
+    source, first = result.job.source, int(text.by_urgency(result)[0])
+    at = slice(*source.groups.starts[first : first + 2])
+    times = source.times.stamps.gather(source.groups.order[at]).to_numpy()
+    return source.groups.name(first), at, times, pick(result.outcome.detail, at)
+
+
+def _track(result: track_text.TrackResult) -> _Parts:
+    job, groups, (name, at, times, detail) = result.job, result.summary.height, _first(result, track_text)
+    read = pick(job.columns, job.source.groups.order[at])
+    y = read["value"] / np.maximum(read.get("trials", 1), 1e-300)
+    names = " ".join(job.source.time_names) or "row", job.what
     return _Parts(
         track_text,
-        lambda ax: held_series(ax, loaded.times.stamps.gather(rows).to_numpy(), y[rows], decisions, names),
-        f"{groups.name(first) or loaded.value_name}: the value is revised when the estimate leaves the band.",
-        track_text.assumptions(result.options),
-        track_text.group_rows(result, MOST_GROUPS) if len(groups) > 1 else None,
-        len(groups),
+        lambda ax: held_series(ax, times, y, SimpleNamespace(**detail), names),
+        f"{name or job.what}: the value is revised when the estimate leaves the band.",
+        track_text.premises(job.spec),
+        track_text.group_rows(result, MOST_GROUPS) if groups > 1 else None,
+        groups,
     )
 
 
-def _backtest(result: BacktestResult) -> _Parts:
-    caption = "What each rule would have cost. Shorter is better."
+def _backtest(result: Any) -> _Parts:
+    caption, premises = (
+        "What each rule would have cost. Shorter is better.",
+        track_text.premises(result.job.spec),
+    )
     return _Parts(
-        backtest_text,
-        result.backtest.plot,
-        caption,
-        track_text.assumptions(result.options),
-        backtest_text.rule_rows(result),
+        backtest_text, backtest_text.scores(result).plot, caption, premises, backtest_text.rule_rows(result)
     )
 
 
-def _stop(result: StopResult) -> _Parts:
-    experiment, options, first = result.experiment, result.options, int(stop_text.by_urgency(result)[0])
-    groups, columns = experiment.groups, experiment.columns
-    at = slice(groups.starts[first], groups.starts[first + 1])
-    times = (
-        experiment.times.stamps.gather(groups.order[at]).to_numpy()
-        if experiment.dated
-        else experiment.rows.times[at] + 1
-    )
-    path, name = (
-        {key: column[at] for key, column in result.every_row().items()},
-        " ".join(columns.events or columns.time) or "row",
-    )
+def _stop(result: stop_text.StopResult) -> _Parts:
+    job, spec, groups = result.job, result.job.spec, result.summary.height
+    (name, at, times, path), clock = _first(result, stop_text), " ".join(job.source.time_names)
+    times = times if clock else job.experiment.rows.times[at] + 1
 
     def draw(ax: Axes) -> Axes:
-        if options.lift is None:
-            return belief_path(ax, times, path["belief"], path["cutoff"], name)
-        label = f"effect on {columns.totals[-1] if columns.totals else 'events'}"
-        return effect_path(ax, times, path, (name, label), not options.absolute, options.lower_is_better)
+        if spec.lift is None:
+            return belief_path(ax, times, path["belief"], path["cutoff"], clock or "row")
+        label = f"effect on {spec.totals[-1] if spec.totals else 'events'}"
+        return effect_path(ax, times, path, (clock or "row", label), not spec.absolute, spec.lower_is_better)
 
-    caption = (
-        f"{groups.name(first) or 'The experiment'}: the evidence as it came in, and where the rule acts."
-    )
-    table = stop_text.group_rows(result, MOST_GROUPS) if len(groups) > 1 else None
-    return _Parts(stop_text, draw, caption, stop_text.premises(options), table, len(groups))
+    caption = f"{name or 'The experiment'}: the evidence as it came in, and where the rule acts."
+    table = stop_text.group_rows(result, MOST_GROUPS) if groups > 1 else None
+    return _Parts(stop_text, draw, caption, stop_text.premises(spec), table, groups)
 
 
 def _plan(result: PlanResult) -> _Parts:
-    options = result.job.options
+    options = result.spec
     if options.lift is None:
         caption, style = "What the arm is worth at each belief, for one unit.", {}
     else:

@@ -1,5 +1,6 @@
 """pandas, Polars and Arrow frames in, and the same kind out."""
 
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -9,23 +10,24 @@ import polars as pl
 from bide._errors import DataError
 from bide.tables.table import Reading, Table
 
-_AS_GIVEN = Reading(missing=())  # in a frame, -999 is a number
 _DATES = ("date", "datetime", "datetime64", "period")
 
 
-def from_frame(native: Any) -> Table:
+def from_frame(native: Any, reading: Reading | None = None) -> Table:
     """A pandas index counts as columns, unless it only numbers the rows."""
+    reading = reading or Reading()
+    reading = replace(reading, missing=reading.missing or (), delimiter=None)  # in a frame, -999 is a number
     if isinstance(native, pl.LazyFrame):
         native = native.collect()
     if isinstance(native, pl.DataFrame):
-        return Table("the frame", native.columns, native.height, native.get_column, _AS_GIVEN)
+        return Table("the frame", native.columns, native.height, native.get_column, reading)
     if hasattr(native, "iloc"):
         columns = {str(name): cells for name, cells in _levels(native.index) + list(native.items())}
         if native.columns.has_duplicates:
             raise DataError("The frame has two columns of one name. Rename one.")
         fetch = cache(lambda name: _from_pandas(name, columns[name]))
-        return Table("the frame", list(columns), len(native), fetch, _AS_GIVEN)
-    return from_frame(nw.from_native(native, eager_only=True).to_polars())
+        return Table("the frame", list(columns), len(native), fetch, reading)
+    return from_frame(nw.from_native(native, eager_only=True).to_polars(), reading)
 
 
 def like(native: Any, frame: pl.DataFrame, index: Any = None) -> Any:

@@ -17,7 +17,7 @@ from bide.tables.numeric import cleaned, parse_numbers, without_codes
 from bide.tables.quantities import LARGEST
 from bide.tables.times import Times
 
-_LEARNT = ("decimal", "habits", "value", "control")
+_LEARNT = ("decimal", "habits", "value", "control", "scattered")
 _TIME_PARTS = ("year", "quarter", "month", "week", "day", "hour")
 
 
@@ -45,7 +45,9 @@ class Table:
         kept: The source's rows that are in this table, if not all.
         notes: Whatever was skipped or assumed, for the line on what was read.
         learnt: What this file or an earlier one of the series has shown: the "decimal" mark, each column's
-            "habits", the "value" column if it was guessed, and the "control" arm.
+            "habits", the "value" column if it was guessed, the "control" arm, and if arms are "scattered".
+        earlier: The `record` of an earlier run, whose way of reading is kept to.
+        partial: Whether this is one part of a larger table, so that what it lacks may be in another.
     """
 
     source: str
@@ -59,6 +61,8 @@ class Table:
     kept: pl.Series | None = None
     notes: list[str] = field(default_factory=list)
     learnt: dict[str, Any] = field(default_factory=dict)
+    earlier: dict[str, Any] = field(default_factory=dict)
+    partial: bool = False
 
     def __post_init__(self) -> None:
         if not self.height or not self.names:
@@ -110,14 +114,14 @@ class Table:
         column = _Column(self, self.find(name), self.cells(name))
         return without_codes(column, self._numbers(column, self.reading.missing or ()), self.reading.missing)
 
-    def times(self, names: Sequence[str], like: dict[str, Any] | None = None) -> Times:
-        """The time in one column, or split over several. `like` is an earlier `record` to keep to."""
+    def times(self, names: Sequence[str]) -> Times:
+        """The time in one column, or split over several."""
         names = [self.find(name) for name in names]
         if all(folded(name) in _TIME_PARTS for name in names):
             names.sort(key=lambda name: _TIME_PARTS.index(folded(name)))
         cells = self.cells(names[0]) if len(names) == 1 else _joined(names, list(map(self.cells, names)))
         column = _Column(self, " and ".join(names), cells)
-        like = (like or {}) | ({"format": self.reading.dates} if self.reading.dates else {})
+        like = self.earlier | ({"format": self.reading.dates} if self.reading.dates else {})
         times = parse_times(
             column, names[0], lambda text: self._numbers(replace(column, cells=text), ()), like
         )
@@ -129,16 +133,17 @@ class Table:
 
     def recalling(self, record: dict[str, Any] | None) -> "Table":
         """This table, read in the light of an earlier run's `record`."""
-        return replace(self, learnt={key: record[key] for key in _LEARNT if record and key in record})
+        record = record or {}
+        return replace(self, earlier=record, learnt={key: record[key] for key in _LEARNT if key in record})
 
-    def record(self, times: Times, earlier: dict[str, Any] | None) -> dict[str, Any]:
+    def record(self, times: Times) -> dict[str, Any]:
         """How this table was read, for saved state."""
         day, record = int(times.values[0]), {"unit": times.unit, "format": times.format} | self.learnt
         # One date does not show whether the times are monthly.
         lone = (
             times.unit == "day"
             and np.ptp(times.values) == 0
-            and (earlier or {"lone": day}).get("lone") == day
+            and (self.earlier or {"lone": day}).get("lone") == day
         )
         return record | {"lone": day} if lone else record
 

@@ -10,7 +10,7 @@ from bide._errors import DataError
 from bide._text import nearest, quoted
 from bide.tables.guess import is_dated
 from bide.tables.quantities import parse_number
-from bide.tables.table import Table
+from bide.tables.table import Reading, Table
 from bide.tables.times import Times
 
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
@@ -20,8 +20,8 @@ class NoRows(Exception):
     """A part of a table has no row that meets the conditions."""
 
 
-def where(table: Table, conditions: Sequence[str], partial: bool = False) -> Table:
-    """On a `partial` table, a part of a larger one, finding none raises `NoRows` rather than an error."""
+def where(table: Table, conditions: Sequence[str]) -> Table:
+    """On a `partial` table, finding none raises `NoRows` rather than an error."""
     for condition in conditions:
         match = re.fullmatch(r"(.+?)(<=|>=|!=|==|=|<|>)(.*)", condition, re.DOTALL)
         if not match:
@@ -31,7 +31,7 @@ def where(table: Table, conditions: Sequence[str], partial: bool = False) -> Tab
         name, sign, value = (part.strip() for part in match.groups())
         mask = _meets(table, table.find(name), sign, value)
         if not mask.any():
-            if partial:
+            if table.partial:
                 raise NoRows
             seen = table.text(name).cast(pl.String).drop_nulls().unique(maintain_order=True).to_list()
             raise DataError(f"No row of {table.source} has {quoted(condition)}. {nearest(value, seen)}")
@@ -89,9 +89,8 @@ def _meets(table: Table, name: str, sign: str, value: str) -> pl.Series:
 def moment(flag: str, value: str, like: Times) -> Times:
     """A time that was typed, read as the table's are."""
     text = pl.Series([f"{value}-01-01" if like.unit != "number" and re.fullmatch(r"\d{4}", value) else value])
-    typed = Table(flag, ["time"], 1, lambda _: text, places=lambda _: "as given").times(
-        ["time"], {"format": like.format}
-    )
+    table = Table(flag, ["time"], 1, lambda _: text, Reading(dates=like.format), lambda _: "as given")
+    typed = table.times(["time"])
     if (typed.unit == "number") != (like.unit == "number"):
         raise DataError(f"{flag} has {quoted(value)}, which is not the same kind of time as the table's.")
     return typed

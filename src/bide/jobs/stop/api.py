@@ -1,8 +1,6 @@
-"""`bide.stop`, `bide.Stopper` and `bide.plan`."""
+"""`bide.stop` and `bide.Stopper`."""
 
 import math
-import os
-from dataclasses import fields
 from types import SimpleNamespace
 from typing import Any
 
@@ -10,56 +8,46 @@ import numpy as np
 
 from bide._checks import counts, finite, readings, readonly
 from bide._errors import DataError, ModelError
-from bide.jobs.frames import on_frame
-from bide.jobs.plan.job import PlanJob
+from bide.jobs.python import (
+    Frame,
+    is_table,
+    keywords_in_errors,
+    method_call,
+    on_table,
+    table_call,
+)
 from bide.jobs.stop.block import StopPlan, blank_state, run_rows
 from bide.jobs.stop.cumulative import only_rises
 from bide.jobs.stop.job import StopJob
-from bide.jobs.stop.spec import StopColumns, StopOptions
+from bide.jobs.stop.rule import length, rule_for
+from bide.jobs.stop.spec import StopSpec, StreamSpec
 from bide.jobs.stop.summary import summarise
 from bide.stopping.experiment.noise import COUNTS, SUCCESSES, VALUES, Rows
 from bide.tables import Times
 
 
-def stop(
-    frame: Any, *, state: str | os.PathLike[str] | None = None, summary: bool = True, **flags: Any
-) -> Any:
-    """Continue, stop or adopt, for each group of a pandas, Polars, Arrow or Dask frame.
+@table_call(StopSpec, type(None))
+def stop(frame: Frame | str, spec: StopSpec) -> Frame:
+    """Continue, stop or adopt, for each group of a file or of a pandas, Polars, Arrow or Dask frame.
 
-    Args:
-        state: A file in which to carry the groups from run to run.
-        summary: Return one row a group, as `--json` does. Otherwise one for each row, as `--out` does.
-        **flags: Those of `bide stop`, with underscores: `successes="orders", good="12%", horizon="180d"`.
-            Paired columns are lists, the control's first.
+    Paired columns are lists, the control's first.
     """
-    if not (hasattr(frame, "collect") or hasattr(frame, "columns")):
+    if not is_table(frame):
         raise ModelError(
             f"stop takes a frame, not a {type(frame).__name__}. For an array, use Bandit.posterior."
         )
-    columns = {field.name: flags.pop(field.name) for field in fields(StopColumns) if field.name in flags}
-    return on_frame(StopJob(StopColumns(**columns), StopOptions(**flags)), frame, state, rows=not summary)
-
-
-def plan(
-    *, trials: Any = None, exposure: Any = None, baseline: Any = None, period: Any = None, **flags: Any
-) -> SimpleNamespace:
-    """Before any data: the threshold, worth, length and error rates.
-
-    The arguments are `bide plan`'s flags.
-    """
-    result = PlanJob(StopOptions(**flags), trials, exposure, baseline, period).run()
-    return SimpleNamespace(**result.figures)
+    return on_table(StopJob, spec, frame, not spec.summary)
 
 
 class Stopper:
     """Decides each period as it comes, exactly as `bide.stop` would. Its memory never grows.
 
-    Args:
-        **flags: The stakes and the prior, as for `bide.stop`. Lengths of time are plain numbers.
+    It takes the stakes and the prior as `bide.stop` does. Lengths of time are plain numbers.
     """
 
-    def __init__(self, **flags: Any) -> None:
-        self._options, self._rows, self._time = StopOptions(**flags), 0, -1.0
+    @method_call(StreamSpec)
+    def __init__(self, spec: StreamSpec) -> None:
+        self._options, self._rows, self._time = spec, 0, -1.0
         self._plan: StopPlan | None = None
         self._sizes: list[Any] = []  # the first few, to notice running totals
 
@@ -97,9 +85,9 @@ class Stopper:
                 )
             self._sizes.append(row.size[0])
         if self._plan is None:
-            self._plan = StopPlan(
-                self._options.rule(kind, clock, size is not None), self._options.length("review", clock)
-            )
+            with keywords_in_errors(StreamSpec):
+                rule = rule_for(self._options, kind, clock, size is not None)
+            self._plan = StopPlan(rule, length(self._options.review, clock))
             self._state = blank_state(self._plan, 1)
         self._rows, self._time = self._rows + 1, now
         figures = run_rows(self._plan, self._state, row).figures

@@ -6,7 +6,8 @@ from bide._checks import Floats
 from bide._errors import DataError
 from bide._text import quoted
 from bide.jobs.stop.loading import Experiment
-from bide.jobs.stop.spec import StopColumns
+from bide.jobs.stop.rule import kind_of
+from bide.jobs.stop.spec import StopSpec
 from bide.stopping.experiment.noise import EVENTS, SUCCESSES, VALUES
 
 
@@ -14,7 +15,7 @@ def check_cumulative(experiment: Experiment, cumulative: bool | None, settled: b
     """Refuse rows that belie what the user said, or did not say. Saved state has `settled` the matter."""
     if cumulative is None and not settled and (sign := _sign(experiment)):
         raise DataError(
-            f"{experiment.table.source} looks cumulative: {sign}. If its rows are running totals, add "
+            f"{experiment.source.table.source} looks cumulative: {sign}. If its rows are running totals, add "
             "--cumulative. If each row is fresh, add --no-cumulative."
         )
     rows = experiment.rows
@@ -23,8 +24,9 @@ def check_cumulative(experiment: Experiment, cumulative: bool | None, settled: b
         same_group = np.diff(np.searchsorted(rows.starts, seen, "right")) == 0
         if (falls := (size[seen[1:]] < 0.9 * size[seen[:-1]]) & same_group).any():
             before, at = seen[falls.argmax()], seen[falls.argmax() + 1]
+            place = experiment.source.table.place(int(experiment.source.groups.order[at]))
             raise DataError(
-                f"{experiment.table.place(int(experiment.groups.order[at]))} falls from {size[before]:g} to "
+                f"{place} falls from {size[before]:g} to "
                 f"{size[at]:g}, so it is not cumulative. If it starts another series, name the keys with "
                 "--by."
             )
@@ -39,11 +41,11 @@ def _sign(experiment: Experiment) -> str | None:
             size, total = rows.size[a:b, arm][seen], rows.total[a:b, arm][seen]
             if len(size) >= 3 and (np.diff(rows.times[a:b][seen]) > 0).all():
                 votes.append(
-                    only_rises(size) and (columns.kind == VALUES or only_rises(total))
+                    only_rises(size) and (kind_of(columns) == VALUES or only_rises(total))
                     if columns.sizes
                     else _wanders(total, columns)
                 )
-    if columns.kind == EVENTS or 2 * sum(votes) <= len(votes):
+    if kind_of(columns) == EVENTS or 2 * sum(votes) <= len(votes):
         return None
     return (
         f"{quoted(columns.sizes[0])} only ever rises"
@@ -57,14 +59,14 @@ def only_rises(x: Floats) -> bool:
     return bool((rises >= 0).all() and (x[-1] > 1.6 * x[0] or (rises > 0).sum() >= 6))
 
 
-def _wanders(x: Floats, columns: StopColumns) -> bool:
+def _wanders(x: Floats, columns: StopSpec) -> bool:
     """A running total of gains and losses does not rise, but its steps are small beside its range."""
-    if columns.kind == SUCCESSES:
+    if kind_of(columns) == SUCCESSES:
         return False
     if (np.diff(x) != 0).sum() >= 4 and (only_rises(x) or (only_rises(-x) and x[0] < 0)):
         return True
     return (
-        columns.kind == VALUES
+        kind_of(columns) == VALUES
         and not columns.arm
         and len(x) >= 20
         and np.diff(x).var() < min(0.6, 25 / len(x) + 0.02) * x.var()

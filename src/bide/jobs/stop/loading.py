@@ -11,14 +11,13 @@ from bide._checks import Floats, Ints, counts
 from bide._errors import DataError, ModelError
 from bide._text import nearest, quoted, some
 from bide.filtering.series import ranges
-from bide.jobs.groups import Groups, group
-from bide.jobs.read_line import read_line
-from bide.jobs.state.saved import SavedState
-from bide.jobs.stop.spec import StopColumns
+from bide.jobs.groups import Groups
+from bide.jobs.source import Source, arrange
+from bide.jobs.stop.rule import kind_of
+from bide.jobs.stop.spec import StopSpec
 from bide.stopping.experiment.noise import EVENTS, SUCCESSES, VALUES, Rows
-from bide.tables import Table, Times
-from bide.tables.guess import guess_value, time_columns
-from bide.tables.where import equal, filtered_on, where
+from bide.tables import Table
+from bide.tables.where import equal
 
 MOST_ARMS = 100
 _CONTROL_NAME = re.compile(r"(control|ctrl|baseline|original|holdout)\b.*|a|c|0", re.IGNORECASE)
@@ -32,48 +31,16 @@ class Experiment:
         scattered: Whether rows are single units at times that the arms do not share.
     """
 
-    table: Table
-    columns: StopColumns
-    times: Times
-    groups: Groups
+    source: Source
+    columns: StopSpec
     rows: Rows
     scattered: bool
     read: str
 
-    @property
-    def dated(self) -> bool:
-        return self.times.format != "rows"
 
-
-def pinned(table: Table, columns: StopColumns) -> StopColumns:
-    """With the time and the value guessed, if they were left out."""
-    named = [
-        table.find(name)
-        for name in (
-            *columns.by,
-            *columns.totals,
-            *columns.sizes,
-            *columns.variance,
-            *filter(None, [columns.arm]),
-        )
-    ]
-    if columns.events:
-        return columns
-    time = time_columns(table, columns.time, named)
-    value = (
-        () if columns.totals else (guess_value(table, [*named, *time], filtered_on(table, columns.where)),)
-    )
-    return replace(columns, time=tuple(time) or ("none",), value=columns.value or value)
-
-
-def load_experiment(
-    table: Table,
-    columns: StopColumns,
-    controlled: bool,
-    saved: SavedState | None = None,
-    partial: bool = False,
-) -> Experiment:
-    like = saved.reading if saved else None
+def load_experiment(table: Table, columns: StopSpec, earlier: list[Any]) -> Experiment:
+    """`earlier` holds the keys of the groups in saved state."""
+    controlled = columns.lift is not None
     if controlled != bool(columns.arm or len(columns.totals) > 1):
         raise ModelError(
             "--lift needs arms: --arm with --control, two columns such as --value old,new, or a sheet or "
@@ -81,39 +48,20 @@ def load_experiment(
             if controlled
             else "Two types are for one arm. To test against a control, use --lift; to pick one arm, --where."
         )
-    table = table.recalling(like)
-    columns = pinned(table, columns)
-    table, names = (
-        where(table, columns.where, partial),
-        time_columns(table, columns.events or columns.time, ()),
-    )
-    columns = columns if columns.events else replace(columns, time=tuple(names))
-    times = table.times(names, like) if names else Times.rows(len(table))
-    groups, arms = (
-        group(table, columns.by, times, columns.arm),
-        [_arm(table, columns, i) for i in range(max(len(columns.totals), 1))],
-    )
+    source = arrange(table, columns, columns.events or columns.time, columns.arm)
+    table, names, times, groups = source.table, source.time_names, source.times, source.groups
+    arms = [_arm(table, columns, i) for i in range(max(len(columns.totals), 1))]
     missing = int(np.any([np.isnan(column) for arm in arms for column in arm[:2]], axis=0).sum())
-    read = read_line(
-        table,
-        " and ".join(map(table.find, columns.totals)) or "events",
-        times if names else None,
-        groups,
-        missing,
-    )
+    read = source.describe(" and ".join(map(table.find, columns.totals)) or "events", missing)
     if columns.arm:
-        groups, data = _long(table, columns, groups, arms[0], saved.keys if saved else [], partial)
+        groups, data = _long(table, columns, groups, arms[0], earlier)
     elif controlled:
         groups, data = _paired(list(map(table.find, columns.totals[1:])), groups, arms)
     else:
         data = [
             groups.take(column)[:, None] if column.strides[0] else column[:, None] for column in arms.pop()
         ]
-    t = (
-        groups.take(times.values)
-        if names
-        else np.arange(groups.starts[-1]) - np.repeat(groups.starts[:-1] * 1.0, np.diff(groups.starts))
-    )
+    t = source.sorted_times(groups)
     if not names and columns.arm and columns.sizes:  # each arm's first summary goes with the other's first
         treated, owner = ~np.isnan(data[0][:, 1]), np.repeat(np.arange(len(groups)), np.diff(groups.starts))
         before = np.cumsum(treated) - treated
@@ -125,13 +73,15 @@ def load_experiment(
             [column[order] for column in data],
             replace(groups, order=groups.order[order]),
         )
-    scattered = (like or {}).get("scattered", bool(columns.arm and not columns.sizes and _apart(t, data[0])))
+    scattered = table.learnt.setdefault(
+        "scattered", bool(columns.arm and not columns.sizes and _apart(t, data[0]))
+    )
     periods = t if not scattered else np.floor(t) if times.unit == "day" or columns.events else 0 * t
     rows = Rows(t, periods, data[0], data[1], data[2], groups.starts)
-    return Experiment(table, columns, times, groups, rows, scattered, read)
+    return Experiment(replace(source, groups=groups), columns, rows, scattered, read)
 
 
-def _arm(table: Table, columns: StopColumns, i: int) -> list[Floats]:
+def _arm(table: Table, columns: StopSpec, i: int) -> list[Floats]:
     """One arm's size, total and squares, by the table's row. Constant columns take no memory."""
 
     def numbers(names: tuple[str, ...], default: float, signed: bool = False) -> Floats:
@@ -145,16 +95,16 @@ def _arm(table: Table, columns: StopColumns, i: int) -> list[Floats]:
             )
         return x
 
-    size, total = numbers(columns.sizes, 1.0), numbers(columns.totals, 1.0, columns.kind == VALUES)
-    if columns.kind == SUCCESSES:
+    size, total = numbers(columns.sizes, 1.0), numbers(columns.totals, 1.0, kind_of(columns) == VALUES)
+    if kind_of(columns) == SUCCESSES:
         counts(total, size, table.place)
     if columns.mean:
         return [size, total * size, numbers(columns.variance, np.nan) * np.maximum(size - 1, 0)]
-    return [size, total, total**2 if columns.kind == EVENTS else numbers((), 0.0)]
+    return [size, total, total**2 if kind_of(columns) == EVENTS else numbers((), 0.0)]
 
 
 def _long(
-    table: Table, columns: StopColumns, groups: Groups, arm: list[Floats], earlier: list[Any], partial: bool
+    table: Table, columns: StopSpec, groups: Groups, arm: list[Floats], earlier: list[Any]
 ) -> tuple[Groups, list[Floats]]:
     """A variant among the `earlier` runs' keys takes the control's rows, whether or not it has its own."""
     name = table.find(str(columns.arm))
@@ -183,13 +133,13 @@ def _long(
     control = equal(table, name, str(guesses[0])).to_numpy()
     if (before := table.learnt.setdefault("control", str(guesses[0]))) != str(guesses[0]):
         raise DataError(f"Earlier runs had the control {quoted(before)}. Keep it, or use a new --state file.")
-    if not (control.any() or partial or earlier):
+    if not (control.any() or table.partial or earlier):
         raise DataError(
             f"No row has the control {quoted(guesses[0])} under {quoted(name)}. "
             f"{nearest(str(guesses[0]), known)}"
         )
     variants = sorted({*labels.filter(~control).unique(), *(key[-1] for key in earlier)})
-    if not variants and partial:
+    if not variants and table.partial:
         variants = known
     if not variants:
         raise DataError(f"Every row is the control's: {quoted(name)} has no other arm.")

@@ -1,62 +1,109 @@
-"""What a user can ask of `stop` and `plan`, as flags or as arguments."""
+"""What a user can ask of `stop`, of a `Stopper` and of `plan`."""
 
-import math
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, replace
 from typing import Any
 
-from bide._checks import positive, probability
 from bide._errors import ModelError
-from bide.jobs.track.spec import listed
-from bide.stopping.experiment.control import AgainstControl
-from bide.stopping.experiment.noise import COUNTS, EVENTS, SUCCESSES, VALUES
-from bide.stopping.experiment.two_types import TwoTypes
-from bide.tables import Times
-from bide.tables.quantities import parse_duration, parse_number, parse_rate
+from bide.jobs.spec import (
+    COLUMN,
+    COLUMNS,
+    EITHER,
+    LENGTH,
+    RATE,
+    SWITCH,
+    Either,
+    Figure,
+    Kind,
+    Length,
+    Names,
+    Number,
+    Option,
+    Pace,
+    Scheduled,
+    Spec,
+    Switch,
+    TableSpec,
+    Text,
+    flag_of,
+    quantity,
+)
 
+_MEAN = replace(RATE, metavar="MEAN")
 _NEEDS = {"trials": "successes", "exposure": "counts", "count": "mean", "variance": "mean", "mean": "count"}
 
 
-@dataclass(frozen=True)
-class StopColumns:
-    """Where in a table the experiment is. Several names are the control's column, then each variant's."""
+@dataclass(eq=False, kw_only=True)
+class Stakes(Spec):
+    """What is at stake, and the prior."""
 
-    value: tuple[str, ...] = ()
-    successes: tuple[str, ...] = ()
-    trials: tuple[str, ...] = ()
-    counts: tuple[str, ...] = ()
-    exposure: tuple[str, ...] = ()
-    mean: tuple[str, ...] = ()
-    count: tuple[str, ...] = ()
-    variance: tuple[str, ...] = ()
-    events: tuple[str, ...] = ()
-    time: tuple[str, ...] = ()
-    by: tuple[str, ...] = ()
-    where: tuple[str, ...] = ()
-    arm: str | None = None
-    control: Any = None
+    horizon: Length = Option(
+        LENGTH,
+        "How long the decision is expected to matter: 180d, 2y, or a number of the time column's units.",
+    )
+    good: Pace = Option(_MEAN, "Two types: what it pays if it is good, such as 12% or 1/y.")
+    bad: Pace = Option(_MEAN, "What it pays if it is bad. Above --good, it counts losses.")
+    safe: Pace = Option(_MEAN, "What the fallback pays.")
+    prior: Figure = Option(quantity("CHANCE", "probability"), "That it is good, before any data.", 0.5)
+    lift: Number = Option(quantity("SIZE", "positive"), "Against a control: how big effects usually are: 2%.")
+    lower_is_better: Switch = Option(SWITCH, "With --lift: the measure is a loss, such as churn.", False)
+    absolute: Switch = Option(SWITCH, "--lift is a plain difference, not a relative one.", False)
+    split: Figure = Option(quantity("SHARE"), "The treatment's planned share of the traffic.", 0.5)
+    sigma: Number = Option(quantity("NOISE", "positive"), "The standard deviation of one value, if known.")
+    review: Length = Option(LENGTH, "The time between decisions. By default, one period.")
+    worth: Number = Option(quantity("MONEY", "positive"), "What one success or unit is worth, in money.")
 
     def __post_init__(self) -> None:
-        for field in fields(self)[:-2]:
-            object.__setattr__(self, field.name, listed(getattr(self, field.name)))
-        given = [name for name in ("value", "successes", "counts", "mean") if getattr(self, name)]
-        if len(given) > 1 or (self.events and (given not in ([], ["value"]) or self.time)):
+        if len(self.asked("good", "bad", "safe")) != (0 if self.lift else 3):
             raise ModelError(
-                "Give one of --value, --successes, --counts and --mean. --events stands in for --time, and "
-                "goes only with --value, for amounts."
+                "Give either --good, --bad and --safe for two types, or --lift for a test against a control."
             )
-        for name, needed in _NEEDS.items():
-            if getattr(self, name) and not getattr(self, needed):
-                raise ModelError(f"--{name} needs --{needed}.")
-        if {len(self.sizes), len(self.variance)} - {0, 1, len(self.totals)} or (
-            self.arm and len(self.totals) > 1
-        ):
+        if self.horizon is None:
             raise ModelError(
-                "Name the arms either with --arm, or with the same number of columns for each flag."
+                "Say with --horizon how long the decision is expected to matter, such as 180d or 50."
+            )
+        for name in self.asked(*(["prior"] if self.lift else ["split", "lower_is_better", "absolute"])):
+            raise ModelError(f"{flag_of(name)} goes with {'two types' if self.lift else '--lift'} alone.")
+        if not 0 < self.split < 1:
+            raise ModelError(
+                f"--split is the treatment's share of the traffic, between 0 and 1, not {self.split:g}."
             )
 
     @property
-    def kind(self) -> int:
-        return EVENTS if self.events else SUCCESSES if self.successes else COUNTS if self.counts else VALUES
+    def per_time(self) -> bool:
+        """Whether the types are rates such as 2/y."""
+        return self.good is not None and self.good.per is not None
+
+
+@dataclass(eq=False, kw_only=True)
+class Evidence(Spec):
+    may_change: Pace = Option(RATE, "The chance that the type or effect changes, such as 1%/y.")
+    cumulative: Either = Option(EITHER, "Whether rows are running totals.")
+
+
+@dataclass(eq=False, kw_only=True)
+class StreamSpec(Stakes, Evidence):
+    pass
+
+
+@dataclass(eq=False, kw_only=True)
+class Arms(Spec):
+    """Where in a table the experiment is. Several names are the control's column, then each variant's."""
+
+    value: Names = Option(COLUMNS, "Each row's payoff; with --events, its amount.", ())
+    successes: Names = Option(COLUMNS, "Conversions, or 0 and 1 for one row a user.", ())
+    trials: Names = Option(COLUMNS, "How many tries those were out of.", ())
+    counts: Names = Option(COLUMNS, "Counts of events in each row.", ())
+    exposure: Names = Option(COLUMNS, "What those were counted over.", ())
+    events: Names = Option(COLUMNS, "The times of an event log, one row an event.", ())
+    until: Option[Any, Any] = Option(Kind("TIME"), "When that log ends. By default, at its last event.")
+    mean: Names = Option(COLUMNS, "A summary's mean, with --count and --variance.", ())
+    count: Names = Option(COLUMNS, "How many units that mean is over.", ())
+    variance: Names = Option(COLUMNS, "Of one unit.", ())
+    arm: Text = Option(COLUMN, "Which arm each row is in.")
+    control: Option[Any, Any] = Option(
+        Kind("NAME"), "The control's name in that column, or its sheet or file."
+    )
+    summary: Switch = Option(SWITCH, "Return each group's last verdict, not every row's.", True, False)
 
     @property
     def totals(self) -> tuple[str, ...]:
@@ -67,126 +114,36 @@ class StopColumns:
         return self.trials or self.exposure or self.count
 
 
-@dataclass(frozen=True)
-class StopOptions:
-    """The stakes and the prior. See `bide.stop`."""
-
-    horizon: Any = None
-    good: Any = None
-    bad: Any = None
-    safe: Any = None
-    prior: Any = None
-    lift: Any = None
-    sigma: Any = None
-    review: Any = None
-    may_change: Any = None
-    worth: Any = None
-    split: Any = None
-    lower_is_better: bool = False
-    absolute: bool = False
-    cumulative: bool | None = None
-    until: Any = None
-
+@dataclass(eq=False, kw_only=True)
+class StopSpec(StreamSpec, Arms, Scheduled, TableSpec):
     def __post_init__(self) -> None:
-        types = [name for name in ("good", "bad", "safe") if getattr(self, name) is not None]
-        if len(types) != (3 if self.lift is None else 0):
+        super().__post_init__()
+        given = [name for name in ("value", "successes", "counts", "mean") if getattr(self, name)]
+        if len(given) > 1 or (self.events and (given not in ([], ["value"]) or self.time)):
             raise ModelError(
-                "Give either --good, --bad and --safe for two types, or --lift for a test against a control."
+                "Give one of --value, --successes, --counts and --mean. --events stands in for --time, and "
+                "goes only with --value, for amounts."
             )
-        if self.horizon is None:
+        for name, needed in _NEEDS.items():
+            if getattr(self, name) and not getattr(self, needed):
+                raise ModelError(f"--{name} needs --{needed}.")
+        uneven = {len(self.sizes), len(self.variance)} - {0, 1, len(self.totals)}
+        if uneven or (self.arm and len(self.totals) > 1):
             raise ModelError(
-                "Say with --horizon how long the decision is expected to matter, such as 180d or 50."
+                "Name the arms either with --arm, or with the same number of columns for each flag."
             )
-        for name in ("prior",) if self.lift is not None else ("split", "lower_is_better", "absolute"):
-            if getattr(self, name) is not None and getattr(self, name) is not False:
-                raise ModelError(
-                    f"--{name.replace('_', '-')} goes with {'--lift' if types else 'two types'} alone."
-                )
-        if not 0 < self.number("split", 0.5) < 1:
-            raise ModelError(
-                f"--split is the treatment's share of the traffic, between 0 and 1, not {self.split}."
-            )
-        for name in ("lift", "sigma", "worth"):
-            positive(f"--{name}", self.number(name, 1.0))
-
-    def number(self, name: str, default: float = math.nan) -> float:
-        return default if getattr(self, name) is None else parse_number(getattr(self, name))
-
-    def length(self, name: str, times: Times) -> float:
-        """A duration on a clock; NaN if it was not given."""
-        return math.nan if getattr(self, name) is None else times.span(parse_duration(getattr(self, name)))
-
-    @property
-    def per_time(self) -> bool:
-        """Whether the types are rates such as 2/y."""
-        return "/" in str(self.good)
-
-    def rule(self, kind: int, times: Times, sized: bool) -> TwoTypes | AgainstControl:
-        """`sized` says that a column gives each row's trials, units or exposure."""
-        if self.sigma is not None and kind != VALUES:
-            raise ModelError("--sigma is the noise of a --value or --mean. That of counts is estimated.")
-        if self.cumulative and kind == EVENTS:
-            raise ModelError("An event log cannot be --cumulative. For running totals, use --counts.")
-        shared: dict[str, Any] = {
-            "kind": kind,
-            "horizon": self.length("horizon", times),
-            "sigma": self.number("sigma", 0.0),
-        }
-        shared |= {"hazard": self._hazard(times), "cumulative": bool(self.cumulative)}
-        if self.lift is not None:
-            sign, units = -1.0 if self.lower_is_better else 1.0, not sized and kind != EVENTS
-            return AgainstControl(
-                **shared,
-                lift=self.number("lift"),
-                sign=sign,
-                absolute=self.absolute,
-                units=units,
-                split=self.number("split", 0.5),
-            )
-        rates = [parse_rate(text) for text in (self.good, self.bad, self.safe)]
-        if any((rate.per is not None) != self.per_time for rate in rates) or (
-            self.per_time and (sized or kind < COUNTS)
-        ):
-            raise ModelError(
-                "Rates such as 2/y go on all of --good, --bad and --safe, with --events or with --counts "
-                "and no --exposure. Otherwise give plain numbers, for one row, trial or unit of exposure."
-            )
-        good, bad, safe = (rate.amount / (times.span(rate.per) if rate.per else 1) for rate in rates)
-        if kind != VALUES and not (min(good, bad) >= 0 and (kind != SUCCESSES or max(good, bad) <= 1)):
-            wanted = "chances from 0 to 1, such as 12%" if kind == SUCCESSES else "rates of 0 or more"
-            raise ModelError(f"--good {self.good} and --bad {self.bad} must be {wanted}.")
-        if not min(good, bad) < safe < max(good, bad):
-            wins = "stopping" if (safe - good) * (good - bad or 1) >= 0 else "continuing"
-            raise ModelError(
-                f"--safe {self.safe} is not between --bad {self.bad} and --good {self.good}, so {wins} "
-                "always wins. Check that all three are in the same units."
-            )
-        return TwoTypes(
-            **shared, good=good, bad=bad, safe=safe, prior=probability("--prior", self.number("prior", 0.5))
-        )
-
-    def settings(self, columns: StopColumns) -> dict[str, Any]:
-        """What saved state depends on. The columns are checked through the rows that they hold."""
-        given = {name: value for name, value in vars(self).items() if name not in ("worth", "until")}
-        given |= {
-            name: _meaning(value) for name, value in given.items() if not isinstance(value, bool | None)
-        }
-        return given | {"cumulative": bool(self.cumulative), "kind": columns.kind, "keys": len(columns.by)}
-
-    def _hazard(self, times: Times) -> float:
-        if self.may_change is None:
-            return 0.0
-        chance, per = parse_rate(self.may_change)
-        if not 0 <= chance < 1:
-            raise ModelError(
-                f"--may-change is a chance below 1 in some time, such as 1%/y, not {self.may_change}."
-            )
-        return -math.log1p(-chance) / (times.span(per) if per else 1)
+        if self.until is not None and not self.events:
+            raise ModelError("--until is for an event log. To leave out later rows, use --where.")
 
 
-def _meaning(text: Any) -> Any:
-    """The same for 12% and 0.12."""
-    try:
-        return parse_rate(text)
-    except ModelError:
-        return parse_duration(text)
+@dataclass(eq=False, kw_only=True)
+class Traffic(Spec):
+    trials: Number = Option(quantity("NUMBER", "positive"), "Visitors or units a period, over both arms.")
+    exposure: Number = Option(quantity("NUMBER", "positive"), "For counts: the exposure a period.")
+    baseline: Number = Option(quantity("MEAN", "positive"), "With --lift: the control's usual rate or mean.")
+    period: Length = Option(LENGTH, "How long a period is. By default, a day.")
+
+
+@dataclass(eq=False, kw_only=True)
+class PlanSpec(Stakes, Traffic):
+    pass

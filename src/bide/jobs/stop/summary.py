@@ -8,7 +8,7 @@ import polars as pl
 from bide._checks import Floats
 from bide._fields import Fields
 from bide._normal import normal_cdf
-from bide.jobs.stop.spec import StopOptions
+from bide.jobs.stop.spec import Stakes
 from bide.stopping.experiment.noise import EVENTS, VALUES
 from bide.tables import Times
 
@@ -16,11 +16,9 @@ _VERDICTS = pl.Series(["stop", "continue", "adopt", None])
 _MONEY = ("worth", "loss_if_stop", "loss_if_continue", "loss_if_adopt")
 
 
-def summarise(figures: Fields, rows: Any, options: StopOptions, times: Times, kind: int) -> pl.DataFrame:
+def summarise(figures: Fields, rows: Any, options: Stakes, times: Times, kind: int) -> pl.DataFrame:
     """The figures as the user sees them: in words, in money and on the calendar."""
-    figures = figures | {
-        name: figures[name] * options.number("worth", 1.0) for name in _MONEY if name in figures
-    }
+    figures = figures | {name: figures[name] * (options.worth or 1.0) for name in _MONEY if name in figures}
     if options.lift is None:
         problem = np.select(
             [np.isnan(figures["belief"]), (figures["size"] == 0) & (kind == VALUES)],
@@ -34,7 +32,7 @@ def summarise(figures: Fields, rows: Any, options: StopOptions, times: Times, ki
             "",
         )
     else:
-        share, planned = figures["share"], options.number("split", 0.5)
+        share, planned = figures["share"], options.split
         problem = np.where((share > 0) & (share < 1), "", "it needs rows for both the control and a variant")
         z = (share - planned) * np.sqrt(figures["size"] / (planned * (1 - planned)))
         off = (normal_cdf(-np.abs(z)) < 5e-4) & (kind != EVENTS) & (problem == "")

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bide._checks import Floats, counts, dates_of, finite, indexed, positive, readings, readonly, timestamps
+from bide._checks import Floats, counts, dates_of, finite, indexed, readings, readonly, timestamps
 from bide._errors import DataError, ModelError
 from bide.filtering.series import Series, spacing
+from bide.jobs.track.asked import costs_of, rule_of
 from bide.jobs.track.block import Plan, apply_current, every_row, run_block
-from bide.jobs.track.spec import TrackOptions
+from bide.jobs.track.spec import SeriesSpec, TrackSpec
 from bide.revising.bands.ztest import ZTest, equivalent_test
 from bide.revising.rate import SuccessRate
 from bide.revising.rule import Rule, State
@@ -100,9 +101,9 @@ class Track:
         )
 
 
-def array_series(y: Any, times: Any, trials: Any, options: TrackOptions) -> tuple[Series, Plan, Any]:
+def array_series(y: Any, options: SeriesSpec) -> tuple[Series, Plan, Any]:
     """The series, the plan on their clock, and the times: numbers, None or a calendar's `Times`."""
-    values = readings("y", y)
+    values, times, trials = readings("y", y), options.times, options.trials
     rates = trials is not None or isinstance(options.model, SuccessRate)
     if rates:
         if np.shape(trials) not in ((), values.shape):
@@ -114,7 +115,11 @@ def array_series(y: Any, times: Any, trials: Any, options: TrackOptions) -> tupl
         series = Series.from_columns(
             values, None if times is None else timestamps(times, len(values)), trials
         )
-        return series, Plan(options.rule(rates), options.costs(_bare), 1.0, options.train is not None), times
+        return (
+            series,
+            Plan(rule_of(options, rates), costs_of(options, _bare), 1.0, options.train is not None),
+            times,
+        )
     from bide.jobs.track.loading import calendar_of, plan_on, tick_days, ticks
 
     calendar = calendar_of(times)
@@ -125,14 +130,14 @@ def array_series(y: Any, times: Any, trials: Any, options: TrackOptions) -> tupl
     return series, plan_on(calendar, options, rates), calendar
 
 
-def track_array(y: Any, times: Any, trials: Any, options: TrackOptions) -> Track:
-    series, plan, times = array_series(y, times, trials, options)
+def track_array(y: Any, options: TrackSpec) -> Track:
+    series, plan, times = array_series(y, options)
     block, shape = run_block(plan, series, options.train), np.shape(y)
     if len(block.problems) == len(series.step_days):
         raise DataError(f"Too little data: {block.problems[0]}. Give more rows, or a model.")
     if block.problems:
         first, why = next(iter(block.problems.items()))
-        warnings.warn(f"Columns {list(block.problems)} get NaN. For column {first}, {why}.", stacklevel=3)
+        warnings.warn(f"Columns {list(block.problems)} get NaN. For column {first}, {why}.", stacklevel=4)
     if options.current is not None:
         apply_current(block.state, np.broadcast_to(finite("current", options.current), len(series.step_days)))
     columns = [indexed(y, column.reshape(shape[::-1]).T) for column in every_row(plan, series, block, None)]
@@ -171,17 +176,17 @@ def _tick_of(unit: str, utc: bool, date: Any) -> float:
     return float(np.datetime64(date, "us").astype(int))
 
 
-def track_vector(y: Any, times: Any, options: TrackOptions) -> Any:
+def track_vector(y: Any, options: TrackSpec) -> Any:
     from bide.revising.vector import VectorTracker
 
     if options.switch_cost is None or options.revisions is not None:
         raise ModelError("A StateSpace needs a switch_cost, and takes no budget of revisions.")
-    period, step = None if options.period is None else positive("period", options.period), 1.0
+    times, period, step = options.times, options.period and _bare(options.period), 1.0
     if times is not None:
         t = timestamps(times, len(y))
         rows = np.array([min(options.train or len(t), len(t))])
         step = np.nan_to_num(spacing(t, np.array([0, len(t)]), rows)[0], nan=period or 1.0)
-    error_cost = finite("error_cost", options.error_cost) * step / (period or step)
+    error_cost = options.error_cost.gamma * step / (period or step)
     tracker = VectorTracker(
         options.model, options.switch_cost, error_cost, period=step, current=options.current
     )

@@ -1,20 +1,22 @@
 """A table's columns as series for a hold-or-revise rule."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, fields, is_dataclass
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
-from bide._checks import Floats, Ints, counts, readonly
+from bide._checks import Ints, counts, readonly
+from bide._errors import ModelError
+from bide._fields import Fields
 from bide.filtering.series import Series
-from bide.jobs.groups import Groups, group
-from bide.jobs.read_line import read_line
+from bide.jobs.runner import Job
+from bide.jobs.source import Rows, arrange, guessed
+from bide.jobs.state.saved import SavedState
+from bide.jobs.track.asked import costs_of, rule_of
 from bide.jobs.track.block import Plan
-from bide.jobs.track.spec import Columns, TrackOptions
+from bide.jobs.track.spec import BacktestSpec, SeriesSpec, TrackSpec
 from bide.tables import Table, Times, from_frame
-from bide.tables.guess import guess_value, time_columns
-from bide.tables.where import filtered_on, where
 
 _TICKS_A_DAY = 86_400e6  # whole microseconds, so that even stamps are exactly even
 
@@ -28,10 +30,10 @@ def tick_days(times: Times) -> float:
     return times.days_per_unit / ticks(times, 1.0)
 
 
-def plan_on(times: Times, options: TrackOptions, rates: bool) -> Plan:
+def plan_on(times: Times, spec: SeriesSpec, rates: bool) -> Plan:
     """The rule, and the costs on this clock."""
-    costs = options.costs(lambda duration: ticks(times, times.span(duration)))
-    return Plan(options.rule(rates), costs, ticks(times, 1.0), options.train is not None)
+    costs = costs_of(spec, lambda duration: ticks(times, times.span(duration)))
+    return Plan(rule_of(spec, rates), costs, ticks(times, 1.0), spec.train is not None)
 
 
 def calendar_of(stamps: Any) -> Times:
@@ -44,59 +46,68 @@ def calendar_of(stamps: Any) -> Times:
 
 
 @dataclass(frozen=True, eq=False)
-class Loaded:
-    """The columns of one job, in the table's order, and the groups that they fall into."""
+class SeriesJob(Job):
+    """What `track` and `backtest` share. `columns` are in the table's order: "value", and any "trials"."""
 
-    table: Table
-    value_name: str
-    time_names: list[str]
-    values: Floats
-    trials: Floats | None
-    times: Times
-    groups: Groups
+    failure = "Too little data"
+    spec: TrackSpec | BacktestSpec
+    columns: Fields
 
-    def series(self, groups: Groups, first_row: Ints | int = 0) -> Series:
-        """These groups' series, with times in `ticks`; without a time column, in rows from `first_row`."""
-        if self.time_names:
-            times = ticks(self.times, groups.take(self.times.values))
-        else:
-            times = np.arange(groups.starts[-1]) - np.repeat(
-                groups.starts[:-1] - first_row, np.diff(groups.starts)
+    @classmethod
+    def settings(cls, spec: TrackSpec) -> dict[str, Any]:
+        settings = {name: getattr(spec, name) for name in ("switch_cost", "period", "revisions", "train")}
+        model = _stated(rule_of(spec, spec.successes is not None))
+        return settings | {"error_cost": spec.error_cost.gamma, "model": model, "keys": len(spec.by)}
+
+    @classmethod
+    def pinned(cls, spec: TrackSpec, table: Table) -> TrackSpec:
+        value = spec.successes or spec.value
+        return spec.changed(**guessed(table, spec, (value, spec.trials), value is None))
+
+    @classmethod
+    def load(cls, spec: TrackSpec, table: Table, saved: SavedState | None) -> Self:
+        variances = vars(spec.model).values() if hasattr(spec.model, "noise_var") else ()
+        if any(map(np.ndim, (spec.switch_cost, spec.error_cost.gamma, *variances))):
+            raise ModelError(
+                "With a table, each cost and variance is one number. For one a series, pass a 2-D array."
             )
-        days = readonly(np.full(len(groups), tick_days(self.times)))
-        trials = None if self.trials is None else groups.take(self.trials)
-        return Series(groups.take(self.values), readonly(times), groups.starts, days, trials)
+        source = arrange(table, spec, spec.time)
+        table, name = source.table, table.find(str(spec.successes or spec.value))
+        columns = {"value": table.numbers(name)}
+        if spec.successes:
+            trials = np.ones(len(table)) if spec.trials is None else table.numbers(spec.trials)
+            counts(columns["value"], trials, table.place)
+            columns = {"value": np.where(np.isnan(trials), np.nan, columns["value"]), "trials": trials}
+        elif spec.error_cost.in_percent and np.nanmin(np.abs(columns["value"]), initial=np.inf) > 1:
+            raise ModelError(
+                f"In --error-cost, 5% means 0.05, and {name} is not a share. Give the error in its own units."
+            )
+        return cls(spec, source, name, source.describe(name, int(np.isnan(columns["value"]).sum())), columns)
 
-    def read(self) -> str:
-        """One line on what was read."""
-        times, missing = self.times if self.time_names else None, int(np.isnan(self.values).sum())
-        return read_line(self.table, self.value_name, times, self.groups, missing)
+    @property
+    def plan(self) -> Plan:
+        return plan_on(self.source.times, self.spec, "trials" in self.columns)
+
+    def rows(self, first: int, stop: int) -> Rows:
+        """With times in `ticks`."""
+        groups = self.source.groups.between(first, stop)
+        times = ticks(self.source.times, self.source.sorted_times(groups))
+        return Rows(
+            groups.starts, times, {name: groups.take(column) for name, column in self.columns.items()}
+        )
+
+    def series(self, first: int, stop: int, counted: Ints | None = None) -> Series:
+        """Without a time column, rows are numbered on from those `counted` before."""
+        starts, times, columns = self.rows(first, stop)
+        if counted is not None and not self.source.time_names:
+            times = times + np.repeat(counted, np.diff(starts))
+        days = readonly(np.full(stop - first, tick_days(self.source.times)))
+        return Series(columns["value"], readonly(times), starts, days, columns.get("trials"))
 
 
-def pinned(table: Table, columns: Columns) -> Columns:
-    """The columns by their own names, with those left out guessed."""
-    value = columns.successes or columns.value
-    named = [table.find(name) for name in (*columns.by, value, columns.trials) if name is not None]
-    time = time_columns(table, columns.time, named)
-    if value is None:
-        value = guess_value(table, [*named, *time], filtered_on(table, columns.where))
-    role: dict[str, Any] = {"successes" if columns.successes else "value": table.find(value)}
-    return replace(columns, time=tuple(time) or ("none",), **role)
-
-
-def load_series(table: Table, columns: Columns, like: Any = None, partial: bool = False) -> Loaded:
-    """Pick, parse and arrange the columns. `like` is how an earlier run read the times."""
-    table = table.recalling(like)
-    columns = pinned(table, columns)
-    table, value = (
-        where(table, columns.where, partial),
-        columns.successes or str(columns.value),
-    )
-    time_names = time_columns(table, columns.time, ())
-    times = table.times(time_names, like=like) if time_names else Times.rows(len(table))
-    values, trials = table.numbers(value), None
-    if columns.successes:
-        trials = np.ones(len(table)) if columns.trials is None else table.numbers(columns.trials)
-        counts(values, trials, table.place)
-        values = np.where(np.isnan(trials), np.nan, values)
-    return Loaded(table, value, time_names, values, trials, times, group(table, columns.by, times))
+def _stated(model: Any) -> Any:
+    """A model's kind and the fields that are set, so that adding a field leaves saved state valid."""
+    if not is_dataclass(model):
+        return model
+    given = (field.name for field in fields(model) if getattr(model, field.name) != field.default)
+    return {"kind": type(model).__name__} | {name: _stated(getattr(model, name)) for name in given}

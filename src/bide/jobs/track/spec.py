@@ -1,109 +1,137 @@
-"""What a user can ask of `track` and `backtest`, as flags or as arguments."""
+"""What a user can ask of `track` and `backtest`."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields, is_dataclass
-from numbers import Integral
-from typing import Any
-
-import numpy as np
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, NamedTuple
 
 from bide._errors import ModelError
-from bide.jobs.track.plan import rule_for
-from bide.revising.rule import Rule
-from bide.revising.run import Costs
-from bide.tables.quantities import Duration, parse_duration, parse_number, parse_rate
+from bide.jobs.spec import (
+    COLUMN,
+    EITHER,
+    LENGTH,
+    RATE,
+    SWITCH,
+    Either,
+    Kind,
+    Length,
+    Number,
+    Option,
+    Pace,
+    Scheduled,
+    Spec,
+    Switch,
+    TableSpec,
+    Text,
+    quantity,
+    several,
+)
+from bide.tables.quantities import parse_number
 
 
-def listed(names: str | Sequence[str] | None) -> tuple[str, ...]:
-    """One name or several."""
-    return (
-        () if names is None else (names,) if isinstance(names, str) else tuple(map(str, np.atleast_1d(names)))
+class ErrorCost(NamedTuple):
+    """Gamma, and whether the error that it was stated for had a % sign."""
+
+    gamma: Any
+    in_percent: bool = False
+
+
+def _error_cost(flag: str, given: Any) -> ErrorCost:
+    from bide._checks import finite, positive
+
+    if not isinstance(given, str):  # a matrix may hold zeros
+        return ErrorCost((finite if hasattr(given, "__len__") else positive)(flag, given))
+    cost, at, error = given.partition("@")
+    size = parse_number(error) if at else 1.0
+    if not size * size > 0:
+        raise ModelError(
+            f"The error in {given} must be above 0, as in 100@0.10: being off by 0.10 costs 100."
+        )
+    return ErrorCost(positive(flag, parse_number(cost) / (size * size)), "%" in error)
+
+
+def _rows(flag: str, given: Any) -> int:
+    from bide._checks import whole
+
+    return whole(flag, parse_number(given))
+
+
+def _seasons(flag: str, given: Any) -> tuple[float, ...]:
+    return tuple(parse_number(length) for length in several(flag, given) if length != "none")
+
+
+@dataclass(eq=False)
+class Costs(Spec):
+    switch_cost: Option[float | str | Sequence[float] | None, Any] = Option(
+        quantity("COST", "non_negative", arrays=True), "What one revision costs."
+    )
+    error_cost: Option[float | str | Sequence[Any] | None, ErrorCost] = Option(
+        Kind("COST@ERROR", _error_cost),
+        "What an error costs a period: 100@0.10 means that being off by 0.10 costs 100. The cost grows as "
+        "the square. A bare number is the cost of being off by 1.",
+        1,
     )
 
 
-@dataclass(frozen=True)
-class Columns:
-    """Where in a table the series are. What is left out is guessed, if only one column fits."""
+@dataclass(eq=False)
+class SeriesSpec(Costs):
+    """The series, and its model."""
 
-    value: str | None = None
-    time: tuple[str, ...] = ()
-    by: tuple[str, ...] = ()
-    where: tuple[str, ...] = ()
-    successes: str | None = None
-    trials: str | None = None
+    _: KW_ONLY
+    revisions: Pace = Option(RATE, "In place of --switch-cost: how many you can afford, such as 12/y.")
+    period: Length = Option(LENGTH, "What --error-cost is per, such as 1d. By default, the usual spacing.")
+    value: Text = Option(COLUMN, "The readings.")
+    successes: Text = Option(COLUMN, "With --trials, track a constant success rate.")
+    trials: Option[Any, Any] = Option(COLUMN, "How many tries each row counts, if not 1.")
+    times: Option[Any, Any] = Option(Kind(""), "For an array: numbers or dates, one a row.", flagged=False)
+    train: Option[int | None, int | None] = Option(
+        Kind("ROWS", _rows), "Fit on so many first rows. By default all, or in a backtest a third."
+    )
+    model: Option[Any, Any] = Option(
+        Kind("auto|level", choices=("auto", "level")), "level is a plain local level, fitted exactly."
+    )
+    trend: Either = Option(EITHER, "Fix whether the series has a trend.")
+    reversion: Either = Option(EITHER, "Fix whether it returns to a mean.")
+    log: Either = Option(EITHER, "Fix whether it moves in percentages.")
+    season: Option[float | str | Sequence[float] | None, tuple[float, ...] | None] = Option(
+        Kind("ROWS,...", _seasons, "many"), "Fix a season's length, such as 7 or 48,336; or none."
+    )
+    noise_var: Number = Option(quantity("VARIANCE", "non_negative"), "With --process-var, a local level.")
+    process_var: Number = Option(quantity("VARIANCE", "non_negative"), "Of its move in one unit of time.")
 
     def __post_init__(self) -> None:
-        for name in ("time", "by", "where"):
-            object.__setattr__(self, name, listed(getattr(self, name)))
+        if len(self.asked("switch_cost", "revisions")) != 1:
+            raise ModelError(
+                "Say what a revision costs with --switch-cost, or give a budget: --revisions 12/y."
+            )
+        if self.revisions and self.revisions.per is None and (budget := self.revisions.amount) >= 1:
+            raise ModelError(
+                f"--revisions {budget:g} needs a time, such as {budget:g}/y, or {budget:g}/100 for 100 of "
+                "the time column's units."
+            )
         if self.value is not None and self.successes is not None:
             raise ModelError("Give either --value, or --successes with --trials, not both.")
-        if self.trials is not None and self.successes is None:
+        if isinstance(self.trials, str) and self.successes is None:
             raise ModelError("--trials needs --successes, the column that counts how many succeeded.")
+        variances = self.asked("process_var", "noise_var")
+        if variances and (len(variances) == 1 or self.model not in (None, "level")):
+            raise ModelError("--process-var and --noise-var go together, and not with --model auto.")
+        if self.asked("trend", "reversion", "log", "season") and (
+            variances or self.model not in (None, "auto")
+        ):
+            raise ModelError("--trend, --reversion, --log and --season are for the automatic model alone.")
 
 
-@dataclass(frozen=True)
-class TrackOptions:
-    """The costs and the model. See `bide.track`."""
-
-    switch_cost: Any = None
-    error_cost: Any = 1.0
-    model: Any = None
-    train: int | None = None
-    period: float | str | None = None
-    revisions: float | str | None = None
-    current: Any = None
-    error_in_percent: bool = False
-
-    def __post_init__(self) -> None:
-        if self.train is not None and not (isinstance(self.train, Integral) and self.train > 0):
-            raise ModelError(f"train must be a whole number of rows above 0, but is {self.train!r}.")
-        if isinstance(self.switch_cost, str):
-            object.__setattr__(self, "switch_cost", parse_number(self.switch_cost))
-        if isinstance(self.error_cost, str):
-            object.__setattr__(self, "error_in_percent", "%" in self.error_cost.partition("@")[2])
-            object.__setattr__(self, "error_cost", parse_error_cost(self.error_cost))
-
-    def rule(self, rates: bool = False) -> Rule:
-        return rule_for(self.model, rates)
-
-    def costs(self, span: Callable[[Duration], float]) -> Costs:
-        """The costs on a clock, given what a duration measures on it."""
-        period = None if self.period is None else span(parse_duration(self.period))
-        if self.revisions is None:
-            return Costs(self.switch_cost, self.error_cost, period)
-        rate = parse_rate(str(self.revisions))
-        if rate.per is None and rate.amount >= 1:
-            raise ModelError(
-                f"A budget of {self.revisions} revisions needs a time, such as {self.revisions}/y, or "
-                f"{self.revisions}/100 for 100 of the time column's units."
-            )
-        per = None if rate.per is None else span(rate.per)
-        return Costs(self.switch_cost, self.error_cost, period, rate.amount, per)
-
-    def settings(self, columns: Columns) -> dict[str, Any]:
-        """What saved state depends on. The columns are checked through the rows that they hold."""
-        settings = {
-            name: getattr(self, name)
-            for name in ("switch_cost", "error_cost", "period", "revisions", "train")
-        }
-        return settings | {
-            "model": _fields(self.rule(columns.successes is not None)),
-            "keys": len(columns.by),
-        }
+@dataclass(eq=False, kw_only=True)
+class InForce(Spec):
+    current: Option[Any, Any] = Option(Kind("VALUE"), "The value now in force; with --by, a column of them.")
+    summary: Switch = Option(SWITCH, "Return each group's last decision, not every row's.", False, False)
 
 
-def _fields(model: Any) -> Any:
-    """A model's kind and the fields that are set, so that adding a field leaves saved state valid."""
-    if not is_dataclass(model):
-        return model
-    given = (field.name for field in fields(model) if getattr(model, field.name) != field.default)
-    return {"kind": type(model).__name__} | {name: _fields(getattr(model, name)) for name in given}
+@dataclass(eq=False)
+class BacktestSpec(SeriesSpec, TableSpec):
+    pass
 
 
-def parse_error_cost(text: str) -> float:
-    """Gamma, from itself or from COST@ERROR."""
-    cost, at, error = text.partition("@")
-    size = parse_number(error) if at else 1.0
-    if not size * size > 0:
-        raise ModelError(f"The error in {text} must be above 0, as in 100@0.10: being off by 0.10 costs 100.")
-    return parse_number(cost) / (size * size)
+@dataclass(eq=False)
+class TrackSpec(SeriesSpec, InForce, Scheduled, TableSpec):
+    pass

@@ -5,8 +5,16 @@ from typing import Any
 import numpy as np
 
 from bide._words import count, number, percent
-from bide.jobs.backtest.job import BacktestResult
+from bide.jobs.backtest.job import BacktestJob
+from bide.jobs.backtest.scoring import Backtest
+from bide.jobs.runner import Result
 from bide.reports.listing import listing
+
+BacktestResult = Result[BacktestJob]
+
+
+def scores(result: BacktestResult) -> Backtest:
+    return Backtest(**result.outcome.figures)  # type: ignore[arg-type]
 
 
 def sentences(result: BacktestResult) -> str:
@@ -16,10 +24,10 @@ def sentences(result: BacktestResult) -> str:
 
 def headline(result: BacktestResult) -> str:
     """Who won, among the rules that could have been run."""
-    totals = result.backtest.totals
+    totals = scores(result).totals
     ours, _ = totals.pop("bide"), totals.pop("hindsight deadband")
     rule, theirs = min(totals.items(), key=lambda item: item[1])
-    rule = _named(result, result.backtest.rules.index(rule))
+    rule = _named(result, scores(result).rules.index(rule))
     if abs(ours - theirs) <= 1e-3 * ours:
         return f"bide and a simple rule ({rule}) would have cost the same."
     if theirs < ours:
@@ -31,7 +39,7 @@ brief = headline
 
 
 def reasons(result: BacktestResult) -> list[str]:
-    test, lines = result.backtest, []
+    test, lines = scores(result), []
     done = ~np.isnan(test.total[:, 0])
     if len(done) > 1:
         won = (result.summary["best_rule"] == "bide").sum()
@@ -49,8 +57,8 @@ def reasons(result: BacktestResult) -> list[str]:
 
 def _named(result: BacktestResult, j: int) -> str:
     """A rule, with its setting if there is one series."""
-    rule, setting = result.backtest.rules[j], number(result.backtest.setting[0, j], 3)
-    if len(result.backtest.total) > 1:
+    rule, setting = scores(result).rules[j], number(scores(result).setting[0, j], 3)
+    if len(scores(result).total) > 1:
         return rule
     return (
         f"{rule} +/-{setting}"
@@ -60,7 +68,7 @@ def _named(result: BacktestResult, j: int) -> str:
 
 
 def rule_rows(result: BacktestResult) -> tuple[list[str], list[list[Any]]]:
-    test, rows = result.backtest, []
+    test, rows = scores(result), []
     for j in range(len(test.rules)):
         revisions, error, total = (np.nansum(x[:, j]) for x in (test.revisions, test.error_cost, test.total))
         ours = test.totals["bide"]

@@ -9,9 +9,9 @@ def sentences(result: PlanResult) -> str:
 
 
 def headline(result: PlanResult) -> str:
-    figures, options = result.figures, result.job.options
+    figures, options = result.figures, result.spec
     if figures["decision"] == "skip":
-        return f"Do not start: the prior of {percent(options.number('prior', 0.5))} is not above the cut-off."
+        return f"Do not start: the prior of {percent(options.prior)} is not above the cut-off."
     unit = "" if options.worth else " in the payoff's units"
     return f"The experiment is worth {number(figures['worth'], 3)}{unit}, over not running it."
 
@@ -28,7 +28,7 @@ def brief(result: PlanResult) -> str:
 
 
 def reasons(result: PlanResult) -> list[str]:
-    figures, options = result.figures, result.job.options
+    figures, options = result.figures, result.spec
     if options.lift is None:
         lines = [
             f"Stop when the chance that it is good falls to {percent(figures['cutoff'])}. With nothing left "

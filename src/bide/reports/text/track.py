@@ -5,19 +5,17 @@ from typing import Any
 import polars as pl
 
 from bide._words import count, number, percent
-from bide.jobs.track.job import TrackResult
-from bide.jobs.track.spec import TrackOptions
-from bide.reports.listing import SHOWN, listing
+from bide.jobs.runner import Result
+from bide.jobs.track.job import TrackJob
+from bide.jobs.track.spec import TrackSpec
+from bide.reports.listing import verdict
+
+TrackResult = Result[TrackJob]
 
 
 def sentences(result: TrackResult) -> str:
     """The decision, why, what would flip it, and the model; for groups, those that need action first."""
-    if result.summary.height > 1:
-        table = listing(
-            *group_rows(result, SHOWN), result.summary.height, result.loaded.groups.keys.width + 1
-        )
-        return f"{headline(result)}\n\n{table}\n"
-    return "\n".join([headline(result), *reasons(result)])
+    return verdict(result, headline, reasons, group_rows)
 
 
 def headline(result: TrackResult) -> str:
@@ -32,8 +30,8 @@ def headline(result: TrackResult) -> str:
     row = result.summary.row(0, named=True)
     if row["held"] is None:
         return f"No answer yet: {row['problem'] or 'there has been no reading'}."
-    when = f" as of {_label(result, 0)}" if result.loaded.time_names else ""
-    name = result.loaded.value_name + (" rate" if result.loaded.trials is not None else "")
+    when = f" as of {_label(result, 0)}" if result.job.source.time_names else ""
+    name = result.job.what + (" rate" if result.job.spec.successes else "")
     if row["decision"] == "revise":
         return f"Revise {name} from {_shown(row, 'previous')} to {_shown(row, 'held')}{when}."
     return f"Hold {name} at {_shown(row, 'held')}{when}."
@@ -57,16 +55,16 @@ def reasons(result: TrackResult) -> list[str]:
         f"A revision pays for itself beyond {number(width, 3)}.",
         f"{flip} {low} to {high}.",
     ]
-    if row["rows"] == row["training_rows"] == result.options.train:
+    if row["rows"] == row["training_rows"] == result.job.spec.train:
         lines = ["Training ends at this row, so the estimate is published whatever the band."]
     elif row["test_size"] is not None and row["standard_error"]:
         lines.append(
             "At these costs, that amounts to a two-sided z-test of size "
             f"{percent(max(row['test_size'], 1e-9))} (critical value {number(row['critical_value'], 3)})."
         )
-    if result.options.revisions is not None:
+    if result.job.spec.revisions is not None:
         lines.append(
-            f"A budget of {result.options.revisions} implies that a revision costs "
+            f"A budget of {result.job.spec.given['revisions']} implies that a revision costs "
             f"{number(row['switch_cost'], 3)}."
         )
     return [*lines, _record(result, row)]
@@ -87,20 +85,21 @@ def brief(result: TrackResult) -> str:
     )
 
 
-def assumptions(options: TrackOptions) -> list[str]:
+def premises(options: TrackSpec) -> list[str]:
+    period = options.given["period"] or "period"
     cost = (
-        f"The budget is {options.revisions} revisions"
+        f"The budget is {options.given['revisions']} revisions"
         if options.switch_cost is None
         else f"A revision costs {number(options.switch_cost)}, whatever its size"
     )
     return [
         f"{cost}.",
-        f"Being off by 1 costs {number(options.error_cost)} for each {options.period or 'period'}. Twice "
+        f"Being off by 1 costs {number(options.error_cost.gamma)} for each {period}. Twice "
         "the error costs four times as much, in either direction.",
         "The series goes on behaving as it has lately.",
         "The value in force is the one that this rule would have set."
-        if options.current is None
-        else f"The value in force is given by --current {options.current}.",
+        if options.given.get("current") is None
+        else f"The value in force is given by --current {options.given['current']}.",
     ]
 
 
@@ -116,7 +115,7 @@ def by_urgency(result: TrackResult) -> pl.Series:
 def group_rows(result: TrackResult, most: int) -> tuple[list[str], list[list[Any]]]:
     """A header and the most urgent groups."""
     keys, first = (
-        result.summary.columns[: result.loaded.groups.keys.width],
+        result.summary.columns[: result.job.source.groups.keys.width],
         result.summary[by_urgency(result)[:most]],
     )
     rows = [
@@ -136,10 +135,10 @@ def group_rows(result: TrackResult, most: int) -> tuple[list[str], list[list[Any
 def _record(result: TrackResult, row: dict[str, Any]) -> str:
     trained, since = row["training_rows"], row["rows_since_revision"]
     fitted = f", fitted on {'all' if trained == row['rows'] > 1 else 'the first'} {count(trained, 'row')}"
-    given = not result.options.rule(result.loaded.trials is not None).needs
+    given = not result.job.plan.rule.needs
     record = f"Over {count(row['rows'], 'row')} this rule makes {count(row['revisions'], 'revision')}"
-    if since and result.options.current is None:
-        dated = result.loaded.time_names and since < len(result.loaded.values)
+    if since and result.job.spec.current is None:
+        dated = result.job.source.time_names and since < len(result.job.source.table)
         record += (
             f", the last at {_label(result, since)}" if dated else f", the last {count(since, 'row')} ago"
         )
@@ -147,7 +146,7 @@ def _record(result: TrackResult, row: dict[str, Any]) -> str:
 
 
 def _label(result: TrackResult, rows_ago: int) -> str:
-    return result.loaded.times.label(int(result.loaded.groups.order[-1 - rows_ago]))
+    return result.job.source.times.label(int(result.job.source.groups.order[-1 - rows_ago]))
 
 
 def _shown(row: dict[str, Any], name: str) -> str:

@@ -1,0 +1,96 @@
+"""The commands. Each imports its job when it runs, to keep --help quick."""
+
+import json
+from typing import Any
+
+import click
+
+from bide.cli.flags import OUTPUTS, command
+from bide.jobs.band.spec import BandSpec
+from bide.jobs.stop.spec import PlanSpec, StopSpec
+from bide.jobs.track.spec import BacktestSpec, TrackSpec
+
+_INPUT = click.Path(allow_dash=True)
+
+
+@command(TrackSpec, "Hold the published number, or revise it?", *OUTPUTS)
+@click.argument("file", type=_INPUT)
+def track(spec: TrackSpec, file: str, **outputs: Any) -> None:
+    """Hold a price, forecast or capacity, or revise it?
+
+    \b
+      bide track gas.csv --switch-cost 500 --error-cost 100@0.10
+      bide track sales.parquet --value units --by sku --revisions 12/y --out plan.csv
+
+    The first says that a revision costs 500, and being off by 0.10 costs 100 a period. FILE may be CSV,
+    Parquet, JSON Lines or a workbook, or - for standard input.
+    """
+    from bide.cli.running import Outputs
+    from bide.jobs.track.job import TrackJob
+
+    Outputs(**outputs).run(TrackJob, spec, [file])
+
+
+@command(BacktestSpec, "What bide and simple rules would have cost.", *OUTPUTS)
+@click.argument("file", type=_INPUT)
+def backtest(spec: BacktestSpec, file: str, **outputs: Any) -> None:
+    """What would bide have cost on this history, beside five simple rules?
+
+    \b
+      bide backtest cpu.csv --switch-cost 50 --report cpu.html
+
+    Every rule is tuned on the first third of the rows, and scored on the rest.
+    """
+    from bide.cli.running import Outputs
+    from bide.jobs.backtest.job import BacktestJob
+
+    Outputs(**outputs).run(BacktestJob, spec, [file])
+
+
+@command(StopSpec, "Keep going, fall back, or adopt?", *OUTPUTS)
+@click.argument("files", nargs=-1, required=True, type=_INPUT)
+def stop(spec: StopSpec, files: tuple[str, ...], **outputs: Any) -> None:
+    """Keep going with a campaign, variant or strategy, or fall back?
+
+    \b
+      bide stop pnl.csv --value pnl --good 1 --bad -1 --safe 0 --horizon 50
+      bide stop ab.csv --arm group --control A --successes orders --trials visitors --lift 2% --horizon 1y
+
+    The first asks whether a strategy is the good type or the bad one. The second tests a variant against a
+    control. Arms may also be paired columns, the control's first (--value old,new), or a sheet or file each.
+    """
+    from bide.cli.running import Outputs
+    from bide.jobs.stop.job import StopJob
+
+    Outputs(**outputs).run(StopJob, spec, list(files))
+
+
+@command(PlanSpec, "Before an experiment: its worth, length and error rates.", "json", "report")
+def plan(spec: PlanSpec, **outputs: Any) -> None:
+    """Is an experiment worth running, how long will it take, and how often will it be wrong?
+
+    \b
+      bide plan --lift 2% --baseline 10% --trials 4000 --horizon 1y --worth 30
+      bide plan --good 12% --bad 8% --safe 10% --trials 200 --horizon 180d
+    """
+    from bide.cli.running import Outputs
+
+    Outputs(**outputs).plan(spec)
+
+
+@command(BandSpec, "From costs to a band and a test size, and back.", "json")
+def band(spec: BandSpec, as_json: bool) -> None:
+    """Which test do your costs call for, and which cost does your test imply?
+
+    \b
+      bide band --switch-cost 3
+      bide band --size 5%
+      bide band --switch-cost 10 --variance 1
+
+    The first two are for estimating an unknown constant. The third is for an estimate that keeps moving.
+    """
+    from bide.jobs.band.job import band_figures
+    from bide.reports.text.band import sentences
+
+    figures = band_figures(spec)
+    click.echo(json.dumps(figures) if as_json else sentences(figures))

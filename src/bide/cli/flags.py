@@ -1,0 +1,61 @@
+"""A spec's options as a command's flags."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from bide.jobs.spec import Option, Spec, flag_of
+
+_FILE = click.Path(dir_okay=False)
+OUTPUTS = {
+    "json": click.Option(
+        ["--json", "as_json"], is_flag=True, help="Print one JSON object a line, one a group."
+    ),
+    "report": click.Option(["--report"], metavar="FILE.html", type=_FILE, help="Write a page to forward."),
+    "out": click.Option(
+        ["--out"], metavar="FILE", type=_FILE, help="Write the detail: .csv, .tsv, .parquet or .jsonl."
+    ),
+    "scheduler": click.Option(
+        ["--scheduler"], metavar="ADDRESS", help="Run a folder of Parquet files on Dask."
+    ),
+}
+
+
+def command(
+    kind: type[Spec], short_help: str, *outputs: str
+) -> Callable[[Callable[..., None]], click.Command]:
+    """A command whose function takes the spec, and then its arguments and its `outputs` by name."""
+    flags = [_flag(option) for option in kind.options().values() if option.flagged]
+
+    def decorate(function: Callable[..., None]) -> click.Command:
+        made = click.command(short_help=short_help, params=[*flags, *map(OUTPUTS.get, outputs)])(function)
+
+        def callback(**given: Any) -> None:
+            asked = {name: given.pop(name) for name in kind.options() if name in given}
+            function(kind(**{name: value for name, value in asked.items() if value != ()}), **given)
+
+        made.callback = callback
+        return made
+
+    return decorate
+
+
+def _flag(option: Option[Any, Any]) -> click.Option:
+    flag, kind = flag_of(option.name), option.kind
+    if kind.form in ("switch", "either"):
+        spelt = flag if kind.form == "switch" else f"{flag}/--no-{flag[2:]}"
+        return click.Option([spelt], is_flag=True, default=option.default, help=option.help)
+    return click.Option(
+        [flag],
+        metavar=kind.metavar,
+        type=click.Choice(kind.choices) if kind.choices else None,
+        multiple=kind.form == "many",
+        callback=_split if kind.metavar.endswith(",...") else None,
+        help=option.help + f"  [default: {option.default}]" * bool(option.default),
+    )
+
+
+def _split(_context: click.Context, _flag: click.Parameter, given: tuple[str, ...]) -> tuple[str, ...]:
+    """Several may be separated by commas, or given a flag each."""
+    return tuple(name.strip() for text in given for name in text.split(","))

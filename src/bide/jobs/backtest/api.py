@@ -1,0 +1,31 @@
+"""`bide.backtest`."""
+
+import warnings
+
+from numpy.typing import ArrayLike
+
+from bide._errors import DataError
+from bide.jobs.backtest.scoring import Backtest, backtest_series
+from bide.jobs.python import Frame, on_table, table_call
+from bide.jobs.track.api import by_columns
+from bide.jobs.track.arrays import array_series
+from bide.jobs.track.spec import BacktestSpec
+
+
+@table_call(BacktestSpec, Backtest)
+def backtest(y: Frame | ArrayLike | str, spec: BacktestSpec) -> Frame | Backtest:
+    """What bide and five simple rules would have cost after the first `train` rows (by default a third).
+
+    An array gives a `Backtest`, and a frame a row for each group and rule.
+    """
+    if by_columns(y, spec):
+        from bide.jobs.backtest.job import BacktestJob
+
+        return on_table(BacktestJob, spec, y, True)
+    series, plan, _ = array_series(y, spec)
+    result = backtest_series(plan, series, spec.train)
+    if all(result.problems):
+        raise DataError(f"Too little data: {result.problems[0]}.")
+    if failed := [i for i, problem in enumerate(result.problems) if problem]:
+        warnings.warn(f"Columns {failed} get NaN: {result.problems[failed[0]]}.", stacklevel=3)
+    return result

@@ -1,0 +1,139 @@
+"""Jobs as Python calls: a spec's options as keywords, and frames in and out."""
+
+import inspect
+import os
+import re
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, TypeVar, get_args, overload
+
+from bide._errors import BideError
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from bide.jobs.runner import Job
+
+
+class HasColumns(Protocol):
+    @property
+    def columns(self) -> Any: ...
+
+
+P = ParamSpec("P")
+R = TypeVar("R", covariant=True)
+Frame = TypeVar("Frame", bound=HasColumns)
+
+
+class TableCall(Protocol[P, R]):
+    """A file gives a Polars frame, a frame gives one of its own kind, and an array gives the job's result."""
+
+    @overload
+    def __call__(
+        self, path: str | os.PathLike[str], /, *args: P.args, **options: P.kwargs
+    ) -> "pl.DataFrame": ...
+    @overload
+    def __call__(self, frame: Frame, /, *args: P.args, **options: P.kwargs) -> Frame: ...
+    @overload
+    def __call__(self, array: object, /, *args: P.args, **options: P.kwargs) -> R: ...
+
+
+def taking(kind: Any, function: Callable[..., Any]) -> Any:
+    """`function`, with the options of a kind of spec in place of its last argument, `spec`."""
+    own, options = inspect.signature(function), kind.options()
+    leading = list(own.parameters.values())[:-1]
+
+    def call(*args: Any, **given: Any) -> Any:
+        signature.bind_partial(*args, **given)
+        data = [*args[: len(leading)], *(given.pop(p.name) for p in leading if p.name in given)]
+        with keywords_in_errors(kind):
+            return function(*data, spec=kind(*args[len(leading) :], **given))
+
+    keywords = inspect.signature(kind).parameters.values()
+    signature = own.replace(
+        parameters=[*leading, *(p.replace(annotation=get_args(p.annotation)[0]) for p in keywords)]
+    )
+    described = "".join(f"\n    {name}: {as_keywords(option.help, kind)}" for name, option in options.items())
+    call.__signature__ = signature  # type: ignore[attr-defined]
+    call.__doc__ = f"{inspect.getdoc(function) or ''}\n\nArgs:{described}"
+    for name in ("__module__", "__name__", "__qualname__"):
+        setattr(call, name, getattr(function, name))
+    call.__annotations__ = {p.name: p.annotation for p in signature.parameters.values()}
+    call.__annotations__["return"] = own.return_annotation
+    return call
+
+
+def table_call(kind: Callable[P, Any], _for_arrays: type[R]) -> Callable[[Any], TableCall[P, R]]:
+    """This and the next two are `taking`, as decorators that type checkers can follow."""
+    return partial(taking, kind)
+
+
+def plain_call(kind: Callable[P, Any]) -> Callable[[Callable[[Any], R]], Callable[P, R]]:
+    return partial(taking, kind)
+
+
+def method_call(kind: Callable[P, Any]) -> Callable[[Any], Callable[Concatenate[Any, P], None]]:
+    return partial(taking, kind)
+
+
+def as_keywords(message: str, kind: Any) -> str:
+    """A message with its flags respelt as Python's keywords. Users' own text, in quotes, stays as it is."""
+
+    def respelt(match: re.Match[str]) -> str:
+        name = (match["name"] or "").replace("-", "_")
+        if (option := kind.options().get(name)) is None:
+            return "the result" if name == "json" else match[0]
+        if option.kind.form in ("switch", "either"):
+            return f"{name}={not match['no']}{match['value'] or ''}"
+        value = (match["value"] or "").strip()
+        if re.search(r"[\d,]|^none$", value) or value in option.kind.choices:
+            return f"{name}={value}" if re.fullmatch(r"-?[\d.]+", value) else f'{name}="{value}"'
+        return name + (match["value"] or "")
+
+    return re.sub(
+        r'"[^"]*"|(?<![\w-])--(?P<no>no-)?(?P<name>[a-z-]+)(?P<value> -?\w[\w%/@:,.-]*(?<![,.:]))?',
+        respelt,
+        message,
+    )
+
+
+@contextmanager
+def keywords_in_errors(kind: Any) -> Iterator[None]:
+    try:
+        yield
+    except BideError as error:
+        error.args = (as_keywords(str(error), kind),)
+        raise
+
+
+def is_table(data: Any) -> bool:
+    return isinstance(data, str | os.PathLike) or hasattr(data, "collect") or hasattr(data, "columns")
+
+
+def on_table(kind: "type[Job]", spec: Any, data: Any, detail: bool) -> Any:
+    """The job's detail or its summary, as the kind of frame that was given."""
+    from bide.jobs.runner import run
+    from bide.jobs.source import reading_of
+    from bide.jobs.state.saved import saved_state
+    from bide.tables import from_frame, like
+
+    state = spec.given.get("state")
+    if hasattr(data, "dask"):
+        from bide.jobs.cluster import on_dask
+
+        return on_dask(kind, spec, data, detail)
+    if isinstance(data, str | os.PathLike):
+        spec, table = kind.open(spec, [os.fspath(data)])
+    else:
+        table = from_frame(data, reading_of(spec))
+    with saved_state(state, kind.name, kind.settings(spec)) as saved:
+        result = run(kind, spec, table, saved, detail)
+        frame, alike = result.job.detail(result) if detail else (result.summary, False)
+        index, kept = getattr(data, "index", None) if alike else None, result.job.source.table.kept
+        if not isinstance(data, str | os.PathLike):
+            frame = like(data, frame, index if index is None or kept is None else index[kept.to_numpy()])
+    for notice in result.notices:
+        warnings.warn(as_keywords(notice, type(spec)), stacklevel=4)
+    return frame

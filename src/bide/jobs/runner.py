@@ -1,0 +1,183 @@
+"""The one way in which a job runs: resume, learn and decide block by block, pool, and summarise.
+
+The command, frames and Dask all come through `run`.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar
+
+import numpy as np
+import polars as pl
+
+from bide._checks import Ints
+from bide._errors import DataError
+from bide._fields import Fields, assign
+from bide._threads import in_chunks
+from bide.jobs.source import Rows, Source, reading_of
+from bide.jobs.state.saved import Resumed, SavedState
+from bide.tables import Table, read
+
+BLOCK_ROWS = 200_000  # bounds the memory in use, whatever the table's size
+_NAMED = 5  # groups whose problems or warnings are spelt out
+
+
+class Wanted(NamedTuple):
+    """What a block is to give besides its figures, since each costs memory."""
+
+    detail: bool
+    state: bool
+
+
+class Outcome(NamedTuple):
+    """A block's `figures` and `state`, with an entry for each group, and its `detail`, with one a row."""
+
+    figures: Fields
+    detail: Fields
+    state: Fields
+
+
+class Pool(Protocol):
+    """The stage across groups, after each has been decided by itself."""
+
+    def share(self, keys: pl.DataFrame, figures: Fields) -> Fields:
+        """The figures that it adds or changes, given every group's."""
+
+
+@dataclass(frozen=True, eq=False)
+class Job(ABC):
+    """A spec, and the table that it is to run on.
+
+    Attributes:
+        what: The columns that were read, in words.
+        read: One line on what was read.
+    """
+
+    name: ClassVar[str]
+    failure: ClassVar[str] = "No answer"
+    spec: Any
+    source: Source
+    what: str
+    read: str
+
+    @classmethod
+    def open(cls, spec: Any, paths: Sequence[str]) -> tuple[Any, Table]:
+        """The table in the files, and the spec with anything that their layout settles."""
+        return spec, read(paths[0], reading_of(spec))
+
+    @classmethod
+    @abstractmethod
+    def settings(cls, spec: Any) -> dict[str, Any]:
+        """What saved state depends on. The columns are checked through the rows that they hold."""
+
+    @classmethod
+    @abstractmethod
+    def pinned(cls, spec: Any, table: Table) -> Any:
+        """The spec with the columns that were left out guessed, so that all parts of a table agree."""
+
+    @classmethod
+    @abstractmethod
+    def load(cls, spec: Any, table: Table, saved: SavedState | None) -> Self:
+        """Parse and arrange the columns of a pinned spec."""
+
+    @abstractmethod
+    def rows(self, first: int, stop: int) -> Rows:
+        """Those of groups `first` up to `stop`."""
+
+    @abstractmethod
+    def advance(self, first: int, stop: int, earlier: Resumed | None, wanted: Wanted) -> Outcome:
+        """Learn from those groups' new rows, and decide."""
+
+    def pools(self) -> Sequence[Pool]:
+        return ()
+
+    @abstractmethod
+    def summarise(self, figures: Fields, rows: Ints) -> pl.DataFrame:
+        """One row a group, with a "problem" where it has no answer. `rows` counts earlier runs' too."""
+
+    @abstractmethod
+    def detail(self, result: "Result[Any]") -> tuple[pl.DataFrame, bool]:
+        """What --out writes, and whether that answers the table's rows one for one."""
+
+
+J = TypeVar("J", bound=Job)
+
+
+@dataclass(frozen=True, eq=False)
+class Result(Generic[J]):
+    """What a job decided. `summary` has one row a group, and starts with its keys."""
+
+    job: J
+    outcome: Outcome
+    summary: pl.DataFrame
+    resumed: Resumed | None
+
+    @property
+    def read(self) -> str:
+        seen = 0 if self.resumed is None else int(self.resumed.seen.sum())
+        new = self.job.source.groups.starts[-1] - seen
+        before = (
+            f" Earlier runs had counted {seen:,} of these rows; {new:,} {'is' if new == 1 else 'are'} new."
+        )
+        return self.job.read + before * (seen > 0)
+
+    @property
+    def notices(self) -> list[str]:
+        """The first few groups' problems and warnings."""
+        groups, notices = self.job.source.groups, []
+        for field, lead in (("problem", "No answer"), ("warning", "Warning")):
+            texts = self.summary.get_column(field, default=pl.Series())
+            for i in texts.is_not_null().arg_true()[:_NAMED]:
+                whose = f" for {groups.name(i) or self.job.what}" * (field == "problem" or len(groups) > 1)
+                notices.append(f"{lead}{whose}: {texts[i].rstrip('.')}.")
+            if (more := texts.count() - _NAMED) > 0:
+                notices.append(f'{lead} for {more:,} more groups: see "{field}" in --json.')
+        return notices
+
+
+def run(kind: type[J], spec: Any, table: Table, saved: SavedState | None, detail: bool) -> Result[J]:
+    """Some group must have an answer, unless a later run or another part of the table may bring one."""
+    table = table.recalling(saved.reading if saved else None)
+    job, resumed = kind.load(kind.pinned(spec, table), table, saved), None
+    source = job.source
+    if saved is not None:
+        rows = job.rows(0, len(source.groups))
+        columns = [arm for column in rows.columns.values() for arm in np.atleast_2d(column.T)]
+        resumed = saved.resume(source.groups, rows.times if source.time_names else None, columns)
+    result = decide(job, resumed, detail)
+    problems = result.summary["problem"]
+    if saved is not None:
+        saved.keep(
+            result.outcome.state, source.table.record(source.times), result.outcome.figures.get("kept")
+        )
+    elif not (table.partial or problems.null_count()):
+        raise DataError(f"{job.failure} for {source.groups.name(0) or job.what}: {problems[0]}.")
+    return result
+
+
+def decide(job: J, resumed: Resumed | None = None, detail: bool = False) -> Result[J]:
+    """Every group, on all cores."""
+    groups, whole = job.source.groups, Outcome({}, {}, {})
+    wanted, rows = Wanted(detail, resumed is not None), int(groups.starts[-1])
+
+    def work(first: int, stop: int) -> tuple[slice, Outcome]:
+        block = job.advance(first, stop, resumed and resumed.between(first, stop), wanted)
+        for name, column in block.detail.items():  # at once, so that it is never held twice
+            target = whole.detail.setdefault(name, np.empty(rows, column.dtype))
+            target[groups.starts[first] : groups.starts[stop]] = column
+        return slice(first, stop), block._replace(detail={})
+
+    for at, block in in_chunks(work, len(groups), BLOCK_ROWS * len(groups) // rows, "Deciding"):
+        assign(whole.figures, at, block.figures, len(groups))
+        assign(whole.state, at, block.state, len(groups))
+    for pool in job.pools():
+        whole.figures.update(pool.share(groups.keys, whole.figures))
+    counted = np.diff(groups.starts) + (0 if resumed is None else resumed.rows - resumed.seen)
+    return Result(job, whole, beside(groups.keys, job.summarise(whole.figures, counted)), resumed)
+
+
+def beside(theirs: pl.DataFrame, ours: pl.DataFrame) -> pl.DataFrame:
+    """The user's columns and then ours. Ours keep their names; one of theirs that clashes gets "input_"."""
+    renamed = theirs.rename({name: f"input_{name}" for name in theirs.columns if name in ours.columns})
+    return pl.DataFrame([*renamed, *ours])

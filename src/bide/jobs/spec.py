@@ -1,0 +1,145 @@
+"""What a user can ask of a job, declared once. Its flags and its Python keywords both follow from that.
+
+A spec parses each option as it is made. Messages name options as flags, and the Python calls respell them.
+Nothing here loads NumPy until a spec is made, so that --help is quick.
+"""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, Generic, Literal, Self, TypeAlias, TypeVar
+
+from bide._errors import ModelError
+from bide.tables.quantities import Duration, Rate, parse_duration, parse_number, parse_rate
+
+Given = TypeVar("Given")
+Parsed = TypeVar("Parsed")
+
+
+def flag_of(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+@dataclass(frozen=True)
+class Kind:
+    """How an option is written, and what it is parsed into.
+
+    Attributes:
+        parse: Takes the option's flag, for messages, and what was given.
+        form: A flag takes "one" value or "many", is a "switch", or has a --no- form for "either" answer.
+    """
+
+    metavar: str
+    parse: Callable[[str, Any], Any] = lambda flag, given: given
+    form: Literal["one", "many", "switch", "either"] = "one"
+    choices: tuple[str, ...] = ()
+
+
+@dataclass(eq=False)
+class Option(Generic[Given, Parsed]):
+    """A field of a spec. One that is not `flagged` is for Python alone."""
+
+    kind: Kind
+    help: str
+    default: Any = None
+    flagged: bool = True
+
+    def __set_name__(self, _owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, spec: "Spec | None", _owner: type) -> Parsed:
+        return self.default if spec is None else vars(spec)[self.name]
+
+    def __set__(self, spec: "Spec", given: Given) -> None:
+        flag, value = flag_of(self.name), self.default if given is None else given
+        vars(spec).setdefault("given", {})[self.name] = value
+        try:
+            vars(spec)[self.name] = None if value is None else self.kind.parse(flag, value)
+        except ModelError as error:
+            raise ModelError(str(error) if flag in str(error) else f"{flag}: {error}") from None
+
+
+class Spec:
+    """A dataclass of options. `given` holds each as the user wrote it, or its default."""
+
+    given: dict[str, Any]
+
+    @classmethod
+    def options(cls) -> dict[str, Option[Any, Any]]:
+        """By name, the job's own before those that it shares."""
+        found = [option for part in cls.__mro__ for option in vars(part).values()]
+        return {option.name: option for option in found if isinstance(option, Option)}
+
+    def changed(self, **given: Any) -> Self:
+        return type(self)(**self.given | given)
+
+    def asked(self, *names: str) -> list[str]:
+        """Those of the options that are not at their defaults."""
+        return [name for name in names if self.given[name] is not getattr(type(self), name)]
+
+
+def quantity(metavar: str, check: str = "finite", arrays: bool = False) -> Kind:
+    """A number that passes the check of that name in `_checks`. With `arrays`, Python may give several."""
+
+    def parse(flag: str, given: Any) -> Any:
+        from bide import _checks
+
+        as_it_is = arrays and not isinstance(given, str)
+        return getattr(_checks, check)(flag, given if as_it_is else parse_number(given))
+
+    return Kind(metavar, parse)
+
+
+def choice(*choices: str) -> Kind:
+    def parse(flag: str, given: str) -> str:
+        if given not in choices:
+            raise ModelError(f"{flag} must be one of {', '.join(map(repr, choices))}, but is {given!r}.")
+        return given
+
+    return Kind("|".join(choices), parse, choices=choices)
+
+
+def several(_flag: str, given: Any) -> tuple[str, ...]:
+    return tuple(map(str, given)) if hasattr(given, "__iter__") and type(given) is not str else (str(given),)
+
+
+Number: TypeAlias = Option[float | str | None, float | None]
+Figure: TypeAlias = Option[float | str | None, float]  # a number with a default
+Length: TypeAlias = Option[float | str | timedelta | None, Duration | None]
+Pace: TypeAlias = Option[float | str | None, Rate | None]
+Text: TypeAlias = Option[str | None, str | None]
+Names: TypeAlias = Option[str | Sequence[str] | None, tuple[str, ...]]
+Switch: TypeAlias = Option[bool, bool]
+Either: TypeAlias = Option[bool | None, bool | None]
+
+LENGTH = Kind("LENGTH", lambda _, given: parse_duration(given))
+RATE = Kind("RATE", lambda _, given: parse_rate(given))
+COLUMN = Kind("COLUMN")
+COLUMNS = Kind("COLUMN,...", several, "many")
+SWITCH = Kind("", form="switch")
+EITHER = Kind("", form="either")
+
+_DATES = ("day-first", "month-first", "short-year-first", "month-short-year", "month-day", "day-month")
+
+
+@dataclass(eq=False, kw_only=True)
+class TableSpec(Spec):
+    """Which rows of a table to use, and how to read them."""
+
+    time: Names = Option(COLUMNS, "When each row was; may be several (year,month), or none.", ())
+    by: Names = Option(COLUMNS, "Decide each group on its own: sku,region.", ())
+    where: Names = Option(Kind("CONDITION", several, "many"), "Use only some rows: city=Austin.", ())
+    sheet: Text = Option(Kind("NAME"), "Which sheet of a workbook.")
+    lines: Text = Option(Kind("FIRST:LAST"), "The header's line and the table's last, if they are not found.")
+    missing: Names = Option(Kind("TEXT", several, "many"), "One more mark for a missing value, such as -200.")
+    decimal: Text = Option(choice(".", ","), "The decimal mark.")
+    dates: Text = Option(choice(*_DATES, "spreadsheet", "number"), "How to read unclear times.")
+    delimiter: Text = Option(Kind("CHAR"), "What separates the fields, if it is not found.")
+
+
+@dataclass(eq=False, kw_only=True)
+class Scheduled(Spec):
+    state: Option[str | os.PathLike[str] | None, Any] = Option(
+        Kind("FILE"), "Carry on from the last run, and save this one: .json or .parquet."
+    )
