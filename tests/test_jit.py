@@ -204,3 +204,17 @@ def test_using_reaches_into_steps_but_not_into_replacements():
 
     assert both.using(inner=twice)(0) == (2, 20)
     assert both(0) == (1, 10)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "backtest us_macro.csv --value unemp --switch-cost 2 --error-cost 1@0.5",
+        "track shop.csv --successes orders --trials visitors --switch-cost 2 --error-cost 1@0.01",
+        "stop shop.csv --successes orders --trials visitors --good 12% --bad 8% --safe 10% --horizon 180d",
+    ],
+)
+def test_commands_say_the_same_without_the_compiler(run, line):
+    command = [sys.executable, "-W", "error::RuntimeWarning", "-m", "bide", *line.split()]
+    plain = subprocess.run(command, env=os.environ | {"NUMBA_DISABLE_JIT": "1"}, capture_output=True)
+    assert plain.stdout.decode().split() == run(line).stdout.split()

@@ -117,6 +117,11 @@ def single(name: str, value: Any) -> float:
     return float(value)
 
 
+def one(check: Callable[[str, Any], Any], name: str, value: Any) -> float:
+    """A parameter that passes the check, and is not an array."""
+    return single(name, check(name, value))
+
+
 def _is_masked(values: object) -> bool:
     return isinstance(values, np.ndarray) and hasattr(values, "mask")  # without importing numpy.ma
 
@@ -175,6 +180,5 @@ def common_shape(*values: Any) -> tuple[int, ...]:
     try:
         return np.broadcast_shapes(*shapes) if any(shapes) else ()
     except ValueError:
-        raise ModelError(
-            f"Arrays of shapes {[s for s in shapes if s]} cannot be broadcast together."
-        ) from None
+        arrays = [shape for shape in shapes if shape]
+        raise ModelError(f"Arrays of shapes {arrays} cannot be broadcast together.") from None

@@ -57,11 +57,8 @@ def in_chunks(
         stack.callback(pool.shutdown, cancel_futures=True)
         stack.callback(cancelled.set)
         futures = [pool.submit(work, start, min(start + chunk, total)) for start in range(0, total, chunk)]
-        if (
-            sys.stderr is not None
-            and sys.stderr.isatty()
-            and wait(futures, _QUIET_SECONDS, FIRST_EXCEPTION).not_done
-        ):
+        watched = sys.stderr is not None and sys.stderr.isatty()
+        if watched and wait(futures, _QUIET_SECONDS, FIRST_EXCEPTION).not_done:
             from rich.console import Console
             from rich.progress import Progress
 

@@ -67,17 +67,12 @@ def fit(
 
     x = np.zeros(len(names))
     loglik(x)  # a fault at the start is the caller's to see
+    options = {"xatol": 1e-6, "fatol": 1e-8, "maxfev": 2000 * len(x), "adaptive": len(x) > 2}
     # The simplex survives a poor start and impossible models; a restart guards against its stalling.
     for size in (1.0, 0.1):
         simplex = np.vstack([x, x + size * np.diag(np.where(logged, 1.0, 0.5))])
-        options = {
-            "initial_simplex": simplex,
-            "xatol": 1e-6,
-            "fatol": 1e-8,
-            "maxfev": 2000 * len(x),
-            "adaptive": len(x) > 2,
-        }
-        x = (found := minimize(misfit, x, method="Nelder-Mead", options=options)).x
+        found = minimize(misfit, x, method="Nelder-Mead", options=options | {"initial_simplex": simplex})
+        x = found.x
     if found.fun == 1e300 or (not found.success and found.final_simplex[1].std() > 1e-6):
         raise ModelError(f"The fit did not settle; it reached {named(values(x))}. Try another start.")
     errors = _standard_errors(misfit, x, np.where(logged, 1.0, np.inf)) * np.where(logged, values(x), scale)

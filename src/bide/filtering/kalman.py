@@ -45,7 +45,7 @@ def kalman(
             as the second, and the prior holds at its start.
     """
     if integrated and _is_panel(y, model):
-        return _by_column(kalman, y, model, times=times_of(y, times), integrated=True)
+        return _by_column(kalman, y, model, times, integrated=True)
     if integrated or not isinstance(model, LocalLevel):
         return _shaped(_run(y, model, times, integrated).filtered, model, y)
     values, times = readings("y", y), times_of(y, times)
@@ -60,7 +60,7 @@ def smooth(
 ) -> Filtered:
     """The state at each row given all the rows, later ones too. The arguments are `kalman`'s."""
     if _is_panel(y, model):
-        return _by_column(smooth, y, model, times=times_of(y, times), integrated=integrated)
+        return _by_column(smooth, y, model, times, integrated=integrated)
     run = _run(y, model, times, integrated, keep_steps=True, keep_beliefs=True)
     return _shaped(run_smoother(run), model, y)
 
@@ -70,10 +70,8 @@ def forecast(
 ) -> Filtered:
     """The state at lengths of time `ahead` of the last row; a whole number n means 1 to n."""
     if _is_panel(y, model):
-        columns = readings("y", y)
-        return _by_column(
-            forecast, columns, model, ahead=ahead, times=times_of(y, times), integrated=integrated
-        )
+        columns = readings("y", y)  # the result is not on y's index
+        return _by_column(forecast, columns, model, times_of(y, times), ahead=ahead, integrated=integrated)
     rows, t = checked_rows(y, as_state_space(model), times)
     later: Any = np.arange(1, ahead + 1) if isinstance(ahead, int | np.integer) else np.atleast_1d(ahead)
     if not len(later) or not (np.diff(finite("ahead", later), prepend=0) >= 0).all():
@@ -90,7 +88,7 @@ def innovations(
 ) -> Innovations:
     """The filter's one-step errors. The arguments are `kalman`'s."""
     if _is_panel(y, model):
-        return _by_column(innovations, y, model, times=times_of(y, times), integrated=integrated)
+        return _by_column(innovations, y, model, times, integrated=integrated)
     space = as_state_space(model)
     (rows, t), n = checked_rows(y, space, times), space.shape[1]
     run = _run(rows, space, t, integrated, keep_steps=True)
@@ -106,16 +104,16 @@ def _is_panel(y: Any, model: Model) -> bool:
     return isinstance(model, LocalLevel) and np.ndim(y) == 2
 
 
-def _by_column(call: Callable[..., Any], y: Any, model: Any, **options: Any) -> Any:
+def _by_column(call: Callable[..., Any], y: Any, model: Any, times: Any, **options: Any) -> Any:
     """The results for each series of a panel, side by side. One without a model gets NaN."""
+    times = times_of(y, times)
     values, results = readings("y", y), []
     q, R, m, P = model.parameters(values.shape[1])
     unknown = np.isnan(q + R)
     for j, column in enumerate(values.T):
         start = () if model.mean is None else (m[j], P[j])
-        results.append(
-            call(column, LocalLevel(1, 1) if unknown[j] else LocalLevel(q[j], R[j], *start), **options)
-        )
+        own = LocalLevel(1, 1) if unknown[j] else LocalLevel(q[j], R[j], *start)
+        results.append(call(column, own, times=times, **options))
     kind = type(results[0])
     stacked = (np.stack([getattr(one, name) for one in results], axis=-1) for name in kind.__match_args__)
     fields = (np.where(unknown, np.nan, field) for field in stacked)
@@ -125,9 +123,8 @@ def _by_column(call: Callable[..., Any], y: Any, model: Any, **options: Any) -> 
 def _run(y: ArrayLike, model: Model, times: ArrayLike | None, integrated: bool, **keep: bool) -> Run:
     model = as_state_space(model)
     rows, t = checked_rows(y, model, times)
-    return run_filter(
-        model, Belief.prior(model, integrated), rows, first_start(t, integrated), t, integrated, **keep
-    )
+    prior = Belief.prior(model, integrated)
+    return run_filter(model, prior, rows, first_start(t, integrated), t, integrated, **keep)
 
 
 def _shaped(out: Filtered, model: Model, y: Any) -> Filtered:

@@ -42,9 +42,8 @@ def simulate(
     _walk(steps_between(space, first_start(t, integrated), t, integrated), X)
     mix, Z, h, index = sensors_at(space, t, np.zeros((rows, space.shape[0]), bool), integrated)
     index = index if len(Z) > 1 else readonly([0], np.int64)
-    mixed = (
-        Z[index] @ X[1:, :, None] + (np.sqrt(h[index]) * rng.standard_normal((rows, h.shape[1])))[..., None]
-    )
+    noise = np.sqrt(h[index]) * rng.standard_normal((rows, h.shape[1]))
+    mixed = Z[index] @ X[1:, :, None] + noise[..., None]
     y, states = (np.linalg.inv(mix)[index] @ mixed)[..., 0], X[1:, : space.shape[1]]
     return Simulated(states[:, 0], y[:, 0]) if isinstance(model, LocalLevel) else Simulated(states, y)
 
@@ -58,7 +57,6 @@ def _walk(steps: Steps, X: Floats) -> None:
         for i in range(X.shape[1]):  # G is upper triangular, so draw i is free to be overwritten
             total = 0.0
             for j in range(X.shape[1]):
-                total += T[s, i, j] * X[t - 1, j] + (
-                    G[s, i, j] * np.sqrt(q[s, j]) * X[t, j] if j >= i else 0.0
-                )
+                shock = G[s, i, j] * np.sqrt(q[s, j]) * X[t, j] if j >= i else 0.0
+                total += T[s, i, j] * X[t - 1, j] + shock
             X[t, i] = total

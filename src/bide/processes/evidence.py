@@ -16,10 +16,6 @@ from bide._jit import kernel
 from bide.processes.jumps import Tempered
 
 
-def _none() -> Floats:
-    return np.empty(0)
-
-
 @dataclass(frozen=True, eq=False)
 class Evidence:
     """What watching the process teaches.
@@ -36,8 +32,8 @@ class Evidence:
     """
 
     s2: float = 0.0
-    j: Floats = field(default_factory=_none)
-    nu0: Floats = field(default_factory=_none)
+    j: Floats = field(default_factory=lambda: np.empty(0))
+    nu0: Floats = field(default_factory=lambda: np.empty(0))
     only_good: float = 0.0
     only_bad: float = 0.0
     trials: tuple[tuple[float, float], ...] = ()
@@ -58,6 +54,15 @@ class Evidence:
     def silent(self) -> bool:
         """Whether nothing is ever learnt."""
         return not (self.instant or self.s2 or self.trials or self.good_news or self.bad_news)
+
+    @property
+    def conclusive(self) -> bool:
+        """Whether the first look shows the type."""
+        return bool(self.instant) or any({*pair} == {0, 1} for pair in self.trials)
+
+    @property
+    def only_trials(self) -> bool:
+        return len(self.trials) == 1 and replace(self, trials=()).silent
 
     @property
     def rate_gap(self) -> float:
@@ -88,10 +93,8 @@ class Evidence:
         with np.errstate(all="ignore"):
             total = self.psi_unlisted(u)
             if len(self.j):
-                total = (
-                    total
-                    + (_bend(np.multiply.outer(u, self.j)) - np.multiply.outer(u, _bend(self.j))) @ self.nu0
-                )
+                listed = _bend(np.multiply.outer(u, self.j)) - np.multiply.outer(u, _bend(self.j))
+                total = total + listed @ self.nu0
             return np.where(np.isnan(total), np.inf, total + self._psi_trials(u))[()]
 
     def psi_unlisted(self, u: Any) -> Any:
@@ -129,20 +132,16 @@ class Evidence:
 def _bend(z: Any) -> Any:
     """exp(z) - 1 - z."""
     z = np.asarray(z)
-    return np.where(
-        np.abs(z) < 0.01,
-        z * z / 2 * (1 + z / 3 * (1 + z / 4 * (1 + z / 5 * (1 + z / 6 * (1 + z / 7))))),
-        np.expm1(z) - z,
-    )
+    series = z * z / 2 * (1 + z / 3 * (1 + z / 4 * (1 + z / 5 * (1 + z / 6 * (1 + z / 7)))))
+    return np.where(np.abs(z) < 0.01, series, np.expm1(z) - z)
 
 
 def _log1p(z: Any) -> Any:
     """NumPy's loses the digits of a small complex number."""
     if not np.iscomplexobj(z):
         return np.log1p(z)
-    return 0.5 * np.log1p(np.maximum(z.real * (2 + z.real) + z.imag**2, 1e-16 - 1)) + 1j * np.arctan2(
-        z.imag, 1 + z.real
-    )
+    modulus = 0.5 * np.log1p(np.maximum(z.real * (2 + z.real) + z.imag**2, 1e-16 - 1))
+    return modulus + 1j * np.arctan2(z.imag, 1 + z.real)
 
 
 @kernel

@@ -75,18 +75,11 @@ class Tempered(NamedTuple):
     side: int
 
     def moment(self, power: int) -> Any:
-        """From stability 1 on, the first moment diverges.
-
-        Its continuation stands in, and the drift offsets it.
-        """
+        """From stability 1 on the mean diverges. Its continuation stands in, and the drift offsets it."""
         if power == self.stability:
             return -self.side * self.intensity * np.log(self.decay)
-        return (
-            self.side**power
-            * self.intensity
-            * math.gamma(power - self.stability)
-            * self.decay ** (self.stability - power)
-        )
+        scale = self.side**power * self.intensity * math.gamma(power - self.stability)
+        return scale * self.decay ** (self.stability - power)
 
     def exponent(self, u: Any) -> Any:
         return 1j * u * self.moment(1) + self.curved(-1j * u * self.side / self.decay)
@@ -103,27 +96,19 @@ class Tempered(NamedTuple):
             closed = z - log if a == 0 else (1 + z) * log - z
         else:
             closed = (np.expm1(a * log) - a * z) / (a * (a - 1))
-        return (
-            self.intensity
-            * math.gamma(2 - a)
-            * self.decay**a
-            * np.where(near, small * small / 2 * series, closed)
-        )
+        scale = self.intensity * math.gamma(2 - a) * self.decay**a
+        return scale * np.where(near, small * small / 2 * series, closed)
 
     def log_density(self, h: Floats) -> Floats:
         size = np.where(h * self.side > 0, np.abs(h), np.nan)
-        return np.nan_to_num(
-            math.log(self.intensity) - self.decay * size - (1 + self.stability) * np.log(size), nan=-np.inf
-        )
+        log = math.log(self.intensity) - self.decay * size - (1 + self.stability) * np.log(size)
+        return np.nan_to_num(log, nan=-np.inf)
 
     def edges(self) -> Floats:
         return np.sort(self.side * np.r_[np.geomspace(1e-8, 0.5, 30), np.geomspace(0.6, 45, 30)] / self.decay)
 
     def add_to(self, increments: Floats, dt: float, rng: np.random.Generator) -> None:
-        """Exact for a gamma process.
-
-        Otherwise the smallest jumps are a normal with their mean and variance.
-        """
+        """Exact for a gamma process. Otherwise the smallest jumps are one normal with their moments."""
         if self.stability == 0:
             increments += self.side * rng.gamma(self.intensity * dt, 1 / self.decay, len(increments))
             return

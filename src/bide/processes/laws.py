@@ -56,16 +56,14 @@ class Process:
     @property
     def variance(self) -> Any:
         """Of one unit of time."""
-        return (
-            self.sigma**2 + sum(part.moment(2) for part in self.jumps) + sum(p * (1 - p) for p in self.trials)
-        )
+        jumps = sum(part.moment(2) for part in self.jumps)
+        return self.sigma**2 + jumps + sum(p * (1 - p) for p in self.trials)
 
     def exponent(self, u: ArrayLike) -> Any:
         """The characteristic exponent: ln E[exp(iu X(1))]."""
         v = np.asarray(finite("u", u))
-        total = (
-            1j * v * self.drift - 0.5 * (self.sigma * v) ** 2 + sum(part.exponent(v) for part in self.jumps)
-        )
+        jumps = sum(part.exponent(v) for part in self.jumps)
+        total = 1j * v * self.drift - 0.5 * (self.sigma * v) ** 2 + jumps
         return (total + sum(np.log(1 - p + p * np.exp(1j * v)) for p in self.trials))[()]
 
     def sample(self, horizon: float, steps: int, paths: int | None = None, seed: int | None = None) -> Floats:
@@ -96,13 +94,10 @@ class Process:
             if isinstance(part, Tempered):
                 parts.append(f"TemperedStable({', '.join(f'{k}={v}' for k, v in part._asdict().items())})")
             else:
-                parts.append(
-                    f"Poisson(rate={part.rate}, "
-                    f"size={part[1] if isinstance(part, Atom) else part.law.dist.name})"
-                )
-        return " + ".join(
-            [*parts, *["..."] * (len(self.jumps) > 6), *(f"Bernoulli({p})" for p in self.trials)]
-        )
+                size = part.size if isinstance(part, Atom) else part.law.dist.name
+                parts.append(f"Poisson(rate={part.rate}, size={size})")
+        parts += ["..."] * (len(self.jumps) > 6)
+        return " + ".join(parts + [f"Bernoulli({p})" for p in self.trials])
 
 
 class Brownian(Process):
@@ -195,20 +190,13 @@ def _table_of(law: Any) -> dict[float, float]:
 
 def _as_frozen(law: Any) -> Any:
     """One of SciPy's newer random variables, under the older names."""
-    newer = {
-        "ppf": "icdf",
-        "isf": "iccdf",
-        "sf": "ccdf",
-        "var": "variance",
-        "mean": "mean",
-        "support": "support",
-    }
-    names = ("pmf",) if hasattr(law, "pmf") and law.pmf(law.median()) > 0 else ("pdf", "logpdf")
-    methods = {old: getattr(law, new) for old, new in newer.items()} | {
-        name: getattr(law, name) for name in names
-    }
+    kept = ["pmf"] if hasattr(law, "pmf") and law.pmf(law.median()) > 0 else ["pdf", "logpdf"]
     return SimpleNamespace(
-        **methods,
+        **{name: getattr(law, name) for name in ("mean", "support", *kept)},
+        ppf=law.icdf,
+        isf=law.iccdf,
+        sf=law.ccdf,
+        var=law.variance,
         dist=SimpleNamespace(name=str(law)),
         rvs=lambda count, random_state: law.sample(count, rng=random_state),
     )

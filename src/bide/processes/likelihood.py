@@ -23,6 +23,7 @@ class Likelihood:
     def __init__(self, good: Process, bad: Process) -> None:
         self._good, self._bad = good, bad
         self._atoms, self._densities = (atoms(good), atoms(bad)), (densities(good), densities(bad))
+        self._sizes = set(self._atoms[0]) | set(self._atoms[1])
         self.between: Callable[[Any, Any], Any] = self._linear  # of numbers or of arrays
         self.slope, self.rate, self.needs_change = 0.0, 0.0, False
         self._choose_between()
@@ -57,18 +58,14 @@ class Likelihood:
             b.moment(1) * b.side * (a.decay - b.decay) - b.curved(a.decay / b.decay - 1)
             for a, b in evidence.tempered
         )
-        sizes = set(self._atoms[0]) | set(self._atoms[1])
         if good.sigma:
             self.slope = drift_gap(good, bad) / good.sigma**2
             self.needs_change = self.slope != 0
-        elif len(sizes) == 1 and not any(self._densities):
-            size = sizes.pop()
-            self._size, self._teaches, self.between = (
-                size,
-                float(self.of_jumps(np.array([size]))[0]),
-                self._counted,
-            )
-        elif not sizes and len(evidence.tempered) == len(self._densities[0]) == 1:
+        elif len(self._sizes) == 1 and not any(self._densities):
+            self._size = self.only_size
+            self._teaches = float(self.of_jumps(np.array([self._size]))[0])
+            self.between = self._counted
+        elif not self._sizes and len(evidence.tempered) == len(self._densities[0]) == 1:
             ((a, b),) = evidence.tempered
             self.slope = a.side * (b.decay - a.decay)
         else:
@@ -93,10 +90,9 @@ class Likelihood:
         if any(self._densities):
             with np.errstate(invalid="ignore"):
                 j = log_density(self._densities[0], sizes) - log_density(self._densities[1], sizes)
-        for size in set(self._atoms[0]) | set(self._atoms[1]):
-            j[np.abs(sizes - size) <= 1e-9 * abs(size)] = _log_ratio(
-                *(rates.get(size, 0.0) for rates in self._atoms)
-            )
+        for size in self._sizes:
+            good, bad = (rates.get(size, 0.0) for rates in self._atoms)
+            j[np.abs(sizes - size) <= 1e-9 * abs(size)] = _log_ratio(good, bad)
         if np.isnan(j).any():
             raise DataError(f"Neither type makes a jump of size {sizes[np.isnan(j)][0]:g}.")
         return j
@@ -104,10 +100,9 @@ class Likelihood:
     @property
     def only_size(self) -> float:
         """For an event log without sizes."""
-        sizes = set(self._atoms[0]) | set(self._atoms[1])
-        if len(sizes) != 1 or any(self._densities):
+        if len(self._sizes) != 1 or any(self._densities):
             raise DataError("These types make jumps of more than one size, or none. Give each event's size.")
-        return sizes.pop()
+        return min(self._sizes)
 
     def _trials(self, time: Any, change: Any) -> Any:
         win, loss = self._outcomes
@@ -116,9 +111,8 @@ class Likelihood:
         if np.any((change < 0) | (change > time)):
             raise DataError("The successes in a stretch must be from 0 to its number of trials.")
         with np.errstate(invalid="ignore"):
-            return np.where(change > 0, win * change, 0.0) + np.where(
-                time > change, loss * (time - change), 0.0
-            )
+            losses = np.where(time > change, loss * (time - change), 0.0)
+            return np.where(change > 0, win * change, 0.0) + losses
 
     def _drifts(self, time: Any, change: Any) -> Any:
         good, bad = (np.abs(change - x.drift * time) for x in (self._good, self._bad))
@@ -133,9 +127,8 @@ class Likelihood:
         return self.rate * time
 
     def _increments(self, time: Any, change: Any) -> Any:
-        good, bad = (
-            _log_variance_gamma(x, time, change - self.drift * time) for x in (self._good, self._bad)
-        )
+        jumped = change - self.drift * time
+        good, bad = (_log_variance_gamma(x, time, jumped) for x in (self._good, self._bad))
         return np.where(time > 0, good - bad, 0.0)
 
     def _hidden(self, time: Any, change: Any) -> Any:

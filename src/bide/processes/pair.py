@@ -12,6 +12,8 @@ from bide.processes.evidence import Evidence
 from bide.processes.jumps import LEAST_CELL, Atom, Spread, Tempered, gauss_nodes
 from bide.processes.laws import Process
 
+Densities = list[Spread | Tempered]
+
 _CONCLUSIVE = 60.0  # a jump that moves the log-odds by more settles the matter
 
 
@@ -49,11 +51,11 @@ def atoms(process: Process) -> dict[float, float]:
     return dict(rates)
 
 
-def densities(process: Process) -> list[Spread | Tempered]:
+def densities(process: Process) -> Densities:
     return [part for part in process.jumps if not isinstance(part, Atom) and part[0]]
 
 
-def log_density(parts: list[Spread | Tempered], h: Floats) -> Floats:
+def log_density(parts: Densities, h: Floats) -> Floats:
     return np.logaddexp.reduce([np.full(len(h), -np.inf), *(part.log_density(h) for part in parts)])
 
 
@@ -89,8 +91,8 @@ def small_jump_gap(good: Process, bad: Process, side: int) -> tuple[float, float
 
 
 def _closed_forms(
-    parts1: list[Spread | Tempered], parts0: list[Spread | Tempered]
-) -> tuple[tuple[tuple[Tempered, Tempered], ...], list[Spread | Tempered], list[Spread | Tempered]]:
+    parts1: Densities, parts0: Densities
+) -> tuple[tuple[tuple[Tempered, Tempered], ...], Densities, Densities]:
     """Pair off tempered parts, if there is just one of each type on each side."""
     if any(isinstance(part, Spread) for part in parts1 + parts0):
         return (), parts1, parts0
@@ -100,28 +102,20 @@ def _closed_forms(
     return tuple((a, b) for a, b in zip(ours, theirs, strict=True) if a[1] != b[1]), [], []  # type: ignore[misc]
 
 
-def _with_densities(
-    evidence: Evidence, parts1: list[Spread | Tempered], parts0: list[Spread | Tempered]
-) -> Evidence:
+def _with_densities(evidence: Evidence, parts1: Densities, parts0: Densities) -> Evidence:
     edges = np.unique(np.concatenate([part.edges() for part in parts1 + parts0]))
     dense = [part for part in parts1 + parts0 if isinstance(part, Tempered)]
+    spread = [part for part in parts1 + parts0 if isinstance(part, Spread)]
     for _ in range(12):
         h, weight = gauss_nodes(edges)
         # Halve the cells in which a density has a corner or a gap.
         fine, fine_weight = gauss_nodes(np.sort(np.r_[edges, (edges[1:] + edges[:-1]) / 2]))
-        errors = sum(
-            np.abs(
-                (part.law.pdf(h) * weight).reshape(-1, 8).sum(1)
-                - (part.law.pdf(fine) * fine_weight).reshape(-1, 16).sum(1)
-            )
-            for part in parts1 + parts0
-            if isinstance(part, Spread)
-        )
+        errors = sum(np.abs(_masses(x, h, weight, 8) - _masses(x, fine, fine_weight, 16)) for x in spread)
         if not np.any(rough := (errors > 1e-9) & _resolved(edges)):
             break
         edges = np.sort(np.r_[edges, (edges[1:] + edges[:-1])[rough] / 2])
-    for part in parts1 + parts0:
-        if isinstance(part, Spread) and not abs(part.law.pdf(h) @ weight - 1) < 1e-6:
+    for part in spread:
+        if not abs(part.law.pdf(h) @ weight - 1) < 1e-6:
             raise ModelError(
                 f"The density of {part.law.dist.name} is too rough to integrate. Use a table of sizes."
             )
@@ -139,6 +133,11 @@ def _with_densities(
     return _listed(replace(evidence, s2=s2, dense=bool(dense)), log1[some] - log0[some], nu1[some], nu0[some])
 
 
+def _masses(part: Spread, h: Floats, weight: Floats, points: int) -> Floats:
+    """The chance of each cell, by a rule with so many points in it."""
+    return (part.law.pdf(h) * weight).reshape(-1, points).sum(1)
+
+
 def _resolved(edges: Floats) -> Bools:
     """Which cells are wide enough that their halves' points do not round onto an edge."""
     return np.diff(edges) > LEAST_CELL * np.abs(edges[1:])
@@ -146,17 +145,12 @@ def _resolved(edges: Floats) -> Bools:
 
 def _listed(evidence: Evidence, j: Floats, nu1: Floats, nu0: Floats) -> Evidence:
     """With more kinds of jump. Those that teach the same are one kind."""
-    only_good, only_bad = float(nu1[j > _CONCLUSIVE].sum()), float(nu0[j < -_CONCLUSIVE].sum())
+    only_good = evidence.only_good + float(nu1[j > _CONCLUSIVE].sum())
+    only_bad = evidence.only_bad + float(nu0[j < -_CONCLUSIVE].sum())
     telling = (np.abs(j) <= _CONCLUSIVE) & (np.abs(j) > 1e-14)
     j, nu0 = np.concatenate([evidence.j, j[telling]]), np.concatenate([evidence.nu0, nu0[telling]])
     if len(j) > 1:
         j, nu0 = j[order := np.argsort(j)], nu0[order]
         first = np.flatnonzero(np.r_[True, np.diff(j) > 1e-11 * np.abs(j[1:])])
         j, nu0 = j[first], np.add.reduceat(nu0, first)
-    return replace(
-        evidence,
-        j=j,
-        nu0=nu0,
-        only_good=evidence.only_good + only_good,
-        only_bad=evidence.only_bad + only_bad,
-    )
+    return replace(evidence, j=j, nu0=nu0, only_good=only_good, only_bad=only_bad)

@@ -67,17 +67,12 @@ def _ahead(m: float, sd: float, upper: float, grid: Floats, count: int) -> tuple
         for i in range(int(max(middle - reach, 0.0)), int(min(max(middle + reach + 1, 0.0), count))):
             z = (grid[i, 0] - m) / sd
             weight = math.exp(-0.5 * z * z)
-            value, slope, time = (
-                value + weight * grid[i, 1],
-                slope + weight * grid[i, 1] * z,
-                time + weight * grid[i, 2],
-            )
+            value += weight * grid[i, 1]
+            slope += weight * grid[i, 1] * z
+            time += weight * grid[i, 2]
     scale = 1 / (sd * math.sqrt(2 * math.pi))
-    return (
-        m * above + sd * density + scale * value,
-        above + (upper * density + scale * slope) / sd,
-        scale * time,
-    )
+    value = m * above + sd * density + scale * value
+    return value, above + (upper * density + scale * slope) / sd, scale * time
 
 
 @kernel
@@ -92,9 +87,8 @@ def _backward(n: Floats, rate: float, w: float, out: Floats) -> None:
             m = upper if side else lower
             if side and w == 1:
                 m = min(5.0 / math.sqrt(n[t]), 12 * sd / math.sqrt(1 - delta))
-            for _ in range(
-                100 if w < 1 or not side else 0
-            ):  # each function is convex, so Newton's method is safe
+            # Each function is convex, so Newton's method is safe.
+            for _ in range(100 if w < 1 or not side else 0):
                 value, slope, _time = _ahead(m, sd, upper, later, count)
                 change = (flow * m + delta * value - side * m) / (flow + delta * slope - side)
                 m -= change

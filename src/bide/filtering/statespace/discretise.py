@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from numpy.polynomial.polynomial import polyvander
@@ -46,9 +47,12 @@ def _doubled_up(size: float, unit: float, terms: Floats, gaps: Floats, n: int) -
     return T, (W + W.mT) / 2
 
 
-def longest_step(span: float) -> float:
-    """For an ODE solver, which would otherwise stride over a brief change in a coefficient."""
-    return max(0.5, span / 2000)
+def integrate(slope: Any, span: tuple[float, float], first: Floats, varies: bool, **options: Any) -> Any:
+    """SciPy's solution of an ODE. Left alone, it would stride over a brief change in a coefficient."""
+    from scipy.integrate import solve_ivp
+
+    longest = max(0.5, (span[1] - span[0]) / 2000) if varies else np.inf
+    return solve_ivp(slope, span, first.ravel(), max_step=longest, rtol=1e-11, **options)
 
 
 @lru_cache(16)
@@ -69,8 +73,6 @@ def varying_step(
     F: Callable[[float], Floats], Q: Callable[[float], Floats], start: float, end: float
 ) -> tuple[Floats, Floats]:
     """T and W between two times, by integrating their equations."""
-    from scipy.integrate import solve_ivp
-
     middle = (start + end) / 2
     T, W = (X[0] for X in constant_steps(F(middle), Q(start) + Q(middle) + Q(end), np.array([end - start])))
     if end == start:
@@ -84,18 +86,7 @@ def varying_step(
 
     scale = np.where(scale > 0, scale, scale.max() or 1.0)
     tolerance = 1e-13 * np.array([np.outer(scale, 1 / scale), np.outer(scale, scale)]).ravel()
-    first = np.array([np.eye(n), np.zeros((n, n))]).ravel()
-    T, W = (
-        solve_ivp(
-            slope,
-            (start, end),
-            first,
-            "DOP853",
-            max_step=longest_step(end - start),
-            rtol=1e-11,
-            atol=tolerance,
-        )
-        .y[:, -1]
-        .reshape(2, n, n)
-    )
+    first = np.array([np.eye(n), np.zeros((n, n))])
+    path = integrate(slope, (start, end), first, varies=True, method="DOP853", atol=tolerance)
+    T, W = path.y[:, -1].reshape(2, n, n)
     return T, W

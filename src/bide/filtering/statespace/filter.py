@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from bide._checks import Floats, Ints, readonly
+from bide._checks import Floats, readonly
 from bide._jit import inlined, kernel, step
 from bide.filtering.filtered import Filtered
 from bide.filtering.statespace.factored import condition, discover, expand, net, propagate
@@ -15,6 +15,7 @@ from bide.filtering.statespace.system import Sensors, Steps, factors, one_row, s
 _LOG_2PI = math.log(2 * math.pi)
 _PIECE = 40_000_000  # rows times states cubed between chances to interrupt
 _TABLE = 1 << 17  # numbers in a table of uneven steps, so that it stays in the processor's cache
+_Arrays = tuple[Floats, ...]
 
 
 class Belief(NamedTuple):
@@ -75,7 +76,7 @@ def run_filter(
             steps = steps_between(model, moving[a - 1] if a else start, moving[at], integrated)
             sensors = sensors_at(model, times[at], np.isnan(y[at]), integrated)
         out = mean[at], cov[at], residuals[at], beliefs[at]
-        deviance += _filter(readonly(y[at]), steps, sensors, belief, *out, work)
+        deviance += _filter(readonly(y[at]), steps, sensors, belief, out, work)
         if keep_steps:
             kept.append(steps)
     return Run(Filtered(mean, cov, -0.5 * deviance), residuals, kept, beliefs)
@@ -84,30 +85,22 @@ def run_filter(
 def run_smoother(run: Run) -> Filtered:
     """Each row's state given the next one's is an ordinary update, which also serves a diffuse start."""
     mean, cov = np.empty_like(run.filtered.mean), np.empty_like(run.filtered.cov)
-    stop = len(mean)
+    stop, n = len(mean), run.beliefs.shape[2]
+    work = np.empty((3 * n + 4, 2 * n)), np.empty(n), np.empty((n, n))
     for T, G, q, index in reversed(run.steps):
         # A piece's first step smooths the last row of the piece before.
         mix, at = np.linalg.inv(G), slice(max(stop - len(index) - 1, 0), stop)
-        _smooth(run.beliefs[at], readonly(mix), readonly(mix @ T), q, index, mean[at], cov[at])
+        _smooth(run.beliefs[at], Sensors(readonly(mix), readonly(mix @ T), q, index), mean[at], cov[at], work)
         stop -= len(index)
     return Filtered(mean, cov, run.filtered.loglik)
 
 
 @kernel.without_allocation
-def _filter(
-    y: Floats,
-    steps: Steps,
-    sensors: Sensors,
-    belief: Belief,
-    mean: Floats,
-    cov: Floats,
-    residuals: Floats,
-    beliefs: Floats,
-    work: tuple[Floats, ...],
-) -> float:
+def _filter(y: Floats, steps: Steps, sensors: Sensors, belief: Belief, out: _Arrays, work: _Arrays) -> float:
     Ts, Gs, qs, step_of = steps
     mixes, Zs, hs, sensors_of = sensors
     m, U, d, B = belief
+    mean, cov, residuals, beliefs = out
     n, p, shown = len(m), y.shape[1], mean.shape[1]
     scratch, moved, before, K, precision, P = work
     deviance, logs, diffuse, steady = 0.0, 0.0, _any(B), False
@@ -168,12 +161,11 @@ def _filter(
     return deviance
 
 
-@kernel
-def _smooth(
-    beliefs: Floats, mixes: Floats, Zs: Floats, qs: Floats, step_of: Ints, mean: Floats, cov: Floats
-) -> None:
+@kernel.without_allocation
+def _smooth(beliefs: Floats, next_states: Sensors, mean: Floats, cov: Floats, work: _Arrays) -> None:
+    mixes, Zs, qs, step_of = next_states
+    scratch, K, J = work
     n = beliefs.shape[2]
-    scratch, K, J = np.empty((3 * n + 4, 2 * n)), np.empty(n), np.empty((n, n))
     for t in range(len(mean) - 1, -1, -1):
         U, B, m, d = beliefs[t, :n], beliefs[t, n : 2 * n], beliefs[t, -2], beliefs[t, -1]
         if t + 1 < len(mean):

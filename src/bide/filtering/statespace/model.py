@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from bide._checks import Floats, covariance, finite, readonly, timestamps
 from bide._errors import ModelError
 from bide.filtering.level.model import LocalLevel
-from bide.filtering.statespace.discretise import longest_step
+from bide.filtering.statespace.discretise import integrate
 
 MOST_DIMENSIONS = 500
 
@@ -91,31 +91,19 @@ class StateSpace:
 
     def riccati(self, times: ArrayLike) -> Riccati:
         """The path under continuous observation, from `cov` at time 0. Time runs down axis 0."""
-        from scipy.integrate import solve_ivp
-
         if self.cov is None:
             raise ModelError("The Riccati path starts from cov, and this model has none.")
         t, n = timestamps(np.r_[0, times], np.size(times) + 1)[1:], self.shape[1]
 
         def slope(time: float, flat: Floats) -> Floats:
-            drift = self.at("F", time) @ flat.reshape(n, n)
-            return (
-                drift + drift.T + self.at("Q", time) - self._given(flat.reshape(n, n), time).variance
-            ).ravel()
+            P = flat.reshape(n, n)
+            drift = self.at("F", time) @ P
+            return (drift + drift.T + self.at("Q", time) - self._given(P, time).variance).ravel()
 
         scale = np.diag(self.cov + self.at("Q", t[-1]) * t[-1]) ** 0.5
         scale = np.where(scale > 0, scale, scale.max() or 1.0)
-        tolerance = 1e-17 * np.outer(scale, scale).ravel()
-        path = solve_ivp(
-            slope,
-            (0, t[-1] or 1),
-            self.cov.ravel(),
-            "LSODA",
-            dense_output=True,
-            max_step=longest_step(t[-1]) if self.varies("FAQR") else np.inf,
-            rtol=1e-11,
-            atol=tolerance,
-        )
+        options = {"method": "LSODA", "dense_output": True, "atol": 1e-17 * np.outer(scale, scale).ravel()}
+        path = integrate(slope, (0, t[-1] or 1), self.cov, self.varies("FAQR"), **options)
         if not path.success:
             raise ModelError(f"The Riccati equation could not be solved: {path.message}")
         rows = [self._given(P.reshape(n, n), time) for time, P in zip(t, path.sol(t).T, strict=True)]

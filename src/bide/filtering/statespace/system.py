@@ -88,9 +88,8 @@ def sensors_at(model: StateSpace, times: Floats, missing: Bools, integrated: boo
         first, index = np.zeros(1, int), np.zeros(len(times), int)
         if missing.any():
             first, index = distinct(np.packbits(missing, axis=1).view(f"S{-(-sensors // 8)}").ravel())
-        A, R = (
-            (np.eye(sensors, n + sensors, n), np.zeros((sensors,) * 2)) if integrated else (model.A, model.R)
-        )
+        A = np.eye(sensors, n + sensors, n) if integrated else model.A
+        R = np.zeros((sensors, sensors)) if integrated else model.R
     seen = ~missing[first]
     U, h = factors(R * seen[:, :, None] * seen[:, None, :])
     mix = np.linalg.inv(U)
@@ -105,9 +104,8 @@ def one_row(
 ) -> tuple[Steps, Sensors]:
     """Both tables for one row of a constant model. A stream asks for the same few again and again."""
     time = np.array([gap])
-    return steps_between(model, 0.0, time, integrated), sensors_at(
-        model, time, np.array([missing]), integrated
-    )
+    steps = steps_between(model, 0.0, time, integrated)
+    return steps, sensors_at(model, time, np.array([missing]), integrated)
 
 
 def factors(P: Floats) -> tuple[Floats, Floats]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bide._checks import Floats, covariance, finite, non_negative, single
+from bide._checks import Floats, covariance, finite, non_negative, one
 from bide._errors import ModelError
 from bide.filtering.fitting import hessian
 from bide.filtering.statespace.model import MOST_DIMENSIONS
@@ -42,26 +42,21 @@ class Band:
 
     def __post_init__(self) -> None:
         for name in ("switch_cost", "step"):
-            object.__setattr__(self, name, single(name, non_negative(name, getattr(self, name))))
-        size = max(
-            len(np.atleast_1d(finite(name, getattr(self, name)))) for name in ("variance", "error_cost")
-        )
+            object.__setattr__(self, name, one(non_negative, name, getattr(self, name)))
+        matrices = {"variance": self.variance, "error_cost": self.error_cost}
+        size = max(len(np.atleast_1d(finite(name, value))) for name, value in matrices.items())
         if size > MOST_DIMENSIONS:
             raise ModelError(f"A band has up to {MOST_DIMENSIONS} dimensions, not {size}.")
         scalar = not np.ndim(self.variance) and not np.ndim(self.error_cost)
-        for name in ("variance", "error_cost"):
-            value = getattr(self, name)
-            object.__setattr__(
-                self, name, non_negative(name, value) if scalar else covariance(name, value, size)
-            )
+        for name, value in matrices.items():
+            checked = non_negative(name, value) if scalar else covariance(name, value, size)
+            object.__setattr__(self, name, checked)
 
     @classmethod
     def for_loss(
         cls, loss: Callable[[Any], float], variance: ArrayLike, switch_cost: float, step: float = 0
     ) -> Self:
-        """The band for a smooth convex `loss` of the error, least at zero: Gamma is half its
-        Hessian there.
-        """
+        """The band for a smooth convex `loss` of the error, least at zero. Gamma is half its Hessian."""
         Sigma = covariance("variance", variance)
 
         def rho(e: Floats) -> float:
@@ -76,10 +71,8 @@ class Band:
             bend = np.diag(curvature(1e-3 * width))
             width = np.sqrt(spread * np.sqrt((switch_cost or 1) / np.where(bend > 0, bend, 1.0)))
         coarse, fine = curvature(2e-3 * width), curvature(1e-3 * width)
-        if (
-            not fine.any()
-            or (np.abs(coarse - fine) > 0.01 * np.sqrt(np.abs(np.outer(np.diag(fine), np.diag(fine))))).any()
-        ):
+        scale = np.sqrt(np.abs(np.outer(np.diag(fine), np.diag(fine))))
+        if not fine.any() or (np.abs(coarse - fine) > 0.01 * scale).any():
             raise ModelError("The loss must be smooth and curved at zero, unlike |e| and e^4.")
         if any(rho(side * e) < rho(0 * e) for e in np.diag(1e-3 * width) for side in (-1, 1)):
             raise ModelError("The loss must be least at an error of zero.")
@@ -180,9 +173,7 @@ class Band:
 
 
 def _cycles(spread: Floats, radii: Floats) -> tuple[float, float]:
-    """The mean squared error summed over a cycle between revisions, and its mean length, from a
-    fixed seed.
-    """
+    """A cycle between revisions: its mean sum of squared errors and mean length, from a fixed seed."""
     rng, e, error, steps = np.random.default_rng(0), np.zeros((_CYCLES, len(radii))), 0.0, 0
     while len(e):
         steps += len(e)

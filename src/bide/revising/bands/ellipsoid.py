@@ -26,9 +26,8 @@ class Ellipsoid(NamedTuple):
         """How far out an error is: 1 on the edge."""
         along = np.einsum("...ij,...i->...j", self.axes, error)
         with np.errstate(divide="ignore"):
-            return np.sqrt(
-                (np.divide(along, self.radii, out=np.zeros_like(along), where=along != 0) ** 2).sum(-1)
-            )
+            scaled = np.divide(along, self.radii, out=np.zeros_like(along), where=along != 0)
+        return np.sqrt((scaled**2).sum(-1))
 
     @property
     def half_widths(self) -> Floats:

@@ -12,11 +12,11 @@ policy iteration on where to revise. Without mean reversion theta drops out, and
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from bide._checks import Floats, finite, non_negative, positive, single
+from bide._checks import Floats, finite, non_negative, one, positive
 from bide._errors import ModelError
 from bide._jit import kernel, step
 
@@ -77,6 +77,13 @@ class ExactBand:
         return f"ExactBand(half_width={self.half_width:.4g}, cost={self.cost():.4g})"
 
 
+class _Terms(NamedTuple):
+    Gamma: float
+    cost: float
+    F: float  # less than 0 under mean reversion
+    k: float
+
+
 def solve_band(
     variance: float | Callable[[float], float],
     switch_cost: float,
@@ -93,19 +100,15 @@ def solve_band(
         horizon: When costs end.
         risk_aversion: k in U(z) = (1 - exp(-k z))/k.
     """
-    given = {"switch_cost": switch_cost, "error_cost": error_cost, "horizon": horizon}
-    cost, Gamma, T = (single(name, positive(name, value)) for name, value in given.items())
-    F, k = (
-        -single("reversion", non_negative("reversion", reversion)),
-        single("risk_aversion", non_negative("risk_aversion", risk_aversion)),
-    )
+    cost = one(positive, "switch_cost", switch_cost)
+    Gamma = one(positive, "error_cost", error_cost)
+    T = one(positive, "horizon", horizon)
+    F = -one(non_negative, "reversion", reversion)
+    k = one(non_negative, "risk_aversion", risk_aversion)
     least = 0.0
 
     def Sigma(t: float) -> float:
-        return max(
-            single("variance", non_negative("variance", variance(t) if callable(variance) else variance)),
-            least,
-        )
+        return max(one(non_negative, "variance", variance(t) if callable(variance) else variance), least)
 
     samples = np.array([Sigma(t) for t in T * np.linspace(0, 1, 101) ** 2])
     least = 1e-6 * positive("The largest variance", samples.max())
@@ -123,10 +126,7 @@ def solve_band(
         while dt > 1e-7 * T and abs(Sigma(max(grid[-1] - dt, 0.0)) - S) > 0.004 * max(S, 1e4 * least):
             dt /= 2
         grid.append(grid[-1] - dt if grid[-1] > 1.5 * dt else 0.0)
-        if (
-            len(grid) * len(e) * len(levels) > MOST_WORK
-            or T / cycle * 10 * len(e) * len(levels) > 100 * MOST_WORK
-        ):
+        if max(len(grid), T / cycle / 10) * len(e) * len(levels) > MOST_WORK:
             raise ModelError(
                 f"horizon={T:g} spans too many revisions to solve for. Shorten it, or use Band, which is "
                 "the limit for a long horizon."
@@ -134,19 +134,8 @@ def solve_band(
     u, rate, rows = np.zeros((len(levels), len(e))), np.zeros((len(levels), len(e))), []
     edges = np.zeros((3, len(levels)))
     for i in range(1, len(grid)):
-        _step_back(
-            u,
-            rate,
-            e,
-            levels,
-            grid[i - 1] - grid[i],
-            Sigma((grid[i - 1] + grid[i]) / 2),
-            Gamma,
-            cost,
-            F,
-            k,
-            edges,
-        )
+        dt, middle = grid[i - 1] - grid[i], (grid[i - 1] + grid[i]) / 2
+        _step_back(u, rate, e, levels, dt, Sigma(middle), _Terms(Gamma, cost, F, k), edges)
         if (len(grid) - 1 - i) % max(len(grid) // _KEPT, 1) == 0:
             rows.append((grid[i], *edges.copy()))
     times, lower, upper, reset = (np.array(column[::-1]) for column in zip(*rows, strict=True))
@@ -177,18 +166,9 @@ def _vertex(e: Floats, f: Floats, i: int) -> tuple[float, float]:
 
 @kernel
 def _step_back(
-    u: Floats,
-    rate: Floats,
-    e: Floats,
-    levels: Floats,
-    dt: float,
-    Sigma: float,
-    Gamma: float,
-    cost: float,
-    F: float,
-    k: float,
-    edges: Floats,
+    u: Floats, rate: Floats, e: Floats, levels: Floats, dt: float, Sigma: float, terms: _Terms, edges: Floats
 ) -> None:
+    Gamma, cost, F, k = terms
     count, n = u.shape
     later, G = u.copy(), np.empty(count)
     line, ceiling, sweep = np.empty(n), np.empty(n), np.empty(n)
@@ -217,17 +197,13 @@ def _step_back(
                     left, right = e[i] - e[i - 1], e[i + 1] - e[i]
                     slope = (v[i + 1] - v[i - 1]) / (left + right)
                     # Newton's form of the risk term; diffusion is added where the drift would outrun it.
-                    drift, source = (
-                        F * (levels[j] + e[i]) + Sigma * k * slope,
-                        source - dt * Sigma * k * slope**2 / 2,
-                    )
+                    drift = F * (levels[j] + e[i]) + Sigma * k * slope
+                    source -= dt * Sigma * k * slope**2 / 2
                     spread = max(Sigma, drift * right, -drift * left)
                     below = dt * (spread - drift * right) / (left * (left + right))
                     above = dt * (spread + drift * left) / (right * (left + right))
-                holding = (source + below * v[max(i - 1, 0)] + above * v[min(i + 1, n - 1)]) / (
-                    1 + below + above
-                )
-                if holding > ceiling[i]:
+                holding = source + below * v[max(i - 1, 0)] + above * v[min(i + 1, n - 1)]
+                if holding / (1 + below + above) > ceiling[i]:
                     below, above, source = 0.0, 0.0, ceiling[i]
                 pivot = 1 + below + above - (below * sweep[i - 1] if i else 0.0)
                 sweep[i], line[i] = above / pivot, (source + (below * line[i - 1] if i else 0.0)) / pivot

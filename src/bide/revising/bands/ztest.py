@@ -34,13 +34,8 @@ def equivalent_test(estimate: Any, previous: Any, standard_error: Any, half_widt
     """NaN where the level is known exactly, since no test then applies."""
     unit = np.where(standard_error > 0, standard_error, np.nan)
     critical = half_width / unit
-    return ZTest(
-        (estimate - previous) / unit,
-        critical,
-        size_of(critical),
-        estimate - half_width,
-        estimate + half_width,
-    )
+    statistic = (estimate - previous) / unit
+    return ZTest(statistic, critical, size_of(critical), estimate - half_width, estimate + half_width)
 
 
 def size_of(critical: ArrayLike) -> Any:

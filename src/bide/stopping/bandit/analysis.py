@@ -77,18 +77,13 @@ def assumptions(bandit: Solved) -> Assumptions:
 
 def _dominates(good: Process, bad: Process) -> bool:
     """For tempered parts of unequal intensity, which have no `Evidence` to ask."""
-    ours = [part for part in good.jumps if isinstance(part, Tempered)]
-    return all(
-        any(
-            a.side == b.side
-            and a.stability == b.stability
-            and a.intensity >= b.intensity
-            and a.decay <= b.decay
-            for a in ours
-        )
-        for b in bad.jumps
-        if isinstance(b, Tempered)
-    )
+    ours, theirs = ([part for part in x.jumps if isinstance(part, Tempered)] for x in (good, bad))
+
+    def covers(a: Tempered, b: Tempered) -> bool:
+        alike = a.side == b.side and a.stability == b.stability
+        return alike and a.intensity >= b.intensity and a.decay <= b.decay
+
+    return all(any(covers(a, b) for a in ours) for b in theirs)
 
 
 def sensitivities(bandit: Solved, belief: float) -> dict[str, Sensitivity]:
@@ -114,11 +109,8 @@ def _parameters(bandit: Solved) -> Iterator[tuple[str, float, Callable[[float], 
     if bandit.review and not good.trials:
         yield "review", bandit.review, lambda h: {"review": bandit.review + h}
     if good.sigma and bad.sigma:
-        yield (
-            "sigma",
-            good.sigma,
-            lambda h: {"good": _with(good, sigma=good.sigma + h), "bad": _with(bad, sigma=bad.sigma + h)},
-        )
+        pair = {"good": good, "bad": bad}
+        yield "sigma", good.sigma, lambda h: {role: _with(x, sigma=x.sigma + h) for role, x in pair.items()}
     for role in ("good", "bad"):
         yield from _own_parameters(bandit, role, room)
     if bandit.payoffs:
@@ -131,11 +123,8 @@ def _own_parameters(bandit: Solved, role: str, room: float) -> Iterator[tuple[st
     yield f"{role}.drift", room, lambda h: {role: _with(x, drift=x.drift + h)}
     for i, p in enumerate(x.trials):
         if 0 < p < 1:
-            yield (
-                f"{role}.p[{i}]",
-                min(p, 1 - p, room),
-                lambda h, i=i: {role: _with(x, trials=_put(x.trials, i, x.trials[i] + h))},
-            )
+            name, scale = f"{role}.p[{i}]", min(p, 1 - p, room)
+            yield name, scale, lambda h, i=i, p=p: {role: _with(x, trials=_put(x.trials, i, p + h))}
     for i, part in enumerate(x.jumps):
         name = "decay" if isinstance(part, Tempered) else "rate"
 
@@ -165,9 +154,8 @@ def generator(bandit: Solved, f: Callable[[Floats], Floats], belief: ArrayLike, 
     p = np.asarray(probability("belief", belief))
     # In log-odds the same operator has steps that never leave the interval.
     moves = np.r_[-2 * h, -h, h, 2 * h, evidence.j]
-    after = np.concatenate(
-        [belief_of(log_odds_of(p)[..., None] + moves), np.stack([p, 0 * p, 0 * p + 1], -1)], -1
-    )
+    moved = belief_of(log_odds_of(p)[..., None] + moves)
+    after = np.concatenate([moved, np.stack([p, 0 * p, 0 * p + 1], -1)], -1)
     values = np.broadcast_to(f(after), after.shape)
     gain = values - values[..., -3:-2]
     slope, bend = gain[..., :4] @ [1, -8, 8, -1] / (12 * h), gain[..., :4] @ [-1, 16, 16, -1] / (12 * h * h)

@@ -29,9 +29,8 @@ def changing_type(s2: float, rate: float, hazard: float, myopic: float) -> tuple
         at = np.interp(after, p, np.arange(_POINTS))  # linear in the belief, which keeps it a martingale
         cell = np.minimum(at.astype(int), _POINTS - 2)
         for side, share in enumerate((cell + 1 - at, at - cell)):
-            np.add.at(
-                moves, (np.arange(_POINTS)[:, None], cell + side), delta * chance[:, None] * weight * share
-            )
+            mass = delta * chance[:, None] * weight * share
+            np.add.at(moves, (np.arange(_POINTS)[:, None], cell + side), mass)
     flow, going = (1 - delta) * (p - myopic), p > myopic
     while True:
         value = np.linalg.solve(np.eye(_POINTS) - moves * going[:, None], flow * going)

@@ -15,7 +15,7 @@ import numpy as np
 
 from bide._checks import Floats
 from bide._errors import ModelError
-from bide._jit import kernel, step
+from bide._jit import kernel
 from bide.processes.evidence import Evidence
 
 _WANTED, _TOLERATED = 2e-9, 1e-6  # errors in ln kappa
@@ -32,7 +32,7 @@ class Kappa(NamedTuple):
 def solve_kappa(evidence: Evidence, r: float, D: float) -> Kappa:
     if evidence.silent:
         return Kappa(1.0, "nothing is learnt")
-    if evidence.instant or any({*pair} == {0, 1} for pair in evidence.trials):
+    if evidence.conclusive:
         return Kappa(-math.expm1(-r * D), "the type shows at once")
     if not D and not (evidence.good_news and evidence.bad_news):
         a = alpha_root(evidence.swapped() if evidence.bad_news else evidence, r)
@@ -130,13 +130,9 @@ def _windowed(rest: Floats, h: float) -> float:
     return float(inside + mean * (2 * math.atan(0.5 / end) - h * h / (12 * end**3))) / math.pi
 
 
-def only_trials(evidence: Evidence) -> bool:
-    return len(evidence.trials) == 1 and replace(evidence, trials=()).silent
-
-
 def _overlap_series(evidence: Evidence, r: float, D: float) -> float | None:
     """Sum delta^n (1 - TV(nD))/n where the law of L is a count's, if that takes few enough terms."""
-    if only_trials(evidence):
+    if evidence.only_trials:
         p0, p1 = sorted(evidence.trials[0])
         if p0 == 0 or p1 == 1:  # one outcome is conclusive, so the laws overlap on one sequence
             return -math.log(-math.expm1(D * (math.log(1 - p1 + p0) - r)))
@@ -166,18 +162,13 @@ def _binomial_overlaps(p1: float, p0: float, r: float, every: int, reviews: int)
     for review in range(1, reviews + 1):
         for _ in range(every):
             overlap, n = overlap + p0 * at0 - p1 * at1, n + 1
-            at1, at0, k, overlap = _next_count(at1, at0, p1, p0, n, k, k + 1 <= n * slope, overlap)
+            # The two types' chances of exactly k in n trials follow from those for n - 1.
+            if k + 1 <= n * slope:
+                k += 1
+                at1, at0 = at1 * (p1 * n / k), at0 * (p0 * n / k)
+                overlap = overlap + at1 - at0
+            else:
+                at1, at0 = at1 * ((1 - p1) * n / (n - k)), at0 * ((1 - p0) * n / (n - k))
         weight *= delta
         total += weight * overlap / review
     return total
-
-
-@step
-def _next_count(
-    at1: float, at0: float, p1: float, p0: float, n: float, k: float, rises: bool, overlap: float
-) -> tuple[float, float, float, float]:
-    """The two types' chances of exactly k in n trials, from those for n - 1."""
-    if rises:
-        at1, at0 = at1 * (p1 * n / (k + 1)), at0 * (p0 * n / (k + 1))
-        return at1, at0, k + 1, overlap + at1 - at0
-    return at1 * ((1 - p1) * n / (n - k)), at0 * ((1 - p0) * n / (n - k)), k, overlap

@@ -61,11 +61,8 @@ def posterior(
     allocation: ArrayLike,
 ) -> Posterior:
     likelihood, t = _likelihood(bandit), timestamps(times, np.size(times))
-    if (
-        t[0] < 0
-        or np.shape(allocation) not in ((), t.shape)
-        or (path is not None and np.shape(path) != t.shape)
-    ):
+    aligned = np.shape(allocation) in ((), t.shape) and (path is None or np.shape(path) == t.shape)
+    if t[0] < 0 or not aligned:
         raise DataError(
             "times must start at 0 or later, and path and allocation have one entry for each of its "
             f"{len(t)}."
@@ -75,22 +72,18 @@ def posterior(
     jumped: Any = 0.0
     if events is not None and np.size(events):
         when = finite("events", np.atleast_1d(events))
-        h = (
-            np.full(len(when), likelihood.only_size)
-            if sizes is None
-            else finite("sizes", np.atleast_1d(sizes))
-        )
+        sizes = np.full(len(when), likelihood.only_size) if sizes is None else sizes
+        h = finite("sizes", np.atleast_1d(sizes))
         if h.shape != when.shape or when.min() < 0:
             raise DataError(
                 f"events must be times of 0 or more, each with a size; there are {len(when)} and {len(h)}."
             )
         stretch = np.searchsorted(t, when)
         jumped, evidence = (np.bincount(stretch, x, len(t) + 1)[:-1] for x in (h, likelihood.of_jumps(h)))
-    change = (
-        _unobserved(likelihood, run)
-        if path is None
-        else np.diff(finite("path", readings("path", path)), prepend=0) - jumped
-    )
+    if path is None:
+        change = _unobserved(likelihood, run)
+    else:
+        change = np.diff(finite("path", readings("path", path)), prepend=0) - jumped
     if (idle := (run == 0) & (np.abs(change) > 1e-9 * np.abs(jumped))).any():
         raise DataError(
             f"The path moves at time {t[idle][0]:g}, though the arm has not run since it was last seen. It "
@@ -118,10 +111,8 @@ class Arm:
         self._likelihood, self._safe = _likelihood(bandit), bandit.safe
         self._log_kappa = math.log(bandit.kappa or 1e-300)
         self._low, self._spread = float(bandit.rates[1]), float(bandit.rates[0] - bandit.rates[1])
-        self.log_odds, self.index = (
-            float(log_odds_of(probability("prior", prior))),
-            float(bandit.index(prior)),
-        )
+        self.log_odds = float(log_odds_of(probability("prior", prior)))
+        self.index = float(bandit.index(prior))
 
     def update(
         self,
@@ -134,11 +125,8 @@ class Arm:
 
         Returns the new index. `Bandit.posterior` says when the jumps may be left out.
         """
-        if not (
-            0 <= allocation <= 1
-            and 0 <= time < math.inf
-            and (payoff is None or -math.inf < payoff < math.inf)
-        ):
+        possible = 0 <= allocation <= 1 and 0 <= time < math.inf
+        if not (possible and (payoff is None or -math.inf < payoff < math.inf)):
             raise DataError(
                 f"payoff={payoff}, time={time} and allocation={allocation} cannot have been observed."
             )

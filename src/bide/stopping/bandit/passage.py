@@ -15,15 +15,7 @@ from bide._errors import ModelError
 from bide._jit import kernel
 from bide.processes.evidence import Evidence
 from bide.processes.pair import all_listed
-from bide.stopping.bandit.kappa import (
-    alpha_root,
-    g_of,
-    only_trials,
-    psi_quiet,
-    quadratic_root,
-    solve_kappa,
-    strip,
-)
+from bide.stopping.bandit.kappa import alpha_root, g_of, psi_quiet, quadratic_root, solve_kappa, strip
 
 CELLS = 1 << 18
 _MOST_STATES = 30_000_000
@@ -40,12 +32,12 @@ def passage_of(evidence: Evidence, r: float, D: float, cells: int = CELLS) -> Ca
     """As a function of finite x above 0."""
     if evidence.silent:
         return lambda x: Passage(0 * x, 1 + 0 * x)
-    if evidence.instant or any({*pair} == {0, 1} for pair in evidence.trials):
+    if evidence.conclusive:
         return lambda x: Passage(0 * x, -math.expm1(-r * D) + 0 * x)
     if not D and not evidence.bad_news:
         a = alpha_root(evidence, r)
         return lambda x: Passage(np.exp(-(1 + a) * x), -np.expm1(-a * x))
-    if only_trials(evidence) and D == 1:
+    if evidence.only_trials and D == 1:
         (p1, p0), fading = evidence.trials[0], -float(evidence.psi(0.5))
         trials = 30 / (r + fading)
         if trials * (1 + 8 * math.sqrt(trials * max(p1 * (1 - p1), p0 * (1 - p0)))) < _MOST_STATES:

@@ -1,7 +1,7 @@
 """The cut-off, value and error rates of a Lévy bandit, or of a sweep of them."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -55,14 +55,10 @@ class Solved:
             raise ModelError(
                 f"Trials come once a unit of time, so review must be a whole number above 0, not {review}."
             )
-        checked = {
-            "safe": finite("safe", self.safe),
-            "discount": positive("discount", self.discount),
-            "review": review,
-        }
+        checked = {"safe": finite("safe", self.safe), "discount": positive("discount", self.discount)}
         if self.payoffs is not None:
             checked["payoffs"] = tuple(finite("payoffs", payoff) for payoff in self.payoffs)
-        for name, value in checked.items():
+        for name, value in (checked | {"review": review}).items():
             object.__setattr__(self, name, value)
         common_shape(self.good, self.bad, self.safe, self.discount, review, *self.rates)
         check_payoffs(*self.rates, self.safe)
@@ -74,22 +70,17 @@ class Solved:
 
     @cached_property
     def kappa(self) -> Any:
-        """The cut-off's odds over the myopic cut-off's: 0 if the type shows at once, 1 if nothing
-        is learnt.
-        """
-        return self._each(lambda solution: solution.value, float)
+        """The cut-off's odds over the myopic one's: 0 if the type shows at once, 1 if nothing is learnt."""
+        return self._swept([solution.value for solution in self._solutions], float)
 
     @property
     def method(self) -> Any:
         """How kappa was found."""
-        return self._each(lambda solution: solution.method, object)
+        return self._swept([solution.method for solution in self._solutions], object)
 
     @property
     def alpha(self) -> Any:
-        """The paper's alpha, kappa/(1 - kappa).
-
-        It is the root of equation 6.1 when every jump is good news.
-        """
+        """The paper's alpha, kappa/(1 - kappa): the root of equation 6.1 when every jump is good news."""
         with np.errstate(divide="ignore"):
             return np.divide(self.kappa, 1 - self.kappa)
 
@@ -174,9 +165,8 @@ class Solved:
     def _solutions(self) -> list[Kappa]:
         return [solve_kappa(*cell) for cell in self._cells]
 
-    def _each(self, pick: Callable[[Kappa], Any], kind: type) -> Any:
-        picked: Sequence[Any] = [pick(solution) for solution in self._solutions]
-        return np.array(picked, kind).reshape(self._shape) if self._shape else picked[0]
+    def _swept(self, values: list[Any], kind: type) -> Any:
+        return np.array(values, kind).reshape(self._shape) if self._shape else values[0]
 
     def _passage(self, p: Any, cutoff: ArrayLike | None, rate: Callable[[Any], float]) -> Passage:
         limit = self.cutoff if cutoff is None else probability("cutoff", cutoff)
@@ -210,14 +200,10 @@ def check_payoffs(good: Any, bad: Any, safe: Any) -> None:
     good, bad, safe = np.broadcast_arrays(good, bad, safe)
     g1, g0, s = (x[(bad >= safe) | (safe >= good)][0] for x in (good, bad, safe))
     if s >= max(g1, g0) or s <= min(g1, g0):
-        verdict = (
-            "at least what either type pays, so stopping"
-            if s >= max(g1, g0)
-            else "no more than what either type pays, so continuing"
-        )
+        verdict, winner = ("at least", "stopping") if s >= max(g1, g0) else ("no more than", "continuing")
         raise ModelError(
-            f"safe={s:g} is {verdict} always wins (good pays {g1:g}, bad {g0:g}). Check that all three are "
-            "per the same unit of time."
+            f"safe={s:g} is {verdict} what either type pays, so {winner} always wins (good pays {g1:g}, "
+            f"bad {g0:g}). Check that all three are per the same unit of time."
         )
     raise ModelError(
         f"The good type pays {g1:g}, less than the bad type's {g0:g}. Swap them, or give payoffs=(good, bad)."

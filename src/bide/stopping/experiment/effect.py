@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bide._checks import Floats, finite, non_negative, positive, single, whole
+from bide._checks import Floats, finite, non_negative, one, positive, whole
 from bide._errors import ModelError
 from bide._normal import normal_cdf
 from bide.stopping.normal_walk import SAMPLES, Walk, solve_walk, strides
@@ -21,9 +21,7 @@ _FINENESS = 0.01
 
 
 class Outlook(NamedTuple):
-    """At a posterior: the edges of the effect between which to go on, the value, and the reviews to
-    a verdict.
-    """
+    """At a posterior: the effects between which to go on, the value, and the reviews to a verdict."""
 
     lower: Any
     upper: Any
@@ -66,7 +64,7 @@ class ABTest:
 
     def __post_init__(self) -> None:
         for name in ("lift", "noise_var", "horizon", "share"):
-            object.__setattr__(self, name, single(name, positive(name, getattr(self, name))))
+            object.__setattr__(self, name, one(positive, name, getattr(self, name)))
         if not self.share < 1:
             raise ModelError(f"share must be between 0 and 1, but is {self.share:g}.")
         check_horizon(self.horizon)
@@ -76,13 +74,8 @@ class ABTest:
         n = self.noise_var / self.lift**2 + non_negative("reviews", reviews)
         walk = _exact_walk(n, 1 / self.horizon, self.share)
         scale = math.sqrt(self.noise_var)
-        return _between(
-            walk.lower[0] * scale,
-            walk.upper[0] * scale,
-            walk.value[0] * scale,
-            walk.reviews[0],
-            np.asarray(finite("mean", mean)),
-        )
+        lower, upper, values = (x[0] * scale for x in (walk.lower, walk.upper, walk.value))
+        return _between(lower, upper, values, walk.reviews[0], np.asarray(finite("mean", mean)))
 
     def decision(self, reviews: float, mean: float) -> str:
         lower, upper, _, _ = self.outlook(reviews)
@@ -164,15 +157,17 @@ def _between(lower: Any, upper: Any, values: Floats, reviews: Floats, m: Floats)
         return middle + (at - i) / 2 * (right - left + (at - i) * (right - 2 * middle + left))
 
     inside = (lower < m) & (m < upper)
-    return Outlook(
-        lower, upper, np.maximum(inside * curve(values), np.maximum(m, 0))[()], (inside * curve(reviews))[()]
-    )
+    value = np.maximum(inside * curve(values), np.maximum(m, 0))
+    return Outlook(lower, upper, value[()], (inside * curve(reviews))[()])
 
 
 @lru_cache(256)
 def _exact_walk(n: float, rate: float, share: float) -> Walk:
-    walk = solve_walk(strides(n, n + 7 / rate + 3, rate, _FINENESS), rate, share)
-    return Walk._make(x[:1].copy() for x in walk)
+    return _first_of(strides(n, n + 7 / rate + 3, rate, _FINENESS), rate, share)
+
+
+def _first_of(n: Floats, rate: float, share: float) -> Walk:
+    return Walk._make(x[:1].copy() for x in solve_walk(n, rate, share))
 
 
 @lru_cache(256)
@@ -184,11 +179,9 @@ def _table(rate: float, share: float) -> Walk:
     # Few reviews' worth, where fractions count: a short run each, joined to a coarse version of the long one.
     coarse = strides(41, 41 + 4 / rate, rate, 5 * _FINENESS)
     for first in (*np.geomspace(1e-4, 0.5, 8), 0.75, 1.5):
-        walk = solve_walk(np.r_[first + np.arange(12), np.arange(13, 41), coarse], rate, share)
-        parts.append(Walk._make(x[:1] for x in walk))
+        parts.append(_first_of(np.r_[first + np.arange(12), np.arange(13, 41), coarse], rate, share))
     for far in (3 * top, 10 * top, 1e3 * top):
-        walk = solve_walk(strides(far, far + 3 / rate + 2, rate, 2 * _FINENESS), rate, share)
-        parts.append(Walk._make(x[:1] for x in walk))
+        parts.append(_first_of(strides(far, far + 3 / rate + 2, rate, 2 * _FINENESS), rate, share))
     n, lower, upper, value, reviews = (np.concatenate(x) for x in zip(*parts, strict=True))
     order, move = np.argsort(n), np.sqrt(1 / (n * (n + 1)))
     return Walk._make(

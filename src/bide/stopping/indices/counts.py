@@ -22,9 +22,8 @@ def count_indices(a: Floats, b: Floats, delta: Floats, poisson: bool, out: Float
         horizon, index = int(7 / (1 - delta[i])) + 12, a[i] / b[i]
         for attempt in range(100):
             # A short horizon gets close at little cost.
-            reward, time = _best_run(
-                a[i], b[i], delta[i], index, horizon // 8 if attempt < 3 else horizon, poisson
-            )
+            ahead = horizon // 8 if attempt < 3 else horizon
+            reward, time = _best_run(a[i], b[i], delta[i], index, ahead, poisson)
             change, index = reward / time - index, max(index, reward / time)
             if attempt >= 3 and change < 2e-5 * math.sqrt(_spread(index, poisson) / b[i]):
                 break
@@ -67,21 +66,14 @@ def _best_run(
                     x, stop = int(max(mean - 7 * sd, 0.0)), int(mean + 7 * sd + 8 + 25 * inverse)
                     chance = -(a + k) * math.log1p(inverse)
                     if x:
-                        chance += (
-                            math.lgamma(a + k + x)
-                            - math.lgamma(a + k)
-                            - math.lgamma(x + 1)
-                            - x * math.log(b + n + 1)
-                        )
+                        ways = math.lgamma(a + k + x) - math.lgamma(a + k) - math.lgamma(x + 1)
+                        chance += ways - x * math.log(b + n + 1)
                     chance = math.exp(chance)
                 after = 1 / (b + n + 1)
                 for count in range(k + x, min(k + stop, last) + 1):
                     inside = count >= first
-                    reward += (
-                        delta
-                        * chance
-                        * ((next_R[last - count] if inside else 0.0) - (a + count) * after * for_ever)
-                    )
+                    correction = (next_R[last - count] if inside else 0.0) - (a + count) * after * for_ever
+                    reward += delta * chance * correction
                     time += delta * chance * ((next_T[last - count] if inside else 0.0) - for_ever)
                     chance = chance * (a + count) * after / (count - k + 1) if poisson else mean
             if n and reward <= index * time:  # so too at every lower count

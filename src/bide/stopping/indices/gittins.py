@@ -49,9 +49,7 @@ def normal(mean: ArrayLike, variance: ArrayLike, noise_var: ArrayLike, discount_
 
 @lru_cache(64)
 def _normal_bonuses(first: float, pulls: int, delta: float) -> Any:
-    """The index's lead over the mean, in posterior standard deviations, now and after each of so
-    many pulls.
-    """
+    """The index's lead over the mean, in posterior standard deviations, now and after each pull."""
     rate = -math.log(delta)
     later = strides(first + pulls, first + pulls + 4.5 / rate + 12, rate, 0.004)
     walk = solve_walk(np.r_[first + np.arange(pulls), later], rate, 1.0, detail=False)
@@ -69,21 +67,19 @@ def _for_counts(a: Any, b: Any, discount_factor: ArrayLike, poisson: bool) -> An
     shape = common_shape(a, b, delta := _factor(discount_factor))
     a, b, delta = (readonly(np.broadcast_to(x, shape).ravel()) for x in (a, b, delta))
     horizon, mean = 7 / (1 - delta) + 12, (a + 3 * np.sqrt(a) + 3) / b if poisson else 0.25
-    work = np.max(
-        horizon * 6 * np.sqrt(mean * (b + horizon)) * (14 * np.sqrt(mean) + 8 if poisson else 2), initial=1
-    )
+    outcomes = 14 * np.sqrt(mean) + 8 if poisson else 2
+    work = np.max(horizon * 6 * np.sqrt(mean * (b + horizon)) * outcomes, initial=1)
     if work > MOST_WORK:
         raise ModelError(
             f"With discount_factor={delta.max():g} and these counts, the exact index takes too long. "
             "At that scale gittins.normal, with the same mean and variances, is close."
         )
     out = np.empty(len(a))
-    in_chunks(
-        lambda i, k: count_indices(a[i:k], b[i:k], delta[i:k], poisson, out[i:k]),
-        len(a),
-        int(5e6 / work),
-        "Indices",
-    )
+
+    def fill(i: int, k: int) -> None:
+        count_indices(a[i:k], b[i:k], delta[i:k], poisson, out[i:k])
+
+    in_chunks(fill, len(a), int(5e6 / work), "Indices")
     return out.reshape(shape)[()]
 
 
@@ -111,11 +107,8 @@ class GammaPoissonArm:
     """A running Gamma(shape, rate) belief for a `Policy`. Payoffs are counts."""
 
     def __init__(self, shape: float = 1, rate: float = 1, *, discount_factor: float) -> None:
-        self.shape, self.rate, self.discount_factor = (
-            positive("shape", shape),
-            positive("rate", rate),
-            discount_factor,
-        )
+        self.shape, self.rate = positive("shape", shape), positive("rate", rate)
+        self.discount_factor = discount_factor
         self.index = _count_index(self.shape, self.rate, discount_factor, True)
 
     def update(self, payoff: float) -> float:
