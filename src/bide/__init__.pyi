@@ -3,6 +3,7 @@ from ._errors import BideError as BideError
 from ._errors import DataError as DataError
 from ._errors import ModelError as ModelError
 from ._errors import StateError as StateError
+from .filtering.auto.learner import Auto as Auto
 from .filtering.filtered import Filtered as Filtered
 from .filtering.fitting import Fit as Fit
 from .filtering.fitting import fit as fit
@@ -12,6 +13,7 @@ from .filtering.kalman import innovations as innovations
 from .filtering.kalman import kalman as kalman
 from .filtering.kalman import smooth as smooth
 from .filtering.level.model import LocalLevel as LocalLevel
+from .filtering.rate import SuccessRate as SuccessRate
 from .filtering.sampling import Simulated as Simulated
 from .filtering.sampling import simulate as simulate
 from .filtering.statespace.model import Riccati as Riccati
@@ -30,7 +32,6 @@ from .processes.laws import Poisson as Poisson
 from .processes.laws import Process as Process
 from .processes.laws import TemperedStable as TemperedStable
 from .processes.laws import VarianceGamma as VarianceGamma
-from .revising.auto import Auto as Auto
 from .revising.bands.band import Band as Band
 from .revising.bands.ellipsoid import Ellipsoid as Ellipsoid
 from .revising.bands.programme import ExactBand as ExactBand
@@ -38,7 +39,6 @@ from .revising.bands.programme import solve_band as solve_band
 from .revising.bands.ztest import ZTest as ZTest
 from .revising.bands.ztest import critical_value as critical_value
 from .revising.bands.ztest import implied_switch_cost as implied_switch_cost
-from .revising.rate import SuccessRate as SuccessRate
 from .revising.tracker import Decision as Decision
 from .revising.tracker import Tracker as Tracker
 from .revising.vector import EllipsoidTest as EllipsoidTest

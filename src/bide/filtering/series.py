@@ -51,6 +51,15 @@ class Series(NamedTuple):
     def lengths(self) -> Ints:
         return np.diff(self.starts)
 
+    @property
+    def shares(self) -> Floats:
+        """The values, or the share of each row's trials that succeeded."""
+        return (
+            self.values
+            if self.trials is None
+            else self.values / np.where(self.trials > 0, self.trials, np.nan)
+        )
+
     def each(self, work: Callable[[int, int], R], label: str, rows: int = 200_000) -> list[R]:
         """`work(first, stop)` over the series, on all cores, about `rows` rows at a time."""
         count = len(self.starts) - 1

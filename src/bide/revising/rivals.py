@@ -1,120 +1,185 @@
-"""The simple rules that a backtest sets beside bide's, all scored alike.
+"""The simple deciders that a backtest sets beside bide's, all scored alike.
 
 Every rule publishes afresh at the last training row. After that it pays for each revision, and for the
-squared gap between the value that it holds and the next reading. All but the raw deadband act on a local
-level fitted to the training rows.
+squared gap between the value that it holds and the next reading.
 """
 
 import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from bide._checks import Floats, Ints, readonly
-from bide._jit import kernel, step
+from bide._jit import Record, inlined, kernel, record
 from bide._normal import Z_95
+from bide.filtering.learner import Belief, Steps
+from bide.filtering.level.learner import LevelLearner
 from bide.filtering.series import Series
-from bide.revising.level import LevelRule
-from bide.revising.rule import Decisions
+from bide.revising.decider import Decide, Decider, Decision, Terms, around, reach, settle
+from bide.revising.loop import Rule, State
 
-RULES = ("bide", "always revise", "every k rows", "raw deadband", "5% z-test", "hindsight deadband")
-_WIDTHS = 160
+SCORE = record(setting=(), revisions=(), squares=())
+# Zero, then shares of a signal's whole range in equal ratios, from about 1/2000 to just over 1.
+_SHARES = [0.0, *(1.05**power for power in range(-157, 2))]
 
 
-def score_rules(series: Series, train: Ints, ours: Decisions, cost_ratio: Floats) -> Floats:
-    """By series and rule: its tuned setting, its revisions and its sum of squared errors."""
-    if series.trials is not None:
-        shares = series.values / np.where(series.trials > 0, series.trials, np.nan)
-        series = series._replace(values=readonly(shares), trials=None)
-    rule, train, ratio = LevelRule(), readonly(train, np.int64), readonly(cost_ratio)
-    level, scores = rule.run(rule.start(series, train), series, ratio), np.zeros((len(train), len(RULES), 3))
-    y, held, estimate, error = map(readonly, (series.values, ours.held, level.estimate, level.standard_error))
+class Grid(NamedTuple):
+    """The settings to try. For series i they are `scale[i]` times the first `tried[i]` of `values`."""
+
+    values: Floats
+    scale: Floats
+    tried: Ints
+
+    @classmethod
+    def of(cls, values: Any, scale: Floats, tried: Any = None) -> "Grid":
+        tried = np.full(len(scale), len(values) if tried is None else tried)
+        return cls(readonly(values), readonly(scale), readonly(tried, np.int64))
+
+
+def widths(signal: Series) -> Grid:
+    span = signal.reduce(np.fmax, signal.values) - signal.reduce(np.fmin, signal.values)
+    return Grid.of(_SHARES, span)
+
+
+def intervals(signal: Series) -> Grid:
+    """Every whole number up to 8, then about an eighth more each time, up to each series' length."""
+    ks, lengths = [1], signal.lengths
+    while ks[-1] < lengths.max():
+        ks.append(ks[-1] + ks[-1] // 8 + 1)
+    return Grid.of(ks, np.ones(len(lengths)), np.searchsorted(ks, lengths, "right"))
+
+
+@inlined
+def deadband(belief: Belief, terms: Terms, forecast: Any, known: Any) -> Decision:
+    return around(belief.level, terms.constants)
+
+
+@inlined
+def calendar(belief: Belief, terms: Terms, forecast: Any, known: Any) -> Decision:
+    turns = terms.rows / terms.constants
+    return around(belief.level, 0.0 if turns == np.floor(turns) else math.inf)
+
+
+@inlined
+def z_test(belief: Belief, terms: Terms, forecast: Any, known: Any) -> Decision:
+    return around(belief.level, terms.constants * belief.standard_error)
+
+
+@dataclass(frozen=True)
+class Rival(Decider):
+    """A decider with one setting.
+
+    Attributes:
+        watches: A local level fitted to the training rows, the readings themselves, or what bide held.
+        grid: The settings to try in place of `setting`, given the rows that it is tuned on.
+        hindsight: Whether it is tuned on the very rows that it is scored on.
+    """
+
+    name: str
+    decide: Decide
+    watches: Literal["level", "readings", "bide"] = "level"
+    setting: float = 0.0
+    grid: Callable[[Series], Grid] | None = None
+    hindsight: bool = False
+
+    @property
+    def constants(self) -> float:
+        return self.setting
+
+    def step_for(self, learner: Steps) -> Decide:
+        return self.decide
+
+
+RIVALS = (
+    Rival("bide", deadband, watches="bide"),
+    Rival("always revise", deadband),
+    Rival("every k rows", calendar, grid=intervals),
+    Rival("raw deadband", deadband, watches="readings", grid=widths),
+    Rival("5% z-test", z_test, setting=Z_95),
+    Rival("hindsight deadband", deadband, grid=widths, hindsight=True),
+)
+RULES = tuple(rival.name for rival in RIVALS)
+
+
+class _Trial(NamedTuple):
+    """Rows `first[i]` up to `stop[i]` of series i, which starts at `starts[i]`."""
+
+    readings: Floats
+    signal: Floats
+    error: Floats
+    cost_ratio: Floats
+    starts: Ints
+    first: Ints
+    stop: Ints
+
+
+def score_rivals(series: Series, train: Ints, runs: Record, ours: Floats) -> Record:
+    """A `SCORE` for each series and rival. `runs` and `ours` are bide's, and the values that it held."""
+    series = series._replace(values=readonly(series.shares), trials=None)
+    rule = Rule(LevelLearner(), RIVALS[1])
+    level = rule.run(State(runs.copy(), rule.learner.start(series, train)), series)
+    signals = {"level": readonly(level.estimate), "readings": series.values, "bide": readonly(ours)}
+    error, ratio = readonly(level.standard_error), readonly(runs["costs"]["ratio"])
+    starts, live = series.starts[:-1], readonly(series.starts[:-1] + train, np.int64)
+    scores = np.zeros((len(RIVALS), len(train)), SCORE)
+    for rival, score in zip(RIVALS, scores, strict=True):
+        signal = series._replace(values=signals[rival.watches])
+        trial = _Trial(series.values, signal.values, error, ratio, starts, live, series.starts[1:])
+        grid = Grid.of([1.0], np.full(len(train), rival.setting))
+        if rival.grid and rival.hindsight:
+            grid = rival.grid(signal)
+        elif rival.grid:
+            _score(
+                rival, series, trial._replace(first=starts, stop=live), rival.grid(signal.head(train)), score
+            )
+            grid = Grid.of([1.0], score["setting"].copy())
+        _score(rival, series, trial, grid, score)
+        if not (rival.grid or rival.setting):
+            score["setting"] = np.nan
+    return scores.T
+
+
+def _score(rival: Rival, series: Series, trial: _Trial, grid: Grid, score: Record) -> None:
+    cheapest, lanes = _cheapest.using(decide=rival.decide), len(grid.values)
     series.each(
-        lambda a, b: _score(y, held, estimate, error, series.starts, train, ratio, scores, a, b),
+        lambda a, b: cheapest(trial, grid, np.empty((4, lanes)), score, a, b),
         "Backtesting",
-        rows=20_000,
+        8_000_000 // (lanes + 15),
     )
-    return scores
 
 
-@kernel
-def _score(
-    y: Floats,
-    ours: Floats,
-    level: Floats,
-    error: Floats,
-    starts: Ints,
-    train: Ints,
-    cost_ratio: Floats,
-    scores: Floats,
-    a: int,
-    b: int,
-) -> None:
-    work, widths = np.empty((3, _WIDTHS)), np.empty(_WIDTHS)
+decide: Any = None  # `_score` puts a rival's step here
+
+
+@kernel.without_allocation
+def _cheapest(trial: _Trial, grid: Grid, work: Floats, score: Record, a: int, b: int) -> None:
+    """Run every setting side by side, in vector lanes, and keep the cheapest."""
+    settings, held, revisions, squares = work[0], work[1], work[2], work[3]
     for i in range(a, b):
-        n, out, ratio, first, end = train[i], scores[i], cost_ratio[i], starts[i], starts[i + 1] - starts[i]
-        values, filtered = y[first : first + end], level[first : first + end]
-        for rule in range(len(out)):
-            signal = ours[first:] if rule == 0 else values if rule == 3 else filtered
-            scale, tried, every = error[first : first + end * (rule == 4)], widths[:1], 1
-            widths[0] = Z_95 if rule == 4 else 0.0
-            if rule == 2:
-                k, least = 1, math.inf
-                while k <= n:
-                    cost = _best(values, signal, scale, tried, k, 0, n, ratio, work, out[rule])
-                    least, every, k = min(least, cost), k if cost < least else every, k + k // 8 + 1
-            elif rule == 3:
-                _grid(values[:n], widths)
-                _best(values, signal, scale, widths, every, 0, n, ratio, work, out[rule])
-                widths[0] = out[rule, 0]
-            elif rule == 5:
-                _grid(filtered, widths)
-                tried = widths
-            _best(values, signal, scale, tried, every, n, end, ratio, work, out[rule])
-            if rule <= 2:
-                out[rule, 0] = every if rule == 2 else math.nan
-
-
-@step
-def _grid(signal: Floats, widths: Floats) -> None:
-    """Zero, then widths in equal ratios up to the signal's whole range."""
-    low, high = math.inf, -math.inf
-    for x in signal:
-        if x == x:
-            low, high = min(low, x), max(high, x)
-    for j in range(len(widths)):
-        widths[j] = max(high - low, 0.0) * 1.05 ** (j + 2.0 - len(widths)) if j else 0.0
-
-
-@step
-def _best(
-    y: Floats,
-    signal: Floats,
-    scale: Floats,
-    widths: Floats,
-    every: int,
-    first: int,
-    stop: int,
-    cost_ratio: float,
-    work: Floats,
-    out: Floats,
-) -> float:
-    """Run a deadband of each width on the signal, looking every so many rows, and keep the cheapest."""
-    held, revisions, errors = work[0], work[1], work[2]
-    for j in range(len(widths)):
-        held[j], revisions[j], errors[j] = math.nan, 0.0, 0.0
-    for t in range(max(first - 1, 0), stop):
-        x, unit, counted = signal[t], scale[t] if len(scale) else 1.0, 1.0 if t >= first else 0.0
-        if x == x and ((t - first + 1) % every == 0 or held[0] != held[0]):
-            for j in range(len(widths)):
-                move = abs(x - held[j]) > widths[j] * unit
-                revisions[j] += counted if move else 0.0
-                held[j] = x if move or held[j] != held[j] else held[j]
-        if counted and t + 1 < stop and y[t + 1] == y[t + 1] and held[0] == held[0]:
-            for j in range(len(widths)):
-                errors[j] += (held[j] - y[t + 1]) ** 2
-    least = math.inf
-    for j in range(len(widths)):
-        if cost_ratio * revisions[j] + errors[j] < least:
-            least = cost_ratio * revisions[j] + errors[j]
-            out[0], out[1], out[2] = widths[j], revisions[j], errors[j]
-    return least
+        first, stop, lanes, ratio = trial.first[i], trial.stop[i], grid.tried[i], trial.cost_ratio[i]
+        for j in range(lanes):
+            settings[j], held[j] = grid.scale[i] * grid.values[j], math.nan
+            revisions[j] = squares[j] = 0.0
+        for t in range(max(first - 1, trial.starts[i]), stop):
+            belief = Belief(trial.signal[t], trial.error[t], math.nan)
+            for j in range(lanes):
+                decision = decide(
+                    belief, Terms(ratio, held[j], t - first + 1.0, settings[j], work), None, None
+                )
+                held[j], revised = settle(held[j], decision.target, reach(decision, held[j]))
+                revisions[j] += 1.0 if revised else 0.0
+            y = trial.readings[t + 1] if first <= t < stop - 1 else math.nan
+            if y == y and held[0] == held[0]:
+                for j in range(lanes):
+                    squares[j] += (held[j] - y) ** 2
+        best = 0
+        for j in range(lanes):
+            if ratio * revisions[j] + squares[j] < ratio * revisions[best] + squares[best]:
+                best = j
+        score[i]["setting"], score[i]["revisions"], score[i]["squares"] = (
+            settings[best],
+            revisions[best],
+            squares[best],
+        )

@@ -1,5 +1,6 @@
 """Any rule on any clock: from the caller's times and costs to steps and a cost ratio."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -7,10 +8,11 @@ import numpy as np
 
 from bide._checks import Floats, Ints, non_negative, positive, readonly
 from bide._errors import ModelError
-from bide._jit import kernel, step
-from bide.filtering.series import Series, ranges, spacing
-from bide.revising.budget import cost_for_budget
-from bide.revising.rule import Decisions, Rule, State
+from bide._jit import Record, kernel, step
+from bide.filtering.series import Series, spacing
+from bide.revising.loop import Rule, State, blank_runs
+
+_HALVINGS = 14  # of a range of e^40, which finds a budget's cost to a quarter of a percent
 
 
 @dataclass(frozen=True)
@@ -58,57 +60,47 @@ def begin(rule: Rule, raw: Series, train: Ints, costs: Costs, lone_step: float =
 
     The step, like the model, comes from the training rows alone. A series with one time has `lone_step`.
     """
-    train = readonly(train, np.int64)
+    train, runs = readonly(train, np.int64), blank_runs(len(train))
     step = spacing(raw.times, raw.starts, train)
     step[np.isnan(step)] = costs.period or lone_step
     period = step if costs.period is None else costs.period
+    clock, prices = runs["clock"], runs["costs"]
+    clock["origin"], clock["step"], clock["training_rows"] = raw.times[raw.starts[:-1]], step, train
     # A caller's model is per unit of numeric times, and per period on a calendar.
-    model_step = np.where(np.isnan(raw.step_days), step, step / period)
-    clock = {"origin": raw.times[raw.starts[:-1]], "step": step, "model_step": model_step}
+    clock["model_step"] = np.where(np.isnan(raw.step_days), step, step / period)
     series = in_steps(raw, clock)
-    state = rule.start(series, train)
-    error_cost = costs.error_cost * step / period
+    state = State(runs, rule.learner.start(series, train))
+    prices["error"] = costs.error_cost * step / period
     if costs.revisions is None:
-        ratio = costs.switch_cost / error_cost
+        prices["switch"] = costs.switch_cost
+        prices["ratio"] = prices["switch"] / prices["error"]
     else:
-        ratio = cost_for_budget(
-            rule, state, series, train, costs.revisions * step / (costs.revisions_per or period)
-        )
-    ours = clock | {
-        "cost_ratio": ratio,
-        "switch_cost": ratio * error_cost if costs.switch_cost is None else costs.switch_cost + 0 * step,
-    }
-    ours |= {"error_cost": error_cost, "train": train.astype(float)}
-    return state | {f"run_{name}": value for name, value in ours.items()}
+        budget = costs.revisions * step / (costs.revisions_per or period)
+        prices["ratio"] = _ratio_for_budget(rule, state, series.head(train), budget)
+        prices["switch"] = prices["ratio"] * prices["error"]
+    return state
 
 
-def advance(rule: Rule, state: State, raw: Series) -> Decisions:
-    """Decide further rows, and move the state on in place."""
-    clock = {name: state[f"run_{name}"] for name in ("origin", "step", "model_step")}
-    return rule.run(state, in_steps(raw, clock), readonly(state["run_cost_ratio"]))
+def _ratio_for_budget(rule: Rule, state: State, past: Series, per_step: Floats) -> Floats:
+    """The least cost ratio at which a replay of each series keeps to `per_step` revisions a step."""
+    span = past.reduce(np.fmax, past.times) - past.reduce(np.fmin, past.times)
+    reach = past.reduce(np.fmax, past.values) - past.reduce(np.fmin, past.values)
+    reach = np.where(reach > 0, reach, 1.0) if past.trials is None else np.ones_like(reach)
+    # Being off by the whole range for the whole span costs less than one revision at the top.
+    high = np.log(reach**2 * np.maximum(span + 1, 1 / per_step))
+    low = high - 40
+    for _ in range(_HALVINGS):
+        middle, replay = (low + high) / 2, state.copy()
+        replay.runs["costs"]["ratio"] = np.exp(middle)
+        rule.run(replay, past)
+        # A budget too small for one revision in these rows sits at the brink of one.
+        within = replay.runs["last"]["revisions"] <= per_step * span + 0.5
+        low, high = np.where(within, low, middle), np.where(within, middle, high)
+    return np.exp(high)
 
 
-def advance_going_live(rule: Rule, state: State, raw: Series, train: Ints) -> Decisions:
-    """`advance` from the first row, publishing afresh at the last training row; 0 means at none.
-
-    That row is the first at which anyone could have used the fitted model. What a replay happens to hold
-    by then was never in force, and would otherwise be carried into the rows that count.
-    """
-    rows, _ = ranges(raw.starts[:-1], raw.starts[:-1] + train)
-    past, last = advance(rule, state, raw.head(train)), np.cumsum(train) - 1
-    live = (train > 0) & ~np.isnan(past.estimate[last])
-    at = last[live]
-    before = np.where(train[live] > 1, past.held[at - 1], np.nan)
-    past.half_width[at], past.revised[at] = 0.0, np.abs(past.estimate[at] - before) > 0
-    past.held[at] = state["held"][live] = past.estimate[at]
-    rest, later = raw.part(np.arange(len(train)), train)
-    out = Decisions.empty(len(raw.values))
-    for whole, first, second in zip(out, past, advance(rule, state, rest), strict=True):
-        whole[rows], whole[later] = first, second
-    return out
-
-
-def in_steps(raw: Series, clock: State) -> Series:
+def in_steps(raw: Series, clock: Record) -> Series:
+    """The series with times in steps from each one's origin."""
     times = np.empty(len(raw.times))
     _to_steps(raw.times, raw.starts, readonly(clock["origin"]), readonly(clock["step"]), times)
     step_days, model_step = readonly(raw.step_days * clock["step"]), readonly(clock["model_step"])
@@ -120,13 +112,6 @@ def readings_in(series: Series, rows: Ints) -> Ints:
     missing = np.flatnonzero(np.isnan(series.values))
     first = series.starts[:-1]
     return rows - (np.searchsorted(missing, first + rows) - np.searchsorted(missing, first))
-
-
-def too_short(rule: Rule, readings: int) -> str:
-    return (
-        f"the model needs {rule.needs} reading{'s' * (rule.needs > 1)}, and the training rows have "
-        f"{readings or 'none'}"
-    )
 
 
 @step
@@ -142,4 +127,4 @@ def _to_steps(times: Floats, starts: Ints, origin: Floats, step: Floats, out: Fl
     for i in range(len(origin)):
         source, target = times[starts[i] : starts[i + 1]], out[starts[i] : starts[i + 1]]
         for t in range(len(source)):
-            target[t] = to_steps(source[t], origin[i], step[i])
+            target[t] = to_steps(source[t], origin[i], step[i]) if step[i] > 0 else math.nan

@@ -10,13 +10,17 @@ import numpy as np
 
 from bide._checks import counts, finite, positive, readings, readonly
 from bide._errors import DataError, ModelError
+from bide.filtering.learner import Learner
+from bide.filtering.level.learner import LevelLearner, spread
 from bide.filtering.level.model import LocalLevel, observe
+from bide.filtering.rate import SuccessRate
 from bide.filtering.series import Series
 from bide.revising.bands.stepped import band_table
 from bide.revising.bands.ztest import ZTest, equivalent_test
-from bide.revising.level import LevelRule, level_band
-from bide.revising.rate import SuccessRate
-from bide.revising.rule import Rule, State, decide
+from bide.revising.decider import settle
+from bide.revising.loop import Rule, State
+from bide.revising.losses.squared import Squared, band
+from bide.revising.rules import rule_for
 from bide.revising.run import Costs, begin, to_steps
 
 _blank = object.__new__  # calling a constructor would take half as long as the rest of an update
@@ -66,10 +70,9 @@ class Tracker:
     def __init__(
         self, model: Any, switch_cost: Any, error_cost: Any = 1, *, period: float = 1, current: Any = None
     ) -> None:
-        rule, count = model, 1
-        if isinstance(model, LocalLevel):
-            rule, count = LevelRule(model), max(map(np.size, vars(model).values()))
-        if getattr(rule, "needs", True):
+        count = max(map(np.size, vars(model).values())) if isinstance(model, LocalLevel) else 1
+        given = isinstance(model, LocalLevel | Learner | Rule)
+        if not given or (rule := rule_for(model, isinstance(model, SuccessRate))).learner.needs:
             raise ModelError(
                 f"A Tracker needs a model that is fully given, not {model!r}. To fit one, use "
                 "bide.track(history, ...).tracker()."
@@ -78,8 +81,8 @@ class Tracker:
         costs = Costs(switch_cost, error_cost, positive("period", period)).part(np.arange(count), count)
         state = begin(rule, blank, blank.lengths, costs)
         if current is not None:
-            state["held"][:] = finite("current", current)
-        state["run_origin"][:] = math.nan
+            state.runs["last"]["held"] = finite("current", current)
+        state.runs["clock"]["origin"] = math.nan
         self._adopt(rule, state, -1.0)
 
     def update(self, y: Any, time: float | None = None, trials: Any = None) -> Any:
@@ -111,8 +114,9 @@ class Tracker:
 
     def _adopt(self, rule: Rule, state: State, now: float) -> None:
         """Start from a rule's state, `now` steps after the first row."""
-        self._origin, self._step, self._now = float(state["run_origin"][0]), float(state["run_step"][0]), now
-        held = state["held"].copy() if len(state["held"]) > 1 else float(state["held"][0])
+        clock, held = state.runs["clock"], state.runs["last"]["held"]
+        self._origin, self._step, self._now = float(clock["origin"][0]), float(clock["step"][0]), now
+        held = held.copy() if len(held) > 1 else held.item()
         self._last: Any = Decision(math.nan, math.nan, math.nan, held, False, math.nan)
 
     def _steps_to(self, time: Any) -> float:
@@ -133,10 +137,10 @@ def tracker_after(
     rule: Rule, state: State, last_time: float, clock: Callable[[Any], float] | None
 ) -> Tracker:
     """Carry on from a batch run."""
-    scalar = isinstance(rule, LevelRule) and len(state["held"]) == 1
+    scalar = isinstance(rule.learner, LevelLearner) and rule.decider == Squared() and len(state.runs) == 1
     tracker: Tracker = object.__new__(_LevelTracker if scalar else _RuleTracker)
-    now = to_steps(last_time, np.nanmax(state["run_origin"]), np.nanmax(state["run_step"]))
-    tracker._adopt(rule, {name: array.copy() for name, array in state.items()}, float(now))
+    now = to_steps(last_time, *(np.nanmax(state.runs["clock"][name]) for name in ("origin", "step")))
+    tracker._adopt(rule, state.copy(), float(now))
     tracker._clock = clock
     return tracker
 
@@ -146,8 +150,10 @@ class _LevelTracker(Tracker):
 
     def _adopt(self, rule: Rule, state: State, now: float) -> None:
         super()._adopt(rule, state, now)
-        names = ("process_var", "noise_var", "mean", "variance", "held", "run_cost_ratio")
-        self._q, self._R, self._m, self._P, self._held, self._ratio = (float(state[n][0]) for n in names)
+        level, run = state.memory.states[0], state.runs[0]
+        self._q, self._R = float(level["process_var"]), float(level["noise_var"])
+        self._m, self._P = float(level["mean"]), float(level["variance"])
+        self._held, self._ratio = float(run["last"]["held"]), float(run["costs"]["ratio"])
         self._ahead, self._sized_at = self._P + (self._q if now >= 0 else 0), -1.0
         self._error = self._width = math.nan
 
@@ -167,11 +173,12 @@ class _LevelTracker(Tracker):
         m, P = observe(self._m, P, y, self._R)
         if self._sized_at != P:
             self._sized_at = self._P = P
-            self._ahead, self._error = P + self._q, math.sqrt(P) if math.inf > P else math.nan
-            self._width = level_band(_plain_table(), P, self._q, self._R, self._ratio)
+            self._ahead = P + self._q
+            self._error, move = spread(P, self._q, self._R)
+            self._width = band(_plain_table(), move, self._ratio)
         self._last = last = _blank(Decision)
         last.previous, last.half_width, last.standard_error = self._held, self._width, self._error
-        held, last.revised = decide(self._held, m, self._width)
+        held, last.revised = settle(self._held, m, self._width)
         self._m = last.estimate = m
         self._held = last.held = held
         return last
@@ -182,19 +189,19 @@ class _RuleTracker(Tracker):
 
     def _adopt(self, rule: Rule, state: State, now: float) -> None:
         super()._adopt(rule, state, now)
-        self._rule, self._state, self._ratio = rule, state, readonly(state["run_cost_ratio"])
-        self._row = Series.from_columns(np.zeros((1, len(self._ratio))))
+        self._rule, self._state = rule, state
+        self._row = Series.from_columns(np.zeros((1, len(state.runs))))
 
     def update(self, y: Any, time: float | None = None, trials: Any = None) -> Decision:
-        values, count = readings("y", np.atleast_1d(y)), len(self._ratio)
+        values, count = readings("y", np.atleast_1d(y)), len(self._state.runs)
         if values.shape != (count,):
             raise DataError(f"y has shape {np.shape(y)}, but this tracker follows {count} series.")
-        if isinstance(self._rule, SuccessRate):
+        if isinstance(self._rule.learner, SuccessRate):
             trials = readings("trials", np.full(count, 1.0 if trials is None else trials))
             counts(values, trials, lambda _: "This reading")
         self._now = self._now + 1 if time is None else self._steps_to(time)
         row = self._row._replace(values=values, times=readonly(np.full(count, self._now)), trials=trials)
-        decisions = self._rule.run(self._state, row, self._ratio)
+        decisions = self._rule.run(self._state, row)
         self._last = Decision(*(x if count > 1 else x.item() for x in decisions), self._last.held)  # type: ignore[call-arg]
         return self._last
 

@@ -60,6 +60,14 @@ _MEMBERS = (
     _Member("reversion", 1.0, 0.02, 4),
 )
 MEMBERS = len(_MEMBERS)
+# Saved state knows a member by what it does, so that the family can change.
+NAMES = (
+    "restarting_mean",
+    *(
+        "_".join([m.name, *(f"{x:g}" for x in (m.gain, m.lasting, *_PASSING[m.kind], m.drift))])
+        for m in _MEMBERS[1:]
+    ),
+)
 _TITLES = {"level": "local level", "trend": "damped trend", "reversion": "mean reversion"}
 
 

@@ -9,7 +9,7 @@ from bide._checks import Floats, Ints
 from bide.filtering.level.fit import FEWEST_READINGS
 from bide.filtering.series import Series
 from bide.jobs.track.block import Plan, run_block
-from bide.revising.rivals import RULES, score_rules
+from bide.revising.rivals import RULES, score_rivals
 from bide.revising.run import in_steps, readings_in
 
 if TYPE_CHECKING:
@@ -80,9 +80,9 @@ def backtest_series(plan: Plan, raw: Series, train: int | None) -> Backtest:
         block = run_block(
             plan._replace(costs=plan.costs.part(chosen, len(rows)), train_given=True), part, rows[chosen]
         )
-        clock = {name.removeprefix("run_"): array for name, array in block.state.items()}
-        scores = score_rules(in_steps(part, clock), rows[chosen], block.decisions, clock["cost_ratio"])
-        setting, revisions, squares = np.moveaxis(scores, -1, 0)
-        paid, error = revisions * clock["switch_cost"][:, None], squares * clock["error_cost"][:, None]
-        figures[:, chosen] = setting, revisions, paid, error, paid + error
+        runs = block.state.runs
+        scores = score_rivals(in_steps(part, runs["clock"]), rows[chosen], runs, block.decisions.held)
+        paid = scores["revisions"] * runs["costs"]["switch"][:, None]
+        error = scores["squares"] * runs["costs"]["error"][:, None]
+        figures[:, chosen] = scores["setting"], scores["revisions"], paid, error, paid + error
     return Backtest(*figures, rows, raw.lengths, problems)  # type: ignore[call-arg]

@@ -11,13 +11,13 @@ import numpy as np
 
 from bide._checks import Floats, counts, dates_of, finite, indexed, readings, readonly, timestamps
 from bide._errors import DataError, ModelError
+from bide.filtering.rate import SuccessRate
 from bide.filtering.series import Series, spacing
 from bide.jobs.track.asked import costs_of, rule_of
 from bide.jobs.track.block import Plan, apply_current, every_row, run_block
 from bide.jobs.track.spec import SeriesSpec, TrackSpec
 from bide.revising.bands.ztest import ZTest, equivalent_test
-from bide.revising.rate import SuccessRate
-from bide.revising.rule import Rule, State
+from bide.revising.loop import Rule, State
 from bide.revising.tracker import Tracker, tracker_after
 
 if TYPE_CHECKING:
@@ -55,8 +55,9 @@ class Track:
     @property
     def model(self) -> Any:
         """The model in words; for a panel, one a series."""
-        fitted = ~np.isnan(self._state["run_switch_cost"])
-        names = [self._rule.describe(self._state, i) if ok else None for i, ok in enumerate(fitted)]
+        fitted = ~np.isnan(self._state.runs["costs"]["switch"])
+        states = zip(self._state.memory.states, fitted, strict=True)
+        names = [self._rule.learner.describe(state) if ok else None for state, ok in states]
         return names if self.y.ndim > 1 else names[0]
 
     @property
@@ -68,7 +69,7 @@ class Track:
     def test(self) -> ZTest:
         """The z-test that each decision amounts to."""
         previous = np.roll(np.asarray(self.held), 1, axis=0)
-        previous[0], previous[-1] = np.nan, self._state["last_previous"].reshape(self.y.shape[1:])
+        previous[0], previous[-1] = np.nan, self._state.runs["last"]["previous"].reshape(self.y.shape[1:])
         return equivalent_test(self.estimate, previous, self.standard_error, self.half_width)
 
     def tracker(self) -> Tracker:
@@ -141,21 +142,16 @@ def track_array(y: Any, options: TrackSpec) -> Track:
     if options.current is not None:
         apply_current(block.state, np.broadcast_to(finite("current", options.current), len(series.step_days)))
     columns = [indexed(y, column.reshape(shape[::-1]).T) for column in every_row(plan, series, block, None)]
-    train = min(options.train or shape[0], shape[0]) if plan.rule.needs else 0
-    values = (
-        series.values
-        if series.trials is None
-        else series.values / np.where(series.trials > 0, series.trials, np.nan)
-    )
+    train = min(options.train or shape[0], shape[0]) if plan.rule.learner.needs else 0
     clock = None
     if hasattr(times, "stamps"):
         zoned = getattr(times.stamps.dtype, "time_zone", None) is not None
         clock = None if times.unit == "number" else partial(_tick_of, times.unit, zoned)
         times = times.stamps.to_numpy()
-    cost = block.state["run_switch_cost"].reshape(shape[1:])[()]
+    cost = block.state.runs["costs"]["switch"].reshape(shape[1:])[()]
     return Track(
         *columns,
-        values.reshape(shape[::-1]).T,
+        series.shares.reshape(shape[::-1]).T,
         times,
         train,
         cost,

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
+from bide.filtering.auto.learner import Auto
 from bide.filtering.level.model import LocalLevel
-from bide.jobs.track.plan import rule_for
 from bide.jobs.track.spec import SeriesSpec
-from bide.revising.auto import Auto
-from bide.revising.rule import Rule
+from bide.revising.loop import Rule
+from bide.revising.rules import rule_for
 from bide.revising.run import Costs
 from bide.tables.quantities import Duration
 

@@ -1,22 +1,27 @@
-"""One block of series through a rule: train the new ones, resume the known ones, note each last row."""
+"""One block of series through a rule.
+
+A series is warming up or running. One that is warming up is trained afresh on all its rows, which are
+stored for the next run. One that is running carries on from its saved state.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from bide._checks import Floats, Ints, readonly
-from bide._fields import assign, pick
+from bide._checks import Bools, Floats, Ints, readonly
+from bide._fields import Fields, fields_of, fill, pick
+from bide._jit import Record
+from bide.filtering.learner import Learner, Memory
 from bide.filtering.series import Series, ranges
 from bide.jobs.state.saved import Resumed
-from bide.revising.rule import Decisions, Rule, State
-from bide.revising.run import Costs, advance, advance_going_live, begin, readings_in, too_short
+from bide.revising.decider import settle
+from bide.revising.loop import RUN, Decisions, Rule, State, blank_runs
+from bide.revising.run import Costs, begin, in_steps, readings_in
 
 WARM_UP = 24
-"""Unless `train` says otherwise, a series shorter than this is stored whole, to be fitted anew next run."""
+"""Unless `train` says otherwise, a series warms up until it has this many rows."""
 
-_LAST = ("estimate", "standard_error", "half_width", "previous", "revised", "rows_since_revision")
-REPORTED = ("held", "revisions", "run_train", "run_switch_cost", *(f"last_{name}" for name in _LAST))
-_WAITING = {"waiting_values": "values", "waiting_times": "times", "waiting_trials": "trials"}
+_COLUMNS = ("values", "times", "trials")
 
 
 class Plan(NamedTuple):
@@ -32,135 +37,138 @@ class Block(NamedTuple):
     """A block's outcome.
 
     Attributes:
-        state: The rule's state and the job's, for each series.
         decisions: One a row of the input; blank for rows seen before and for series that failed.
         problems: For each series that has no model, why.
+        warming: The rows of the series that are still warming up, if state is being kept.
     """
 
     state: State
     decisions: Decisions
     problems: dict[int, str]
+    warming: Fields
+
+    def report(self) -> Fields:
+        """Each series' clock, costs and last decision."""
+        runs = self.state.runs
+        return {name: x for part in RUN.names or () for name, x in fields_of(runs[part], part).items()}
+
+    def fields(self, learner: Learner) -> Fields:
+        """All that a later run needs."""
+        return self.report() | learner.save(self.state.memory) | self.warming
 
 
 def run_block(plan: Plan, raw: Series, train: Ints | int | None, resumed: Resumed | None = None) -> Block:
-    count = len(raw.step_days)
-    state: State = {name: np.full(count, np.nan) for name in REPORTED}
-    state |= {name: np.zeros(count) for name in ("revisions", "waiting", "run_train")}
-    work, settled, seen = raw, np.zeros(count, bool), np.zeros(count, np.int64)
+    count, learner = len(raw.step_days), plan.rule.learner
+    series, running, parts = raw, np.zeros(count, bool), []
     if resumed is not None and resumed.rows.any():
-        seen, known = resumed.seen, resumed.rows > 0
-        assign(state, known, pick(resumed.state, known), count)
-        settled, work = known & (state["waiting"] == 0), _after_waiting(raw, seen, state)
+        series, running = _after_stored(raw, resumed), resumed.state["warming.rows"] == 0
+        running &= resumed.rows > 0
+        if running.any():
+            parts.append((running, _restored(learner, pick(resumed.state, running), running.sum())))
+    rows = series.lengths if train is None else np.minimum(train, series.lengths)
+    readings = readings_in(series, rows)
+    too_short = ~running & (readings < learner.needs)
+    if (trained := ~running & ~too_short).any():
+        at = np.flatnonzero(trained)
+        costs = plan.costs.part(at, count)
+        parts.append((trained, begin(plan.rule, series.part(at)[0], rows[at], costs, plan.lone_step)))
+    state = _joined(learner, parts, count)
 
-    rows = work.lengths if train is None else np.minimum(train, work.lengths)
-    readings = readings_in(work, rows)
-    fresh = np.flatnonzero(~settled & (readings >= plan.rule.needs))
-    if fresh.size:
-        trained = begin(
-            plan.rule, work.part(fresh)[0], rows[fresh], plan.costs.part(fresh, count), plan.lone_step
-        )
-        assign(state, fresh, trained, count)
-        state["revisions"][fresh], state["last_rows_since_revision"][fresh] = 0, np.nan
-    live = settled.copy()
-    live[fresh] = True
-
-    moving = np.flatnonzero(live & (work.lengths > 0))
-    series, at = work.part(moving)
-    decisions = Decisions.empty(0)
-    if moving.size:
-        moved = pick(state, moving)
-        before = moved["held"].copy()
-        goes_live = np.where(~settled & (rows == train), rows, 0)[moving]
-        if plan.train_given and plan.rule.needs and goes_live.any():
-            decisions = advance_going_live(plan.rule, moved, series, goes_live)
-        else:
-            decisions = advance(plan.rule, moved, series)
-        _note_last_rows(moved, decisions, series.starts, before)
-        assign(state, moving, moved, count)
-    decisions = _spread(decisions, at, len(work.values))
+    # Nobody could have used a fitted model before its last training row, so what a replay holds by then
+    # was never in force. That row publishes afresh.
+    goes_live = rows * (trained & (rows == train) & plan.train_given & (learner.needs > 0))
+    decisions = plan.rule.run(state, in_steps(series, state.runs["clock"]), readonly(goes_live))
+    warming: Fields = {}
     if resumed is not None:
-        waits = (work.lengths < WARM_UP) | ~live if train is None else work.lengths <= train
-        _keep_waiting(state, work, np.where(waits & ~settled, work.lengths, 0))
-    if work is not raw:
-        new, _ = ranges(raw.starts[:-1] + seen, raw.starts[1:])
-        source, _ = ranges(work.starts[1:] - (raw.lengths - seen), work.starts[1:])
-        decisions = _spread(Decisions._make(column[source] for column in decisions), new, len(raw.values))
-    problems = {int(i): too_short(plan.rule, readings[i]) for i in np.flatnonzero(~live)}
-    return Block(state, decisions, problems)
+        early = (series.lengths < WARM_UP) | too_short if train is None else series.lengths <= train
+        warming = _stored(series, series.lengths * (early & ~running))
+        if series is not raw:
+            decisions = _at_new_rows(decisions, series, raw, resumed.seen)
+    need = f"the model needs {learner.needs} reading{'s' * (learner.needs > 1)}"
+    problems = {
+        int(i): f"{need}, and the training rows have {readings[i] or 'none'}"
+        for i in np.flatnonzero(too_short)
+    }
+    return Block(state, decisions, problems, warming)
 
 
 def every_row(plan: Plan, raw: Series, block: Block, resumed: Resumed | None) -> Decisions:
-    """The block's decisions, with those of earlier runs replayed wherever the input holds the whole
-    history.
-    """
-    decisions, state = block.decisions, block.state
+    """The block's decisions, with those of earlier runs replayed wherever the input has the whole history."""
+    decisions, runs = block.decisions, block.state.runs
     if resumed is not None and (whole := (resumed.seen == resumed.rows) & (resumed.rows > 0)).any():
-        replay = run_block(plan, raw, np.where(whole, np.nan_to_num(state["run_train"]), 1).astype(np.int64))
+        replay = run_block(plan, raw, np.where(whole, runs["clock"]["training_rows"], 1).astype(np.int64))
         seen, _ = ranges(raw.starts[:-1], raw.starts[:-1] + resumed.seen * whole)
         for ours, replayed in zip(decisions, replay.decisions, strict=True):
             ours[seen] = replayed[seen]
     for name, column in decisions._asdict().items():
-        last = state["held" if name == "held" else f"last_{name}"]
-        column[raw.starts[1:] - 1] = last == 1 if name == "revised" else last
+        column[raw.starts[1:] - 1] = runs["last"][name] == 1 if name == "revised" else runs["last"][name]
     return decisions
 
 
 def apply_current(state: State, current: Floats) -> None:
     """Take the last decision again, where the user says what value was really in force."""
-    given = ~np.isnan(current + state["last_estimate"])
-    revised = np.abs(state["last_estimate"] - current) > state["last_half_width"]
-    state["revisions"] += np.where(given, revised - state["last_revised"], 0)
-    since = np.where(
-        revised, 0, np.where(state["last_revised"] == 1, np.nan, state["last_rows_since_revision"])
-    )
-    changes = {"last_previous": current, "last_revised": revised, "last_rows_since_revision": since}
-    for name, value in (changes | {"held": np.where(revised, state["last_estimate"], current)}).items():
-        state[name][given] = value[given]
+    given = ~np.isnan(current + state.runs["last"]["estimate"])
+    last: Record = state.runs["last"][given]
+    with np.errstate(invalid="ignore"):
+        held, revised = np.vectorize(settle, "d?")(current[given], last["estimate"], last["half_width"])
+    last["revisions"] += revised - last["revised"]
+    last["rows_since_revision"][last["revised"] == 1] = np.nan  # the revision before it is not on record
+    last["rows_since_revision"][revised] = 0
+    last["previous"], last["held"], last["revised"] = current[given], held, revised
+    state.runs["last"][given] = last
 
 
-def _note_last_rows(state: State, decisions: Decisions, starts: Ints, before: Floats) -> None:
-    last, lengths = starts[1:] - 1, np.diff(starts)
-    for name in ("estimate", "standard_error", "half_width", "revised"):
-        state[f"last_{name}"][:] = getattr(decisions, name)[last]
-    state["last_previous"][:] = np.where(lengths > 1, decisions.held[last - 1], before)
-    revisions = np.concatenate([[-1], np.flatnonzero(decisions.revised)])
-    upto = np.searchsorted(revisions, starts)
-    state["revisions"] += np.diff(upto)
-    since = state["last_rows_since_revision"]
-    since[:] = np.where(np.diff(upto) > 0, last - revisions[upto[1:] - 1], since + lengths)
+def _restored(learner: Learner, fields: Fields, count: int) -> State:
+    runs = blank_runs(count)
+    for part in RUN.names or ():
+        fill(runs[part], part, slice(None), fields)
+    return State(runs, learner.restore(fields, count))
 
 
-def _spread(decisions: Decisions, at: Ints | slice, rows: int) -> Decisions:
-    """These decisions at their places among blank ones."""
-    if isinstance(at, slice):
-        return decisions
-    spread = Decisions.empty(rows)
-    for whole, part in zip(spread, decisions, strict=True):
-        whole[:] = np.nan if whole.dtype.kind == "f" else False
-        whole[at] = part
-    return spread
+def _joined(learner: Learner, parts: list[tuple[Bools, State]], count: int) -> State:
+    """One state from those of some of the series. The rest have no model."""
+    if parts and parts[0][0].all():
+        return parts[0][1]
+    width = max((part.memory.tables.shape[1] for _, part in parts), default=0)
+    runs, memory = blank_runs(count), Memory(np.zeros(count, learner.dtype), np.zeros((count, width)))
+    for chosen, part in parts:
+        runs[chosen], memory.states[chosen] = part.runs, part.memory.states
+        memory.tables[chosen, : part.memory.tables.shape[1]] = part.memory.tables
+    return State(runs, memory)
 
 
-def _after_waiting(raw: Series, seen: Ints, state: State) -> Series:
-    """Each series' rows that were waiting to be trained on, and then its new ones."""
-    count, width = state["waiting_values"].shape
+def _stored(series: Series, rows: Ints) -> Fields:
+    """The first `rows[i]` of each series, as fields."""
+    used, head = np.arange(rows.max()) < rows[:, None], series.head(rows)
+    fields = {"warming.rows": rows.astype(float)}
+    for name in _COLUMNS:
+        if getattr(head, name) is not None:
+            fields[f"warming.{name}"] = np.full(used.shape, np.nan)
+            fields[f"warming.{name}"][used] = getattr(head, name)
+    return fields
+
+
+def _after_stored(raw: Series, resumed: Resumed) -> Series:
+    """Each series' stored rows, and then its new ones."""
+    count, width = resumed.state["warming.values"].shape
     stored = len(raw.values) + width * np.arange(count)
-    first = np.column_stack([stored, raw.starts[:-1] + seen])
-    stop = np.column_stack([stored + np.nan_to_num(state["waiting"]).astype(np.int64), raw.starts[1:]])
-    rows, starts = ranges(first.ravel(), stop.ravel())
+    lengths = np.nan_to_num(resumed.state["warming.rows"]).astype(np.int64)
+    first = np.column_stack([stored, raw.starts[:-1] + resumed.seen])
+    rows, starts = ranges(first.ravel(), np.column_stack([stored + lengths, raw.starts[1:]]).ravel())
     joined = {
-        field: readonly(np.concatenate([getattr(raw, field), state[name].ravel()])[rows])
-        for name, field in _WAITING.items()
-        if getattr(raw, field) is not None
+        name: readonly(np.concatenate([getattr(raw, name), resumed.state[f"warming.{name}"].ravel()])[rows])
+        for name in _COLUMNS
+        if getattr(raw, name) is not None
     }
     return raw._replace(starts=readonly(starts[::2], np.int64), **joined)  # type: ignore[arg-type]
 
 
-def _keep_waiting(state: State, work: Series, waiting: Ints) -> None:
-    state["waiting"] = waiting.astype(float)
-    used = np.arange(waiting.max()) < waiting[:, None]
-    rows, _ = ranges(work.starts[:-1], work.starts[:-1] + waiting)
-    for name, field in _WAITING.items():
-        if getattr(work, field) is not None:
-            state[name] = np.full(used.shape, np.nan)
-            state[name][used] = getattr(work, field)[rows]
+def _at_new_rows(decisions: Decisions, series: Series, raw: Series, seen: Ints) -> Decisions:
+    """Decisions on `_after_stored` rows, moved to the input's rows. Those seen before are blank."""
+    new, _ = ranges(raw.starts[:-1] + seen, raw.starts[1:])
+    source, _ = ranges(series.starts[1:] - (raw.lengths - seen), series.starts[1:])
+    moved = Decisions.empty(len(raw.values))
+    for whole, part in zip(moved, decisions, strict=True):
+        whole[:] = np.nan if whole.dtype.kind == "f" else False
+        whole[new] = part[source]
+    return moved

@@ -12,7 +12,7 @@ from bide._errors import ModelError
 from bide._fields import Fields
 from bide.jobs.runner import Outcome, Result, Wanted, beside
 from bide.jobs.state.saved import Resumed
-from bide.jobs.track.block import REPORTED, apply_current, every_row, run_block
+from bide.jobs.track.block import apply_current, every_row, run_block
 from bide.jobs.track.loading import SeriesJob
 from bide.jobs.track.spec import TrackSpec
 from bide.revising.bands.ztest import equivalent_test
@@ -30,18 +30,19 @@ class TrackJob(SeriesJob):
         if self._current is not None:
             apply_current(block.state, self._current[first:stop])
         problems = [block.problems.get(i) for i in range(stop - first)]
-        models = [
-            None if problem else plan.rule.describe(block.state, i) for i, problem in enumerate(problems)
-        ]
-        figures = {name: block.state[name] for name in REPORTED}
+        states = zip(block.state.memory.states, problems, strict=True)
+        models = [None if problem else plan.rule.learner.describe(state) for state, problem in states]
+        figures = block.report()
         figures |= {"model": np.array(models, object), "problem": np.array(problems, object)}
-        # A series that is short of training rows is stored, and has its answer once they have come.
-        figures["kept"] = ~figures["problem"].astype(bool) | (block.state["waiting"] > 0)
         detail = every_row(plan, raw, block, earlier)._asdict() if wanted.detail else {}
-        return Outcome(figures, detail, block.state if wanted.state else {})
+        if not wanted.state:
+            return Outcome(figures, detail, {})
+        # A series that is short of training rows is stored, and has its answer once they have come.
+        figures["kept"] = ~figures["problem"].astype(bool) | (block.warming["warming.rows"] > 0)
+        return Outcome(figures, detail, block.fields(plan.rule.learner))
 
     def summarise(self, figures: Fields, rows: Ints) -> pl.DataFrame:
-        last = {name.removeprefix("last_"): column for name, column in figures.items()}
+        last = {name.removeprefix("last."): column for name, column in figures.items()}
         test = equivalent_test(last["estimate"], last["previous"], last["standard_error"], last["half_width"])
         numbers = {"decision": last["revised"]}
         numbers |= {name: last[name] for name in ("held", "estimate", "half_width", "revisions")}
@@ -52,8 +53,8 @@ class TrackJob(SeriesJob):
             "critical_value": test.critical_value,
             "test_size": test.size,
             "rows_since_revision": last["rows_since_revision"],
-            "switch_cost": last["run_switch_cost"],
-            "training_rows": last["run_train"],
+            "switch_cost": figures["costs.switch"],
+            "training_rows": figures["clock.training_rows"],
         }
         groups = self.source.groups
         return pl.DataFrame(numbers, nan_to_null=True).with_columns(

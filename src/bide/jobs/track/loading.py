@@ -56,7 +56,7 @@ class SeriesJob(Job):
     @classmethod
     def settings(cls, spec: TrackSpec) -> dict[str, Any]:
         settings = {name: getattr(spec, name) for name in ("switch_cost", "period", "revisions", "train")}
-        model = _stated(rule_of(spec, spec.successes is not None))
+        model = _stated(rule_of(spec, spec.successes is not None).learner)
         return settings | {"error_cost": spec.error_cost.gamma, "model": model, "keys": len(spec.by)}
 
     @classmethod

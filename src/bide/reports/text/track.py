@@ -135,7 +135,7 @@ def group_rows(result: TrackResult, most: int) -> tuple[list[str], list[list[Any
 def _record(result: TrackResult, row: dict[str, Any]) -> str:
     trained, since = row["training_rows"], row["rows_since_revision"]
     fitted = f", fitted on {'all' if trained == row['rows'] > 1 else 'the first'} {count(trained, 'row')}"
-    given = not result.job.plan.rule.needs
+    given = not result.job.plan.rule.learner.needs
     record = f"Over {count(row['rows'], 'row')} this rule makes {count(row['revisions'], 'revision')}"
     if since and result.job.spec.current is None:
         dated = result.job.source.time_names and since < len(result.job.source.table)

@@ -1,0 +1,143 @@
+"""A learner turns rows into beliefs and forecasts. It knows no costs, so it serves any decider."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from bide._checks import Floats, Ints
+from bide._fields import Fields, fields_of, fill
+from bide._jit import Record, inlined
+from bide.filtering.series import Series
+
+SINGLE_STEPS = 8.0  # forecasts come one by one this far ahead, and then in growing stretches
+
+
+class Row(NamedTuple):
+    """One reading, NaN if there is none. Its time is in steps."""
+
+    value: float
+    time: float
+    trials: float
+
+
+class Belief(NamedTuple):
+    """Where a series stands; NaN until it has had a reading. `move` is the variance of its next move."""
+
+    level: float
+    standard_error: float
+    move: float
+
+
+class Stretch(NamedTuple):
+    """The forecasts for the next few steps, on the scale of the readings.
+
+    Attributes:
+        steps: How many it covers; 0 once the learner can see no further.
+        scatter: The variance of the forecasts within it, about their `mean`.
+        move: The variance that each of its steps adds to all later forecasts.
+        jumps: More such variance, which comes in rare jumps, `jump_rate` of them a step.
+    """
+
+    steps: float
+    mean: float
+    scatter: float
+    move: float
+    jumps: float
+    jump_rate: float
+
+
+class Known(NamedTuple):
+    """What a step is told of one series: its record and its row of `Memory`, and the learner's constants."""
+
+    state: Record
+    table: Floats
+    constants: Any
+
+
+class Memory(NamedTuple):
+    """One record a series, and one row of `tables` for whatever has no fixed size."""
+
+    states: Record
+    tables: Floats
+
+    @classmethod
+    def of(cls, states: Record) -> "Memory":
+        return cls(states, np.empty((len(states), 0)))
+
+
+@inlined
+def stretch_after(covered: float) -> float:
+    """How long a distant stretch is: a quarter of the way there, so that a long plan takes few of them."""
+    return math.floor(covered / 4) + 1.0
+
+
+@inlined
+def flat(known: Known, belief: Belief, covered: float) -> Stretch:
+    """The forecasts of a learner that expects the level to stay where it is."""
+    steps = 1.0 if covered < SINGLE_STEPS else stretch_after(covered)
+    return Stretch(steps if belief.level == belief.level else 0.0, belief.level, 0.0, belief.move, 0.0, 0.0)
+
+
+@inlined
+def same_error(known: Known, belief: Belief, value: float) -> float:
+    return belief.standard_error
+
+
+@inlined
+def ignore_hold(known: Known, steps: float) -> None:
+    pass
+
+
+class Steps(NamedTuple):
+    """A learner's compiled steps. A simple one gives only the first.
+
+    Attributes:
+        learn: Takes in a row.
+        forecast: The stretch that follows the steps already covered. After each row it is asked from 0 on.
+        error_at: The standard error near a value, for a learner whose errors grow with the level.
+        note_hold: Hears how many steps a value published now is meant to last.
+    """
+
+    learn: Callable[[Known, Row], Belief]
+    forecast: Callable[[Known, Belief, float], Stretch] = flat
+    error_at: Callable[[Known, Belief, float], float] = same_error
+    note_hold: Callable[[Known, float], None] = ignore_hold
+
+
+class Learner(ABC):
+    """An immutable recipe; what it learns lives in a `Memory`."""
+
+    dtype: ClassVar[np.dtype[np.void]]
+    steps: ClassVar[Steps]
+    rows_at_once: ClassVar[int] = 200_000  # a few milliseconds' work for one thread
+
+    @property
+    def needs(self) -> int:
+        """The fewest readings that `start` can learn from."""
+        return 0
+
+    @property
+    def constants(self) -> Any:
+        """What its steps share between all series."""
+        return 0.0
+
+    @abstractmethod
+    def start(self, series: Series, train: Ints) -> Memory:
+        """Learn from the first `train[i]` rows of series i, and return the state before its first row."""
+
+    @abstractmethod
+    def describe(self, state: Record) -> str:
+        """Name one series' model, as in "local level"."""
+
+    def save(self, memory: Memory) -> Fields:
+        """The memory under names that a later release can still read."""
+        return fields_of(memory.states, "learner")
+
+    def restore(self, fields: Fields, count: int) -> Memory:
+        """The reverse of `save`."""
+        states = np.zeros(count, self.dtype)
+        fill(states, "learner", slice(None), fields)
+        return Memory.of(states)

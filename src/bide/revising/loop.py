@@ -1,0 +1,157 @@
+"""The one loop over series and rows, for any learner and any decider."""
+
+import math
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from bide._checks import Bools, Floats, Ints, readonly
+from bide._jit import Record, kernel, record
+from bide._threads import in_chunks
+from bide.filtering.learner import Known, Learner, Memory, Row
+from bide.filtering.series import Series
+from bide.revising.decider import Decider, Terms, reach, settle
+
+_CLOCK = record(origin=(), step=(), model_step=(), training_rows=())
+_COSTS = record(switch=(), error=(), ratio=())  # the error cost is of one step
+_LAST = record(
+    **dict.fromkeys(("estimate", "standard_error", "half_width", "held", "revised"), ()),
+    **dict.fromkeys(("previous", "rows_since_revision", "revisions"), ()),
+)
+RUN = np.dtype([("clock", _CLOCK), ("costs", _COSTS), ("last", _LAST)])
+_NONE = readonly([])
+
+
+def blank_runs(count: int) -> Record:
+    """For series with no model yet, which the loop passes over."""
+    runs = np.full((count, RUN.itemsize // 8), np.nan).view(RUN)[:, 0]
+    runs["clock"]["training_rows"] = runs["last"]["revisions"] = 0
+    return runs
+
+
+class State(NamedTuple):
+    """All that is remembered: for each series a record of `RUN`, and the learner's memory."""
+
+    runs: Record
+    memory: Memory
+
+    def copy(self) -> "State":
+        return State(self.runs.copy(), Memory._make(array.copy() for array in self.memory))
+
+
+class Decisions(NamedTuple):
+    """One entry a row. The numbers are NaN until a series has had a reading.
+
+    Attributes:
+        estimate: The value that a revision at this row would publish.
+        standard_error: Of the estimated level, for the equivalent z-test.
+        half_width: The rule revises when the value in force is further than this from the estimate.
+        held: The value in force from this row until the next.
+        revised: Whether this row changed it. Publishing the first value is not a revision.
+    """
+
+    estimate: Floats
+    standard_error: Floats
+    half_width: Floats
+    held: Floats
+    revised: Bools
+
+    @classmethod
+    def empty(cls, rows: int) -> Self:
+        return cls(np.empty(rows), np.empty(rows), np.empty(rows), np.empty(rows), np.empty(rows, np.bool_))
+
+
+class Rule(NamedTuple):
+    """How to learn and how to decide."""
+
+    learner: Learner
+    decider: Decider
+
+    def run(self, state: State, series: Series, goes_live: Floats = _NONE) -> Decisions:
+        """Decide each row from it and earlier rows, and move `state` on in place. Times are in steps.
+
+        Running the rows in several pieces gives exactly the result of running them in one. Series i
+        publishes afresh at its row number `goes_live[i]`, counted from 1.
+        """
+        learner, decider, out = self.learner, self.decider, Decisions.empty(len(series.values))
+        loop = _loop.using(**learner.steps._asdict(), decide=decider.step_for(learner.steps))
+        trials = _NONE if series.trials is None else series.trials
+        rows = _Rows(series.values, series.times, trials, series.starts, goes_live)
+
+        def work(a: int, b: int) -> None:
+            tools = _Tools(learner.constants, decider.constants, np.full(decider.scratch, np.nan))
+
+            def piece(skip: int, stop: int) -> None:
+                loop(rows, state.runs, state.memory, tools, out, (a, b), (skip, stop))
+
+            # A long series goes piece by piece, so that it shows progress and can be interrupted.
+            longest = (series.starts[a + 1 : b + 1] - series.starts[a:b]).max(initial=0)
+            in_chunks(piece, int(longest), 4 * learner.rows_at_once, "Tracking", threads=1)
+
+        series.each(work, "Tracking", learner.rows_at_once)
+        return out
+
+
+class _Rows(NamedTuple):
+    values: Floats
+    times: Floats
+    trials: Floats
+    starts: Ints
+    goes_live: Floats
+
+
+class _Tools(NamedTuple):
+    learner: Any
+    decider: Any
+    scratch: Floats
+
+
+# `Rule.run` puts a learner's steps and a decider's in place of these.
+learn: Any = None
+forecast: Any = None
+error_at: Any = None
+note_hold: Any = None
+decide: Any = None
+
+
+@kernel.without_allocation
+def _loop(
+    rows: _Rows,
+    runs: Record,
+    memory: Memory,
+    tools: _Tools,
+    out: Decisions,
+    series: tuple[int, int],
+    piece: tuple[int, int],
+) -> None:
+    for i in range(*series):
+        known, last = Known(memory.states[i], memory.tables[i], tools.learner), runs[i]["last"]
+        first, ratio = rows.starts[i], runs[i]["costs"]["ratio"]
+        start, stop = first + piece[0], min(first + piece[1], rows.starts[i + 1])
+        if math.isnan(runs[i]["clock"]["step"]):
+            for t in range(start, stop):
+                out.estimate[t] = out.standard_error[t] = out.half_width[t] = out.held[t] = math.nan
+                out.revised[t] = False
+            continue
+        live = rows.goes_live[i] if len(rows.goes_live) else 0.0
+        held = previous = last["held"]
+        since, revisions = last["rows_since_revision"], last["revisions"]
+        for t in range(start, stop):
+            belief = learn(
+                known, Row(rows.values[t], rows.times[t], rows.trials[t] if len(rows.trials) else 1.0)
+            )
+            terms = Terms(ratio, held, t - first + 1.0, tools.decider, tools.scratch)
+            decision = decide(belief, terms, forecast, known)
+            note_hold(known, decision.steps)
+            target, previous = decision.target, held
+            width = 0.0 if terms.rows == live and target == target else reach(decision, held)
+            held, revised = settle(held, target, width)
+            since = 0.0 if revised else since + 1
+            revisions += revised
+            out.estimate[t], out.standard_error[t] = target, error_at(known, belief, target)
+            out.half_width[t], out.held[t], out.revised[t] = width, held, revised
+        if stop > start:
+            last["estimate"], last["standard_error"] = out.estimate[stop - 1], out.standard_error[stop - 1]
+            last["half_width"], last["revised"] = out.half_width[stop - 1], out.revised[stop - 1]
+            last["held"], last["previous"] = held, previous
+            last["rows_since_revision"], last["revisions"] = since, revisions

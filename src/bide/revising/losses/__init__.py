@@ -1,0 +1,1 @@
+"""What being wrong costs: one decider for each kind of loss."""
