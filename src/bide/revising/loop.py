@@ -85,8 +85,9 @@ class Rule(NamedTuple):
                 loop(rows, state.runs, state.memory, tools, out, (a, b), (skip, stop))
 
             # A long series goes piece by piece, so that it shows progress and can be interrupted.
-            longest = (series.starts[a + 1 : b + 1] - series.starts[a:b]).max(initial=0)
-            in_chunks(piece, int(longest), 4 * learner.rows_at_once, "Tracking", threads=1)
+            most = 4 * learner.rows_at_once
+            longest = np.diff(series.starts[a : b + 1]).max() if len(series.values) > most else most
+            in_chunks(piece, int(longest), most, "Tracking", threads=1)
 
         series.each(work, "Tracking", learner.rows_at_once)
         return out

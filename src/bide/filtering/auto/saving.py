@@ -31,13 +31,13 @@ def from_fields(fields: Fields, count: int) -> Memory:
     states = np.zeros(count, STATE)
     saved = [name.removesuffix("weight") for name in fields if name.startswith(_MEMBER) and "weight" in name]
     # A file may hold several families, if some of its groups were absent from a later run.
-    weights = {member: np.nan_to_num(fields[member + "weight"]) for member in saved}
+    weights = np.nan_to_num([fields[member + "weight"] for member in saved]) + 1e-300
     for name, view in _views(states).items():
         view[:] = fields.get(name, np.nan)
         if name.startswith(_MEMBER) and (lacking := np.isnan(view)).any():
             quantity = name.rpartition(".")[2]
-            mean = sum(weights[member] * np.nan_to_num(fields[member + quantity]) for member in saved)
-            view[lacking] = 0.0 if quantity == "weight" else np.asarray(mean)[lacking]
+            values = [np.nan_to_num(fields[member + quantity][lacking]) for member in saved]
+            view[lacking] = np.average(values, 0, weights[:, lacking]) * (quantity != "weight")
     weight = states["filter"]["weight"]
     total = weight.sum(axis=1, keepdims=True)
     np.divide(weight, total, out=weight, where=(total > 0) & (total < 1 - 1e-9))  # some members have gone

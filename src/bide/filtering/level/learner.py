@@ -31,7 +31,9 @@ def _learn(known: Known, row: Row) -> Belief:
         P += q * (row.time - state["time"])
     if P == P:
         m, P = observe(m, P, row.value, R)
-    state["mean"], state["variance"], state["time"] = m, P, row.time
+    state["mean"], state["time"] = m, row.time
+    if state["variance"] != P:  # so in the steady state, no row waits for the division in the row before
+        state["variance"] = P
     error, move = spread(P, q, R)
     return Belief(m, error, move)
 

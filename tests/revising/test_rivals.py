@@ -1,0 +1,69 @@
+"""Each rival against plain Python, tuning included."""
+
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import bide
+
+
+def replay(y, signal, moves, first, stop):
+    """The revisions and squared errors of rows `first` to `stop`, starting afresh at the row before."""
+    held, revisions, squares = math.nan, 0, 0.0
+    for t in range(max(first - 1, 0), stop):
+        if math.isnan(held):
+            held = signal[t]
+        elif moves(t, t - first + 1, abs(signal[t] - held)):
+            held, revisions = signal[t], revisions + 1
+        if first <= t < stop - 1 and not math.isnan(held + y[t + 1]):
+            squares += (held - y[t + 1]) ** 2
+    return revisions, squares
+
+
+def deadband(width):
+    return lambda t, age, gap: gap > width
+
+
+def every(k):
+    return lambda t, age, gap: age % k == 0 and gap > 0
+
+
+def widths(signal):
+    return [0] + [(np.nanmax(signal) - np.nanmin(signal)) * 1.05**power for power in range(-157, 2)]
+
+
+@settings(max_examples=12, deadline=None)
+@given(st.integers(0, 10**6), st.sampled_from([0.3, 4, 60]), st.integers(8, 50))
+def test_every_rival_is_tuned_and_scored_as_plain_python_would(seed, switch_cost, train):
+    rng, rows = np.random.default_rng(seed), 110
+    y = rng.normal(0, 0.6, rows).cumsum() + rng.normal(size=rows)
+    y[3:][rng.random(rows - 3) < 0.1] = np.nan
+    filtered = bide.kalman(y, bide.LocalLevel.fit(y[:train]))
+    level, error = filtered.mean, np.sqrt(filtered.cov)
+
+    def tuned(signal, rule, options, first, stop):
+        scores = [replay(y, signal, rule(option), first, stop) for option in options]
+        return options[np.argmin([switch_cost / 2 * revisions + squares for revisions, squares in scores])]
+
+    ks = [1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16, 19, 22, 25, 29, 33, 38, 43, 49]
+    k = tuned(level, every, [k for k in ks if k <= train], 0, train)
+    raw = tuned(y, deadband, widths(y[:train]), 0, train)
+    hindsight = tuned(level, deadband, widths(level), train, rows)
+    expected = {
+        "bide": (math.nan, bide.track(y, switch_cost, 2, model="level", train=train).held, deadband(0)),
+        "always revise": (math.nan, level, deadband(0)),
+        "every k rows": (k, level, every(k)),
+        "raw deadband": (raw, y, deadband(raw)),
+        "5% z-test": (1.959964, level, lambda t, age, gap: gap > 1.959964 * error[t]),
+        "hindsight deadband": (hindsight, level, deadband(hindsight)),
+    }
+    test = bide.backtest(y, switch_cost, 2, model="level", train=train)
+    assert list(expected) == list(test.rules)
+    for j, (name, (setting, signal, moves)) in enumerate(expected.items()):
+        revisions, squares = replay(y, signal, moves, train, rows)
+        assert (test.setting[0, j], test.revisions[0, j], test.total[0, j]) == pytest.approx(
+            (setting, revisions, switch_cost * revisions + 2 * squares), nan_ok=True
+        ), name
