@@ -18,7 +18,7 @@ class Terms(NamedTuple):
         held: The value in force, or NaN.
         rows: How many the series has had in this run, this one included.
         constants: The decider's own.
-        scratch: Floats that the decider may overwrite. They start as NaN.
+        scratch: Floats that the decider may overwrite. They start as 0.
     """
 
     cost_ratio: float

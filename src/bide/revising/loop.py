@@ -1,6 +1,7 @@
 """The one loop over series and rows, for any learner and any decider."""
 
 import math
+from functools import cache
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -8,9 +9,9 @@ import numpy as np
 from bide._checks import Bools, Floats, Ints, readonly
 from bide._jit import Record, kernel, record
 from bide._threads import in_chunks
-from bide.filtering.learner import Known, Learner, Memory, Row
+from bide.filtering.learner import Known, Learner, Memory, Row, Steps
 from bide.filtering.series import Series
-from bide.revising.decider import Decider, Terms, reach, settle
+from bide.revising.decider import Decide, Decider, Terms, reach, settle
 
 _CLOCK = record(origin=(), step=(), model_step=(), training_rows=())
 _COSTS = record(switch=(), error=(), ratio=())  # the error cost is of one step
@@ -74,23 +75,26 @@ class Rule(NamedTuple):
         publishes afresh at its row number `goes_live[i]`, counted from 1.
         """
         learner, decider, out = self.learner, self.decider, Decisions.empty(len(series.values))
-        loop = _loop.using(**learner.steps._asdict(), decide=decider.step_for(learner.steps))
+        loop = _loop_for(learner.steps, decider.step_for(learner.steps))
         trials = _NONE if series.trials is None else series.trials
         rows = _Rows(series.values, series.times, trials, series.starts, goes_live)
 
-        def work(a: int, b: int) -> None:
-            tools = _Tools(learner.constants, decider.constants, np.full(decider.scratch, np.nan))
-
-            def piece(skip: int, stop: int) -> None:
-                loop(rows, state.runs, state.memory, tools, out, (a, b), (skip, stop))
-
+        def work(a: int, b: int) -> Any:
+            tools = _Tools(learner.constants, decider.constants, np.zeros(decider.scratch))
+            most, arguments = 4 * learner.rows_at_once, (rows, state.runs, state.memory, tools, out, (a, b))
+            if len(series.values) <= most:
+                return loop(*arguments, (0, most))
             # A long series goes piece by piece, so that it shows progress and can be interrupted.
-            most = 4 * learner.rows_at_once
-            longest = np.diff(series.starts[a : b + 1]).max() if len(series.values) > most else most
-            in_chunks(piece, int(longest), most, "Tracking", threads=1)
+            longest = int(np.diff(series.starts[a : b + 1]).max())
+            in_chunks(lambda *piece: loop(*arguments, piece), longest, most, "Tracking", threads=1)
 
         series.each(work, "Tracking", learner.rows_at_once)
         return out
+
+
+@cache
+def _loop_for(steps: Steps, decide: Decide) -> Any:
+    return _loop.using(**steps._asdict(), decide=decide)
 
 
 class _Rows(NamedTuple):
@@ -137,11 +141,12 @@ def _loop(
         live = rows.goes_live[i] if len(rows.goes_live) else 0.0
         held = previous = last["held"]
         since, revisions = last["rows_since_revision"], last["revisions"]
-        for t in range(start, stop):
+        # Unsigned, so that no index is checked for being negative.
+        for t in range(np.uint64(start), np.uint64(max(start, stop))):
             belief = learn(
                 known, Row(rows.values[t], rows.times[t], rows.trials[t] if len(rows.trials) else 1.0)
             )
-            terms = Terms(ratio, held, t - first + 1.0, tools.decider, tools.scratch)
+            terms = Terms(ratio, held, float(np.int64(t) - first + 1), tools.decider, tools.scratch)
             decision = decide(belief, terms, forecast, known)
             note_hold(known, decision.steps)
             target, previous = decision.target, held

@@ -1,6 +1,5 @@
 """Any rule on any clock: from the caller's times and costs to steps and a cost ratio."""
 
-import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -126,5 +125,5 @@ def to_steps(time: float, origin: float, step: float) -> float:
 def _to_steps(times: Floats, starts: Ints, origin: Floats, step: Floats, out: Floats) -> None:
     for i in range(len(origin)):
         source, target = times[starts[i] : starts[i + 1]], out[starts[i] : starts[i + 1]]
-        for t in range(len(source)):
-            target[t] = to_steps(source[t], origin[i], step[i]) if step[i] > 0 else math.nan
+        for t in range(len(source) if step[i] > 0 else 0):  # a series without a model has no clock
+            target[t] = to_steps(source[t], origin[i], step[i])
