@@ -117,3 +117,24 @@ def test_a_browser_shows_the_report_without_spilling(hostile, width):
         "true,true,Revise 1 of 3 series"
         in subprocess.run(command, capture_output=True, text=True, timeout=90).stdout
     )
+
+
+@pytest.mark.parametrize(
+    ("line", "title", "given", "halved", "doubled"),
+    [
+        ("track nile.csv --switch-cost {} --model level", "Switch cost", "5e4", "2.5e4", "1e5"),
+        ("track nile.csv --switch-cost 5 --error-cost {}@100", "Error cost", "2", "1", "4"),
+        ("track nile.csv --revisions {}/10y", "Budget", "1", "0.5", "2"),
+        ("stop pnl.csv --good 1 --bad -1 --safe 0 --horizon {}", "Horizon", "50", "25", "100"),
+        ("stop pnl.csv --good 1 --bad -1 --safe 0 --horizon 50 --sigma 6 --prior {}", "Prior odds", 0.5, 1 / 3, 2 / 3),
+        ("plan --lift {} --baseline 10% --trials 4000 --horizon 1y", "Lift", "2%", "1%", "4%"),
+    ],
+)
+def test_each_variation_in_a_report_is_the_run_that_it_names(run, line, title, given, halved, doubled):
+    def variations(value):
+        run(f"{line.format(value)} --report r.html")
+        return dict(re.findall(r"<tr><th>([^<]*)</th><td>([^<]*)</td>", Path("r.html").read_text()))
+
+    shown = variations(given)
+    assert shown[f"{title} halved"] == variations(halved)["As given"]
+    assert shown[f"{title} doubled"] == variations(doubled)["As given"] != shown[f"{title} halved"]
