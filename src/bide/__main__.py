@@ -1,3 +1,4 @@
 from bide.cli import main
 
-main(prog_name="bide")
+if __name__ == "__main__":
+    main(prog_name="bide")

@@ -126,7 +126,13 @@ def test_a_browser_shows_the_report_without_spilling(hostile, width):
         ("track nile.csv --switch-cost 5 --error-cost {}@100", "Error cost", "2", "1", "4"),
         ("track nile.csv --revisions {}/10y", "Budget", "1", "0.5", "2"),
         ("stop pnl.csv --good 1 --bad -1 --safe 0 --horizon {}", "Horizon", "50", "25", "100"),
-        ("stop pnl.csv --good 1 --bad -1 --safe 0 --horizon 50 --sigma 6 --prior {}", "Prior odds", 0.5, 1 / 3, 2 / 3),
+        (
+            "stop pnl.csv --good 1 --bad -1 --safe 0 --horizon 50 --sigma 6 --prior {}",
+            "Prior odds",
+            0.5,
+            1 / 3,
+            2 / 3,
+        ),
         ("plan --lift {} --baseline 10% --trials 4000 --horizon 1y", "Lift", "2%", "1%", "4%"),
     ],
 )

@@ -21,6 +21,10 @@ from bide.tables import Table, read
 
 BLOCK_ROWS = 200_000  # bounds the memory in use, whatever the table's size
 _NAMED = 5  # groups whose problems or warnings are spelt out
+_NOTICES = {
+    "problem": ("No answer", "No answer for {:,} more groups"),
+    "warning": ("Warning", "There are warnings for {:,} more"),
+}
 
 
 class Wanted(NamedTuple):
@@ -126,13 +130,13 @@ class Result(Generic[J]):
     def notices(self) -> list[str]:
         """The first few groups' problems and warnings."""
         groups, notices = self.job.source.groups, []
-        for field, lead in (("problem", "No answer"), ("warning", "Warning")):
+        for field, (lead, others) in _NOTICES.items():
             texts = self.summary.get_column(field, default=pl.Series())
             for i in texts.is_not_null().arg_true()[:_NAMED]:
                 whose = f" for {groups.name(i) or self.job.what}" * (field == "problem" or len(groups) > 1)
                 notices.append(f"{lead}{whose}: {texts[i].rstrip('.')}.")
             if (more := texts.count() - _NAMED) > 0:
-                notices.append(f'{lead} for {more:,} more groups: see "{field}" in --json.')
+                notices.append(f'{others.format(more)}: see "{field}" in --json.')
         return notices
 
 
