@@ -12,18 +12,21 @@ from bide.jobs.python import plain_call
 from bide.jobs.stop.rule import rule_for
 from bide.jobs.stop.spec import PlanSpec
 from bide.stopping.bandit.model import Bandit
-from bide.stopping.experiment.control import AgainstControl
+from bide.stopping.experiment.control.rule import AgainstControl
 from bide.stopping.experiment.effect import ABTest, check_horizon
-from bide.stopping.experiment.noise import COUNTS, SUCCESSES, VALUES
+from bide.stopping.experiment.measures import COUNTS, SUCCESSES, VALUES
+from bide.stopping.experiment.two_types.rule import TwoTypes
 from bide.tables import Times
 from bide.tables.quantities import Duration
+
+Figures = dict[str, Any]
 
 
 @dataclass(frozen=True, eq=False)
 class PlanResult:
     """`figures` are in periods and the user's units. `model` is the rule that they come from."""
 
-    figures: dict[str, Any]
+    figures: Figures
     model: Bandit | ABTest
     spec: PlanSpec
     clock: Times
@@ -44,59 +47,65 @@ def plan_for(spec: PlanSpec) -> PlanResult:
         days_per_unit=period.amount * (period.days or 1) if timed else math.nan,
     )
     if spec.exposure is not None or spec.per_time:
-        kind = COUNTS
+        measure = COUNTS
     elif spec.sigma is not None or spec.trials is not None:
-        kind = SUCCESSES if spec.sigma is None else VALUES
+        measure = SUCCESSES if spec.sigma is None else VALUES
     else:
         raise ModelError(
             "Say what a period brings: --trials for conversions, --sigma for values, or --exposure for "
             "counts."
         )
-    pace, rule = spec.trials or spec.exposure or 1.0, rule_for(spec, kind, clock, spec.exposure is not None)
-    review = clock.span(spec.review) if spec.review else 1.0
-    check_horizon(rule.horizon / review)
-    stake = pace * rule.horizon * (spec.worth or 1.0)
-    if isinstance(rule, AgainstControl):
-        return _against_control(spec, rule, pace, review, stake, clock)
-    bandit = rule.bandit(pace * review / (rule.sigma**2 if kind == VALUES else 1), review)
-    drops_good, to_drop = bandit.error_rates(rule.prior)
-    figures = {
-        "decision": "start" if rule.prior > bandit.cutoff else "skip",
+    rule = rule_for(spec, measure, clock, spec.exposure is not None)
+    pace, review = spec.trials or spec.exposure or 1.0, clock.span(spec.review) if spec.review else 1.0
+    check_horizon(rule.decider.horizon / review)
+    stake = pace * rule.decider.horizon * (spec.worth or 1.0)
+    if isinstance(rule, TwoTypes):
+        return PlanResult(*_two_types(spec, rule, pace * review, review, stake), spec, clock)
+    return PlanResult(*_against_control(spec, rule, pace * review, review, stake), spec, clock)
+
+
+def _two_types(
+    spec: PlanSpec, rule: TwoTypes, size: float, review: float, stake: float
+) -> tuple[Figures, Bandit]:
+    """`size` comes in each `review`, and a unit of payoff makes `stake` in money over the horizon."""
+    bandit = rule.decider.bandit(size / (spec.sigma or 1) ** 2, review)
+    drops_good, to_drop = bandit.error_rates(spec.prior)
+    return {
+        "decision": "start" if spec.prior > bandit.cutoff else "skip",
         "cutoff": float(bandit.cutoff),
         "myopic_cutoff": float(bandit.myopic_cutoff),
-        "worth": float(bandit.value(rule.prior) - bandit.safe) * stake,
+        "worth": float(bandit.value(spec.prior) - bandit.safe) * stake,
         "drops_good": float(drops_good),
         "time_to_drop_bad": float(to_drop) / bandit.review * review,
-    }
-    return PlanResult(figures, bandit, spec, clock)
+    }, bandit
 
 
 def _against_control(
-    spec: PlanSpec, rule: AgainstControl, pace: float, review: float, stake: float, clock: Times
-) -> PlanResult:
-    if spec.baseline is None and not (rule.absolute and rule.kind == VALUES):
+    spec: PlanSpec, rule: AgainstControl, size: float, review: float, stake: float
+) -> tuple[Figures, ABTest]:
+    measure, level = rule.learner.measure, spec.baseline or 1.0
+    if spec.baseline is None and not (spec.absolute and measure.free_noise):
         raise ModelError("--lift needs --baseline, the control's usual rate or mean, such as 10%.")
-    level = spec.baseline or 1.0
-    if rule.kind == SUCCESSES and level >= 1:
+    if level >= measure.highest:
         raise ModelError(
             f"--baseline {level:g} must be a chance below 1, such as 10%. For a mean, give --sigma."
         )
-    variance = rule.sigma**2 if rule.kind == VALUES else level * (1 - level * (rule.kind == SUCCESSES))
-    scale = 1.0 if rule.absolute else level
-    noise = variance / (pace * review * rule.split * (1 - rule.split)) / scale**2
-    test = ABTest(rule.lift, noise, rule.horizon / review, rule.split)
+    scale = 1.0 if spec.absolute else level
+    variance = measure.variance(level) * (spec.sigma or 1) ** 2
+    noise = variance / (size * spec.split * (1 - spec.split)) / scale**2
+    test = ABTest(rule.learner.lift, noise, rule.decider.horizon / review, spec.split)
     record, outlook = test.record(), test.outlook()
-    figures = {
+    lower, upper = sorted(float(rule.decider.sign * edge) for edge in (outlook.lower, outlook.upper))
+    return {
         "decision": "start",
-        "lower_edge": float(min(rule.sign * outlook.lower, rule.sign * outlook.upper)),
-        "upper_edge": float(max(rule.sign * outlook.lower, rule.sign * outlook.upper)),
+        "lower_edge": lower,
+        "upper_edge": upper,
         "worth": test.value * scale * stake,
         "expected_length": record.reviews * review,
         "median_length": record.median_reviews * review,
         "adopts_harm": record.adopts_harm,
         "drops_gain": record.drops_gain,
-    }
-    return PlanResult(figures, test, spec, clock)
+    }, test
 
 
 @plain_call(PlanSpec)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bide._checks import counts, finite, readings, readonly
+from bide._checks import finite, readings, readonly
 from bide._errors import DataError, ModelError
 from bide.jobs.python import (
     Frame,
@@ -22,7 +22,8 @@ from bide.jobs.stop.job import StopJob
 from bide.jobs.stop.rule import length, rule_for
 from bide.jobs.stop.spec import StopSpec, StreamSpec
 from bide.jobs.stop.summary import summarise
-from bide.stopping.experiment.noise import COUNTS, SUCCESSES, VALUES, Rows
+from bide.stopping.experiment.measures import COUNTS, SUCCESSES, VALUES, Measure
+from bide.stopping.experiment.rows import Rows
 from bide.tables import Times
 
 
@@ -65,18 +66,15 @@ class Stopper:
 
         Against a control, each is a pair: its own first.
         """
-        given = [
-            (kind, x)
-            for kind, x in ((VALUES, value), (SUCCESSES, successes), (COUNTS, counts))
-            if x is not None
-        ]
-        if len(given) != 1 or (self._plan and self._plan.rule.kind != given[0][0]):
+        totals = {VALUES: value, SUCCESSES: successes, COUNTS: counts}
+        given = [measure for measure, total in totals.items() if total is not None]
+        if len(given) != 1 or (self._plan and self._plan.rule.learner.measure != given[0]):
             raise DataError("Give one of value, successes and counts, and the same one each time.")
-        kind, size = given[0][0], trials if exposure is None else exposure
+        measure, size = given[0], trials if exposure is None else exposure
         now = self._time + 1 if time is None else finite("time", time)
         if self._rows and now < self._time:
             raise DataError(f"time goes back from {self._time:g} to {now:g}.")
-        row, clock = _row(kind, given[0][1], size, now, 1 if self._options.lift is None else 2), Times.rows(1)
+        row, clock = _row(measure, totals[measure], size, now, 2 if self._options.lift else 1), Times.rows(1)
         if size is not None and self._options.cumulative is None and self._rows < 7:
             if self._rows == 6 and all(map(only_rises, np.transpose([*self._sizes, row.size[0]]))):
                 raise DataError(
@@ -86,27 +84,26 @@ class Stopper:
             self._sizes.append(row.size[0])
         if self._plan is None:
             with keywords_in_errors(StreamSpec):
-                rule = rule_for(self._options, kind, clock, size is not None)
+                rule = rule_for(self._options, measure, clock, size is not None)
             self._plan = StopPlan(rule, length(self._options.review, clock))
             self._state = blank_state(self._plan, 1)
         self._rows, self._time = self._rows + 1, now
         figures = run_rows(self._plan, self._state, row).figures
         clock = clock if time is None else Times(clock.values, "number", clock.stamps, math.nan, "number")
-        return SimpleNamespace(
-            **summarise(figures, [self._rows], self._options, clock, kind).row(0, named=True)
-        )
+        summary = summarise(self._plan.rule, figures, [self._rows], self._options.worth or 1.0, clock)
+        return SimpleNamespace(**summary.row(0, named=True))
 
 
-def _row(kind: int, total: Any, size: Any, time: float, arms: int) -> Rows:
+def _row(measure: Measure, total: Any, size: Any, time: float, arms: int) -> Rows:
     total = readings("The row", np.atleast_1d(total))[None]
     if total.shape != (1, arms) or np.size(size) not in (1, arms):
         raise DataError(
             f"A row needs {'one number' if arms == 1 else 'a pair, (control, treatment)'}, not {total[0]}."
         )
     size = readings("The row", np.broadcast_to(1.0 if size is None else size, (1, arms)))
-    if kind == SUCCESSES:
-        counts(total, size, lambda _: "This row")
-    elif (size < 0).any() or (kind == COUNTS and (total < 0).any()):
+    if measure.check:
+        measure.check(total, size, lambda _: "This row")
+    elif (size < 0).any() or (total < measure.lowest).any():
         raise DataError(f"Counts and exposures cannot be negative, but are {total[0]} and {size[0]}.")
     return Rows(
         readonly([time]), readonly([time]), size, total, readonly(0 * total), readonly([0, 1], np.int64)

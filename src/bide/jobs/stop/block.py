@@ -5,11 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from bide._checks import Floats, Ints, readonly
-from bide._fields import Fields
+from bide._fields import Fields, fields_of, fill
 from bide.filtering.series import ranges
-from bide.stopping.experiment.control import AgainstControl
-from bide.stopping.experiment.noise import COUNTS, EVENTS, Rows
-from bide.stopping.experiment.two_types import TwoTypes
+from bide.stopping.experiment.roles import Rule
+from bide.stopping.experiment.rows import Rows
+
+# The period is the median of the latest gaps between times, which keeps the state's size fixed.
+_GAPS = 31
+_EVENT_GAPS = 255  # these are random, so it takes more of them
 
 
 class StopPlan(NamedTuple):
@@ -21,7 +24,7 @@ class StopPlan(NamedTuple):
         per_time: Whether a row of counts covers one period, rather than one unit of exposure.
     """
 
-    rule: TwoTypes | AgainstControl
+    rule: Rule
     review: float
     least_period: float = 0.0
     per_time: bool = False
@@ -35,57 +38,43 @@ class Verdicts(NamedTuple):
 
 
 def blank_state(plan: StopPlan, count: int) -> Fields:
-    """The period is the median of the last gaps between times, which keeps the state's size fixed."""
-    gaps = 255 if plan.rule.kind == EVENTS else 31
-    state = {
-        "tally": np.zeros((count, plan.rule.state_type.itemsize // 8)),
-        "gaps": np.full((count, gaps), np.nan),
-    }
-    return state | {name: np.full(count, np.nan) for name in ("time", "crossed_at", "crossed_to")}
+    learner = plan.rule.learner
+    state = {name: np.full(count, np.nan) for name in ("time", "crossed_at", "crossed_to")}
+    state["gaps"] = np.full((count, _EVENT_GAPS if learner.measure.timed else _GAPS), np.nan)
+    return state | fields_of(np.zeros(count, learner.sums), "sums")
 
 
 def run_rows(plan: StopPlan, state: Fields, rows: Rows, until: float | None = None) -> Verdicts:
     """Move the state on. A group may have no rows. An event log is quiet from its last row `until` then."""
-    lengths, count = np.diff(rows.starts), len(rows.starts) - 1
-    # A crossing at the last time seen is taken back if more rows come at that time.
-    reopened = np.flatnonzero(lengths > 0)
-    reopened = reopened[rows.times[rows.starts[reopened]] == state["crossed_at"][reopened]]
-    state["crossed_at"][reopened] = state["crossed_to"][reopened] = np.nan
+    rule, learner, lengths = plan.rule, plan.rule.learner, np.diff(rows.starts)
     period = np.fmax(_note_gaps(state, rows), plan.least_period)
     period = np.where(period > 0, period, plan.review if plan.review > 0 else 1.0)
-    if plan.per_time and plan.rule.kind == COUNTS:
+    review = period if np.isnan(plan.review) else np.full(len(period), plan.review)
+    if plan.per_time and not learner.measure.timed:
         rows = rows._replace(size=readonly(rows.size * np.repeat(period, lengths)[:, None]))
-    path = plan.rule.weigh(state["tally"], rows, period)
+
+    sums = np.zeros(len(period), learner.sums)
+    fill(sums, "sums", slice(None), state)
+    beliefs = learner.learn(sums, rows, period)
+    state |= fields_of(sums, "sums")
     # One more row, run on a copy, gives each group's verdict now, whether or not it had rows.
     now = state["time"] if until is None else np.fmax(state["time"], until)
-    quiet = readonly(np.full((count, rows.size.shape[1]), np.nan if until is None else 0.0))
-    closing = Rows(
-        readonly(now),
-        readonly(now),
-        readonly(quiet + 1),
-        quiet,
-        quiet,
-        readonly(np.arange(count + 1), np.int64),
+    latest = learner.learn(sums.copy(), _closing(now, rule.arms, np.nan if until is None else 0.0), period)
+
+    figures = rule.by_group(latest, review) | {"review": review, "time": now}
+    path = rule.by_row(beliefs, np.repeat(review, lengths))
+    current = (lengths > 0) & (now == state["time"])  # such a group's last row shows the exact figures
+    for name, column in path.items():
+        column[rows.starts[1:][current] - 1] = figures[name][current]
+    return Verdicts(path, figures | _first_crossing(state, rows, path["verdict"], figures))
+
+
+def _closing(now: Floats, arms: int, total: float) -> Rows:
+    """A row for each group in which nothing is seen (a total of NaN), or nothing has happened (0)."""
+    totals, times = readonly(np.full((len(now), arms), total)), readonly(now)
+    return Rows(
+        times, times, readonly(totals + 1), totals, totals, readonly(np.arange(len(now) + 1), np.int64)
     )
-    end = plan.rule.weigh(state["tally"].copy(), closing, period)
-    last = rows.starts[1:] + np.arange(count)
-    path = {name: np.insert(column, rows.starts[1:], end[name]) for name, column in path.items()}
-    review = period if np.isnan(plan.review) else np.full(count, plan.review)
-    shown, figures = plan.rule.decide(path, np.repeat(review, lengths + 1), last)
-    times = np.insert(rows.times, rows.starts[1:], now)
-    same = (last - 1)[(lengths > 0) & (now == state["time"])]
-    for column in shown.values():
-        column[same] = column[same + 1]
-    ends_time = np.r_[times[1:] != times[:-1], True]
-    ends_time[last] = now == state["time"]
-    _note_crossing(
-        state, np.flatnonzero(ends_time & (np.abs(shown["verdict"]) == 1)), last, times, shown["verdict"]
-    )
-    late = np.isnan(state["crossed_at"]) & (np.abs(shown["verdict"][last]) == 1)
-    figures |= {name: column[last] for name, column in shown.items()} | {"review": review, "time": now}
-    figures["crossed_at"] = np.where(late, now, state["crossed_at"])
-    figures["crossed_to"] = np.where(late, figures["verdict"], state["crossed_to"])
-    return Verdicts({name: np.delete(column, last) for name, column in shown.items()}, figures)
 
 
 def part(rows: Rows, first: int, stop: int, skip: Ints) -> tuple[Rows, Ints]:
@@ -120,9 +109,27 @@ def _note_gaps(state: Fields, rows: Rows) -> Floats:
     return np.rint(median * scale) / scale
 
 
-def _note_crossing(state: Fields, crossings: Ints, last: Ints, times: Floats, verdict: Floats) -> None:
-    owners, first = np.unique(np.searchsorted(last, crossings), return_index=True)
-    new = np.isnan(state["crossed_at"][owners])
-    state["crossed_at"][owners[new]], state["crossed_to"][owners[new]] = (
-        x[crossings[first[new]]] for x in (times, verdict)
-    )
+def _first_crossing(state: Fields, rows: Rows, verdicts: Floats, figures: Fields) -> Fields:
+    """When the rule first said to act, and what it said. Of the rows at one time, only the last counts."""
+    at, to = state["crossed_at"], state["crossed_to"]
+    some = np.flatnonzero(np.diff(rows.starts))
+    reopened = some[rows.times[rows.starts[some]] == at[some]]  # more rows have come at that time
+    at[reopened] = to[reopened] = np.nan
+    ends_time = np.diff(rows.times, append=np.nan) != 0
+    ends_time[rows.starts[some + 1] - 1] = True
+    acts = np.flatnonzero(ends_time & (np.abs(verdicts) == 1))
+    owners, first = np.unique(np.searchsorted(rows.starts, acts, "right") - 1, return_index=True)
+    new = np.isnan(at[owners])
+    at[owners[new]] = rows.times[acts[first[new]]]
+    to[owners[new]] = verdicts[acts[first[new]]]
+    late = np.isnan(at) & (np.abs(figures["verdict"]) == 1)
+    found = {
+        "crossed_at": np.where(late, figures["time"], at),
+        "crossed_to": np.where(late, figures["verdict"], to),
+    }
+    for (
+        name,
+        column,
+    ) in found.items():  # one in the quiet after the last row may yet be taken back
+        np.copyto(state[name], column, where=figures["time"] == state["time"])
+    return found

@@ -6,9 +6,7 @@ from bide._checks import Floats
 from bide._errors import DataError
 from bide._text import quoted
 from bide.jobs.stop.loading import Experiment
-from bide.jobs.stop.rule import kind_of
 from bide.jobs.stop.spec import StopSpec
-from bide.stopping.experiment.noise import EVENTS, SUCCESSES, VALUES
 
 
 def check_cumulative(experiment: Experiment, cumulative: bool | None, settled: bool) -> None:
@@ -41,11 +39,11 @@ def _sign(experiment: Experiment) -> str | None:
             size, total = rows.size[a:b, arm][seen], rows.total[a:b, arm][seen]
             if len(size) >= 3 and (np.diff(rows.times[a:b][seen]) > 0).all():
                 votes.append(
-                    only_rises(size) and (kind_of(columns) == VALUES or only_rises(total))
+                    only_rises(size) and (columns.measure.lowest < 0 or only_rises(total))
                     if columns.sizes
                     else _wanders(total, columns)
                 )
-    if kind_of(columns) == EVENTS or 2 * sum(votes) <= len(votes):
+    if columns.measure.timed or 2 * sum(votes) <= len(votes):
         return None
     return (
         f"{quoted(columns.sizes[0])} only ever rises"
@@ -61,12 +59,12 @@ def only_rises(x: Floats) -> bool:
 
 def _wanders(x: Floats, columns: StopSpec) -> bool:
     """A running total of gains and losses does not rise, but its steps are small beside its range."""
-    if kind_of(columns) == SUCCESSES:
+    if columns.measure.highest < np.inf:
         return False
     if (np.diff(x) != 0).sum() >= 4 and (only_rises(x) or (only_rises(-x) and x[0] < 0)):
         return True
     return (
-        kind_of(columns) == VALUES
+        columns.measure.lowest < 0
         and not columns.arm
         and len(x) >= 20
         and np.diff(x).var() < min(0.6, 25 / len(x) + 0.02) * x.var()

@@ -17,7 +17,7 @@ from bide.jobs.state.saved import Resumed, SavedState
 from bide.jobs.stop.block import StopPlan, blank_state, counted_on, part, run_rows
 from bide.jobs.stop.cumulative import check_cumulative
 from bide.jobs.stop.loading import Experiment, load_experiment
-from bide.jobs.stop.rule import kind_of, length, rule_for
+from bide.jobs.stop.rule import length, rule_for
 from bide.jobs.stop.spec import StopSpec, StreamSpec
 from bide.jobs.stop.summary import summarise, verdict_frame, verdict_words
 from bide.tables import Table
@@ -58,7 +58,11 @@ class StopJob(Job):
     @classmethod
     def settings(cls, spec: StopSpec) -> dict[str, Any]:
         stakes = {name: getattr(spec, name) for name in StreamSpec.options() if name != "worth"}
-        return stakes | {"cumulative": bool(spec.cumulative), "kind": kind_of(spec), "keys": len(spec.by)}
+        return stakes | {
+            "cumulative": bool(spec.cumulative),
+            "measure": spec.measure.name,
+            "keys": len(spec.by),
+        }
 
     @classmethod
     def pinned(cls, spec: StopSpec, table: Table) -> StopSpec:
@@ -76,7 +80,7 @@ class StopJob(Job):
     @cached_property
     def plan(self) -> StopPlan:
         spec, times = self.spec, self.source.times
-        rule = rule_for(spec, kind_of(spec), times, bool(spec.sizes))
+        rule = rule_for(spec, spec.measure, times, bool(spec.sizes))
         least_period = float(self.experiment.scattered and times.unit == "day")
         return StopPlan(rule, length(spec.review, times), least_period, spec.per_time)
 
@@ -110,7 +114,7 @@ class StopJob(Job):
 
     def summarise(self, figures: Fields, rows: Ints) -> pl.DataFrame:
         shown = {name: column for name, column in figures.items() if name != "leads"}
-        return summarise(shown, rows, self.spec, self.source.times, kind_of(self.spec))
+        return summarise(self.plan.rule, shown, rows, self.spec.worth or 1.0, self.source.times)
 
     def detail(self, result: Result[Any]) -> tuple[pl.DataFrame, bool]:
         """In the table's order; with several variants, group by group."""

@@ -7,15 +7,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from bide._checks import Floats, Ints, counts
+from bide._checks import Floats, Ints
 from bide._errors import DataError, ModelError
 from bide._text import nearest, quoted, some
 from bide.filtering.series import ranges
 from bide.jobs.groups import Groups
 from bide.jobs.source import Source, arrange
-from bide.jobs.stop.rule import kind_of
 from bide.jobs.stop.spec import StopSpec
-from bide.stopping.experiment.noise import EVENTS, SUCCESSES, VALUES, Rows
+from bide.stopping.experiment.rows import Rows
 from bide.tables import Table
 from bide.tables.where import equal
 
@@ -95,12 +94,12 @@ def _arm(table: Table, columns: StopSpec, i: int) -> list[Floats]:
             )
         return x
 
-    size, total = numbers(columns.sizes, 1.0), numbers(columns.totals, 1.0, kind_of(columns) == VALUES)
-    if kind_of(columns) == SUCCESSES:
-        counts(total, size, table.place)
+    size, total = numbers(columns.sizes, 1.0), numbers(columns.totals, 1.0, columns.measure.lowest < 0)
+    if columns.measure.check:
+        columns.measure.check(total, size, table.place)
     if columns.mean:
         return [size, total * size, numbers(columns.variance, np.nan) * np.maximum(size - 1, 0)]
-    return [size, total, total**2 if kind_of(columns) == EVENTS else numbers((), 0.0)]
+    return [size, total, total**2 if columns.measure.timed else numbers((), 0.0)]
 
 
 def _long(

@@ -1,7 +1,7 @@
 """What a user can ask of `stop`, of a `Stopper` and of `plan`."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from bide._errors import ModelError
 from bide.jobs.spec import (
@@ -27,6 +27,9 @@ from bide.jobs.spec import (
     flag_of,
     quantity,
 )
+
+if TYPE_CHECKING:
+    from bide.stopping.experiment.measures import Measure
 
 _MEAN = replace(RATE, metavar="MEAN")
 _NEEDS = {"trials": "successes", "exposure": "counts", "count": "mean", "variance": "mean", "mean": "count"}
@@ -106,8 +109,19 @@ class Arms(Spec):
     summary: Switch = Option(SWITCH, "Return each group's last verdict, not every row's.", True, False)
 
     @property
+    def measures(self) -> list["Measure"]:
+        """Those whose columns are named, or else values."""
+        from bide.stopping.experiment.measures import MEASURES, VALUES
+
+        return [measure for measure in MEASURES if getattr(self, measure.column)] or [VALUES]
+
+    @property
+    def measure(self) -> "Measure":
+        return self.measures[0]
+
+    @property
     def totals(self) -> tuple[str, ...]:
-        return self.value or self.successes or self.counts or self.mean
+        return self.value or self.mean or (() if self.events else getattr(self, self.measure.column))
 
     @property
     def sizes(self) -> tuple[str, ...]:
@@ -118,7 +132,11 @@ class Arms(Spec):
 class StopSpec(StreamSpec, Arms, Scheduled, TableSpec):
     def __post_init__(self) -> None:
         super().__post_init__()
-        given = [name for name in ("value", "successes", "counts", "mean") if getattr(self, name)]
+        given = [
+            name
+            for name in ("mean", *(m.column for m in self.measures if not m.timed))
+            if getattr(self, name)
+        ]
         if len(given) > 1 or (self.events and (given not in ([], ["value"]) or self.time)):
             raise ModelError(
                 "Give one of --value, --successes, --counts and --mean. --events stands in for --time, and "

@@ -1,54 +1,42 @@
-"""The rows of an experiment, and how noisy they really are.
+"""How noisy an experiment's rows really are.
 
 Real counts swing far more than binomial or Poisson laws allow. So the textbook variance is checked against
 the scatter between periods, which takes over as it proves larger, and its own uncertainty is counted.
 """
 
 import math
-from typing import NamedTuple
 
-from bide._checks import Floats, Ints
-from bide._jit import Record, record, step
+from bide._jit import Record, step
 from bide.filtering.level.model import observe
-
-VALUES, SUCCESSES, COUNTS, EVENTS = range(4)
+from bide.stopping.experiment.rows import floats
 
 _NOISE_LEVELS = 16
 _WILD_ODDS = 6.0  # that there is more noise than the textbook's
 _WILDNESS = 5.0  # the mean logarithm of the factor, if so
 
 # Sums over periods. A period has a total D, a level C that D is in proportion to, and a size U.
-SCATTER = record(**dict.fromkeys(("D", "C", "U", "DD", "DC", "CC", "UU", "periods"), ()), last=2, steps=2)
-
-
-class Rows(NamedTuple):
-    """Groups' rows end to end, in time order. Group i is rows `starts[i]` up to `starts[i + 1]`.
-
-    Attributes:
-        periods: Rows with the same entry are pooled before their scatter is measured.
-        size: By row and arm, the control first: trials, units or exposure. NaN where there is nothing.
-        total: Successes, counts, or the sum of the values.
-        squares: For values, their sum of squares about their mean; for events, that of the amounts
-            about zero.
-    """
-
-    times: Floats
-    periods: Floats
-    size: Floats
-    total: Floats
-    squares: Floats
-    starts: Ints
+SCATTER = floats(
+    *("total", "level", "size", "periods"),
+    *("total_squared", "total_by_level", "level_squared", "size_squared"),
+    *("last_total", "last_size", "step_squares", "step_weight"),  # for the steps from one period to the next
+)
 
 
 @step
 def add_period(s: Record, D: float, C: float, U: float) -> None:
-    s["D"], s["C"], s["U"] = s["D"] + D, s["C"] + C, s["U"] + U
-    s["DD"], s["DC"], s["CC"], s["UU"] = s["DD"] + D * D, s["DC"] + D * C, s["CC"] + C * C, s["UU"] + U * U
+    s["total"] += D
+    s["level"] += C
+    s["size"] += U
+    s["total_squared"] += D * D
+    s["total_by_level"] += D * C
+    s["level_squared"] += C * C
+    s["size_squared"] += U * U
     if U > 0:
-        both = U + s["last"][1]
-        s["steps"][0] += ((D * s["last"][1] - s["last"][0] * U) / both) ** 2
-        s["steps"][1] += U * s["last"][1] / both
-        s["last"][0], s["last"][1], s["periods"] = D, U, s["periods"] + 1
+        both = U + s["last_size"]
+        s["step_squares"] += ((D * s["last_size"] - s["last_total"] * U) / both) ** 2
+        s["step_weight"] += U * s["last_size"] / both
+        s["last_total"], s["last_size"] = D, U
+        s["periods"] += 1
 
 
 @step
@@ -57,11 +45,12 @@ def scatter_of(s: Record, changing: bool) -> tuple[float, float]:
 
     Where the level may change, only the steps from one period to the next count as noise.
     """
-    squares, expected, df = s["steps"][0], s["steps"][1], (s["periods"] - 1) * 2 / 3
-    if not changing and s["U"] > 0:
-        slope = s["D"] / s["C"] if s["C"] else 0.0
-        squares = max(s["DD"] - 2 * slope * s["DC"] + slope * slope * s["CC"], 0.0)
-        expected, df = s["U"] - s["UU"] / s["U"], s["U"] ** 2 / s["UU"] - 1
+    squares, expected, df = s["step_squares"], s["step_weight"], (s["periods"] - 1) * 2 / 3
+    if not changing and s["size"] > 0:
+        b = s["total"] / s["level"] if s["level"] else 0.0
+        squares = max(s["total_squared"] - 2 * b * s["total_by_level"] + b * b * s["level_squared"], 0.0)
+        expected = s["size"] - s["size_squared"] / s["size"]
+        df = s["size"] ** 2 / s["size_squared"] - 1
     return (squares / expected, df) if s["periods"] > 1 and df > 0 and expected > 0 else (math.nan, 0.0)
 
 
@@ -129,10 +118,3 @@ def unit_variance(seen: float, df: float, textbook: float, textbook_df: float) -
     if belief == 0:
         return textbook, textbook_df
     return textbook * (1 + belief * (ratio - 1)), max(1 / (belief / df + 1 / textbook_df), 1.0)
-
-
-@step
-def time_watched(first: float, last: float, stamps: float, period: float) -> float:
-    """The time that the rows cover. Weekends off count, but the odd missing period does not."""
-    span = last - first + period
-    return stamps * period if 0.9 * span < stamps * period < 1.000001 * span else span

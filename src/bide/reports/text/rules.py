@@ -1,0 +1,195 @@
+"""What each stopping rule has to say, for `stop` and for `plan`."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import polars as pl
+
+from bide._words import belief, count, effect, number, percent
+from bide.jobs.stop.spec import Stakes
+from bide.stopping.experiment.measures import Measure
+from bide.tables import Times
+
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Wording(ABC):
+    """Each method that takes a row of the summary puts some of its figures into words.
+
+    Attributes:
+        headlines: By verdict, in the order in which they are counted.
+        header: For the `cells` of a table of groups.
+        doubt: Of groups with the same verdict, the surest has the least.
+    """
+
+    spec: Stakes
+    times: Times
+    headlines: ClassVar[dict[str, str]]
+    header: ClassVar[tuple[str, ...]]
+    doubt: ClassVar[pl.Expr]
+
+    @abstractmethod
+    def premise(self) -> str: ...
+
+    @abstractmethod
+    def reasons(self, row: Row, payoff: str | None) -> list[str]:
+        """`payoff` is what amounts are counted in, unless that is money."""
+
+    @abstractmethod
+    def brief(self, row: Row) -> str: ...
+
+    @abstractmethod
+    def cells(self, row: Row) -> list[str]: ...
+
+    @abstractmethod
+    def plan_reasons(self, row: Row) -> list[str]: ...
+
+    @abstractmethod
+    def plan_brief(self, row: Row) -> str: ...
+
+    def noise(self, row: Row, measure: Measure) -> list[str]:
+        if row["noise"] is None:
+            return ["noise as seen between periods"]
+        if row["noise"] > 1.25:
+            return [f"{number(row['noise'], 2)} times the {measure.textbook} variance, as the rows show"]
+        if not measure.free_noise and row["rows"] < 4:
+            return ["no more noise than chance alone makes, which so few rows cannot check"]
+        return []
+
+    def length(self, length: float) -> str:
+        text = self.times.describe(length)
+        return text if text[-1].isalpha() else f"{count(length, 'unit')} of time"
+
+    def periods(self, length: float) -> str:
+        text = self.times.describe(length)
+        return text if text[-1].isalpha() else f"{text} periods"
+
+
+class _TwoTypes(Wording):
+    headlines: ClassVar = {"stop": "Stop and fall back", "continue": "Continue"}
+    header = ("good", "cut-off", "worth")
+    doubt = pl.col("belief")
+
+    def premise(self) -> str:
+        typed = self.spec.given
+        return (
+            f"The arm pays either {typed['good']} or {typed['bad']}, and the fallback {typed['safe']}. "
+            f"Before any data it was {percent(self.spec.prior)} likely to be good."
+        )
+
+    def reasons(self, row: Row, payoff: str | None) -> list[str]:
+        going = row["decision"] == "continue"
+        lines = [
+            f"The chance that it is the good type is {belief(row['belief'])}, "
+            f"{'above' if going else 'not above'} the cut-off of {percent(row['cutoff'])}."
+        ]
+        if row["mean"] is not None:
+            lines.append(f"It has averaged {self._rate(row['mean'])}.")
+            if (flip := row["mean_to_flip"]) is not None:
+                lines[-1] += f" An average of about {self._rate(flip)} would have flipped the verdict."
+        if going:
+            worth = number(row["worth"], 3) + (f" in {payoff}" if payoff else "")
+            lines.append(f"Continuing is worth {worth} more than falling back now.")
+        return lines
+
+    def brief(self, row: Row) -> str:
+        return f"the belief is {belief(row['belief'])}, and the cut-off {percent(row['cutoff'])}"
+
+    def cells(self, row: Row) -> list[str]:
+        return [belief(row["belief"]), percent(row["cutoff"]), number(row["worth"], 3)]
+
+    def plan_reasons(self, row: Row) -> list[str]:
+        lines = [
+            f"Stop when the chance that it is good falls to {percent(row['cutoff'])}. With nothing left "
+            f"to learn, that would be {percent(row['myopic_cutoff'])}.",
+            f"A bad arm is dropped after {self.periods(row['time_to_drop_bad'])} on average. A good "
+            f"one is dropped by mistake with a chance of {percent(row['drops_good'])}.",
+        ]
+        return lines if row["decision"] == "start" else lines[:1]
+
+    def plan_brief(self, row: Row) -> str:
+        return f"a cut-off of {percent(row['cutoff'])}"
+
+    def noise(self, row: Row, measure: Measure) -> list[str]:
+        if not measure.free_noise:
+            return super().noise(row, measure)
+        return [
+            f"noise of {number(row['noise'] ** 0.5, 3)} a reading{' (estimated)' * (not self.spec.sigma)}"
+        ]
+
+    def _rate(self, mean: float) -> str:
+        """In the form in which the user gave the types."""
+        typed = str(self.spec.given["good"])
+        if self.spec.good and self.spec.good.per:
+            return f"{number(mean * self.times.span(self.spec.good.per), 3)}/{typed.partition('/')[2]}"
+        return f"{number(100 * mean, 3)}%" if "%" in typed else number(mean, 3)
+
+
+class _AgainstControl(Wording):
+    headlines: ClassVar = {
+        "adopt": "Adopt {arm}",
+        "stop": "Stop testing {arm} and keep the control",
+        "continue": "Continue testing {arm}",
+    }
+    header = ("better", "effect", "95% interval")
+    doubt = -(pl.col("belief") - 0.5).abs()
+
+    def premise(self) -> str:
+        return (
+            "Before any data, a gain was as likely as a loss, with a standard deviation of "
+            f"{self.spec.given['lift']}. Units were assigned to the arms at random."
+        )
+
+    def reasons(self, row: Row, payoff: str | None) -> list[str]:
+        if row["lower_edge"] is None:
+            return [
+                "There is too little to go on yet. It takes outcomes from both arms in the same period, and "
+                "enough of them to show their noise."
+            ]
+        chance, size, interval = self.cells(row)
+        low, high, observed = self._effects(row, "lower_edge", "upper_edge", "observed")
+        below, above = ("adopt", "stop") if self.spec.lower_is_better else ("stop", "adopt")
+        unit = f", in {payoff}" if payoff else ""
+        losses = [f"{number(row[f'loss_if_{act}'], 3)} if you {act}" for act in ("stop", "continue", "adopt")]
+        lines = [
+            f"The effect is about {size} (95% interval {interval}), and the chance that it is an improvement "
+            f"is {chance}. Before the prior, the data show {observed}.",
+            f"The rule says {below} below {low}, {above} above {high}, and continue between.",
+            f"Expected loss against knowing the effect{unit}: {', '.join(losses)}.",
+        ]
+        if row["decision"] == "continue":
+            rough = float(f"{row['time_to_verdict']:.2g}")
+            lines.append(f"Expect a verdict in about {self.length(rough)}.")
+        return lines
+
+    def brief(self, row: Row) -> str:
+        chance, size, _ = self.cells(row)
+        return f"the effect is {size}, and {chance} likely to be an improvement"
+
+    def cells(self, row: Row) -> list[str]:
+        size, low, high = self._effects(row, "effect", "low", "high")
+        return [belief(row["belief"]), size, f"{low} to {high}"]
+
+    def plan_reasons(self, row: Row) -> list[str]:
+        low, high = self._effects(row, "lower_edge", "upper_edge")
+        return [
+            f"At first, go on while the estimated effect is between {low} and {high}. That range narrows as "
+            "data comes.",
+            f"A verdict takes {self.periods(row['expected_length'])} on average, and half the time no "
+            f"more than {self.periods(row['median_length'])}.",
+            f"A harmful change is adopted {percent(round(row['adopts_harm'], 2))} of the time, and a "
+            f"helpful one dropped {percent(round(row['drops_gain'], 2))}. Most of those mistakes are over "
+            "small effects.",
+        ]
+
+    def plan_brief(self, row: Row) -> str:
+        return f"a verdict in {self.periods(row['expected_length'])}"
+
+    def _effects(self, row: Row, *names: str) -> list[str]:
+        return [effect(row[name], self.spec.absolute) for name in names]
+
+
+def wording(spec: Stakes, times: Times) -> Wording:
+    return (_AgainstControl if spec.lift else _TwoTypes)(spec, times)

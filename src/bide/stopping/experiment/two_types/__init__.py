@@ -1,0 +1,1 @@
+"""Is this arm the good type or the bad one?"""

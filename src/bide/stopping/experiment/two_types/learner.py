@@ -1,0 +1,204 @@
+"""From an arm's rows to the log-odds that it is the good type."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+
+from bide._checks import Floats, readonly
+from bide._jit import Record, kernel, step
+from bide.stopping.experiment.measures import VALUES, Measure
+from bide.stopping.experiment.noise import SCATTER, add_period, scatter_of, unit_variance
+from bide.stopping.experiment.rows import (
+    ARM,
+    CLOCK,
+    Rows,
+    add_row,
+    floats,
+    settings_of,
+    start,
+    tick,
+    time_watched,
+)
+
+# `noise` is the variance of a value, or else its ratio to the textbook's, with `df` degrees of freedom.
+# `pace` is the size that comes in one unit of time. `exact` says that the noise was not estimated.
+# `misfit` is how many standard errors the mean is from the nearer type.
+BELIEF = floats("log_odds", "noise", "df", "pace", "exact", "mean", "size", "misfit")
+_WORST_FIT = 25.0  # the most of the better type's misfit that is put down to noise
+_USUAL_SILENCE = 8.0  # expected gaps between events
+misfit, variance = VALUES.misfit, VALUES.variance  # each measure puts its own steps in their place
+
+
+@dataclass(frozen=True)
+class TypeLearner:
+    """`good` and `bad` are the types' means for one unit of size.
+
+    Attributes:
+        prior: The log-odds of the good type before any data.
+        sigma: Of one value; 0 to estimate it.
+        hazard: The rate at which the type flips.
+        cumulative: Whether the rows are running totals.
+    """
+
+    measure: Measure
+    good: float
+    bad: float
+    prior: float = 0.0
+    sigma: float = 0.0
+    hazard: float = 0.0
+    cumulative: bool = False
+    sums: ClassVar[np.dtype[np.void]] = floats(
+        "log_odds", "longest_gap", arm=floats(*ARM), clock=CLOCK, scatter=SCATTER
+    )
+
+    @cached_property
+    def _settings(self) -> Record:
+        return settings_of(self, self.measure)
+
+    def learn(self, sums: Record, rows: Rows, period: Floats) -> Record:
+        beliefs = np.zeros(len(rows.times), BELIEF)
+        run = _learn.using(misfit=self.measure.misfit, variance=self.measure.variance)
+        run(self._settings, sums, np.empty(1, self.sums), rows, readonly(period), beliefs)
+        return beliefs
+
+    def mean_for(self, log_odds: Floats, beliefs: Record) -> Floats:
+        """The mean of the rows so far that would have given these log-odds, or NaN if none would."""
+        means = np.full(len(beliefs), np.nan)
+        if not self.hazard:
+            _solve.using(misfit=self.measure.misfit)(self._settings, beliefs, log_odds - self.prior, means)
+        return means
+
+
+@kernel.without_allocation
+def _learn(settings: Record, states: Record, spare: Record, rows: Rows, period: Floats, out: Record) -> None:
+    given = settings[0]
+    for i in range(len(states)):
+        sums = states[i]
+        arm, clock = sums["arm"], sums["clock"]
+        for t in range(rows.starts[i], rows.starts[i + 1]):
+            time, n, x, q = rows.times[t], rows.size[t, 0], rows.total[t, 0], rows.squares[t, 0]
+            seen = n == n and x == x
+            if seen and clock["times"] == 0:
+                start(clock, time, rows.periods[t])
+                sums["log_odds"] = given["prior"]
+            if seen and given["timed"]:
+                n = time - clock["latest"]
+                seen = time > clock["first"]  # the first event only starts the clock
+            if seen:
+                if (rows.periods[t] != clock["period"] or given["free_noise"]) and arm["open_size"] > 0:
+                    _close(sums, given)
+                tick(clock, time, rows.periods[t])
+                _take(arm, given, n, x, q)
+            spare[0] = sums  # the period may go on, so the belief comes from closing a copy
+            _believe(spare[0], given, period[i], out[t])
+
+
+@step
+def _take(arm: Record, given: Record, n: float, x: float, q: float) -> None:
+    if given["cumulative"]:
+        add_row(arm, 1.0 if given["free_noise"] and n == 1 else n - arm["size"], x - arm["total"])
+        return
+    add_row(arm, n, x)
+    if q == q:
+        arm["squares"] += q
+        arm["df"] = arm["df"] + n - 1
+
+
+@step
+def _believe(sums: Record, given: Record, period: float, belief: Record) -> None:
+    size, total = sums["arm"]["size"], sums["arm"]["total"]
+    belief["log_odds"] = given["prior"]
+    belief["noise"] = 1.0
+    belief["mean"] = math.nan
+    if size > 0:
+        noise, df = _close(sums, given)
+        good, bad = misfit(total, size, given["good"]) / noise, misfit(total, size, given["bad"]) / noise
+        belief["noise"], belief["df"] = noise, df
+        belief["size"], belief["mean"] = size, total / size
+        belief["pace"] = size / time_watched(sums["clock"], period)
+        if given["hazard"]:
+            belief["log_odds"] = sums["log_odds"]
+        else:
+            belief["log_odds"] += _evidence(good, bad, df)
+            belief["misfit"] = math.sqrt(max(-2 * _evidence(min(good, bad), 0.0, df), 0.0))
+    if given["timed"]:
+        belief["pace"] = 1.0
+    belief["exact"] = given["sigma"] > 0 if given["free_noise"] else belief["noise"] == 1
+
+
+@step
+def _close(sums: Record, given: Record) -> tuple[float, float]:
+    """End the open period. Returns the noise and its degrees of freedom."""
+    arm, clock = sums["arm"], sums["clock"]
+    n, x, middle = arm["open_size"], arm["open_total"], (given["good"] + given["bad"]) / 2
+    arm["open_size"] = arm["open_total"] = 0.0
+    amounts = arm["squares"] / arm["total"] if given["timed"] and arm["total"] > 0 else 1.0
+    pieces = 1
+    if given["timed"]:
+        # A silence like no earlier one is evidence of a low rate. As one period, it would pass for noise.
+        pieces += int(min(n / max(3 * sums["longest_gap"], _USUAL_SILENCE * amounts / middle), 1000.0))
+        sums["longest_gap"] = max(sums["longest_gap"], n)
+    for piece in range(pieces):
+        add_period(sums["scatter"], x * (piece == pieces - 1) - middle * n / pieces, n / pieces, n / pieces)
+    seen, df = scatter_of(sums["scatter"], given["hazard"] > 0)
+    if not given["free_noise"]:
+        textbook = variance((arm["total"] + 0.5) / (arm["size"] + 0.5 / middle))
+        # The gaps between events are far from normal, so their scatter says less.
+        noise, df = unit_variance(seen, df / 3 if given["timed"] else df, textbook * amounts, math.inf)
+        noise /= textbook
+    elif given["sigma"] > 0:
+        noise, df = given["sigma"] ** 2, math.inf
+    else:
+        within = arm["squares"] / arm["df"] if arm["df"] > 0 else math.nan
+        noise, df = unit_variance(seen, df, within, arm["df"])
+        # One imagined reading, as far out as the types are apart, keeps the first few finite.
+        noise = ((df * noise if df > 0 else 0.0) + (given["good"] - given["bad"]) ** 2) / (df + 1)
+        df += 1
+    if given["hazard"] and n > 0:
+        x = min(max(x, n * given["lowest"]), n * given["highest"])
+        news = _evidence(misfit(x, n, given["good"]) / noise, misfit(x, n, given["bad"]) / noise, df)
+        before = _flipped(sums["log_odds"], given["hazard"], clock["latest"] - clock["learnt_at"])
+        sums["log_odds"] = before + news
+        clock["learnt_at"] = clock["latest"]
+    return noise, df
+
+
+@step
+def _evidence(good: float, bad: float, df: float) -> float:
+    """The log-likelihood ratio from the two misfits, softened by doubt about the noise."""
+    if df == math.inf or math.inf in (good, bad):
+        return (bad - good) / 2
+    softened = (df + 1) / 2 * math.log1p(abs(bad - good) / (df + min(good, bad, _WORST_FIT)))
+    return math.copysign(softened, bad - good)
+
+
+@step
+def _flipped(log_odds: float, hazard: float, time: float) -> float:
+    """The log-odds after a time in which the type may have changed."""
+    flip = -math.expm1(-2 * hazard * time) / 2
+    if flip == 0:
+        return log_odds
+    small = math.exp(-abs(log_odds))
+    return math.copysign(math.log((1 - flip + flip * small) / (flip + (1 - flip) * small)), log_odds)
+
+
+@kernel.without_allocation
+def _solve(settings: Record, beliefs: Record, evidence: Floats, means: Floats) -> None:
+    """Bisect for the means that give this evidence."""
+    given = settings[0]
+    good, bad = given["good"], given["bad"]
+    reach = 1e4 * abs(good - bad)
+    least = given["lowest"] if given["lowest"] > -math.inf else bad - reach
+    most = given["highest"] if given["highest"] < math.inf else bad + reach
+    for i in range(len(means)):
+        n, noise, df = beliefs[i]["size"], beliefs[i]["noise"], beliefs[i]["df"]
+        low, high = least, most
+        for _ in range(40 if n > 0 else 0):
+            mean = (low + high) / 2
+            found = _evidence(misfit(n * mean, n, good) / noise, misfit(n * mean, n, bad) / noise, df)
+            low, high = (low, mean) if (found > evidence[i]) == (good > bad) else (mean, high)
+        if least < low and high < most:
+            means[i] = low
