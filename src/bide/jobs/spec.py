@@ -76,7 +76,12 @@ class Spec:
 
     def asked(self, *names: str) -> list[str]:
         """Those of the options that are not at their defaults."""
-        return [name for name in names if self.given[name] is not getattr(type(self), name)]
+        defaults = {name: getattr(type(self), name) for name in names}
+        return [
+            name
+            for name, default in defaults.items()
+            if type(self.given[name]) is not type(default) or self.given[name] != default
+        ]
 
 
 def quantity(metavar: str, check: str = "finite", arrays: bool = False) -> Kind:

@@ -12,7 +12,8 @@ from bide._checks import counts, finite, positive, readings, readonly
 from bide._errors import DataError, ModelError
 from bide.filtering.learner import Learner
 from bide.filtering.level.learner import LevelLearner, spread
-from bide.filtering.level.model import LocalLevel, observe
+from bide.filtering.level.model import LocalLevel
+from bide.filtering.level.steps import observe
 from bide.filtering.rate import SuccessRate
 from bide.filtering.series import Series
 from bide.revising.bands.stepped import band_table

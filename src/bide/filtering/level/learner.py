@@ -9,7 +9,8 @@ from bide._checks import Ints
 from bide._jit import Record, inlined, record
 from bide.filtering.learner import Belief, Known, Learner, Memory, Row, Steps
 from bide.filtering.level.fit import FEWEST_READINGS, fit_levels
-from bide.filtering.level.model import LocalLevel, observe
+from bide.filtering.level.model import LocalLevel
+from bide.filtering.level.steps import observe
 from bide.filtering.series import Series
 
 

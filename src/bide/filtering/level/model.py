@@ -14,7 +14,6 @@ from numpy.typing import ArrayLike
 from bide._checks import Floats, finite, non_negative, readings, readonly, times_of, timestamps
 from bide._errors import DataError, ModelError
 from bide.filtering.level.fit import FEWEST_READINGS, fit_levels
-from bide.filtering.level.steps import observe as observe
 from bide.filtering.series import Series
 
 

@@ -7,7 +7,7 @@ the scatter between periods, which takes over as it proves larger, and its own u
 import math
 
 from bide._jit import Record, step
-from bide.filtering.level.model import observe
+from bide.filtering.level.steps import observe
 from bide.stopping.experiment.rows import floats
 
 _NOISE_LEVELS = 16
