@@ -1,25 +1,75 @@
+import base64
+import hashlib
 import json
 import shutil
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
 
 import bide
+from bide.jobs.state.file import Content, key_table, load, save
 
 FIXTURES = Path(__file__).parent / "fixtures"
+ORDERS = FIXTURES / "simulated_orders.csv"
+MACRO = "track {} --time year,quarter --train 60"
+# Each job has a version 1 fixture, which the release wrote from the first 70% of the job's file.
 JOBS = {
     "auto": ("sales.csv", "track {} --by sku --switch-cost 400 --train 60"),
     "level": ("nile.csv", "track {} --switch-cost 50000 --model level --train 30"),
     "rate": ("shop.csv", "track {} --successes orders --trials visitors --switch-cost 1e-4"),
     "two-types": ("pnl.csv", "stop {} --good 1 --bad -1 --safe 0 --horizon 50"),
     "control": ("ab.csv", "stop {} --arm group --successes orders --trials visitors --lift 2% --horizon 1y"),
+    "waiting": ("nile.csv", "track {} --switch-cost 50000 --model level --train 80"),
+    "warming": ("shop.csv", "track {} --value orders --switch-cost 5"),
+    "season": ("us_macro.csv", f"{MACRO} --value unemp --switch-cost 1 --season 4,10 --no-trend"),
+    "log": (
+        "us_macro.csv",
+        f"{MACRO} --value cpi --switch-cost 100 --error-cost 2@0.5 --period 1y --log --trend",
+    ),
+    "given": (
+        "nile.csv",
+        "track {} --time none --value volume --switch-cost 50000 --noise-var 15099 --process-var 1469",
+    ),
+    "budget": ("sales.csv", "track {} --by sku --model level --revisions 6/y --train 60"),
+    "events": (ORDERS, "stop {} --events at --value amount --good 60/d --bad 30/d --safe 45/d --horizon 1y"),
+    "counts": (
+        "shop.csv",
+        "stop {} --counts orders --exposure visitors --good 0.12 --bad 0.08 --safe 0.1 --horizon 180d "
+        "--prior 40% --review 1w",
+    ),
+    "values": (
+        ORDERS,
+        "stop {} --arm arm --control A --value amount --lift 2 --absolute --lower-is-better --horizon 1y",
+    ),
+    "changing": ("pnl.csv", "stop {} --good 1 --bad -1 --safe 0 --sigma 2 --horizon 50 --may-change 1%"),
+    "cumulative": (
+        FIXTURES / "simulated_totals.csv",
+        "stop {} --arm arm --successes orders --trials visitors --cumulative --lift 5% --horizon 1y "
+        "--may-change 50%/y --split 50%",
+    ),
 }
 NILE = "track nile.csv --switch-cost 50000 --train 30 --state s.json"
 TRACK_PART = "track part.csv --switch-cost 1 --state s.json"
+SWITCHES = ("--log", "--trend", "--no-trend", "--absolute", "--lower-is-better")
+NUMBERS = (
+    "--switch-cost",
+    "--revisions",
+    "--train",
+    "--season",
+    "--noise-var",
+    "--period",
+    "--horizon",
+    "--review",
+)
 STOP_PART = "stop part.csv --good 1 --bad -1 --safe 0 --horizon 24 --state s.json"
 
 
@@ -31,28 +81,156 @@ def write_rows(source, first, stop, name="part.csv"):
     )
 
 
+def released(job):
+    """A version 1 fixture, decoded without bide."""
+    content = json.loads((FIXTURES / f"{job}-v1.json").read_text())
+    for part in ("history", "state"):
+        content[part] = {
+            name: np.frombuffer(base64.b64decode(array["base64"]), array["type"]).reshape(array["shape"])
+            for name, array in content[part].items()
+        }
+    return content
+
+
+def bits(fields):
+    return {name: (array.dtype, array.shape, array.tobytes()) for name, array in fields.items()}
+
+
+def everything(path):
+    content = load(Path(path))
+    return content.settings, content.reading, content.keys.rows(), bits(content.history), bits(content.state)
+
+
 @pytest.mark.parametrize("job", JOBS)
 @pytest.mark.parametrize("whole", [True, False])
-def test_resumed_runs_equal_one_run(answers, job, whole):
+def test_resumed_runs_equal_one_run_in_either_format(answers, job, whole):
     source, line = JOBS[job]
-    for first, stop in ((0, 0.3), (0.3, 0.7), (0.7, 2)):
-        write_rows(source, 0 if whole else first, stop)
-        last = answers(line.format("part.csv") + " --state s.json")
-    assert last == answers(line.format(source))
-    saved = Path("s.json").read_bytes()
-    assert answers(line.format("part.csv") + " --state s.json") == last
-    assert Path("s.json").read_bytes() == saved
+    write_rows(source, 0, 2)
+    wanted = answers(line.format("part.csv"))
+    for name in ("s.json", "s.parquet"):
+        for first, stop in ((0, 0.3), (0.3, 0.7), (0.7, 2)):
+            write_rows(source, 0 if whole else first, stop)
+            last = answers(line.format("part.csv") + f" --state {name}")
+        for ours, single in zip(last, wanted, strict=True):  # without --train, the first run's rows train
+            assert ours | {"training_rows": 0} == single | {"training_rows": 0}
+        saved = Path(name).read_bytes()
+        assert answers(line.format("part.csv") + f" --state {name}") == last
+        assert Path(name).read_bytes() == saved
+    assert everything("s.json") == everything("s.parquet")
 
 
 @pytest.mark.parametrize("job", JOBS)
-def test_version_1_files_carry_on(answers, job):
-    """Each fixture holds the first 70% of its example file."""
+def test_nothing_in_a_version_1_file_is_lost(job):
+    old, new = released(job), load(FIXTURES / f"{job}-v1.json")
+    assert new.reading == old["reading"]
+    assert list(map(list, new.keys.rows())) == old["keys"]
+    assert bits(new.history) == bits(old["history"])
+    if "seasons" in old["state"]:  # less each one's offset, which only said where its table lay
+        old["state"]["seasons"] = np.delete(old["state"]["seasons"], [3, 23, 43], axis=1)
+    for group in range(len(old["keys"])):
+        before, after = (
+            Counter(float(x).hex() for array in state.values() for x in array[group].flat if not np.isnan(x))
+            for state in (old["state"], new.state)
+        )
+        assert not before - after
+
+
+@pytest.mark.parametrize("job", JOBS)
+@pytest.mark.parametrize("name", ["s.json", "s.parquet"])
+def test_version_1_files_carry_on(answers, job, name):
+    """What is decided next is not compared with a fresh run, because the model may have got better."""
+    (source, line), old = JOBS[job], released(job)
+    shutil.copy(FIXTURES / f"{job}-v1.json", name)
+    write_rows(source, 0, 0.7)
+    same = answers(line.format("part.csv") + f" --state {name}")
+    assert [group["rows"] for group in same] == old["history"]["rows"].tolist()
+    if "held" in old["state"] and not old["state"]["waiting"].any():  # waiting rows are fitted anew
+        assert [group["held"] for group in same] == old["state"]["held"].tolist()
+    write_rows(source, 0.7, 2)
+    later = answers(line.format("part.csv") + f" --state {name}")
+    assert sum(group["rows"] for group in later) == len(pd.read_csv(source))
+    assert all(group["decision"] and not group["problem"] for group in later)
+    assert Path(name).read_bytes().startswith(b"PAR1" if name == "s.parquet" else b"{")
+
+
+@pytest.mark.parametrize("job", JOBS)
+def test_a_version_1_file_refuses_any_other_setting(refusal, job):
     source, line = JOBS[job]
     shutil.copy(FIXTURES / f"{job}-v1.json", "s.json")
-    write_rows(source, 0.7, 2)
-    resumed = answers(line.format("part.csv") + " --state s.json")
-    for ours, wanted in zip(resumed, answers(line.format(source)), strict=True):
-        assert ours == {key: pytest.approx(x) if isinstance(x, float) else x for key, x in wanted.items()}
+    write_rows(source, 0, 2)
+    line = line.format("part.csv") + " --state s.json"
+    # Leave out a switch, or put a digit in front of a number.
+    changed = [line.replace(f" {flag}", "") for flag in SWITCHES if flag in line.split()]
+    changed += [line.replace(f"{flag} ", f"{flag} 1") for flag in NUMBERS if flag in line.split()]
+    assert changed
+    for other in changed:
+        assert "was made with" in refusal(other)
+    assert Path("s.json").read_bytes() == (FIXTURES / f"{job}-v1.json").read_bytes()
+
+
+@given(st.data())
+@pytest.mark.parametrize("name", ["s.json", "s.parquet"])
+def test_either_format_keeps_every_bit(tmp_path_factory, name, data):
+    groups, width = data.draw(st.integers(0, 4)), data.draw(st.integers(0, 2))
+    keys = data.draw(st.lists(st.tuples(*[st.none() | st.text()] * width), min_size=groups, max_size=groups))
+    shapes = st.lists(st.integers(0, 3), max_size=2).map(lambda rest: (groups, *rest))
+    types = st.sampled_from(["<f8", "<i8", "<u8", "<u4", "?"])
+    state = data.draw(st.dictionaries(st.sampled_from(["a", "a.b", "c 0.5"]), arrays(types, shapes)))
+    history = {"rows": np.arange(groups)}
+    table = key_table((pl.Series([key[i] for key in keys]) for i in range(width)), groups)
+    path = tmp_path_factory.mktemp("state") / name
+    save(path, Content({"job": "sha256:"}, {"unit": "day"}, table, history, state))
+    assert everything(path) == ({"job": "sha256:"}, {"unit": "day"}, keys, bits(history), bits(state))
+
+
+def test_fields_are_found_by_name(answers):
+    """The model that wrote the file may have had its fields in another order, or other members."""
+    line = JOBS["auto"][1].format("part.csv") + " --state s.json"
+    write_rows("sales.csv", 0, 0.7)
+    answers(line)
+    whole = json.loads(Path("s.json").read_text())
+    del whole["checksum"]
+    write_rows("sales.csv", 0.7, 2)
+    wanted = answers(line)
+
+    def resume(state):
+        content = whole | {"state": state}
+        checksum = hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+        Path("s.json").write_text(json.dumps(content | {"checksum": checksum}))
+        return answers(line)
+
+    state = whole["state"]
+    assert resume(dict(reversed(state.items()))) == wanted
+    assert resume(state | {"learner.members.retired.level": state["last.held"]}) == wanted
+    members = sorted({name.rpartition(".")[0] for name in state if name.startswith("learner.members.")})
+    for member in (members[0], members[-1]):
+        fewer = resume({name: array for name, array in state.items() if name.rpartition(".")[0] != member})
+        for ours, full in zip(fewer, wanted, strict=True):
+            assert ours["rows"] == full["rows"]
+            assert abs(ours["estimate"] - full["estimate"]) < full["standard_error"]
+
+
+def test_parquet_has_a_row_a_group_and_any_damage_is_refused(run):
+    run("track sales.csv --by sku --switch-cost 400 --model level --state s.parquet")
+    table = pd.read_parquet("s.parquet")
+    assert table["key.0"].tolist() == ["0412", "0977", "1530"]
+    assert table["history.rows"].tolist() == [130] * 3
+    sound = Path("s.parquet").read_bytes()
+    for at in [*range(0, len(sound), 97), *range(len(sound) - 150, len(sound))]:
+        for spoilt in (sound[:at], sound[:at] + bytes([sound[at] ^ 1]) + sound[at + 1 :]):
+            Path("s.parquet").write_bytes(spoilt)
+            with pytest.raises(bide.StateError, match="damaged"):
+                load(Path("s.parquet"))
+
+
+def test_other_parquet_files_are_refused(run, refusal, monkeypatch):
+    line = NILE.replace("s.json", "s.parquet")
+    with monkeypatch.context() as patch:
+        patch.setattr("bide.jobs.state.file.VERSION", 99)
+        run(line)
+    assert "Upgrade bide" in refusal(line)
+    pd.read_csv("nile.csv").to_parquet("s.parquet")
+    assert "not a bide state file" in refusal(line)
 
 
 def test_arms_may_miss_a_night_or_start_late(answers, refusal):
@@ -142,7 +320,7 @@ def test_state_does_not_grow_and_absent_groups_are_kept(tmp_path):
         (("nile.csv", "1880,1140\n", ""), NILE, "earlier rows were changed"),
         (("s.json", "}\n", ""), NILE, "damaged"),
         (("s.json", '"train": 30', '"train": 31'), NILE, "checksum"),
-        (("s.json", '"version": 1', '"version": 2'), NILE, "Upgrade bide"),
+        (("s.json", '"version": 2', '"version": 3'), NILE, "Upgrade bide"),
     ],
 )
 def test_a_refusal_leaves_the_state_as_it_was(run, refusal, spoil, line, message):

@@ -18,14 +18,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from bide._checks import Bools, Floats, Ints
 from bide._errors import StateError
 from bide._fields import Fields, assign, pick
 from bide.jobs.groups import Groups
-from bide.jobs.state import file as state_file
 from bide.jobs.state import history
+from bide.jobs.state.file import Content, key_table, load, save
 from bide.tables.dates import YEARLESS
 
 
@@ -50,65 +51,82 @@ class Resumed(NamedTuple):
 class SavedState:
     """The content of a state file during one run."""
 
-    def __init__(self, path: Path, content: dict[str, Any]) -> None:
+    def __init__(self, path: Path, content: Content) -> None:
         self.path, self.content = path, content
         self.nothing_new = False  # a repeat of part of the history, whose rows cannot be decided again
 
     @property
     def reading(self) -> Any:
         """How earlier runs read their tables: a `Table.record`."""
-        return self.content["reading"]
+        return self.content.reading
 
     @property
     def keys(self) -> list[Any]:
         """Each stored group's keys, as text."""
-        return list(self.content["keys"])
+        return self.content.keys.rows()
 
     def resume(self, groups: Groups, times: Floats | None, columns: Sequence[NDArray[Any]]) -> Resumed:
         """Match the input to the history. `times` and the numeric `columns` are in the groups' order."""
-        self._keys = groups.texts()
-        place = {key: index for index, key in enumerate(map(tuple, self.content["keys"]))}
-        self._stored = np.array([place.get(key, -1) for key in self._keys])
-        known = np.flatnonzero(self._stored >= 0)
-        record = history.blank_record(len(groups))
-        state: Fields = {}
-        assign(record, known, pick(self.content["history"], self._stored[known]), len(groups))
-        assign(state, known, pick(self.content["state"], self._stored[known]), len(groups))
-        seen, conflict, unclear, self._record = history.compare(record, groups.starts, times, columns)
+        self._keys = key_table(groups.keys, len(groups))
+        self._places = _places(self._keys, self.content.keys)
+        before = self._stored(self.content.history, history.blank_record(len(groups)))
+        seen, conflict, unclear, self._record = history.compare(before, groups.starts, times, columns)
         if unclear.any():
             raise StateError(
-                "Without a time column, bide cannot tell whether the first "
-                f"rows{f' of {groups.name(int(unclear.argmax()))}' * bool(groups.keys.width)} are new, or "
-                f"were counted in {self.path}. Add a column of times or row numbers, and start a new "
+                f"Without a time column, bide cannot tell whether the first {_rows_of(groups, unclear)} are "
+                f"new, or were counted in {self.path}. Add a column of times or row numbers, and start a new "
                 "--state file."
             )
-        if conflict.any():
-            at = int(conflict.argmax())
-            if self.reading["format"] in YEARLESS and times is not None:
-                raise StateError(
-                    f"The rows do not continue those in {self.path}. Their dates have no year, so past New "
-                    "Year, give the whole history each time, unchanged."
-                )
+        if conflict.any() and self.reading["format"] in YEARLESS and times is not None:
             raise StateError(
-                f"The rows{f' of {groups.name(at)}' if groups.keys.width else ''} do not continue the "
-                f"{record['rows'][at]} in {self.path}: earlier rows were changed, added or removed. Give "
-                f"the whole history as it was, or only later rows (up to {history.OVERLAP} may overlap), "
-                "with all the rows for one time together. If the history was corrected, run all of it with "
-                "a new --state file."
+                f"The rows do not continue those in {self.path}. Their dates have no year, so past New "
+                "Year, give the whole history each time, unchanged."
             )
-        self.nothing_new = bool((seen == np.diff(groups.starts)).all() and (seen < record["rows"]).any())
-        return Resumed(seen, record["rows"], state)
+        if conflict.any():
+            raise StateError(
+                f"The {_rows_of(groups, conflict)} do not continue the {before['rows'][conflict][0]} in "
+                f"{self.path}: earlier rows were changed, added or removed. Give the whole history as it "
+                f"was, or only later rows (up to {history.OVERLAP} may overlap), with all the rows for one "
+                "time together. If the history was corrected, run all of it with a new --state file."
+            )
+        self.nothing_new = bool((seen == np.diff(groups.starts)).all() and (seen < before["rows"]).any())
+        return Resumed(seen, before["rows"], self._stored(self.content.state, {}))
 
     def keep(self, state: Fields, reading: Any, accepted: Bools | None = None) -> None:
         """Store each group's state after its new rows. Groups absent or not `accepted` stay as they were."""
-        chosen = np.arange(len(self._keys)) if accepted is None else np.flatnonzero(accepted)
-        keys, places = self.content["keys"], self._stored[chosen]
+        content = self.content
+        content.reading = reading
+        chosen = np.arange(len(self._places)) if accepted is None else np.flatnonzero(accepted)
+        places = self._places[chosen]
         new = places < 0
-        places[new] = len(keys) + np.arange(new.sum())
-        keys.extend(self._keys[index] for index in chosen[new])
-        assign(self.content["history"], places, pick(self._record, chosen), len(keys))
-        assign(self.content["state"], places, pick(state, chosen), len(keys))
-        self.content["reading"] = reading
+        places[new] = content.keys.height + np.arange(new.sum())
+        content.keys = pl.concat([content.keys, self._keys[chosen[new]]], how="diagonal")
+        count = content.keys.height
+        if len(self._places) == count and np.array_equal(places, np.arange(count)):
+            content.history, content.state = self._record, state  # the usual run, which needs no copy
+        else:
+            assign(content.history, places, pick(self._record, chosen), count)
+            assign(content.state, places, pick(state, chosen), count)
+
+    def _stored(self, fields: Fields, blank: Fields) -> Fields:
+        """Stored fields in the order of the input's groups, with `blank` for the new ones."""
+        if np.array_equal(self._places, np.arange(self.content.keys.height)):
+            return fields
+        known = np.flatnonzero(self._places >= 0)
+        assign(blank, known, pick(fields, self._places[known]), len(self._places))
+        return blank
+
+
+def _places(keys: pl.DataFrame, stored: pl.DataFrame) -> Ints:
+    """Where each of the keys is among the stored ones, or -1."""
+    both = pl.concat([stored, keys], how="diagonal")
+    first = both.with_row_index().select(pl.col("index").min().over(both.columns or pl.lit(0)))
+    places = first["index"].to_numpy()[stored.height :].astype(np.int64)
+    return np.where(places < stored.height, places, -1)
+
+
+def _rows_of(groups: Groups, faulty: Bools) -> str:
+    return f"rows of {groups.name(int(faulty.argmax()))}" if groups.keys.width else "rows"
 
 
 @contextmanager
@@ -124,19 +142,16 @@ def saved_state(
         raise StateError(f"The folder for {path} does not exist. Create it, or choose another place.")
     asked = {"job": job} | json.loads(json.dumps(dict(settings), default=_plain))
     with _locked(path):
-        content: dict[str, Any] = {"settings": asked, "reading": None, "keys": [], "history": {}, "state": {}}
-        if path.exists():
-            content = state_file.load(path)
-        stored = content["settings"]
-        for name, value in asked.items():
-            if stored.get(name) != value:
+        content = load(path) if path.exists() else Content(asked)
+        for name in asked | content.settings:
+            stored, given = content.settings.get(name), asked.get(name)
+            if stored != given:
                 raise StateError(
-                    f"{path} was made with {name} = {_shown(stored.get(name))}, and this run has "
-                    f"{_shown(value)}. Use the same settings, or run the whole history with a new "
-                    "--state file."
+                    f"{path} was made with {name} = {_shown(stored)}, and this run has {_shown(given)}. "
+                    "Use the same settings, or run the whole history with a new --state file."
                 )
         yield SavedState(path, content)
-        state_file.save(path, content)
+        save(path, content)
 
 
 @contextmanager

@@ -1,0 +1,113 @@
+"""Opens version 1, which stored records as they lay in memory.
+
+The layouts below are frozen as that release had them. Nothing here may follow a change in the models.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from bide._checks import Floats
+from bide._fields import Fields
+
+# A layout names a record's numbers in order. "name:2" is two numbers under one name.
+_RATE = "successes failures trials steps time"
+_TRACK = "origin floor time read_at recent glitch"
+_MEMBERS = """
+    restarting_mean level_0_0_0.5_0_-1 level_0.03_0.03_0.5_0_-1 level_0.08_0.08_0.5_0_-1
+    level_0.16_0.16_0.5_0_-1 level_0.3_0.3_0.5_0_-1 level_0.5_0.5_0.5_0_-1 level_0.75_0.75_0.5_0_-1
+    level_1_1_0.5_0_-1 trend_0.05_0.05_0.5_0_0.01 trend_0.2_0.2_0.5_0_0.01 trend_0.45_0.45_0.5_0_0.01
+    trend_0.75_0.75_0.5_0_0.01 trend_1_1_0.5_0_0.01 trend_0.3_0.3_0.5_0_0.08 trend_1_1.6_0.5_0_0.01
+    trend_1_1.6_0.5_0_-1 trend_0.7_1.5_0.8_0_-1 trend_1_3_0.8_0_-1 trend_0.8_4_0.95_0_0.01
+    trend_1_10_0.95_0_0.01 reversion_0.5_0.02_0.5_0_-1 reversion_1_0.02_0.5_0_-1 reversion_0.7_0.2_0.5_0_-1
+    reversion_0.35_0.02_0.8_0_-1 reversion_0.7_0.02_0.8_0_-1 reversion_1_0.02_0.8_0_-1
+    reversion_1_0.3_0.8_0_-1 reversion_0.5_0_0.95_0_-1 reversion_1_0_0.95_0_-1
+    reversion_1_0.02_1.38_-0.72_-1 reversion_1_0.02_1.75_-0.81_-1
+"""
+_EACH_MEMBER = "level drift passing passing_lag seen score weight aim scatter"
+_FILTER = """hold held_error readings unseen fast slow outlier pending outliers lasted shifts shift_rate
+    cusum:2 run:2 run_total:2"""
+_SEASON = """period knots doubt offset level slope miss wild readings age weight value recent news
+    gram:3 cross misses:2"""
+_SLOTS = 3
+
+_CLOCK = "clock.first clock.latest clock.period clock.times"
+_SCATTER = """scatter.total scatter.level scatter.size scatter.total_squared scatter.total_by_level
+    scatter.level_squared scatter.size_squared scatter.periods scatter.last_total scatter.last_size
+    scatter.step_squares scatter.step_weight"""
+_TWO_TYPES = f"""arm.size arm.total arm.squares arm.df {_CLOCK} log_odds clock.learnt_at longest_gap
+    arm.open_size arm.open_total {_SCATTER}"""
+_CONTROL = f"""control.size treatment.size control.total treatment.total control.squares treatment.squares
+    control.df treatment.df control.open_size treatment.open_size control.open_total treatment.open_total
+    control.spread treatment.spread {_CLOCK} mean variance clock.learnt_at {_SCATTER}"""
+_MEASURES = ("values", "successes", "counts", "events")
+
+_RENAMED = {
+    "held": "last.held",
+    "revisions": "last.revisions",
+    "waiting": "warming.rows",
+    "run_train": "clock.training_rows",
+    "run_cost_ratio": "costs.ratio",
+    "run_switch_cost": "costs.switch",
+    "run_error_cost": "costs.error",
+}
+_PREFIXES = {"run": "clock", "last": "last", "waiting": "warming"}
+
+
+def migrate(settings: dict[str, Any], state: Fields) -> tuple[dict[str, Any], Fields]:
+    """The settings and the state, as version 2 has them."""
+    if settings["job"] == "track":
+        return settings, _track(dict(state))
+    settings, state = dict(settings), dict(state)
+    settings["measure"] = _MEASURES[settings.pop("kind")]
+    if "tally" in state:
+        state |= _named(state.pop("tally"), "sums", _TWO_TYPES if settings["lift"] is None else _CONTROL)
+    return settings, state
+
+
+def _track(state: Fields) -> Fields:
+    fields: Fields = {}
+    if "counts" in state:
+        fields |= _named(state.pop("counts"), "learner", _RATE)
+    if "track" in state:
+        fields |= _named(state.pop("track"), "learner.track", _TRACK)
+        fields |= _filter(state.pop("filter"))
+        fields |= _seasons(state.pop("seasons"), state.pop("table"))
+    for name, array in state.items():
+        prefix, _, rest = name.partition("_")
+        usual = f"{_PREFIXES[prefix]}.{rest}" if prefix in _PREFIXES else f"learner.{name}"
+        fields[_RENAMED.get(name, usual)] = array
+    return fields
+
+
+def _filter(records: Floats) -> Fields:
+    layout = " ".join(
+        f"{member}.{quantity}" for quantity in _EACH_MEMBER.split() for member in _MEMBERS.split()
+    )
+    members = _named(records, "learner.members", layout)
+    return members | _named(records[:, len(members) :], "learner.filter", _FILTER)
+
+
+def _seasons(records: Floats, table: Floats) -> Fields:
+    """The seasons shared one table, where each had a value and a count for every knot, from its offset on."""
+    fields: Fields = {}
+    for slot, record in enumerate(np.hsplit(records, _SLOTS)):
+        season = f"learner.seasons.{slot}"
+        fields |= _named(record, season, _SEASON)
+        knots = np.nan_to_num(fields[f"{season}.knots"])
+        used = np.arange(knots.max()) < knots[:, None]
+        group, knot = np.nonzero(used)
+        place = fields.pop(f"{season}.offset")[group].astype(int) + 2 * knot
+        for shift, name in enumerate((f"{season}.values", f"{season}.counts")):
+            fields[name] = np.full(used.shape, np.nan)
+            fields[name][used] = table[group, place + shift]
+    return fields
+
+
+def _named(records: Floats, prefix: str, layout: str) -> Fields:
+    fields, first = {}, 0
+    for entry in layout.split():
+        name, _, width = entry.partition(":")
+        fields[f"{prefix}.{name}"] = records[:, first : first + int(width)] if width else records[:, first]
+        first += int(width or 1)
+    return fields
