@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 from collections import Counter
+from datetime import timedelta
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from hypothesis.extra.numpy import arrays
 
 import bide
 from bide.jobs.state.file import Content, key_table, load, save
+from bide.jobs.state.version1 import migrate
 
 FIXTURES = Path(__file__).parent / "fixtures"
 ORDERS = FIXTURES / "simulated_orders.csv"
@@ -166,6 +168,14 @@ def test_a_version_1_file_refuses_any_other_setting(refusal, job):
     for other in changed:
         assert "was made with" in refusal(other)
     assert Path("s.json").read_bytes() == (FIXTURES / f"{job}-v1.json").read_bytes()
+
+
+@pytest.mark.parametrize("period", ["36h", timedelta(hours=36), pd.Timedelta(hours=36)])
+def test_a_version_1_period_means_what_it_did(period):
+    """That version stored the text that was typed, or an object's repr."""
+    settings = released("level")["settings"] | {"period": period if isinstance(period, str) else repr(period)}
+    amount, days = migrate(settings, {})[0]["period"]
+    assert amount * days == pytest.approx(1.5)
 
 
 @given(st.data())

@@ -3,12 +3,16 @@
 The layouts below are frozen as that release had them. Nothing here may follow a change in the models.
 """
 
+import json
+import re
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
 
 from bide._checks import Floats
 from bide._fields import Fields
+from bide.tables.quantities import Duration, parse_duration, parse_rate
 
 # A layout names a record's numbers in order. "name:2" is two numbers under one name.
 _RATE = "successes failures trials steps time"
@@ -56,13 +60,35 @@ _PREFIXES = {"run": "clock", "last": "last", "waiting": "warming"}
 
 def migrate(settings: dict[str, Any], state: Fields) -> tuple[dict[str, Any], Fields]:
     """The settings and the state, as version 2 has them."""
-    if settings["job"] == "track":
-        return settings, _track(dict(state))
     settings, state = dict(settings), dict(state)
+    if settings["job"] == "track":
+        return _track_settings(settings), _track(state)
     settings["measure"] = _MEASURES[settings.pop("kind")]
+    for name, default in {"prior": 0.5, "split": 0.5, "lift": None, "sigma": None}.items():
+        settings[name] = settings[name][0] if settings[name] else default  # each was [amount, null]
     if "tally" in state:
         state |= _named(state.pop("tally"), "sums", _TWO_TYPES if settings["lift"] is None else _CONTROL)
     return settings, state
+
+
+def _track_settings(settings: dict[str, Any]) -> dict[str, Any]:
+    """The period and the budget were kept as they were typed."""
+    if settings["model"]["kind"] == "LevelRule":
+        settings["model"] = settings["model"] | {"kind": "LevelLearner"}
+    for name, parse in {"period": _duration, "revisions": parse_rate}.items():
+        if settings[name] is not None:
+            settings[name] = json.loads(json.dumps(parse(settings[name])))
+    return settings
+
+
+def _duration(typed: Any) -> Duration:
+    """From Python, it may be the repr of a timedelta, or of pandas' Timedelta."""
+    if parts := re.findall(r"(\w+)=(\d+)", str(typed)):
+        typed = timedelta(**{unit: int(amount) for unit, amount in parts})
+    elif clock := re.match(r"Timedelta\('(\d+) days (\d+):(\d+):([\d.]+)", str(typed)):
+        days, hours, minutes, seconds = map(float, clock.groups())
+        typed = timedelta(days=days, hours=hours, minutes=minutes, seconds=seconds)
+    return parse_duration(typed)
 
 
 def _track(state: Fields) -> Fields:
