@@ -118,10 +118,7 @@ def _read_parquet(data: bytes) -> Content:
     _check_sum(data[place], checksum)
     header = json.loads(pl.read_parquet_metadata(data)[FORMAT])
     _check_version(header)
-
-    def column(name: str) -> pl.Series:  # one at a time, so that the table is never in memory twice
-        return pl.read_parquet(data, columns=[name]).to_series()
-
+    column = pl.read_parquet(data).drop_in_place  # so that each is freed once it is an array
     keys = key_table(map(column, header["keys"]), header["groups"])
     content = Content(header["settings"], header["reading"], keys)
     for part in _PARTS:
