@@ -23,6 +23,7 @@ from bide.revising.loop import Rule, State
 from bide.revising.losses.squared import Squared, band
 from bide.revising.rules import rule_for
 from bide.revising.run import Costs, begin, to_steps
+from bide.revising.vector import VectorRun
 
 _blank = object.__new__  # calling a constructor would take half as long as the rest of an update
 
@@ -62,9 +63,7 @@ class Tracker:
 
     def __new__(cls, model: Any = None, *_: Any, **__: Any) -> "Tracker":
         if cls is Tracker and hasattr(model, "riccati"):
-            from bide.revising.vector import VectorTracker
-
-            return object.__new__(VectorTracker)
+            return object.__new__(_VectorTracker)
         scalar = isinstance(model, LocalLevel) and not any(map(np.ndim, vars(model).values()))
         return object.__new__(cls if cls is not Tracker else _LevelTracker if scalar else _RuleTracker)
 
@@ -144,6 +143,10 @@ def tracker_after(
     tracker._adopt(rule, state.copy(), float(now))
     tracker._clock = clock
     return tracker
+
+
+class _VectorTracker(VectorRun, Tracker):
+    """A `StateSpace`."""
 
 
 class _LevelTracker(Tracker):

@@ -14,7 +14,6 @@ from bide.filtering.statespace.filter import Belief, run_filter
 from bide.filtering.statespace.model import StateSpace
 from bide.filtering.statespace.system import checked_rows, moves
 from bide.revising.bands.ellipsoid import Ellipsoid, ellipsoid
-from bide.revising.tracker import Tracker
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -77,8 +76,8 @@ class VectorTrack:
         return f"VectorTrack(held={np.atleast_2d(self.held)[-1]}, revisions={np.sum(self.revised)})"
 
 
-class VectorTracker(Tracker):
-    """`Tracker` for a `StateSpace`. A batch is one long update."""
+class VectorRun:
+    """Decides the rows of a `StateSpace` as they come. A batch is one long update."""
 
     def __init__(
         self,

@@ -173,7 +173,7 @@ def _tick_of(unit: str, utc: bool, date: Any) -> float:
 
 
 def track_vector(y: Any, options: TrackSpec) -> Any:
-    from bide.revising.vector import VectorTracker
+    from bide.revising.vector import VectorRun
 
     if options.switch_cost is None or options.revisions is not None:
         raise ModelError("A StateSpace needs a switch_cost, and takes no budget of revisions.")
@@ -183,9 +183,7 @@ def track_vector(y: Any, options: TrackSpec) -> Any:
         rows = np.array([min(options.train or len(t), len(t))])
         step = np.nan_to_num(spacing(t, np.array([0, len(t)]), rows)[0], nan=period or 1.0)
     error_cost = options.error_cost.gamma * step / (period or step)
-    tracker = VectorTracker(
-        options.model, options.switch_cost, error_cost, period=step, current=options.current
-    )
+    tracker = VectorRun(options.model, options.switch_cost, error_cost, period=step, current=options.current)
     out = tracker.run(y, times)
     return replace(
         out,
