@@ -49,6 +49,9 @@ def in_chunks(
         return [work(0, total)]
     if hasattr(_worker, "cancelled"):  # the cores are already busy
         return [work(start, min(start + chunk, total)) for start in range(0, total, chunk) if _going_on()]
+    watched = sys.stderr is not None and sys.stderr.isatty()
+    if threads == 1 and not watched:
+        return [work(start, min(start + chunk, total)) for start in range(0, total, chunk)]
     cancelled = threading.Event()
     with ExitStack() as stack:
         pool = ThreadPoolExecutor(

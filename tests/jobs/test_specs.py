@@ -21,7 +21,7 @@ def test_every_flag_is_a_keyword_of_a_real_signature(job):
     assert all(each.kind != each.VAR_KEYWORD for each in signature.parameters.values())
     assert "Any" not in str(signature.return_annotation).replace("[typing.Any]", "")
     with pytest.raises(TypeError, match="swich_cost"):
-        getattr(bide, job)(swich_cost=1)
+        getattr(bide, job)(*["nile.csv"] * (job != "plan"), swich_cost=1)
 
 
 def test_a_call_on_a_file_is_the_command(answers):

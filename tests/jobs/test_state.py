@@ -323,7 +323,7 @@ def test_state_does_not_grow_and_absent_groups_are_kept(tmp_path):
 @pytest.mark.parametrize(
     ("spoil", "line", "message"),
     [
-        (None, NILE.replace("50000", "7"), "switch_cost = 50000.0, and this run has 7.0"),
+        (None, NILE.replace("50000", "7"), "--switch-cost = 50000.0, and this run has 7.0"),
         (None, f"{NILE} --model level", "model"),
         (None, "stop pnl.csv --good 1 --bad -1 --safe 0 --horizon 5 --state s.json", "job"),
         (("nile.csv", "1880,1140", "1880,1141"), NILE, "earlier rows were changed"),

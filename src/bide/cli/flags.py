@@ -33,7 +33,9 @@ def command(
 
         def callback(**given: Any) -> None:
             asked = {name: given.pop(name) for name in kind.options() if name in given}
-            function(kind(**{name: value for name, value in asked.items() if value != ()}), **given)
+            function(
+                kind(**{name: value for name, value in asked.items() if value not in ((), None)}), **given
+            )
 
         made.callback = callback
         return made

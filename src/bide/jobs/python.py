@@ -46,7 +46,10 @@ def taking(kind: Any, function: Callable[..., Any]) -> Any:
     leading = list(own.parameters.values())[:-1]
 
     def call(*args: Any, **given: Any) -> Any:
-        signature.bind_partial(*args, **given)
+        try:
+            signature.bind(*args, **given)
+        except TypeError as error:
+            raise TypeError(f"{function.__qualname__}() {error}") from None
         data = [*args[: len(leading)], *(given.pop(p.name) for p in leading if p.name in given)]
         with keywords_in_errors(kind):
             return function(*data, spec=kind(*args[len(leading) :], **given))
@@ -86,7 +89,7 @@ def as_keywords(message: str, kind: Any) -> str:
         if (option := kind.options().get(name)) is None:
             return "the result" if name == "json" else match[0]
         if option.kind.form in ("switch", "either"):
-            return f"{name}={not match['no']}{match['value'] or ''}"
+            return (f"{name}=False" if match["no"] else name) + (match["value"] or "")
         value = (match["value"] or "").strip()
         if re.search(r"[\d,]|^none$", value) or value in option.kind.choices:
             return f"{name}={value}" if re.fullmatch(r"-?[\d.]+", value) else f'{name}="{value}"'

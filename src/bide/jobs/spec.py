@@ -8,7 +8,7 @@ import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, Generic, Literal, Self, TypeAlias, TypeVar
+from typing import Any, Generic, Literal, Self, SupportsFloat, TypeAlias, TypeVar
 
 from bide._errors import ModelError
 from bide.tables.quantities import Duration, Rate, parse_duration, parse_number, parse_rate
@@ -36,14 +36,18 @@ class Kind:
     choices: tuple[str, ...] = ()
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Option(Generic[Given, Parsed]):
-    """A field of a spec. One that is not `flagged` is for Python alone."""
+    """A field of a spec. One that is not `flagged` is for Python alone.
+
+    None stands for the default, unless a value is `required`: a cost that went missing must not pass as 1.
+    """
 
     kind: Kind
     help: str
     default: Any = None
     flagged: bool = True
+    required: bool = False
 
     def __set_name__(self, _owner: type, name: str) -> None:
         self.name = name
@@ -53,6 +57,8 @@ class Option(Generic[Given, Parsed]):
 
     def __set__(self, spec: "Spec", given: Given) -> None:
         flag, value = flag_of(self.name), self.default if given is None else given
+        if given is None and self.required:
+            raise ModelError(f"{flag} is None. Give a value, or leave it out for {self.default}.")
         vars(spec).setdefault("given", {})[self.name] = value
         try:
             vars(spec)[self.name] = None if value is None else self.kind.parse(flag, value)
@@ -109,8 +115,8 @@ def several(_flag: str, given: Any) -> tuple[str, ...]:
     return tuple(map(str, given)) if hasattr(given, "__iter__") and type(given) is not str else (str(given),)
 
 
-Number: TypeAlias = Option[float | str | None, float | None]
-Figure: TypeAlias = Option[float | str | None, float]  # a number with a default
+Number: TypeAlias = Option[SupportsFloat | str | None, float | None]
+Figure: TypeAlias = Option[SupportsFloat | str | None, float]  # a number with a default
 Length: TypeAlias = Option[float | str | timedelta | None, Duration | None]
 Pace: TypeAlias = Option[float | str | None, Rate | None]
 Text: TypeAlias = Option[str | None, str | None]
@@ -128,7 +134,7 @@ EITHER = Kind("", form="either")
 _DATES = ("day-first", "month-first", "short-year-first", "month-short-year", "month-day", "day-month")
 
 
-@dataclass(eq=False, kw_only=True)
+@dataclass(eq=False, repr=False, kw_only=True)
 class TableSpec(Spec):
     """Which rows of a table to use, and how to read them."""
 
@@ -143,7 +149,7 @@ class TableSpec(Spec):
     delimiter: Text = Option(Kind("CHAR"), "What separates the fields, if it is not found.")
 
 
-@dataclass(eq=False, kw_only=True)
+@dataclass(eq=False, repr=False, kw_only=True)
 class Scheduled(Spec):
     state: Option[str | os.PathLike[str] | None, Any] = Option(
         Kind("FILE"), "Carry on from the last run, and save this one: .json or .parquet."

@@ -45,6 +45,7 @@ class LevelLearner(Learner):
 
     model: LocalLevel | None = None
 
+    saved_as = "level"  # public models are saved under their own names, which never change
     dtype = record(process_var=(), noise_var=(), mean=(), variance=(), time=())
     steps = Steps(_learn)
 

@@ -2,7 +2,7 @@
 
 import warnings
 
-from numpy.typing import ArrayLike
+from numpy.typing import NDArray
 
 from bide._errors import DataError
 from bide.jobs.backtest.scoring import Backtest, backtest_series
@@ -13,7 +13,7 @@ from bide.jobs.track.spec import BacktestSpec
 
 
 @table_call(BacktestSpec, Backtest)
-def backtest(y: Frame | ArrayLike | str, spec: BacktestSpec) -> Frame | Backtest:
+def backtest(y: Frame | Sequence[Any] | NDArray[Any] | str, spec: BacktestSpec) -> Frame | Backtest:
     """What bide and five simple rules would have cost after the first `train` rows (by default a third).
 
     An array gives a `Backtest`, and a frame a row for each group and rule.

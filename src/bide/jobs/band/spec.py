@@ -7,7 +7,7 @@ from bide.jobs.spec import Figure, Number, Option, quantity
 from bide.jobs.track.spec import Costs
 
 
-@dataclass(eq=False, kw_only=True)
+@dataclass(eq=False, repr=False, kw_only=True)
 class BandSpec(Costs):
     size: Number = Option(quantity("CHANCE", "probability"), "In place of --switch-cost: your test's size.")
     variance: Number = Option(quantity("VARIANCE", "positive"), "Of a moving estimate's change in a period.")

@@ -25,6 +25,7 @@ from bide._checks import Bools, Floats, Ints
 from bide._errors import StateError
 from bide._fields import Fields, assign, pick
 from bide.jobs.groups import Groups
+from bide.jobs.spec import flag_of
 from bide.jobs.state import history
 from bide.jobs.state.file import Content, key_table, load, save
 from bide.tables.dates import YEARLESS
@@ -146,8 +147,9 @@ def saved_state(
         for name in asked | content.settings:
             stored, given = content.settings.get(name), asked.get(name)
             if stored != given:
+                flag = name if name in ("job", "keys", "measure") else flag_of(name)
                 raise StateError(
-                    f"{path} was made with {name} = {_shown(stored)}, and this run has {_shown(given)}. "
+                    f"{path} was made with {flag} = {_shown(stored)}, and this run has {_shown(given)}. "
                     "Use the same settings, or run the whole history with a new --state file."
                 )
         yield SavedState(path, content)

@@ -74,7 +74,7 @@ def migrate(settings: dict[str, Any], state: Fields) -> tuple[dict[str, Any], Fi
 def _track_settings(settings: dict[str, Any]) -> dict[str, Any]:
     """The period and the budget were kept as they were typed."""
     if settings["model"]["kind"] == "LevelRule":
-        settings["model"] = settings["model"] | {"kind": "LevelLearner"}
+        settings["model"] = settings["model"] | {"kind": "level"}
     for name, parse in {"period": _duration, "revisions": parse_rate}.items():
         if settings[name] is not None:
             settings[name] = json.loads(json.dumps(parse(settings[name])))

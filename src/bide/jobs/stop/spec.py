@@ -35,7 +35,7 @@ _MEAN = replace(RATE, metavar="MEAN")
 _NEEDS = {"trials": "successes", "exposure": "counts", "count": "mean", "variance": "mean", "mean": "count"}
 
 
-@dataclass(eq=False, kw_only=True)
+@dataclass(eq=False, repr=False, kw_only=True)
 class Stakes(Spec):
     """What is at stake, and the prior."""
 
@@ -77,18 +77,18 @@ class Stakes(Spec):
         return self.good is not None and self.good.per is not None
 
 
-@dataclass(eq=False, kw_only=True)
+@dataclass(eq=False, repr=False, kw_only=True)
 class Evidence(Spec):
     may_change: Pace = Option(RATE, "The chance that the type or effect changes, such as 1%/y.")
     cumulative: Either = Option(EITHER, "Whether rows are running totals.")
 
 
-@dataclass(eq=False, kw_only=True)
+@dataclass(eq=False, repr=False, kw_only=True)
 class StreamSpec(Stakes, Evidence):
     pass
 
 
-@dataclass(eq=False, kw_only=True)
+@dataclass(eq=False, repr=False, kw_only=True)
 class Arms(Spec):
     """Where in a table the experiment is. Several names are the control's column, then each variant's."""
 
@@ -128,7 +128,7 @@ class Arms(Spec):
         return self.trials or self.exposure or self.count
 
 
-@dataclass(eq=False, kw_only=True)
+@dataclass(eq=False, repr=False, kw_only=True)
 class StopSpec(StreamSpec, Arms, Scheduled, TableSpec):
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -154,7 +154,7 @@ class StopSpec(StreamSpec, Arms, Scheduled, TableSpec):
             raise ModelError("--until is for an event log. To leave out later rows, use --where.")
 
 
-@dataclass(eq=False, kw_only=True)
+@dataclass(eq=False, repr=False, kw_only=True)
 class Traffic(Spec):
     trials: Number = Option(quantity("NUMBER", "positive"), "Visitors or units a period, over both arms.")
     exposure: Number = Option(quantity("NUMBER", "positive"), "For counts: the exposure a period.")
@@ -162,6 +162,6 @@ class Traffic(Spec):
     period: Length = Option(LENGTH, "How long a period is. By default, a day.")
 
 
-@dataclass(eq=False, kw_only=True)
+@dataclass(eq=False, repr=False, kw_only=True)
 class PlanSpec(Stakes, Traffic):
     pass

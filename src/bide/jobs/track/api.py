@@ -1,8 +1,9 @@
 """`bide.track`: arrays, files, frames and Dask frames through the same job."""
 
+from collections.abc import Sequence
 from typing import Any
 
-from numpy.typing import ArrayLike
+from numpy.typing import NDArray
 
 from bide._errors import ModelError
 from bide.jobs.python import Frame, is_table, on_table, table_call
@@ -12,7 +13,7 @@ from bide.jobs.track.spec import BacktestSpec, TrackSpec
 
 
 @table_call(TrackSpec, Track)
-def track(y: Frame | ArrayLike | str, spec: TrackSpec) -> Frame | Track:
+def track(y: Frame | Sequence[Any] | NDArray[Any] | str, spec: TrackSpec) -> Frame | Track:
     """Hold or revise, at each row of a series, a panel with one series a column, a file or a frame.
 
     An array gives a `Track`. A frame gives a frame of the same kind with a row for each input row. So does

@@ -110,4 +110,6 @@ def _stated(model: Any) -> Any:
     if not is_dataclass(model):
         return model
     given = (field.name for field in fields(model) if getattr(model, field.name) != field.default)
-    return {"kind": type(model).__name__} | {name: _stated(getattr(model, name)) for name in given}
+    return {"kind": getattr(model, "saved_as", type(model).__name__)} | {
+        name: _stated(getattr(model, name)) for name in given
+    }

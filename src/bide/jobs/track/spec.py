@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, SupportsFloat
 
 from bide._errors import ModelError
 from bide.jobs.spec import (
@@ -59,20 +59,21 @@ def _seasons(flag: str, given: Any) -> tuple[float, ...]:
     return tuple(parse_number(length) for length in several(flag, given) if length != "none")
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Costs(Spec):
-    switch_cost: Option[float | str | Sequence[float] | None, Any] = Option(
+    switch_cost: Option[SupportsFloat | str | Sequence[float] | None, Any] = Option(
         quantity("COST", "non_negative", arrays=True), "What one revision costs."
     )
-    error_cost: Option[float | str | Sequence[Any] | None, ErrorCost] = Option(
+    error_cost: Option[SupportsFloat | str | Sequence[Any], ErrorCost] = Option(
         Kind("COST@ERROR", _error_cost),
         "What an error costs a period: 100@0.10 means that being off by 0.10 costs 100. The cost grows as "
         "the square. A bare number is the cost of being off by 1.",
         1,
+        required=True,
     )
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class SeriesSpec(Costs):
     """The series, and its model."""
 
@@ -99,7 +100,9 @@ class SeriesSpec(Costs):
     process_var: Number = Option(quantity("VARIANCE", "non_negative"), "Of its move in one unit of time.")
 
     def __post_init__(self) -> None:
-        if len(self.asked("switch_cost", "revisions")) != 1:
+        if self.switch_cost is not None and self.revisions:
+            raise ModelError("Give either --switch-cost or --revisions, not both.")
+        if not self.asked("switch_cost", "revisions"):
             raise ModelError(
                 "Say what a revision costs with --switch-cost, or give a budget: --revisions 12/y."
             )
@@ -113,25 +116,27 @@ class SeriesSpec(Costs):
         if isinstance(self.trials, str) and self.successes is None:
             raise ModelError("--trials needs --successes, the column that counts how many succeeded.")
         variances = self.asked("process_var", "noise_var")
-        if variances and (len(variances) == 1 or self.model not in (None, "level")):
-            raise ModelError("--process-var and --noise-var go together, and not with --model auto.")
+        if len(variances) == 1:
+            raise ModelError("A given local level needs both --process-var and --noise-var.")
+        if variances and self.model not in (None, "level"):
+            raise ModelError("--process-var and --noise-var state a model. Leave out --model.")
         if self.asked("trend", "reversion", "log", "season") and (
             variances or self.model not in (None, "auto")
         ):
             raise ModelError("--trend, --reversion, --log and --season are for the automatic model alone.")
 
 
-@dataclass(eq=False, kw_only=True)
+@dataclass(eq=False, repr=False, kw_only=True)
 class InForce(Spec):
     current: Option[Any, Any] = Option(Kind("VALUE"), "The value now in force; with --by, a column of them.")
     summary: Switch = Option(SWITCH, "Return each group's last decision, not every row's.", False, False)
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class BacktestSpec(SeriesSpec, TableSpec):
     pass
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class TrackSpec(SeriesSpec, InForce, Scheduled, TableSpec):
     pass
