@@ -1,6 +1,8 @@
 """`bide.backtest`."""
 
 import warnings
+from collections.abc import Sequence
+from typing import Any
 
 from numpy.typing import NDArray
 
