@@ -23,7 +23,7 @@ _ONE_VALUE = re.compile(r"-?\d{1,3}( \d{3})+([.,]\d+)?|.*(\d:\d\d|[A-Za-z€$£%
 def read_delimited(source: str, text: str, reading: Reading) -> Table:
     first, last = line_range(reading)
     text = text[_line_start(text, (first or 1) - 1) : None if last is None else _line_start(text, last)]
-    lines = text[: _line_start(text, SAMPLE)].split("\n")
+    lines = _sample(text)
     named = {"tab": "\t", "\\t": "\t", "space": " "}.get(reading.delimiter or "", reading.delimiter)
     if named is not None and (len(named.encode()) != 1 or named in '"\n\r'):
         raise DataError(f"--delimiter must be one character, or tab or space, but is {named!r}.")
@@ -48,7 +48,7 @@ def read_delimited(source: str, text: str, reading: Reading) -> Table:
     body = _parse(source, text, skip, delimiter, width + 1, skip + (first or 1))
 
     def line_of(row: int) -> int:
-        inside = body[: max(row, 0)].select(pl.all().str.count_matches("\n").sum()).sum_horizontal()[0]
+        inside = body[: max(row, 0)].select(pl.all().str.count_matches("\n").sum()).to_numpy().sum().item()
         return (first or 1) + skip + row + inside
 
     if header is not None:
@@ -86,6 +86,12 @@ def check_lines(source: str, data: bytes) -> None:
             raise DataError(f"{source} has a line of over {LONGEST_LINE >> 20} MB. Is it a table?")
 
 
+def _sample(text: str) -> list[str]:
+    """The first lines, and fewer of them if they are very long."""
+    end = text.find("\n", max(LONGEST_LINE, _line_start(text, 12))) + 1 or len(text)
+    return text[: min(end, _line_start(text, SAMPLE))].split("\n")
+
+
 def _line_start(text: str, line: int) -> int:
     at = 0
     for _ in range(line):
@@ -104,7 +110,7 @@ def _split(lines: list[str], delimiter: str) -> tuple[list[list[str]], list[int]
     if delimiter == " ":
         rows = [[cell.strip('"') for cell in re.findall(r'"[^"]*"|\S+', line)] for line in lines]
         return rows, list(range(len(lines) + 1))
-    reader = csv.reader((line[:100_000] + "\n" for line in lines), delimiter=delimiter, skipinitialspace=True)
+    reader = csv.reader((line + "\n" for line in lines), delimiter=delimiter, skipinitialspace=True)
     rows, starts = [], [0]
     try:
         for row in reader:

@@ -1,5 +1,6 @@
 """Where in a grid of text the table is: its header, and the titles, blank rows and footer around it."""
 
+import itertools
 import math
 import re
 from collections.abc import Callable, Sequence
@@ -12,6 +13,13 @@ from bide.tables.cells import is_missing, is_value
 from bide.tables.table import Reading, Table
 
 SAMPLE = 300  # rows in which the header is looked for
+_WIDEST = 100  # columns that are enough to tell names from data
+_YEAR = re.compile(r"(1[6-9]|2[01])\d\d")
+_PERIOD = re.compile(  # a date, month, quarter, week or time of day, but no plain number
+    r"(19|20)\d\d[0-5]\d([0-3]\d)?|\d+([-/.]\d+){2}.*|\d+[-/:]\d.*|\d{4}[- ]?[qwm]\d+|q\d[- /]\d+"
+    r"|.*(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec).*",
+    re.IGNORECASE,
+)
 _TOTAL = re.compile(
     r"(grand |sub)?totals?\b.*|(sum|summe|average|mean):?|gesamt.*|all|overall", re.IGNORECASE
 )
@@ -33,7 +41,7 @@ def value_columns(rows: Sequence[Sequence[str]]) -> list[int]:
     votes: dict[int, int] = {}
     for row in rows:
         full = sum(bool(cell.strip()) for cell in row) > 1
-        for j, cell in enumerate(row[:100]):
+        for j, cell in enumerate(row[:_WIDEST]):
             if not is_missing(cell):
                 votes[j] = votes.get(j, 0) + (4 if is_value(cell) else -full - (j > 0))
     return [j for j, vote in votes.items() if vote > 0]
@@ -41,8 +49,11 @@ def value_columns(rows: Sequence[Sequence[str]]) -> list[int]:
 
 def find_header(rows: Sequence[Sequence[str]]) -> int | None:
     """The fullest row of names above the first run of data, or None if the data has none."""
+    rows = [row[:_WIDEST] for row in rows]
     columns = value_columns(rows)
     used = [i for i, row in enumerate(rows) if _filled(row)]
+    if (across := _times_across(rows, used)) is not None:
+        return across
     if not columns:
         return max(used, key=lambda i: _filled(rows[i]), default=0)
     data = [_is_data(rows[i], columns) for i in used]
@@ -66,6 +77,32 @@ def find_header(rows: Sequence[Sequence[str]]) -> int | None:
     data_above = [i for i, is_data in zip(used[:start], data, strict=False) if is_data and i < best]
     earlier = [i for i in above if data_above and i == data_above[0] - 1 and score(i)[:2] >= score(best)[:2]]
     return next(i for i in above if rows[i] == rows[best] or i in earlier)
+
+
+def _times_across(rows: Sequence[Sequence[str]], used: list[int]) -> int | None:
+    """The row of times that names the columns of a wide table: it stands where the data would start."""
+    fullest = max((_filled(rows[i]) for i in used), default=0)
+    full = [i for i in used if 2 * _filled(rows[i]) > fullest and sum(map(is_value, rows[i])) > 1]
+    if not full or full[0] == used[-1] or not _are_times(rows[full[0]]):
+        return None
+    at = full[0]
+    names = [{cell for cell in rows[i] if cell.strip()} for i in used if i == at - 1]
+    if names and len(names[0]) >= _filled(rows[at]):  # every column has its own name already
+        return None
+    return None if any(_are_times(rows[i]) for i in full[1:2]) else at
+
+
+def _are_times(row: Sequence[str]) -> bool:
+    """Whether a row's values are all different times. Whole numbers have to be in order to count."""
+    cells = [cell.strip() for cell in row if is_value(cell)]
+    if not all(map(str.isdecimal, cells)):
+        return len(set(cells)) == len(cells) and all(map(_PERIOD.fullmatch, cells))
+    steps = {int(b) - int(a) for a, b in itertools.pairwise(cells)}
+    if not (min(steps) > 0 or max(steps) < 0):
+        return False
+    if all(map(_YEAR.fullmatch, cells)):
+        return len(cells) > 4 or steps <= {1, -1, 5, 10}
+    return (len(cells) > 2 and all(map(_PERIOD.fullmatch, cells))) or (len(cells) >= 12 and steps == {1})
 
 
 def tidy(
@@ -101,11 +138,12 @@ def tidy(
         span = f"{line_of(-1) if header else ''}:{line_of(rows[last])}"
         return f" If a footer or another table starts there, add --lines {span}."
 
+    position = {name: j for j, name in reversed(list(enumerate(names)))}
     return Table(
         source,
         names,
         body.height,
-        lambda name: body.to_series(names.index(name)),
+        lambda name: body.to_series(position[name]),
         reading,
         lambda row: f"line {line_of(rows[row])}",
         ending,
@@ -137,19 +175,21 @@ def _has_text(cells: pl.Series) -> bool:
 
 
 def _not_blank(body: pl.DataFrame) -> pl.Series:
+    if not body.width:
+        return pl.Series(dtype=pl.UInt32)
     if body.width == 1:  # there, a quoted empty cell is how a missing value is written
         cells = body.to_series()
         return ((cells == "") | (cells.str.strip_chars() != "")).fill_null(False).arg_true()
-    filled = pl.repeat(False, body.height, eager=True)
-    for cells in body:
-        if not filled.all():
-            filled |= cells.str.contains(r"\S").fill_null(False)
+    filled = body.to_series().str.contains(r"\S").fill_null(False)
+    if len(doubtful := (~filled).arg_true()):
+        joined = body[doubtful].select(pl.concat_str(pl.all(), ignore_nulls=True)).to_series()
+        filled.scatter(doubtful, joined.str.contains(r"\S"))
     return filled.arg_true()
 
 
 def _footer(body: pl.DataFrame, rows: pl.Series) -> int:
     """How many rows stand before any closing notes and totals."""
-    tail = [[cell or "" for cell in row] for row in body[rows[-60:]].rows()]
+    tail = [[cell or "" for cell in row] for row in body[rows[-60:], :_WIDEST].rows()]
     columns, end = value_columns(tail), len(tail)
     while end > 1:
         row = tail[end - 1]
