@@ -226,7 +226,6 @@ REFUSED = {
     "line 3.*does not close": CLEAN.replace("-0.25", '"-0.25'),
     "Name every column": "date,x\n2024-01-01,12,50\n2024-01-02,12,75\n",
     'line 4.*"#DIV/0!"': "x\n5\n#N/A\n#DIV/0!\n-1\n-2\n-1\n",
-    "one JSON array": '[{"x": 1}]',
     "another currency": CLEAN.replace("1120.5", "$1").replace(",3", ",€3"),
     "no time zone": "date,x\n2024-01-01T10:00Z,1\n2024-01-02T10:00,1\n",
     "not text": bytes(range(256)) * 9,

@@ -1,7 +1,8 @@
 """Any grouped job on Dask: bring each group's rows together, and run the job on each partition."""
 
 import os
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,11 +13,12 @@ from bide._errors import DataError, ModelError
 from bide.jobs.runner import Job, run
 from bide.jobs.source import reading_of
 from bide.tables import Table, from_frame
-from bide.tables.files import parquet_files
+from bide.tables.parquet import Part, parts_of, scan, scanning, stacked
 from bide.tables.where import NoRows
 from bide.tables.writing import write_table
 
 _ORDER = "__row"
+_PARTITION_ROWS = 4_000_000  # a few hundred MB, as Dask advises
 
 
 class ClusterResult(NamedTuple):
@@ -25,6 +27,14 @@ class ClusterResult(NamedTuple):
     summary: pl.DataFrame
     read: str
     notices: list[str]
+
+
+@dataclass(frozen=True)
+class _Piece:
+    """One partition: a file's rows from `first` on."""
+
+    part: Part
+    first: int
 
 
 def on_dask(kind: type[Job], spec: Any, frame: Any, detail: bool) -> Any:
@@ -57,11 +67,11 @@ def on_cluster(kind: type[Job], spec: Any, folder: str, scheduler: str, out: str
     except ImportError:
         raise ModelError('--scheduler needs Dask. Install bide with its "dask" extra.') from None
 
-    files = [str(path.resolve()) for path in parquet_files(folder)]
+    files = parts_of(folder)
     if out is not None and Path(out).suffix == "" and Path(out).exists():
         raise DataError(f"--out {out} exists. Name a new folder, or a file.")
     with Client(scheduler, timeout=20):
-        frame = dd.read_parquet(os.path.abspath(folder) if len(files) > 1 else files[0])  # type: ignore[attr-defined]
+        frame = _from_parts(dd, Path(folder).name, files)
         summary = pl.from_pandas(on_dask(kind, spec, frame, False).compute())
         if summary.is_empty():
             raise DataError(f"No row of {folder} meets the --where conditions.")
@@ -76,6 +86,32 @@ def on_cluster(kind: type[Job], spec: Any, folder: str, scheduler: str, out: str
         f"Read {summary['rows'].sum():,} rows in {summary.height:,} groups from {len(files):,} Parquet files."
     )
     return ClusterResult(summary, read, notices)
+
+
+def _from_parts(dd: Any, source: str, parts: list[Part]) -> Any:
+    """A Dask frame of just what a local run reads."""
+    with scanning(source):
+        frames = [scan(part) for part in parts]
+        empty = stacked(frames).clear().collect()
+        heights = [frame.select(pl.len()).collect().item() for frame in frames]
+    pieces = [
+        _Piece(part, first)
+        for part, height in zip(parts, heights, strict=True)
+        for first in range(0, max(height, 1), _PARTITION_ROWS)
+    ]
+    return dd.from_map(partial(_load, source, empty.schema), pieces, meta=_to_pandas(empty))
+
+
+def _load(source: str, schema: pl.Schema, piece: _Piece) -> Any:
+    with scanning(source):
+        rows = scan(piece.part).slice(piece.first, _PARTITION_ROWS)
+        return _to_pandas(stacked([pl.LazyFrame(schema=schema), rows]).collect())
+
+
+def _to_pandas(frame: pl.DataFrame) -> Any:
+    # Each file has its own categories, so they are shuffled as text.
+    frame = frame.with_columns((pl.selectors.categorical() | pl.selectors.enum()).cast(pl.String))
+    return frame.to_pandas(use_pyarrow_extension_array=True)
 
 
 def _part(frame: Any, spec: Any) -> Table:

@@ -22,7 +22,7 @@ def read_arms(paths: Sequence[str | os.PathLike[str]], reading: Reading) -> tupl
         labels = [Path(path).name.split(".")[0] for path in paths]
         labels = labels if len(set(labels)) == len(labels) else list(map(str, paths))
         return _stack([read(path, reading) for path in paths], labels), labels
-    names = sheets(paths[0])
+    names = sheets(paths[0], reading)
     if reading.sheet is not None:
         names = [] if folded(reading.sheet) in map(folded, names) else reading.sheet.split(",")
     if len(names) < 2:

@@ -1,0 +1,86 @@
+"""gzip, bz2, xz and zip, all under the same limits."""
+
+import bz2
+import gzip
+import io
+import lzma
+import re
+import zipfile
+import zlib
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from bide._errors import DataError
+from bide._text import folded, some
+from bide.tables.damage import damaged
+from bide.tables.table import Reading
+
+MOST_UNPACKED = 4 << 30
+MOST_RATIO = 200  # real tables pack 3 to 30 times
+ZIP = b"PK\x03\x04"
+# A zip file with a password, or packed by a rare method, gives a RuntimeError.
+UNPACKING_ERRORS = (
+    OSError,
+    EOFError,
+    RuntimeError,
+    ValueError,
+    zlib.error,
+    lzma.LZMAError,
+    zipfile.BadZipFile,
+)
+_STREAMS: dict[bytes, Callable[[io.BytesIO], Any]] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"BZh\d(1AY&SY|\x17rE8P)": bz2.open,
+    rb"\xfd7zXZ\x00": lzma.open,
+}
+_WORKBOOK_PART = re.compile(r"xl[/\\]|content\.xml$")
+_NO_TABLE = re.compile(
+    r"(^|/)(\.[^./]|__MACOSX/|readme|licen[cs]e|thumbs\.db)|(/|\.(pdf|md|html?|ini))$", re.I
+)
+
+
+def unpack(source: str, data: bytes, reading: Reading) -> tuple[bytes, Reading]:
+    """The file inside, or `data` if it is not packed. --sheet is used up if it chose among several."""
+    packed = io.BytesIO(data)
+    try:
+        for start, opened in _STREAMS.items():
+            if re.match(start, data):
+                return _limited(source, opened(packed), packed), reading
+        if not data.startswith(ZIP):
+            return data, reading
+        archive = zipfile.ZipFile(packed)
+        if any(map(_WORKBOOK_PART.match, archive.namelist())):
+            return data, reading
+        names = [name for name in archive.namelist() if not _NO_TABLE.search(name)]
+        if len(names) != 1:
+            names = [_chosen(source, names, reading.sheet)]
+            reading = replace(reading, sheet=None)
+        if archive.getinfo(names[0]).flag_bits & 1:
+            raise DataError(f"{source} has a password. Unpack it first.")
+        return _limited(source, archive.open(names[0]), packed), reading
+    except DataError:
+        raise
+    except UNPACKING_ERRORS as error:
+        raise damaged(source, error) from None
+
+
+def _chosen(source: str, names: list[str], wanted: str | None) -> str:
+    if not names:
+        raise DataError(f"{source} is a zip file with no table in it.")
+    found = [name for name in names if folded(wanted or "") in map(folded, (name, name.split("/")[-1]))]
+    if len(found) != 1:
+        raise DataError(f"{source} holds {some(names)}. Which is the table? Choose one with --sheet.")
+    return found[0]
+
+
+def _limited(source: str, file: Any, packed: io.BytesIO) -> bytes:
+    unpacked = io.BytesIO()
+    with file:
+        while unpacked.write(file.read(1 << 24)):
+            if unpacked.tell() > min(max(MOST_RATIO * packed.tell(), 100 << 20), MOST_UNPACKED):
+                raise DataError(
+                    f"{source} unpacks to over {MOST_UNPACKED >> 30} GB, or over {MOST_RATIO} times "
+                    "its size. If it is a table, unpack it first."
+                )
+    return unpacked.getvalue()
