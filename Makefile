@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench docs
+.PHONY: demo test test-lowest lint bench docs
 .PRECIOUS: .venv/.with-%
 
 demo: .venv/.installed
@@ -14,6 +14,13 @@ demo: .venv/.installed
 
 test: .venv/.with-test
 	$(BIN)/pytest -n 2
+
+# The manual's examples, the commands and the readers, on the lowest version of each library that pyproject.toml allows.
+test-lowest: .venv/.with-test
+	$(BIN)/uv venv --quiet --clear .venv-lowest
+	$(BIN)/uv pip compile --quiet --resolution lowest-direct --no-deps --no-header --extra dask pyproject.toml -o .venv-lowest/pins.txt
+	$(BIN)/uv pip install --quiet --python .venv-lowest --constraint .venv-lowest/pins.txt --editable '.[test]'
+	.venv-lowest/bin/pytest -n 2 --disable-warnings tests/test_docs.py tests/jobs/test_*_command.py tests/tables
 
 lint: .venv/.with-lint
 	$(BIN)/ruff check .

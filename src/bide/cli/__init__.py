@@ -2,7 +2,10 @@
 
 import atexit
 import gc
+import io
 import logging
+import os
+import sys
 from typing import Any
 
 import click
@@ -21,10 +24,19 @@ class _Commands(click.Group):
             raise  # click ends quietly when the reader of the output has gone
         except (BideError, OSError) as error:
             click.echo(f"Error: {error}", err=True)
+            _drop_unwritten_output()
             ctx.exit(2)
         except MemoryError:
             click.echo("Error: this needs more memory than there is. Use --where, or a cluster.", err=True)
             ctx.exit(2)
+
+
+def _drop_unwritten_output() -> None:
+    """On a full disk, Python would try again as it exits, and add a message of its own."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 @click.group(
@@ -43,6 +55,8 @@ def main() -> None:
     # Loading Numba makes many objects and no garbage. Looking for some would add a third to a short run.
     gc.set_threshold(1_000_000)
     atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a key may hold letters that this console lacks
+        sys.stdout.reconfigure(errors="backslashreplace")
     log = logging.getLogger("bide")
     log.setLevel(logging.INFO)
     log.handlers = [logging.StreamHandler()]

@@ -64,11 +64,11 @@ class Outputs:
                 temporary.write_text(text, encoding="utf-8")
 
     def _show(self, result: Any, sentences: Any) -> None:
-        """The `summary` as JSON or in sentences, with `read` and `notices` beside them."""
+        """The `summary` as JSON, in UTF-8 on any console, or in sentences."""
         for notice in result.notices:
             click.echo(printable(notice), err=True)
         if self.as_json:
-            click.echo(result.summary.write_ndjson(), nl=False)
+            click.echo(result.summary.write_ndjson().encode(), nl=False)
         else:
             click.echo("\n".join(map(printable, sentences(result).split("\n"))))
         if result.read:

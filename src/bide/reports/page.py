@@ -9,7 +9,7 @@ from importlib.metadata import version
 from types import SimpleNamespace
 from typing import Any
 
-import matplotlib
+import matplotlib.style
 import numpy as np
 from jinja2 import Environment, PackageLoader
 from matplotlib.axes import Axes
@@ -29,6 +29,9 @@ from bide.reports.text import track as track_text
 from bide.reports.what_if import variations
 
 MOST_GROUPS = 500
+# A report looks the same whatever the user's matplotlibrc says. A style cannot set the clock.
+_STYLE = {"svg.fonttype": "none", "svg.hashsalt": "bide", "legend.fontsize": 9}
+_CLOCK: Any = {"timezone": "UTC", "date.epoch": "1970-01-01T00:00:00"}
 
 
 @dataclass(frozen=True)
@@ -74,12 +77,14 @@ def page(result: Any, command: str) -> str:
 
 def _picture(draw: Callable[[Axes], Any], size: tuple[float, float]) -> str:
     """SVG as the source of an image, where no script could run and text is set in the reader's fonts."""
-    figure, file = Figure(size, layout="constrained"), io.BytesIO()
+    file = io.BytesIO()
     with (
-        matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "bide", "legend.fontsize": 9}),
+        matplotlib.style.context(["default", _STYLE]),
+        matplotlib.rc_context(_CLOCK),
         warnings.catch_warnings(),
     ):
         warnings.filterwarnings("ignore", "Glyph")
+        figure = Figure(size, layout="constrained")
         draw(figure.add_subplot())
         figure.savefig(
             file, format="svg", dpi=150, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))

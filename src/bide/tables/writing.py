@@ -1,10 +1,12 @@
 """Files written whole or not at all."""
 
+import glob
 import os
 import shutil
+import tempfile
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import polars as pl
@@ -15,23 +17,83 @@ _FORMULA = r"^(\s*(?:[=@]|[+-].*[^\d.,eE+\-%].*)|[\t\r])"
 
 
 @contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Runs take turns through this lock file, which is gone afterwards."""
+    from filelock import FileLock
+
+    with FileLock(path):
+        try:
+            yield
+        finally:
+            with suppress(OSError):  # a waiting run notices that the file has gone, and makes another
+                path.unlink()
+
+
+@contextmanager
 def atomic(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """A temporary file beside `path`, which replaces it if the block ends without an error."""
-    if Path(path).exists() and not Path(path).is_file():  # a pipe or a device cannot be replaced
-        yield Path(path)
-        return
-    target = Path(path).resolve()
-    temporary = target.with_name(f".{target.name[:100]}.{uuid.uuid4().hex[:8]}.tmp")
+    """A temporary file, whose content goes to `path` if the block ends without an error."""
     try:
-        temporary.touch()
-        if target.exists():
-            shutil.copymode(target, temporary)
-        yield temporary
-        with open(temporary, "rb+") as file:
-            os.fsync(file.fileno())
-        os.replace(temporary, target)
-    finally:
-        temporary.unlink(missing_ok=True)
+        with (
+            _to_stream(Path(path))
+            if _is_stream(Path(path))
+            else _replacing(Path(path).resolve()) as temporary
+        ):
+            yield temporary
+    except BrokenPipeError:
+        raise
+    except (OSError, pl.exceptions.ComputeError) as error:
+        cause = getattr(error, "strerror", None) or str(error).splitlines()[0]
+        raise DataError(f"Could not write {path}: {cause}.") from None
+
+
+@contextmanager
+def _replacing(target: Path) -> Iterator[Path]:
+    stem = f".{target.name[:50]}"  # short enough for any file system, at four bytes a letter
+    with locked(target.with_name(f"{stem}.lock")):
+        # No other run is writing now, so these were left by one that was killed.
+        for stale in target.parent.glob(f"{glob.escape(stem)}.{'[0-9a-f]' * 8}.tmp"):
+            with suppress(PermissionError):
+                stale.unlink()
+        temporary = target.with_name(f"{stem}.{uuid.uuid4().hex[:8]}.tmp")
+        try:
+            temporary.touch()
+            if target.exists():
+                shutil.copymode(target, temporary)
+            yield temporary
+            with open(temporary, "rb+") as file:
+                os.fsync(file.fileno())
+            os.replace(temporary, target)
+        finally:
+            temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def _to_stream(path: Path) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as folder:
+        yield (temporary := Path(folder, "out"))
+        # Writing through the descriptor itself keeps its place in a file that the shell opened.
+        descriptor = _descriptor(path)
+        with (
+            open(path if descriptor is None else os.dup(descriptor), "wb") as stream,
+            open(temporary, "rb") as file,
+        ):
+            shutil.copyfileobj(file, stream)
+
+
+def _is_stream(path: Path) -> bool:
+    """A pipe, a device or an open descriptor must be written to, never replaced."""
+    return path.exists() and (not path.is_file() or _descriptor(path) is not None)
+
+
+def _descriptor(path: Path) -> int | None:
+    """The descriptor that the path names, or the standard output or error if it leads there."""
+    if path.name.isdigit() and path.parent.resolve() == Path("/dev/fd").resolve():
+        return int(path.name)
+    for descriptor in (1, 2):
+        with suppress(OSError):
+            if os.path.samestat(path.stat(), os.fstat(descriptor)):
+                return descriptor
+    return None
 
 
 def check_outputs(inputs: list[str], outputs: Mapping[str, str | None]) -> None:

@@ -13,7 +13,7 @@ The file is locked throughout, and written only if the block ends without an err
 import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -29,6 +29,7 @@ from bide.jobs.spec import flag_of
 from bide.jobs.state import history
 from bide.jobs.state.file import Content, key_table, load, save
 from bide.tables.dates import YEARLESS
+from bide.tables.writing import locked
 
 
 class Resumed(NamedTuple):
@@ -142,7 +143,7 @@ def saved_state(
     if not path.parent.is_dir():
         raise StateError(f"The folder for {path} does not exist. Create it, or choose another place.")
     asked = {"job": job} | json.loads(json.dumps(dict(settings), default=_plain))
-    with _locked(path):
+    with locked(Path(f"{path.resolve()}.lock")):
         content = load(path) if path.exists() else Content(asked)
         for name in asked | content.settings:
             stored, given = content.settings.get(name), asked.get(name)
@@ -154,19 +155,6 @@ def saved_state(
                 )
         yield SavedState(path, content)
         save(path, content)
-
-
-@contextmanager
-def _locked(path: Path) -> Iterator[None]:
-    from filelock import FileLock
-
-    lock = f"{path.resolve()}.lock"
-    with FileLock(lock):
-        try:
-            yield
-        finally:
-            with suppress(OSError):  # a waiting run notices that the file has gone, and makes another
-                os.unlink(lock)
 
 
 def _shown(value: Any) -> str:

@@ -1,0 +1,74 @@
+"""Consoles, descriptors, full disks and other people's settings lose nothing and crash nothing."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/stdout and /dev/full")
+LEVEL = "--switch-cost 5 --process-var 1 --noise-var 1"
+
+
+def shell(line, **environment):
+    command = line.replace("bide ", f"{sys.executable} -m bide ")
+    return subprocess.run(command, shell=True, capture_output=True, env=os.environ | environment)
+
+
+def errors(done):
+    return [line for line in done.stderr.decode().splitlines() if not line.startswith("Compiling")]
+
+
+def test_any_key_on_any_console(run):
+    Path("k.csv").write_text("shop,t,x\n서울,1,5\n서울,2,6\n東京,1,7\n東京,2,8\n", "utf-8")
+    line = f"bide track k.csv --by shop {LEVEL}"
+    rows = shell(f"{line} --json", PYTHONIOENCODING="cp1252").stdout.decode().splitlines()
+    assert [json.loads(row)["shop"] for row in rows] == ["서울", "東京"]
+    assert b"\\u6771" in shell(line, PYTHONIOENCODING="cp1252").stdout
+
+
+@pytest.mark.parametrize("redirect", ["/dev/stdout >> log", "/dev/fd/5 5>> log"])
+def test_an_output_to_a_descriptor_keeps_the_log(run, redirect):
+    Path("log").write_text("yesterday\n")
+    assert shell(f"bide track nile.csv {LEVEL} --out {redirect}").returncode == 0
+    lines = Path("log").read_text().splitlines()
+    assert (lines[0], lines[1][:11], lines[101][:5]) == ("yesterday", "year,volume", "1970,")
+
+
+@pytest.mark.parametrize("target", ["--json > /dev/full", "--out /dev/full"])
+def test_a_full_device_gives_one_message(run, target):
+    done = shell(f"bide track nile.csv {LEVEL} {target}")
+    (message,) = errors(done)
+    assert (done.returncode, "No space left" in message) == (2, True)
+
+
+@pytest.mark.parametrize("output", ["--out o.csv", "--out o.parquet", "--state o.parquet"])
+def test_a_write_that_fails_midway_leaves_nothing(run, output):
+    before = set(os.listdir())
+    done = shell(f"ulimit -f 1; bide track sales.csv --by sku {LEVEL} {output}")
+    (message,) = errors(done)
+    assert (done.returncode, message.startswith("Error: Could not write o."), set(os.listdir())) == (
+        2,
+        True,
+        before,
+    )
+
+
+def test_what_a_killed_run_left_is_cleared(run):
+    left, other = Path(".o[1].csv.0123abcd.tmp"), Path(".other.csv.0123abcd.tmp")
+    left.touch()
+    other.touch()
+    run(f"track nile.csv {LEVEL} --out o[1].csv")
+    assert list(Path().glob(".*")) == [other]
+
+
+def test_a_matplotlibrc_changes_nothing_in_a_report(run):
+    line = f"bide track sales.csv --by sku {LEVEL} --report r.html"
+    shell(line)
+    plain = Path("r.html").read_text()
+    settings = "text.usetex: True", "svg.image_inline: False", "figure.facecolor: black", "timezone: Nowhere"
+    Path("matplotlibrc").write_text("\n".join([*settings, "backend: module://absent", "figure.dpi: 3"]))
+    assert shell(line).returncode == 0
+    assert Path("r.html").read_text() == plain
