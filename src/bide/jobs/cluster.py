@@ -11,6 +11,7 @@ import polars as pl
 
 from bide._errors import DataError, ModelError
 from bide.jobs.runner import Job, run
+from bide.jobs.shape import wide_by_time
 from bide.jobs.source import reading_of
 from bide.tables import Table, from_frame
 from bide.tables.parquet import Part, parts_of, scan, scanning, stacked
@@ -48,7 +49,7 @@ def on_dask(kind: type[Job], spec: Any, frame: Any, detail: bool) -> Any:
     if sample is None:
         raise DataError("The frame has no rows of data.")
     table = _part(sample, spec)
-    spec = kind.pinned(spec, table)
+    spec = spec if wide_by_time(spec, table) else kind.pinned(spec, table)  # a header leaves nothing to guess
     try:
         example = _result(kind, spec, table, detail)
     except NoRows:  # the columns are needed even if --where leaves nothing of the sample

@@ -115,6 +115,19 @@ def is_table(data: Any) -> bool:
     return isinstance(data, str | os.PathLike) or hasattr(data, "collect") or hasattr(data, "columns")
 
 
+def has_times_across(frame: Any) -> bool:
+    """Whether a pandas frame's column labels are times. Integers only number a panel's series."""
+    from bide.tables.wide import times_in
+
+    return bool(frame.columns.inferred_type != "integer" and times_in(list(map(str, frame.columns))))
+
+
+def _labelled(data: Any) -> Any:
+    """Where times run across a pandas frame, an index of text names the series, though it has no name."""
+    unnamed = hasattr(data, "iloc") and data.index.name is None and data.index.inferred_type == "string"
+    return data.rename_axis("series") if unnamed and has_times_across(data) else data
+
+
 def on_table(kind: "type[Job]", spec: Any, data: Any, detail: bool) -> Any:
     """The job's detail or its summary, as the kind of frame that was given."""
     from bide.jobs.runner import run
@@ -130,11 +143,12 @@ def on_table(kind: "type[Job]", spec: Any, data: Any, detail: bool) -> Any:
     if isinstance(data, str | os.PathLike):
         spec, table = kind.open(spec, [os.fspath(data)])
     else:
-        table = from_frame(data, reading_of(spec))
+        table = from_frame(_labelled(data), reading_of(spec))
     with saved_state(state, kind.name, kind.settings(spec)) as saved:
         result = run(kind, spec, table, saved, detail)
         frame, alike = result.job.detail(result) if detail else (result.summary, False)
-        index, kept = getattr(data, "index", None) if alike else None, result.job.source.table.kept
+        index = getattr(data, "index", None) if alike and not result.reshaped else None
+        kept = result.job.source.table.kept
         if not isinstance(data, str | os.PathLike):
             frame = like(data, frame, index if index is None or kept is None else index[kept.to_numpy()])
     for notice in result.notices:

@@ -5,16 +5,17 @@ The command, frames and Dask all come through `run`.
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 import polars as pl
 
 from bide._checks import Ints
-from bide._errors import DataError
+from bide._errors import DataError, StateError
 from bide._fields import Fields, assign
 from bide._threads import in_chunks
+from bide.jobs.shape import by_time
 from bide.jobs.source import Rows, Source, reading_of
 from bide.jobs.state.saved import Resumed, SavedState
 from bide.tables import Table, read
@@ -71,6 +72,11 @@ class Job(ABC):
         return spec, read(paths[0], reading_of(spec))
 
     @classmethod
+    def lengthened(cls, spec: Any, table: Table) -> tuple[Any, Table]:
+        """A wide table as a long one, and the spec with that table's columns. Any other as it is."""
+        return by_time(spec, table)
+
+    @classmethod
     @abstractmethod
     def settings(cls, spec: Any) -> dict[str, Any]:
         """What saved state depends on. The columns are checked through the rows that they hold."""
@@ -110,12 +116,17 @@ J = TypeVar("J", bound=Job)
 
 @dataclass(frozen=True, eq=False)
 class Result(Generic[J]):
-    """What a job decided. `summary` has one row a group, and starts with its keys."""
+    """What a job decided. `summary` has one row a group, and starts with its keys.
+
+    Attributes:
+        reshaped: Whether the table was wide, so that the job's rows are not the user's.
+    """
 
     job: J
     outcome: Outcome
     summary: pl.DataFrame
     resumed: Resumed | None
+    reshaped: bool = False
 
     @property
     def read(self) -> str:
@@ -142,14 +153,16 @@ class Result(Generic[J]):
 
 def run(kind: type[J], spec: Any, table: Table, saved: SavedState | None, detail: bool) -> Result[J]:
     """Some group must have an answer, unless a later run or another part of the table may bring one."""
-    table = table.recalling(saved.reading if saved else None)
+    given = table.recalling(saved.reading if saved else None)
+    spec, table = kind.lengthened(spec, given)
     job, resumed = kind.load(kind.pinned(spec, table), table, saved), None
     source = job.source
     if saved is not None:
+        _check_keys(saved, source.groups.keys)
         rows = job.rows(0, len(source.groups))
         columns = [arm for column in rows.columns.values() for arm in np.atleast_2d(column.T)]
         resumed = saved.resume(source.groups, rows.times if source.time_names else None, columns)
-    result = decide(job, resumed, detail)
+    result = replace(decide(job, resumed, detail), reshaped=table is not given)
     problems = result.summary["problem"]
     if saved is not None:
         saved.keep(
@@ -158,6 +171,16 @@ def run(kind: type[J], spec: Any, table: Table, saved: SavedState | None, detail
     elif not (table.partial or problems.null_count()):
         raise DataError(f"{job.failure} for {source.groups.name(0) or job.what}: {problems[0]}.")
     return result
+
+
+def _check_keys(saved: SavedState, keys: pl.DataFrame) -> None:
+    """The settings count the keys in --by, but a wide table brings keys of its own."""
+    stored = saved.content.keys
+    if stored.height and stored.width != keys.width:
+        raise StateError(
+            f"The series in {saved.path} are named by {stored.width} of the columns, and this run's by "
+            f"{keys.width}. Keep to the same --by and --value, or start a new --state file."
+        )
 
 
 def decide(job: J, resumed: Resumed | None = None, detail: bool = False) -> Result[J]:

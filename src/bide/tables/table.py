@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NoReturn
 
 import numpy as np
@@ -73,9 +74,8 @@ class Table:
 
     def find(self, name: str) -> str:
         """A column's own name, from that name in any case or spacing."""
-        found = [own for own in self.names if own == str(name)] or [
-            own for own in self.names if folded(own) == folded(str(name))
-        ]
+        alike = self._by_fold.get(folded(str(name)), [])
+        found = [own for own in alike if own == str(name)] or alike
         if len(found) > 1:
             raise DataError(f"{self.source} has {len(found)} columns named {quoted(name)}. Rename one.")
         if not found:
@@ -152,6 +152,14 @@ class Table:
         return replace(
             self, kept=rows if self.kept is None else self.kept.gather(rows), notes=[*self.notes, note]
         )
+
+    @cached_property
+    def _by_fold(self) -> dict[str, list[str]]:
+        """So that finding each of many columns does not search them all."""
+        names: dict[str, list[str]] = {}
+        for name in self.names:
+            names.setdefault(folded(name), []).append(name)
+        return names
 
     def _own(self, row: int) -> int:
         return row if self.kept is None else self.kept[row]

@@ -6,7 +6,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from bide._errors import ModelError
-from bide.jobs.python import Frame, is_table, on_table, table_call
+from bide.jobs.python import Frame, has_times_across, is_table, on_table, table_call
 from bide.jobs.spec import TableSpec
 from bide.jobs.track.arrays import Track, track_array, track_vector
 from bide.jobs.track.spec import BacktestSpec, TrackSpec
@@ -17,7 +17,8 @@ def track(y: Frame | Sequence[Any] | NDArray[Any] | str, spec: TrackSpec) -> Fra
     """Hold or revise, at each row of a series, a panel with one series a column, a file or a frame.
 
     An array gives a `Track`. A frame gives a frame of the same kind with a row for each input row. So does
-    a pandas frame, but only if a column is named or is not numeric; otherwise it is a panel.
+    a pandas frame, but only if a column is named or is not numeric, or if its columns are dates;
+    otherwise it is a panel.
 
     `model` may also be an `Auto`, which fixes parts of the choice, or a `LocalLevel`, `StateSpace` or
     `SuccessRate`, which is used as it is. For an array of successes, `trials` is an array too.
@@ -34,8 +35,15 @@ def by_columns(y: Any, spec: TrackSpec | BacktestSpec) -> bool:
     named = spec.asked(*spec.given.keys() & {"value", "successes", "state", "summary", *TableSpec.options()})
     if named and not is_table(y):
         raise ModelError(f"{min(named)} goes with a frame, and y is a {type(y).__name__}.")
-    panel = hasattr(y, "iloc") and is_table(y) and not hasattr(y, "dask")
-    table = is_table(y) and bool(named or not (panel and all(kind.kind in "fiub" for kind in y.dtypes)))
+    table = is_table(y) and bool(named or not _is_panel(y))
     if table and spec.times is not None:
         raise ModelError("times goes with an array. For a frame, name its column with time=.")
     return table
+
+
+def _is_panel(frame: Any) -> bool:
+    if not hasattr(frame, "iloc") or hasattr(frame, "dask"):
+        return False
+    if not all(kind.kind in "fiub" for kind in frame.dtypes):
+        return False
+    return frame.index.inferred_type in ("datetime64", "date", "period") or not has_times_across(frame)

@@ -11,6 +11,7 @@ from bide._errors import ModelError
 from bide._fields import Fields
 from bide.filtering.series import Series
 from bide.jobs.runner import Job
+from bide.jobs.shape import by_series, series_columns
 from bide.jobs.source import Rows, arrange, guessed
 from bide.jobs.state.saved import SavedState
 from bide.jobs.track.asked import costs_of, rule_of
@@ -62,7 +63,12 @@ class SeriesJob(Job):
     @classmethod
     def pinned(cls, spec: TrackSpec, table: Table) -> TrackSpec:
         value = spec.successes or spec.value
-        return spec.changed(**guessed(table, spec, (value, spec.trials), value is None))
+        named = series_columns(spec.value, table) or (str(value),) * (value is not None)
+        return spec.changed(**guessed(table, spec, (*named, spec.trials), value is None))
+
+    @classmethod
+    def lengthened(cls, spec: TrackSpec, table: Table) -> tuple[TrackSpec, Table]:
+        return by_series(*super().lengthened(spec, table))
 
     @classmethod
     def load(cls, spec: TrackSpec, table: Table, saved: SavedState | None) -> Self:

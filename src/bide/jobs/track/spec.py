@@ -55,6 +55,15 @@ def _rows(flag: str, given: Any) -> int:
     return whole(flag, parse_number(given))
 
 
+def _readings(flag: str, given: Any) -> str | tuple[str, ...]:
+    """Text is not split yet: only the table shows whether a comma is part of a column's name."""
+    if isinstance(given, str) or not hasattr(given, "__iter__"):
+        return str(given)
+    if not (names := several(flag, given)):
+        raise ModelError(f"{flag} is an empty list. Name at least one column.")
+    return names
+
+
 def _seasons(flag: str, given: Any) -> tuple[float, ...]:
     return tuple(parse_number(length) for length in several(flag, given) if length != "none")
 
@@ -80,7 +89,9 @@ class SeriesSpec(Costs):
     _: KW_ONLY
     revisions: Pace = Option(RATE, "In place of --switch-cost: how many you can afford, such as 12/y.")
     period: Length = Option(LENGTH, "What --error-cost is per, such as 1d. By default, the usual spacing.")
-    value: Text = Option(COLUMN, "The readings.")
+    value: Option[str | Sequence[str] | None, str | tuple[str, ...] | None] = Option(
+        Kind("COLUMN", _readings), "The readings; or a column for each series: north,south."
+    )
     successes: Text = Option(COLUMN, "With --trials, track a constant success rate.")
     trials: Option[Any, Any] = Option(COLUMN, "How many tries each row counts, if not 1.")
     times: Option[Any, Any] = Option(Kind(""), "For an array: numbers or dates, one a row.", flagged=False)
