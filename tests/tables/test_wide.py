@@ -52,7 +52,9 @@ def test_times_across_are_read_as_long(kind):
 def test_the_line_says_how_it_was_read(run):
     across().with_columns(Total=pl.Series(Y.sum(axis=1))).write_parquet("w.parquet")
     said = run(f"track w.parquet {FLAGS}").output
-    assert "Read 72 rows" in said and 'apart by "shop"' in said and 'left out "Total"' in said
+    assert "Read 72 rows" in said
+    assert 'apart by "shop"' in said
+    assert 'left out "Total"' in said
 
 
 def test_by_where_backtest_and_stop():

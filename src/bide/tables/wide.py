@@ -99,7 +99,9 @@ def stack_times(table: Table, across: Across) -> Long:
     figures = [name for name in labels if _is_figures(table.head(name, 100))]
     codes = [name for name in figures if name in table.names[:first]]
     if totals := [name for name in figures if name not in codes]:
-        long.notes.append(f"left out {some(totals, 3)}, which {'is not a time' if len(totals) == 1 else 'are not times'}")
+        long.notes.append(
+            f"left out {some(totals, 3)}, which {'is not a time' if len(totals) == 1 else 'are not times'}"
+        )
     naming = [name for name in labels if name not in figures] + codes
     return Long(_trimmed(long, cells, place), time, value, [name for name in naming if name != across.down])
 
@@ -182,7 +184,7 @@ def _calendar(table: Table, across: Across, header: pl.Series) -> tuple[pl.Serie
         row = bad.arg_true()[0]
         raise DataError(
             f"{table.place(row)} has {quoted(side[row] or '')} under {quoted(across.down)}, which is not "
-            f"{'a year' if years_down else 'a month or a quarter'}. Mend the row, or leave it out with --lines."
+            f"{'a year' if years_down else 'a month or a quarter'}. Mend it, or leave it out with --lines."
         )
     side = side.gather(np.tile(np.arange(len(table)), len(across.columns)))
     years, parts = (_years(side), _spelt(header)) if years_down else (_years(header), _spelt(side))
@@ -206,7 +208,9 @@ def _trimmed(long: Table, cells: pl.Series, place: Ints) -> Table:
     inside = pl.Series((place >= used.min()) & (place <= used.max()))
     if not (count := int((~inside).sum())):
         return long
-    return long.only(inside, f"left out {count:,} empty cell{'s' * (count > 1)} outside the times with readings")
+    return long.only(
+        inside, f"left out {count:,} empty cell{'s' * (count > 1)} outside the times with readings"
+    )
 
 
 def _first(table: Table, times: list[str], fits: Callable[[pl.Series], pl.Series]) -> str | None:
