@@ -110,8 +110,6 @@ def _load(source: str, schema: pl.Schema, piece: _Piece) -> Any:
 
 
 def _to_pandas(frame: pl.DataFrame) -> Any:
-    # Each file has its own categories, so they are shuffled as text.
-    frame = frame.with_columns((pl.selectors.categorical() | pl.selectors.enum()).cast(pl.String))
     return frame.to_pandas(use_pyarrow_extension_array=True)
 
 

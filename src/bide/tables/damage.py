@@ -29,6 +29,8 @@ def guarded(source: str, *errors: type[Exception]) -> Iterator[None]:
             os.dup2(nowhere.fileno(), 2)
         try:
             yield
+        except DataError:
+            raise
         except BaseException as error:
             # Each Rust library has its own class for a panic, and none is an Exception.
             panic = type(error).__name__ == "PanicException"

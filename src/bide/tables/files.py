@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
-from charset_normalizer import from_bytes
+from charset_normalizer import CharsetMatch, from_bytes
 
 from bide._errors import DataError
 from bide.tables.damage import damaged, guarded
@@ -19,6 +19,8 @@ from bide.tables.table import Reading, Table
 from bide.tables.workbooks import read_sheet, sheet_names
 
 _WORKBOOK = (ZIP, b"\xd0\xcf\x11\xe0")
+# With more code pages than these, short Western files come out garbled.
+_ENCODINGS = ["utf_8", "utf_16", "cp1252", "cp1251"]
 
 
 def read(path: str | os.PathLike[str], reading: Reading | None = None) -> Table:
@@ -62,16 +64,20 @@ def _bytes(path: str | os.PathLike[str]) -> bytes:
 
 
 def _text(source: str, data: bytes) -> str:
-    # Any encoding that decodes is a match. Windows-1252 decodes nearly anything, so it comes last.
-    matches = from_bytes(
-        data, threshold=99, cp_isolation=["utf_8", "utf_16", "cp1252"], preemptive_behaviour=False
-    )
-    text = str(min(matches, key=lambda match: match.encoding == "cp1252", default="\0"))
+    matches = from_bytes(data, threshold=99, cp_isolation=_ENCODINGS, preemptive_behaviour=False)
+    text = str(min(matches, key=_preference, default="\0"))
     if "\0" in text:
-        raise DataError(f"{source} is not text in UTF-8, UTF-16 or Windows-1252, nor Parquet or a workbook.")
+        raise DataError(
+            f"{source} is not text in UTF-8, UTF-16, Windows-1252 or Windows-1251. Save it as UTF-8 CSV."
+        )
     if not text or text.isspace():
         raise DataError(f"{source} is empty.")
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+
+
+def _preference(match: CharsetMatch) -> tuple[bool, int]:
+    """The order listed. A code page decodes nearly anything, so it goes last if the library finds a mess."""
+    return match.encoding.startswith("cp") and match.chaos > 0.1, _ENCODINGS.index(match.encoding)
 
 
 def _array_as_lines(source: str, text: str) -> str:

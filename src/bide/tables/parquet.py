@@ -24,6 +24,22 @@ _UNNAMED_INDEX = re.compile(r"__(index_level_\d+|null_dask_index)__")
 _ANY_ZONE = "POLARS_IGNORE_TIMEZONE_PARSE_ERROR"
 
 
+class _Period(NamedTuple):
+    unit: str
+    start: pl.Expr = pl.datetime(1970, 1, 1)
+
+
+# pandas stores a period as a count. Those of rarer kinds stay counts, which at least are in order.
+_PERIODS = {
+    "h": _Period("h"),
+    "D": _Period("d"),
+    "W-SUN": _Period("w", pl.datetime(1969, 12, 22)),
+    "M": _Period("mo"),
+    "Q-DEC": _Period("q"),
+    "Y-DEC": _Period("y"),
+}
+
+
 class Part(NamedTuple):
     """A file, and the keys that folders such as store=007 give to its rows."""
 
@@ -92,11 +108,11 @@ def scan(part: Part) -> pl.LazyFrame:
         frame = _with_ranges(pl.scan_parquet(file, glob=False, hive_partitioning=False), file)
     schema = frame.collect_schema()
     for name, kind in schema.items():
-        zone = getattr(kind, "time_zone", None) or ""
-        if zone.startswith(("+", "-")):
-            frame = frame.with_columns(_with_offset(pl.selectors.by_name(name).as_expr(), zone))
-        if _UNNAMED_INDEX.fullmatch(name) and kind.is_temporal() and "time" not in frame.collect_schema():
-            frame = frame.rename({name: "time"})
+        if (plain := _plain(pl.selectors.by_name(name).as_expr(), kind)) is not None:
+            frame = frame.with_columns(plain.alias(name))
+        if _UNNAMED_INDEX.fullmatch(name) and not kind.is_numeric():
+            own = "index" if kind in (pl.String, pl.Categorical) else "time"
+            frame = frame if own in frame.collect_schema() else frame.rename({name: own})
     keys = [pl.lit(key, pl.String).alias(name) for name, key in part.keys.items() if name not in schema]
     return frame.with_columns(keys).drop(pl.selectors.starts_with("__"))
 
@@ -126,6 +142,19 @@ def _with_ranges(frame: pl.LazyFrame, file: Path | bytes) -> pl.LazyFrame:
             values = index["start"] + index["step"] * pl.int_range(pl.len())
             frame = frame.select(values.alias(str(index["name"])), pl.all())
     return frame
+
+
+def _plain(cells: pl.Expr, kind: pl.DataType) -> pl.Expr | None:
+    """The cells in an ordinary type, if theirs is not one."""
+    if kind in (pl.Categorical, pl.Enum):
+        return cells.cast(pl.String)
+    if isinstance(kind, pl.Datetime) and kind.time_zone and kind.time_zone[0] in "+-":
+        return _with_offset(cells, kind.time_zone)
+    if isinstance(kind, pl.Extension) and kind.ext_name() == "pandas.period":
+        counts = cells.ext.storage()
+        period = _PERIODS.get(json.loads(kind.ext_metadata() or "{}").get("freq"))
+        return counts if period is None else period.start.dt.offset_by(counts.cast(pl.String) + period.unit)
+    return None
 
 
 def _with_offset(times: pl.Expr, zone: str) -> pl.Expr:

@@ -51,7 +51,8 @@ def _stack(tables: list[Table], labels: list[str]) -> Table:
 
     notes = list(dict.fromkeys(note for table in tables for note in table.notes))
     names = [ARM, *(name for name in shared if folded(name) != ARM)]
-    return Table(
+    kind = type(tables[0]) if len(set(map(type, tables))) == 1 else Table  # a workbook's may count from 1904
+    return kind(
         " and ".join(t.source for t in tables),
         names,
         int(starts[-1]),

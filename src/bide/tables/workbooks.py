@@ -2,37 +2,54 @@
 
 import datetime
 import io
-import re
-import zipfile
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import fields, replace
 from typing import Any
 
 import polars as pl
 
 from bide._errors import DataError
 from bide._text import folded, nearest, quoted, some
+from bide.tables.damage import guarded
 from bide.tables.layout import SAMPLE, above_header, find_header, line_range, tidy, value_columns
+from bide.tables.packed import UNPACKING_ERRORS
 from bide.tables.table import Reading, Table
+from bide.tables.times import Times
+from bide.tables.xlsx import UNSAVED, counts_from_1904, prepared
 
-MOST_UNPACKED = 1 << 30
-MOST_CELLS = 30_000_000
+_DAYS_1900_TO_1904 = 1462
+
+
+class _From1904(Table):
+    """A sheet whose day counts start in 1904, as on older Macs. Cells formatted as dates need nothing."""
+
+    def times(self, names: Sequence[str]) -> Times:
+        times = super().times(names)
+        if times.format != "spreadsheet":
+            return times
+        days = pl.Series(self.numbers(names[0]) + _DAYS_1900_TO_1904)
+        # The format is passed on, so that the new counts are dates whatever their size.
+        shifted = replace(
+            self, fetch=lambda name: days, kept=None, reading=replace(self.reading, dates=times.format)
+        )
+        return Table.times(shifted, names)
 
 
 def read_sheet(source: str, data: bytes, reading: Reading) -> Table:
     book, names = _open(source, data)
     if reading.sheet is not None:
-        found = [name for name in names if folded(name) == folded(reading.sheet)]
+        found = [name for name in book.sheet_names if folded(name) == folded(reading.sheet)]
         if not found:
             raise DataError(f"{source} has no sheet {quoted(reading.sheet)}. {nearest(reading.sheet, names)}")
         names = found
     if len(names) > 1:
         raise DataError(f"{source} has the sheets {some(names)}. Choose one with --sheet.")
     first, last = line_range(reading)
-    rows = (_rows(book, names[0], last)[(first or 1) - 1 :] if names else []) or [[""]]
+    rows = (_rows(source, book, names[0], last)[(first or 1) - 1 :] if names else []) or [[""]]
     at = 0 if first else find_header(rows[:SAMPLE])
     skip = 0 if at is None else at + 1
     body = pl.DataFrame(rows[skip:], dict.fromkeys(map(str, range(len(rows[0]))), pl.String), orient="row")
-    return tidy(
+    table = tidy(
         source if len(book.sheet_names) == 1 or not names else f"{source} (sheet {names[0]})",
         None if at is None else rows[at],
         body,
@@ -40,6 +57,11 @@ def read_sheet(source: str, data: bytes, reading: Reading) -> Table:
         replace(reading, delimiter=None),
         above_header(rows, at),
     )
+    if any(UNSAVED in row for row in rows):
+        table = _refusing_unsaved(table)
+    if counts_from_1904(data):
+        table = _From1904(**{field.name: getattr(table, field.name) for field in fields(table)})
+    return table
 
 
 def sheet_names(source: str, data: bytes) -> list[str]:
@@ -47,27 +69,28 @@ def sheet_names(source: str, data: bytes) -> list[str]:
 
 
 def _open(source: str, data: bytes) -> tuple[Any, list[str]]:
-    """The workbook, and those of its sheets that hold numbers."""
-    from python_calamine import CalamineError, CalamineWorkbook
+    """The workbook, and those of its sheets that are visible and hold numbers."""
+    from python_calamine import CalamineError, CalamineWorkbook, PasswordError, SheetVisibleEnum
 
-    try:
-        if data.startswith(b"PK"):
-            _check_size(source, zipfile.ZipFile(io.BytesIO(data)))
-        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
-        names = book.sheet_names
-        return book, [name for name in names if len(names) == 1 or value_columns(_rows(book, name, 50))]
-    except (CalamineError, zipfile.BadZipFile, NotImplementedError, RuntimeError, EOFError) as error:
-        raise DataError(f"{source} is not a workbook that can be read: {error}. Save it as CSV.") from None
+    with guarded(source, CalamineError, *UNPACKING_ERRORS):
+        try:
+            book = CalamineWorkbook.from_filelike(io.BytesIO(prepared(source, data)))
+        except PasswordError:
+            raise DataError(f"{source} has a password. Save it without one, or as CSV.") from None
+    names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
+    return book, [name for name in names if len(names) == 1 or value_columns(_rows(source, book, name, 50))]
 
 
-def _rows(book: Any, name: str, most: int | None) -> list[list[str]]:
-    from python_calamine import MergedCellsNotSupported
+def _rows(source: str, book: Any, name: str, most: int | None) -> list[list[str]]:
+    from python_calamine import CalamineError, MergedCellsNotSupported
 
-    try:
-        merged = (sheet := book.get_sheet_by_name(name, load_merged_cells=True)).merged_cell_ranges
-    except MergedCellsNotSupported:  # in ods
-        merged, sheet = [], book.get_sheet_by_name(name, load_merged_cells=False)
-    rows = [list(map(_text, row)) for row in sheet.to_python(skip_empty_area=False, nrows=most)]
+    with guarded(source, CalamineError, ValueError, OverflowError, OSError):
+        try:
+            merged = (sheet := book.get_sheet_by_name(name, load_merged_cells=True)).merged_cell_ranges
+        except MergedCellsNotSupported:  # in ods
+            merged, sheet = [], book.get_sheet_by_name(name, load_merged_cells=False)
+        cells = sheet.to_python(skip_empty_area=False, nrows=most, preserve_errors=True)
+    rows = [list(map(_text, row)) for row in cells]
     # A cell merged down a column stands for each of its rows. Real ranges never overlap.
     filled: dict[int, int] = {}
     for (top, left), (bottom, right) in sorted(merged):
@@ -78,23 +101,26 @@ def _rows(book: Any, name: str, most: int | None) -> list[list[str]]:
     return rows
 
 
-def _check_size(source: str, archive: zipfile.ZipFile) -> None:
-    if sum(part.file_size for part in archive.infolist()) > MOST_UNPACKED:
-        raise DataError(f"{source} unpacks to over {MOST_UNPACKED >> 30} GB. Save the sheet as CSV.")
-    for name in archive.namelist():
-        if "worksheets/" in name and name.endswith(".xml"):
-            # The reader lays out every cell up to the furthest, however empty the sheet is.
-            xml = archive.read(name)
-            letters = max(re.findall(rb' r="([A-Z]{2,3})\d', xml), key=lambda x: (len(x), x), default=b"Z")
-            width = sum(26**i * (letter - 64) for i, letter in enumerate(reversed(letters)))
-            last = re.match(rb"\d*", xml[xml.rfind(b'<row r="') + 8 :][:9])
-            if width * int(last[0] or 0) > MOST_CELLS:  # type: ignore[index]
-                raise DataError(
-                    f"{source} spans over {MOST_CELLS:,} cells. Clear stray cells, or save it as CSV."
-                )
+def _refusing_unsaved(table: Table) -> Table:
+    """A formula with no saved value matters only in a column that is used."""
+
+    def fetch(name: str) -> pl.Series:
+        cells = table.fetch(name)
+        if cells.dtype == pl.String and (row := cells.index_of(UNSAVED)) is not None:
+            raise DataError(
+                f"{table.source}, {table.places(row)}, has a formula with no saved value under "
+                f"{quoted(name)}. Open the workbook in a spreadsheet, recalculate it and save it."
+            )
+        return cells
+
+    return replace(table, fetch=fetch, peek=table.head)
 
 
 def _text(cell: Any) -> str:
+    if isinstance(cell, str):
+        return cell
     if isinstance(cell, float):
         return repr(cell).removesuffix(".0")
-    return cell.isoformat() if isinstance(cell, datetime.date | datetime.time) else str(cell)
+    if isinstance(cell, datetime.date | datetime.time):
+        return cell.isoformat()
+    return str(getattr(cell, "value", cell))  # an error's value is its text, such as #REF!
