@@ -17,6 +17,7 @@ from bide import BideError, DataError
 from bide.tables import Reading, Times, read
 from bide.tables.guess import guess_time, guess_value
 from bide.tables.quantities import parse_duration, parse_number, parse_rate
+from bide.tables.totals import without_totals
 from bide.tables.where import where
 from bide.tables.writing import write_table
 
@@ -31,7 +32,7 @@ def load(tmp_path_factory):
 
     def table(content, **flags):
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return read(path, Reading(**flags))
+        return without_totals(read(path, Reading(**flags)))
 
     return table
 
@@ -258,7 +259,7 @@ def test_bad_files_are_refused_with_the_cause(load, message):
 def test_only_a_real_total_is_skipped_and_that_is_said(load, content, rows):
     table = load(content)
     assert len(table) == rows
-    assert any("footer" in note for note in table.notes) == (rows == 3)
+    assert any("footer" in note or "totals" in note for note in table.notes) == (rows == 3)
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,7 @@ from bide.jobs.shape import by_time
 from bide.jobs.source import Rows, Source, reading_of
 from bide.jobs.state.saved import Resumed, SavedState
 from bide.tables import Table, read
+from bide.tables.totals import without_totals
 
 BLOCK_ROWS = 200_000  # bounds the memory in use, whatever the table's size
 _NAMED = 5  # groups whose problems or warnings are spelt out
@@ -153,6 +154,7 @@ class Result(Generic[J]):
 
 def run(kind: type[J], spec: Any, table: Table, saved: SavedState | None, detail: bool) -> Result[J]:
     """Some group must have an answer, unless a later run or another part of the table may bring one."""
+    table = without_totals(table, (*spec.by, *spec.time), spec.where)
     given = table.recalling(saved.reading if saved else None)
     spec, table = kind.lengthened(spec, given)
     job, resumed = kind.load(kind.pinned(spec, table), table, saved), None

@@ -11,6 +11,7 @@ import polars as pl
 from bide._errors import DataError
 from bide.tables.layout import SAMPLE, above_header, find_header, line_range, tidy
 from bide.tables.table import Reading, Table
+from bide.tables.totals import SURE_LABEL, TIME_WORD
 
 LONGEST_LINE = 1 << 20
 MOST_COLUMNS = 20_000
@@ -52,13 +53,10 @@ def read_delimited(source: str, text: str, reading: Reading) -> Table:
         return (first or 1) + skip + row + inside
 
     if header is not None:
-        if (
-            len(header) == width - 1
-            and _filled(body.to_series(width - 1)).any()
-            and not _split_number(body, delimiter)
-        ):
+        if len(header) == width - 1 and _has_row_names(header, body) and not _split_number(body, delimiter):
             header = ["", *header]  # R and others leave the first column's name out
-        if (long := _filled(body.to_series(len(header)))).any():
+        extra = body.to_series(len(header))
+        if (long := _filled(extra) & ~extra.str.contains(SURE_LABEL)).any():  # a totals row may add its label
             raise DataError(
                 f"{source}, line {line_of(long.arg_true()[0])}, has more fields than the header's "
                 f"{len(header)}. Name every column, put quotes round cells that hold the delimiter, or end "
@@ -68,6 +66,22 @@ def read_delimited(source: str, text: str, reading: Reading) -> Table:
     if '"' in text and (inside := line_of(body.height) - line_of(0) - body.height):
         notes.append(f"read {inside:,} line{'s' * (inside > 1)} as the rest of a quoted cell")
     return tidy(source, header, body, line_of, replace(reading, delimiter=delimiter), notes)
+
+
+def _has_row_names(header: list[str], body: pl.DataFrame) -> bool:
+    """Whether the field that has no name can only be the first, which then differs from row to row."""
+    head = body.head(50).filter(_filled(body.head(50).to_series(len(header))))
+    first = head.to_series()
+    if head.is_empty() or first.is_duplicated().any() or not _filled(first).all():
+        return False
+    for j, name in enumerate(header):
+        # A name such as "Date" must fit the next column, and not the one that it stands over.
+        if any(map(TIME_WORD.fullmatch, re.split(r"[\W_]+", name))):
+            here, beside = head.to_series(j), head.to_series(j + 1).cast(pl.Float64, strict=False)
+            in_order = beside.is_sorted() or beside.is_sorted(descending=True)
+            if here.str.contains(r"^\s*(19|20)\d\d|\d[-/:]\d").all() or not in_order:
+                return False
+    return not first.str.contains(r"^\s*-?\d{1,3}\.\d+$").all()  # those are measurements
 
 
 def _split_number(body: pl.DataFrame, delimiter: str) -> bool:
@@ -135,13 +149,25 @@ def _delimiter(lines: list[str]) -> str:
             re.search("[,;|]", c) and not _NUMBER.fullmatch(c) for r in run for c in r
         ):
             run = []
-        headed = bool(run) and (rows[0] is run[0] or len(run[0]) > 2 or find_header(run) is not None)
+        headed = bool(run) and (
+            rows[0] is run[0] or len(run[0]) > 2 or find_header(run) is not None or _named(rows, run)
+        )
         whole = {",": _NUMBER, " ": _ONE_VALUE}.get(delimiter)
         one_column = whole is not None and all(whole.fullmatch(delimiter.join(row)) for row in run)
         if len(run) >= min(2, len(lines)) and (headed or not one_column or _counts(run)):
             runs[delimiter] = len(run)
     # No line holds a tab then, so the file is one column.
     return max(runs, key=lambda delimiter: runs[delimiter], default="\t")
+
+
+def _named(rows: list[list[str]], run: list[list[str]]) -> bool:
+    """Whether a header of the run's width stands above it, with a row of another width between them."""
+    at = find_header(rows)
+    return (
+        at is not None
+        and len(rows[at]) == len(run[0])
+        and any(row is run[0] for row in rows[at + 2 : at + 3])
+    )
 
 
 def _counts(run: list[list[str]]) -> bool:

@@ -1,7 +1,6 @@
 """Where in a grid of text the table is: its header, and the titles, blank rows and footer around it."""
 
 import itertools
-import math
 import re
 from collections.abc import Callable, Sequence
 
@@ -11,6 +10,7 @@ from bide._errors import DataError
 from bide._text import quoted
 from bide.tables.cells import is_missing, is_value
 from bide.tables.table import Reading, Table
+from bide.tables.totals import TIME_WORD, ends_in_sum
 
 SAMPLE = 300  # rows in which the header is looked for
 _WIDEST = 100  # columns that are enough to tell names from data
@@ -19,9 +19,6 @@ _PERIOD = re.compile(  # a date, month, quarter, week or time of day, but no pla
     r"(19|20)\d\d[0-5]\d([0-3]\d)?|\d+([-/.]\d+){2}.*|\d+[-/:]\d.*|\d{4}[- ]?[qwm]\d+|q\d[- /]\d+"
     r"|.*(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec).*",
     re.IGNORECASE,
-)
-_TOTAL = re.compile(
-    r"(grand |sub)?totals?\b.*|(sum|summe|average|mean):?|gesamt.*|all|overall", re.IGNORECASE
 )
 
 
@@ -64,9 +61,10 @@ def find_header(rows: Sequence[Sequence[str]]) -> int | None:
     if not above:
         return None
 
-    def score(i: int) -> tuple[int, int, bool, int]:
+    def score(i: int) -> tuple[int, int, bool, bool, int]:
         units = any(re.match(r"\s*[(\[%]", cell) for cell in rows[i])
-        return _words(rows[i], columns), _filled(rows[i]), not units, i
+        timed = any(TIME_WORD.fullmatch(cell.strip()) for cell in rows[i])
+        return _words(rows[i], columns), _filled(rows[i]), timed, not units, i
 
     # Prose can have commas too, so a row of names right above the data beats what a blank line sets apart.
     apart = max((i for i in range(above[-1]) if not _filled(rows[i])), default=-1)
@@ -76,7 +74,17 @@ def find_header(rows: Sequence[Sequence[str]]) -> int | None:
     # A row of data under an equally good header makes this one a bad cell, which is for the parser to name.
     data_above = [i for i, is_data in zip(used[:start], data, strict=False) if is_data and i < best]
     earlier = [i for i in above if data_above and i == data_above[0] - 1 and score(i)[:2] >= score(best)[:2]]
-    return next(i for i in above if rows[i] == rows[best] or i in earlier)
+    at = next(i for i in above if rows[i] == rows[best] or i in earlier)
+    # Names that repeat, or that leave the first column's to a row of its own, are the last of several rows.
+    stacked = at + 1 == above[-1] and _filled(rows[at + 1]) == 1 and bool(rows[at + 1][0].strip())
+    while (
+        (stacked or _repeats(rows[at]))
+        and at - 1 in near
+        and len(rows[at - 1]) == len(rows[at])
+        and _filled(rows[at - 1][1:])
+    ):
+        at -= 1
+    return at
 
 
 def _times_across(rows: Sequence[Sequence[str]], used: list[int]) -> int | None:
@@ -105,6 +113,34 @@ def _are_times(row: Sequence[str]) -> bool:
     return (len(cells) > 2 and all(map(_PERIOD.fullmatch, cells))) or (len(cells) >= 12 and steps == {1})
 
 
+def _under_header(body: pl.DataFrame) -> int:
+    """How many rows of further names, units or details stand between the header and the data."""
+    rows = [[cell or "" for cell in row] for row in body[:SAMPLE, :_WIDEST].rows()]
+    columns = value_columns(rows)
+    start = next((i for i, row in enumerate(rows) if _is_data(row, columns)), 0)
+    return max((i + 1 for i in range(start) if body.width > 1 and _is_prose(rows[i], columns)), default=0)
+
+
+def _names(rows: list[list[str]]) -> list[str]:
+    """One name a column, from as many of a header's rows as it takes to tell the columns apart."""
+    names, *lower = ([" ".join(cell.split()) for cell in row] for row in rows)
+    if not lower or any(is_value(cell) for row in lower for cell in row):
+        return names
+    first = names[0] or next((row[0] for row in reversed(lower) if row[0]), "")
+    if lower[-1][0] and _filled(lower[-1]) == 1:  # as pandas writes the name of its index
+        first = lower.pop()[0]
+    names = names[1:]
+    for _, *row in lower:
+        if _repeats(names) or any(below and not name for name, below in zip(names, row, strict=True)):
+            # A merged cell leaves blanks to its right.
+            spread = pl.Series(names, dtype=pl.String).replace("", None).forward_fill().fill_null("")
+            names = [
+                f"{over} {below}".strip() if below else name
+                for name, over, below in zip(names, spread, row, strict=True)
+            ]
+    return [first, *names]
+
+
 def tidy(
     source: str,
     header: Sequence[str] | None,
@@ -114,21 +150,26 @@ def tidy(
     notes: list[str],
 ) -> Table:
     """A table from the rows under a header. `line_of(row)` is a row's line, and -1 is the header's."""
-    names = [" ".join(name.split()) for name in header or ()]
-    names += [""] * (body.width - len(names))
-    used = [j for j, cells in enumerate(body) if names[j] or _has_text(cells)]
+    under = _under_header(body) if header else 0
+    top = [*(header or ()), *[""] * (body.width - len(header or ()))]
+    names = _names([top, *([cell or "" for cell in row] for row in body[:under].rows() if any(row))])
+    if under:
+        notes.append(f"took {under} more line{'s' * (under > 1)} as part of the header")
+    used = [j for j, cells in enumerate(body) if names[j] or _has_text(cells[under:])]
     body, names = body[:, used], [names[j] or f"column_{j + 1}" for j in used]
     if header is None:
         notes.append("found no header, so named the columns column_1 and on")
-    rows = _not_blank(body)
+    rows = _not_blank(body[under:]) + under
     end = _footer(body, rows) if line_range(reading)[1] is None else len(rows)
     if end < len(rows):
         first = next(cell for cell in body.row(rows[end]) if cell and cell.strip())
         notes.append(f"skipped the footer from line {line_of(rows[end])} ({quoted(first)})")
     rows = rows[:end]
-    if len(rows) and (blank := rows[-1] + 1 - len(rows)):
+    if len(rows) and (blank := rows[-1] + 1 - under - len(rows)):
         notes.append(f"skipped {blank:,} blank row{'s' * (blank > 1)}")
-    body = body[: len(rows)] if not len(rows) or rows[-1] + 1 == len(rows) else body[rows]
+    body = (
+        body[under : under + len(rows)] if not len(rows) or rows[-1] + 1 == under + len(rows) else body[rows]
+    )
 
     def ending(row: int) -> str:
         gaps = (rows[max(row - 5, 0) : row + 1].diff() > 1).arg_true()
@@ -168,6 +209,14 @@ def _is_data(row: Sequence[str], columns: list[int]) -> bool:
     return not _words(row, columns) and any(j < len(row) and is_value(row[j]) for j in columns)
 
 
+def _is_prose(row: Sequence[str], columns: list[int]) -> bool:
+    return bool(_words(row, columns)) and not any(j < len(row) and is_value(row[j]) for j in columns)
+
+
+def _repeats(row: Sequence[str]) -> bool:
+    return len({cell.strip() for cell in row} - {""}) < _filled(row)
+
+
 def _has_text(cells: pl.Series) -> bool:
     return cells.null_count() < len(cells) and bool(
         (cells[:1].str.strip_chars() != "").any() or (cells.str.strip_chars() != "").any()
@@ -188,33 +237,17 @@ def _not_blank(body: pl.DataFrame) -> pl.Series:
 
 
 def _footer(body: pl.DataFrame, rows: pl.Series) -> int:
-    """How many rows stand before any closing notes and totals."""
+    """How many rows stand before any closing notes, or a sum that only a blank line sets apart."""
     tail = [[cell or "" for cell in row] for row in body[rows[-60:], :_WIDEST].rows()]
     columns, end = value_columns(tail), len(tail)
     while end > 1:
         row = tail[end - 1]
         at = len(rows) - len(tail) + end - 1
-        labels = [j for j, cell in enumerate(row) if _TOTAL.fullmatch(cell.strip())]
         apart = rows[at] - rows[at - 1] > 1
-        unlabelled = not row[0].strip() and bool(tail[end - 2][0].strip())
-        lone_label = (
-            row[0].lower().strip(" :") in ("total", "grand total") and (body.to_series() == row[0]).sum() == 1
-        )
-        total = lone_label or any(j in columns for j in labels)
-        if not total and at > 2 and (labels or apart or unlabelled):
-            total = any(_adds_up(body.to_series(j).gather(rows[: at + 1])) for j in columns)
+        total = apart and any(ends_in_sum(body.to_series(j).gather(rows[: at + 1])) for j in columns)
         # In a table of one column, a word under the numbers may as well be a slip.
         prose = body.width > 1 or apart or len(row[0].split()) > 2 or row[0].startswith("`")
-        if not (total or (prose and _words(row, columns) and not any(is_value(row[j]) for j in columns))):
+        if not (total or (prose and _is_prose(row, columns))):
             break
         end -= 1
     return len(rows) - len(tail) + end
-
-
-def _adds_up(cells: pl.Series) -> bool:
-    """Whether the last cell is the sum of the others, with either decimal mark."""
-    for mark in ".,":
-        x = cells.str.replace_all(f"[^-0-9{mark}]", "").str.replace(",", ".").cast(pl.Float64, strict=False)
-        if x[-1] and x[:-1].drop_nulls().ne(0).sum() > 2 and math.isclose(x[:-1].sum(), x[-1], rel_tol=1e-6):
-            return True
-    return False

@@ -1,0 +1,271 @@
+"""Rows that sum up other rows, and so are never data.
+
+A row needs a mark, such as a label or a blank where the others have a key. Unless the mark leaves no doubt,
+its figures have to add up too. Neither a name such as "Total Care" nor a chance sum is enough alone.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from bide._checks import Floats
+from bide._text import folded
+from bide.tables.cells import MONTHS, is_missing, is_value
+from bide.tables.table import Table
+
+SURE_LABEL = r"(?i)^\s*((grand |sub-? ?)?totals?|gesamt(summe|ergebnis)?)\s*:?\s*$"
+LABEL = (
+    r"(?i)^\s*(((grand |sub-? ?)?totals?|all|overall)\b.*|gesamt.*|.* (sub)?total"
+    r"|(sum|summe|average|mean):?|\(all\))\s*$"
+)
+TIME_WORD = re.compile(r"(?i)date|datum|time|datetime|timestamp|day|week|month|quarter|year|period")
+_NONE = np.zeros(0, np.int64)
+_WIDEST = 40  # columns that are searched, since a label or a sum shows early in a row
+_HEAD = 50  # rows that show what a column holds
+_LABELS = 5  # that are tried one by one, shortest first, since each try is a pass over the table
+_ROUNDING = 1e-3  # the share by which a sum of rounded figures may miss its total
+_MONTH = "|".join(month[:3] for month in MONTHS)
+_PERIODS = {  # from short to long
+    "months": rf"(?i)^(\d{{4}}[- ]?(m\d\d?|({_MONTH})[a-z]*)|\d{{4}}-\d\d|({_MONTH})[a-z]*[- ]\d{{4}})$",
+    "quarters": r"(?i)^(\d{4}[- ]?q[1-4]|q[1-4][- ]\d{4})$",
+    "years": r"^\d{4}$",
+}
+
+
+def without_totals(table: Table, keys: Sequence[str] = (), where: Sequence[str] = ()) -> Table:
+    """The table less its totals, subtotals and averages, with a note of them.
+
+    Args:
+        table: Any table.
+        keys: Columns that are known to tell rows apart, even if they hold numbers.
+        where: The user's conditions. Rows that one of them asks for by label stay.
+    """
+    asked = {folded(word) for condition in where for word in re.split("[=,|]", condition)[1:]}
+    columns = _columns(table, keys)
+    for name in columns.times:
+        table = _shortest_periods(table, name, asked)
+    rows = _Rows(table, columns)
+    found = np.zeros(len(table), bool)
+    for name in columns.keys:
+        found[rows.labelled(name, asked, found)] = True
+    for name in columns.keys:
+        found[rows.unlabelled(name, found)] = True
+    found[rows.dated(found)] = True
+    if not found.any() or found.all():
+        return table
+    at = np.flatnonzero(found)
+    places = ", ".join(table.places(table._own(int(row))) for row in at[:3])
+    more = f" and {len(at) - 3:,} more" * (len(at) > 3)
+    note = f"left out {len(at):,} row{'s' * (len(at) > 1)} of totals ({places}{more})"
+    return table.only(pl.Series(~found), note)
+
+
+def ends_in_sum(cells: pl.Series) -> bool:
+    """Whether the last cell is the sum of three or more before it."""
+    x = _figures(cells)
+    return bool(np.count_nonzero(x[:-1]) > 2 and _equal(x[-1:], x[:-1].sum())[0])
+
+
+@dataclass(frozen=True)
+class _Columns:
+    """The `keys`, which include the `times`, say what a row is about, and the `figures` say how much."""
+
+    keys: list[str]
+    times: list[str]
+    figures: list[str]
+
+
+def _columns(table: Table, keys: Sequence[str]) -> _Columns:
+    columns, given = _Columns([], [], []), set(map(folded, keys))
+    for j, name in enumerate(table.names):
+        if (j >= _WIDEST and folded(name) not in given) or table.names.count(name) > 1:
+            continue
+        head = table.head(name, _HEAD)
+        if head.dtype.is_temporal():
+            numeric = timed = True
+        elif head.dtype.is_numeric() or head.dtype in (pl.String, pl.Categorical, pl.Enum):
+            cells = [cell.strip() for cell in head.drop_nulls().cast(pl.String) if not is_missing(cell)]
+            values = list(filter(is_value, cells))
+            numeric = 2 * len(values) > len(cells) or head.dtype.is_numeric()
+            dates = sum(bool(re.search(rf"(?i)\d[-/:]\d|\d ?[qwm]\d|q\d|{_MONTH}", cell)) for cell in values)
+            timed = numeric and (2 * dates > len(values) or bool(TIME_WORD.fullmatch(name)))
+        else:
+            continue
+        if timed:
+            columns.times.append(name)
+        if numeric and not timed and folded(name) not in given:
+            columns.figures.append(name)
+            if j or head.dtype != pl.String:  # a label can stand in the first column whatever that holds
+                continue
+        columns.keys.append(name)
+    return columns
+
+
+def _shortest_periods(table: Table, name: str, asked: set[str]) -> Table:
+    """Years and quarters among months only repeat them."""
+    cells = table.cells(name)
+    if cells.dtype != pl.String or not cells.head(_HEAD).str.contains("|".join(_PERIODS.values())).any():
+        return table
+    kinds = {kind: cells.str.contains(pattern).fill_null(False) for kind, pattern in _PERIODS.items()}
+    shortest, *longer = (kind for kind, rows in kinds.items() if rows.any())
+    if not longer:
+        return table
+    repeats = pl.DataFrame([kinds[kind].alias(kind) for kind in longer]).max_horizontal()
+    years = cells.str.extract(r"(\d{4})")
+    if (
+        kinds[shortest].sum() <= repeats.sum() / 10  # a few slips, which are for the parser to name
+        or not set(years.filter(repeats)) & set(years.filter(kinds[shortest]))
+        or asked & set(map(folded, cells.filter(repeats).unique()))
+    ):
+        return table
+    left_out = f"{repeats.sum():,} row{'s' * (repeats.sum() > 1)} of {' and '.join(longer)}"
+    return table.only(~repeats, f"kept the {shortest} and left out {left_out}")
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """Each search gives the numbers of the rows that are totals, given a mask of those `found` so far."""
+
+    table: Table
+    columns: _Columns
+
+    @cached_property
+    def keys(self) -> pl.DataFrame:
+        return pl.DataFrame([self.table.cells(name).alias(name) for name in self.columns.keys])
+
+    @cached_property
+    def figures(self) -> list[Floats]:
+        return [_figures(self.table.cells(name)) for name in self.columns.figures]
+
+    def labelled(self, name: str, asked: set[str], found: np.ndarray) -> np.ndarray:
+        cells = self.keys[name]
+        if cells.dtype != pl.String:
+            return _NONE
+        distinct = cells.unique()
+        labels = [
+            label for label in distinct.filter(distinct.str.contains(LABEL)) if folded(label) not in asked
+        ]
+        if not labels:
+            return _NONE
+        marked = _mask(cells.is_in(labels))
+        if name in self.columns.times or name in self.columns.figures:  # there, a word cannot be data
+            return np.flatnonzero(marked)
+        # "North Total" and "South Total" stand or fall together, but a product must not hide a real total.
+        at = np.flatnonzero(marked)
+        if len(labels) > 1 and self._sums(at, name, found).all():
+            return at
+        totals = [_NONE]
+        plain = [label for label in labels if re.match(SURE_LABEL, label)]
+        others = found | _mask(cells.is_in(plain))
+        for label in sorted(labels, key=lambda label: (label not in plain, len(label), label))[:_LABELS]:
+            at = np.flatnonzero(_mask(cells == label))
+            sure = label in plain and self._in_margin(at, name)
+            if sure or self._sums(at, name, others).all():
+                totals.append(at)
+        return np.concatenate(totals)
+
+    def unlabelled(self, name: str, found: np.ndarray) -> np.ndarray:
+        at = np.flatnonzero(_blank(self.keys[name]) & ~found)
+        if name in self.columns.figures or not 0 < 2 * len(at) < len(found):
+            return _NONE
+        if self._sums(at, name, found).all():
+            return at
+        return self._grand(np.intersect1d(at, [0, len(found) - 1]), found)
+
+    def dated(self, found: np.ndarray) -> np.ndarray:
+        """A first or last row with no mark but that it takes the time of the only other row at that time."""
+        if not self.columns.times or len(self.columns.keys) > len(self.columns.times):
+            return _NONE
+        times = self.keys[self.columns.times[0]]
+        ends = [row for row in (0, len(times) - 1) if times.eq_missing(times[row : row + 1]).sum() == 2]
+        if not ends or times.n_unique() != len(times) - 1:
+            return _NONE
+        return self._grand(np.array(ends), found)
+
+    def _grand(self, at: np.ndarray, found: np.ndarray) -> np.ndarray:
+        """Those of the rows that are the sum of all the others."""
+        fits = np.zeros(len(at), bool)
+        for x in self.figures if len(at) else ():
+            if np.count_nonzero(x[~found]) > 3:
+                fits |= _equal(x[at], x[~found].sum() - x[at])
+        return at[fits]
+
+    def _shared(self, at: np.ndarray, name: str) -> list[str]:
+        """The other keys, as far as these rows have them."""
+        others = [key for key in self.columns.keys if key != name and key not in self.columns.figures]
+        return [key for key in others if 2 * _blank(self.keys[key][at]).sum() < len(at)]
+
+    def _in_margin(self, at: np.ndarray, name: str) -> bool:
+        """Whether rows stand where totals do: at an end, outside time, or once beside each set of rows."""
+        if len(at) == 1 and at[0] in (0, self.keys.height - 1):
+            return True
+        shared = self._shared(at, name)
+        if self.columns.times and not set(shared) & set(self.columns.times):
+            return True
+        if not shared:
+            return len(at) == 1
+        theirs = self.keys[at].select(shared)
+        others = self.keys.filter(~pl.col(name).eq_missing(self.keys[name][int(at[0])]))
+        return not theirs.is_duplicated().any() and 2 * len(theirs.join(others, shared, "semi")) > len(at)
+
+    def _sums(self, at: np.ndarray, name: str, found: np.ndarray) -> np.ndarray:
+        """Which rows, in one column, add up all the data, the rows next to them, or those with their keys."""
+        data = ~found
+        data[at] = False
+        shared = self._shared(at, name)
+        best = np.zeros(len(at), bool)
+        if not data.any():
+            return best
+        peers = self._peers(at, shared) if shared else None
+        for x in self.figures:
+            parts = np.where(data, x, 0.0)
+            ways = zip(_around(parts, at, peers), _around(1.0 * (parts != 0), at, peers), strict=True)
+            for sums, terms in ways:
+                fits = _equal(x[at], sums) | _equal(x[at], parts.sum())
+                # A row that only equals one other, or a sum of nothing, shows nothing by itself.
+                shown = (fits & (x[at] != 0) & (terms > 1)).any()
+                if shown and fits.sum() > best.sum():
+                    best = fits
+        return best
+
+    def _peers(self, at: np.ndarray, shared: list[str]) -> np.ndarray:
+        """A number for each row, the same for rows with the same keys, and 0 if none of `at` has them."""
+        keys = self.keys.select(shared)
+        numbered = keys[at].unique().with_row_index("\0set", 1)
+        joined = keys.join(numbered, shared, "left", nulls_equal=True, maintain_order="left")
+        return joined["\0set"].fill_null(0).to_numpy()
+
+
+def _around(x: Floats, at: np.ndarray, peers: np.ndarray | None) -> list[Floats]:
+    """For each of `at`, the sums back to the last of them, on to the next, and over its peers."""
+    runs = np.add.reduceat(x, np.r_[0, at])
+    return [runs[:-1], runs[1:], *([] if peers is None else [np.bincount(peers, x)[peers[at]]])]
+
+
+def _mask(rows: pl.Series) -> np.ndarray:
+    return rows.fill_null(False).to_numpy()
+
+
+def _blank(cells: pl.Series) -> np.ndarray:
+    return _mask(
+        cells.is_null() | cells.is_in(["", " ", "-", "--"]) if cells.dtype == pl.String else cells.is_null()
+    )
+
+
+def _equal(totals: Floats, sums: Floats | float) -> np.ndarray:
+    """Whole numbers add up exactly, and others but for rounding."""
+    whole = (totals % 1 == 0) & (np.asarray(sums) % 1 == 0)
+    return np.asarray(np.abs(totals - sums) <= np.abs(totals) * np.where(whole, 0, _ROUNDING))
+
+
+def _figures(cells: pl.Series) -> Floats:
+    """Numbers, with 0 for all else. This never refuses, as a column may be one that nobody asked for."""
+    if cells.dtype == pl.String:
+        text = cells.str.replace_all(r"[^-0-9.,]", "")
+        comma = text.str.contains(r",(\d\d?|\d{4,})$|\..*[.,]").any()
+        cells = text.str.replace_all(r"\." if comma else ",", "").str.replace(",", ".")
+    return np.nan_to_num(cells.cast(pl.Float64, strict=False).to_numpy(), posinf=0, neginf=0)
