@@ -1,6 +1,9 @@
 """Checks made once, at the edge, on what callers pass in."""
 
+import re
+import warnings
 from collections.abc import Callable
+from functools import partial
 from numbers import Real
 from typing import Any, TypeAlias
 
@@ -93,15 +96,50 @@ def dates_of(y: Any) -> Any:
         return None
     import pandas as pd
 
-    if y.index.dtype == object and y.index.inferred_type in ("date", "datetime"):
-        return pd.to_datetime(y.index, utc=y.index.inferred_type == "datetime")
-    return y.index if hasattr(y.index, "asi8") else None
+    index = pd.Index(y.index.tolist()) if y.index.dtype == "category" else y.index
+    if index.dtype == object and index.inferred_type in ("date", "datetime"):
+        return pd.to_datetime(index, utc=index.inferred_type == "datetime")
+    return index if hasattr(index, "asi8") else None
+
+
+def time_labels(index: Any) -> Any:
+    """A pandas index as text, if it may spell times: text with digits, years, or dates such as 20240131."""
+    if not len(index) or index.nlevels > 1 or getattr(index, "step", None) == 1:  # a range of row numbers
+        return None
+    if index.dtype == "category":
+        index = index.astype(object)
+    if index.inferred_type == "string":
+        return index if re.search(r"\d", str(index[0])) else None
+    if index.inferred_type in ("integer", "floating") and not index.hasnans:
+        spans = ((1600 * scale, 2200 * scale) for scale in (1, 100, 10_000))
+        if any(low <= index.min() <= index.max() < high for low, high in spans) and not (index % 1).any():
+            return index.astype(int).astype(str)
+    return None
+
+
+def _spelt_dates(y: Any) -> Any:
+    """The dates that an index spells, by pandas' reading, since the filters do without the table reader."""
+    if not hasattr(y, "iloc") or (labels := time_labels(y.index)) is None:
+        return None
+    if not re.search(r"(?:1[6-9]|2[01])\d\d|\d\W\w+\W\d\d", str(labels[0])):  # no year
+        return None
+    import pandas as pd
+
+    read = partial(pd.to_datetime, errors="coerce", utc=True)
+    with warnings.catch_warnings(action="ignore"):  # that the format is a guess
+        found = [read(labels, format="%Y%m"), read(labels), read(labels, dayfirst=True)]
+    found.append(read(labels + "-1", format="%G-W%V-%u"))
+    found = [dates for dates in found if not dates.hasnans]
+    ordered = (dates for dates in found if dates.is_monotonic_increasing or dates.is_monotonic_decreasing)
+    return next(ordered, found[0] if found else None)
 
 
 def times_of(y: Any, times: Any) -> Any:
     """The times given; or else those of a pandas index of dates, in units of its usual gap."""
-    if times is not None or (dates := dates_of(y)) is None:
+    if times is not None:
         return times
+    if (dates := dates_of(y)) is None and (dates := _spelt_dates(y)) is None:
+        return None
     gaps = np.diff(dates.asi8)
     if (gaps < 0).any():
         raise DataError(f"The index goes back in time at {y.index[(gaps < 0).argmax() + 1]}. Sort it.")

@@ -13,6 +13,10 @@ ZONES |= {"est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst
 
 _WORDS = "|".join([*MONTHS, "sept", *(month[:3] for month in MONTHS), WEEKDAY, CURRENCY, *ZONES])
 _ORNAMENT = re.compile(rf"(?<![a-z])(?:{_WORDS}|[ap]m|st|nd|rd|th|[etqwm])(?![a-z])")
+# Only the common units mark a cell as a value, since names such as "7d" or "2024 sales" have the same shape.
+_UNIT = re.compile(
+    r"(?<=\d)\s*(?:°[cf]?|[kmµ]?g|lbs?|[kcm]m|ml|[mµn]?s|min|[kmgt]i?b|[km]?wh?|[km]?hz|[hk]?pa|ppm|km/h|m/s)$"
+)
 _VALUE = re.compile(r"[\d\s.,:/+\-\u2212()%'\u2019_]*")
 
 
@@ -27,4 +31,5 @@ def is_value(cell: str) -> bool:
         return True
     if len(cell) > 60 or re.fullmatch(r"[etqwm]_?\d+", cell):  # a name such as m1 or q4
         return False
+    cell = _UNIT.sub("", cell.removeprefix("<"))
     return any(map(str.isdigit, cell)) and bool(_VALUE.fullmatch(_ORNAMENT.sub("", cell)))

@@ -15,6 +15,8 @@ from bide.tables.quantities import MONTH, UNIT_DAYS, YEAR, unit_named
 from bide.tables.times import Times
 
 NUMBER_LIKE = r"^[+-]?(?:\d[\d,]*\.?\d*|[\d.]+,\d+|\.\d+)(?:e[+-]?\d+)?$"
+WEEK_NAME = re.compile(r"week(?!ly|day)|woche|semaine|semana|(?<![a-z])(?:wk|kw)(?![a-z])")
+DATE_DIGITS = r"(?:1[89]|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])"
 _DATE_NAME = re.compile("date|datum|fecha|day|week|month|stamp")
 _TIME_NAME = re.compile("date|time|stamp|epoch|^ts$|_at$")
 _BY_MONTH = (
@@ -80,21 +82,30 @@ def _typed(cells: pl.Series) -> Stamps:
 
 
 def _coded(column: Column, x: Floats, name: str, order: str | None) -> Stamps | None:
-    """Numbers that are dates: 20240131, 202401, a spreadsheet's day count, or Unix time."""
+    """Numbers that are dates: 20240131, 202401 as a month or a week, a spreadsheet's days, or Unix time."""
     low, high = x.min(), x.max()
     if order == "spreadsheet" or (10_000 < low <= high < 80_000 and _DATE_NAME.search(name)):
         if not 0 < low <= high < 2e6:
             column.refuse(pl.Series((x <= 0) | (x >= 2e6)), "which is not a spreadsheet's date")
         column.note("read times as a spreadsheet's dates (--dates number changes that)")
         return Stamps(_from_unix(np.rint((x - _SPREADSHEET_1970) * 86_400) * 1e6), None, "spreadsheet")
+    if 1500_00 < low <= high < 2300_00 and (order == "week" or WEEK_NAME.search(name)):
+        return parse_stamps(column, _digits(x).str.replace(r"^(\d{4})", "${1}w"), "week")
+    # As Unix time, 2025030314 is in 2034, and its neighbours would not all spell a date and an hour.
+    hours = order != "unix" and 1.9e9 < low <= high < 2.1e9
+    if hours and _digits(x[:50]).str.contains(rf"^{DATE_DIGITS}(?:[01]\d|2[0-4])$").mean() > 0.9:  # type: ignore[operator]
+        return parse_stamps(column, _digits(x), "digits")
     for first, last in ((1500_01, 2300_00), (1500_01_01, 2300_00_00)):
         month = x[:50] // (1 if last < 1e6 else 100) % 100
         if first <= x[0] < last and ((month >= 1) & (month <= 12) & (x[:50] % 1 == 0)).mean() > 0.9:
             return parse_stamps(column, _digits(x), "digits")
     if 1.9e11 < low <= high < 2.2e11 or 1.9e13 < low <= high < 2.2e13:  # with the time of day
         return parse_stamps(column, _digits(x), "digits")
-    if 1e6 < low <= high < 3.2e7 and _DATE_NAME.search(name) and (abs(x % 10_000 - 2000) < 200).all():
+    year_last = order != "ordinal" and (abs(x % 10_000 - 2000) < 200).all()
+    if 1e6 < low <= high < 3.2e7 and _DATE_NAME.search(name) and year_last:
         return parse_stamps(column, _digits(x), order)
+    if 1900_000 < low <= high < 2100_000 and _DATE_NAME.search(name) and (x % 1000 <= 366).all():
+        return parse_stamps(column, _digits(x).str.replace(r"^(\d{4})", "$1-"), "ordinal")
     for scale in (1e6, 1e3, 1.0, 1e-3):
         if 3e14 < low * scale <= high * scale < 5e15 and _TIME_NAME.search(name):
             return Stamps(_from_unix(x * scale), None, "unix")

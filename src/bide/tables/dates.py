@@ -26,7 +26,7 @@ FORMATS = {
     "month-first-digits": r"(?<m>\d\d?)(?<d>\d\d){y}",
     "digits": r"{y}(?<m>\d\d)(?<d>\d\d)",
     "packed": "{d}{M}{Y}",
-    "year-month": "{y}(?:{_}|m){m}",
+    "year-month": "{y}(?:{_}|-?m){m}",
     "month-digits": r"{y}(?<m>\d\d)",
     "month-year": "{m}{_}{y}",
     "month-short-year": r"(?<m>[a-z]{{3,9}}|\d\d)[-/ ]\s*'?(?<y>\d\d)",
@@ -34,6 +34,8 @@ FORMATS = {
     "year-quarter": r"{y}[-/ :]?q(?<q>[1-4])",
     "quarter-year": r"q(?<q>[1-4])[-/ ]*{Y}",
     "week": r"{y}-?w(?<w>\d\d?)",
+    "week-day": r"{y}-?w(?<w>\d\d)-?(?<u>[1-7])",
+    "ordinal": r"(?<y>(?:19|20)\d\d)-(?<j>\d{{3}})",
     "month-day": "{M}{_}{d}",
     "day-month": "{d}{_}{M}",
 }
@@ -46,9 +48,11 @@ _WHOLE = rf"^(?:{WEEKDAY}\.?,?\s+)?(?<date>.*?)(?:(?:,?\s+|t|_){CLOCK})?$"
 # Rarer ways to write a time, and how the usual one would have it.
 _RESPELT = {
     r"^([1-4])q": "q$1",
-    r"^(\d{8})t?(\d\d)(\d\d)(z?)$": "$1 $2:$3$4",
-    r"^(\d{8})t?(\d\d)(\d\d)(\d\d)(z?)$": "$1 $2:$3:$4$5",
-    r"^(\d{4}-\d\d-\d\d[ t]\d\d)$": "$1:00",
+    r"^(\d{8})(\d\d(?:\d\d){0,2}z?)$": "${1}t$2",
+    r"^(\d{4})(\d{3}t)": "$1-$2",
+    r"(\dt\d\d)(\d\d)(\d\d)((?:[.,]\d+)?(?:z|[+-][\d:]+)?)$": "$1:$2:$3$4",
+    r"(\dt\d\d)(\d\d)(z|[+-][\d:]+)?$": "$1:$2$3",
+    r"(\dt\d\d|^\d{4}-\d\d-\d\d \d\d)(z|[+-][\d:]+)?$": "$1:00$2",
     r"([+-]\d{4}) [a-z]{3,4}$": "$1",
     r"^(.*) (\d\d:\d\d:\d\d(?: [a-z]{3,4})?) (\d{4})$": "$1 $3 $2",
 }
@@ -101,6 +105,11 @@ def fitting(text: pl.Series) -> dict[str, Stamps]:
 def parse_stamps(column: Column, text: pl.Series, order: str | None) -> Stamps:
     """Cleaned text with no gaps. `order` is the format to take where several fit."""
     distinct = text.unique(maintain_order=True)
+    if len(annual := distinct.filter(distinct.str.contains(r"^\d{4}-?(?:m13|q0?5)$"))):
+        column.refuse(
+            text.is_in(annual.implode()),
+            "which stands for a whole year's average. Leave such rows out, as with --where Period!=M13",
+        )
     found = fitting(distinct)
     found = {
         name: stamps
@@ -165,13 +174,23 @@ def _clock(parts: pl.DataFrame) -> tuple[pl.Series, pl.Series | None]:
 
 
 def _dates(parts: pl.DataFrame) -> pl.Series:
-    if "w" in parts.columns:
-        return (parts["y"] + "-" + parts["w"] + "-1").str.to_date("%G-%V-%u", strict=False)
+    if "j" in parts:
+        return (parts["y"] + "-" + parts["j"]).str.to_date("%Y-%j", strict=False)
+    if "u" in parts:
+        return _week_day(parts["y"], parts["w"], parts["u"])
+    if "w" in parts:
+        # Weeks cut at New Year have a 53rd where ISO has none. It goes on the Sunday between.
+        extra = pl.when(parts["w"] == "53").then(_week_day(parts["y"], "52", "7"))
+        return _week_day(parts["y"], parts["w"], "1").fill_null(pl.select(extra).to_series())
     month = pl.col("m").replace_strict(_MONTH_NUMBERS, default=None) if "m" in parts else 3 * _number("q") - 2
     fields = parts.select(m=month, d=_number("d") if "d" in parts else 1)
     year = _centuries(parts["y"].cast(pl.Int64, strict=False)) if "y" in parts else _years(fields)
     text = fields.select(pl.format("{}-{}-{}", year, "m", "d")).to_series()
     return text.str.to_date("%Y-%m-%d", strict=False)
+
+
+def _week_day(year: pl.Series, week: pl.Series | str, day: pl.Series | str) -> pl.Series:
+    return (year + "-" + week + "-" + day).str.to_date("%G-%V-%u", strict=False)
 
 
 def _centuries(years: pl.Series) -> pl.Series:

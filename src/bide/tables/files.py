@@ -13,6 +13,7 @@ from charset_normalizer import CharsetMatch, from_bytes
 from bide._errors import DataError
 from bide.tables.damage import damaged, guarded
 from bide.tables.delimited import check_lines, read_delimited
+from bide.tables.forks import check_fork
 from bide.tables.packed import ZIP, unpack
 from bide.tables.parquet import ARROW_STREAM, FEATHER, PARQUET, Part, parts_of, read_parts, starts
 from bide.tables.table import Reading, Table
@@ -25,6 +26,7 @@ _ENCODINGS = ["utf_8", "utf_16", "cp1252", "cp1251"]
 
 def read(path: str | os.PathLike[str], reading: Reading | None = None) -> Table:
     """A file, a folder of Parquet files, or standard input for "-"."""
+    check_fork()
     reading, source = reading or Reading(), _name(path)
     if Path(path).is_dir() or starts(path, PARQUET):
         return read_parts(source, parts_of(path), reading)

@@ -1,20 +1,28 @@
 """pandas, Polars and Arrow frames in, and the same kind out."""
 
+import re
 from dataclasses import replace
+from datetime import datetime, timedelta
 from functools import cache
 from typing import Any
 
 import narwhals as nw
 import polars as pl
 
+from bide._checks import time_labels
 from bide._errors import DataError
+from bide.tables.forks import check_fork
+from bide.tables.guess import has_time, is_dated
 from bide.tables.table import Reading, Table
+from bide.tables.times import Times
+from bide.tables.typed import at_offset
 
 _DATES = ("date", "datetime", "datetime64", "period")
 
 
 def from_frame(native: Any, reading: Reading | None = None) -> Table:
     """A pandas index counts as columns, unless it only numbers the rows."""
+    check_fork()
     reading = reading or Reading()
     reading = replace(reading, missing=reading.missing or (), delimiter=None)  # in a frame, -999 is a number
     if isinstance(native, pl.LazyFrame):
@@ -22,12 +30,22 @@ def from_frame(native: Any, reading: Reading | None = None) -> Table:
     if isinstance(native, pl.DataFrame):
         return Table("the frame", native.columns, native.height, native.get_column, reading)
     if hasattr(native, "iloc"):
-        columns = {str(name): cells for name, cells in _levels(native.index) + list(native.items())}
         if native.columns.has_duplicates:
             raise DataError("The frame has two columns of one name. Rename one.")
-        fetch = cache(lambda name: _from_pandas(name, columns[name]))
-        return Table("the frame", list(columns), len(native), fetch, reading)
-    return from_frame(nw.from_native(native, eager_only=True).to_polars(), reading)
+        columns = _levels(native.index) + list(native.items())
+        table = _pandas_table("the frame", columns, len(native), reading)
+        if native.index.name is None and _spells_times(native.index) and not has_time(table):
+            return _pandas_table("the frame", [("time", native.index), *columns], len(native), reading)
+        return table
+    return from_frame(_from_arrow(nw.from_native(native, eager_only=True)), reading)
+
+
+def index_times(index: Any) -> Times | None:
+    """The times that a pandas index spells in text or digits, read as a file's column would be."""
+    if not _spells_times(index):
+        return None
+    name = str(index.name or "time")
+    return _pandas_table("the index", [(name, index)], len(index), Reading()).times([name])
 
 
 def like(native: Any, frame: pl.DataFrame, index: Any = None) -> Any:
@@ -48,12 +66,39 @@ def _levels(index: Any) -> list[tuple[str, Any]]:
     return [("time" if level.name is None else str(level.name), level) for level in timed]
 
 
+def _spells_times(index: Any) -> bool:
+    if (labels := time_labels(index)) is None:
+        return False
+    check_fork()
+    head = pl.Series(labels[:20].tolist(), dtype=pl.String, strict=False)
+    return head.str.contains(r"^(?:FY ?)?(?:1[6-9]|2[01])\d\d$").all() or is_dated(
+        str(index.name or "time"), head
+    )
+
+
+def _pandas_table(source: str, columns: list[tuple[Any, Any]], height: int, reading: Reading) -> Table:
+    named = {str(name): cells for name, cells in columns}
+    return Table(source, list(named), height, cache(lambda name: _from_pandas(name, named[name])), reading)
+
+
+def _from_arrow(frame: nw.DataFrame[Any]) -> pl.DataFrame:
+    zones = {name: str(getattr(kind, "time_zone", "")) for name, kind in frame.schema.items()}
+    fixed = {name: zone for name, zone in zones.items() if re.fullmatch(r"[+-]\d\d:?(?!00)\d\d", zone)}
+    utc = frame.with_columns(nw.col(name).dt.convert_time_zone("UTC") for name in fixed).to_polars()
+    return utc.with_columns(at_offset(utc[name], zone) for name, zone in fixed.items())
+
+
 def _from_pandas(name: str, cells: Any) -> pl.Series:
     import pandas as pd
 
-    if str(cells.dtype).startswith("period"):
-        cells = cells.array.to_timestamp()
     series = pd.Series(cells, copy=False)
+    if series.dtype == "category" and series.cat.categories.inferred_type in _DATES:
+        series = pd.Series(series.cat.categories.array.take(series.cat.codes.to_numpy(), allow_fill=True))
+    if isinstance(series.dtype, pd.PeriodDtype):
+        series = series.dt.to_timestamp()
+    zone = series.dt.tz if isinstance(series.dtype, pd.DatetimeTZDtype) else None
+    if zone is not None and (zone.utcoffset(None) or timedelta()) % timedelta(hours=1):
+        return at_offset(pl.Series(name, series.dt.tz_convert("UTC")), f"{datetime.now(zone):%z}")
     try:
         return pl.Series(name, series)
     except (ValueError, TypeError):  # numbers and text together

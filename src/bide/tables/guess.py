@@ -8,7 +8,7 @@ import polars as pl
 from bide._errors import DataError
 from bide._text import folded, some
 from bide.tables.cells import is_missing, is_value
-from bide.tables.clock import NUMBER_LIKE
+from bide.tables.clock import DATE_DIGITS, NUMBER_LIKE, WEEK_NAME
 from bide.tables.dates import CLOCK, fitting
 from bide.tables.numeric import cleaned
 from bide.tables.table import Table
@@ -16,6 +16,9 @@ from bide.tables.table import Table
 _TIME_NAME = re.compile(
     r"(t|ts|ds|time|timestamp|datetime|date|datum|day|week|month|quarter|year|yr|period|step|hour)"
 )
+# A day of the year, or a date with its time of day in digits. These need a name that says so.
+_CODE = rf"^(?:(?:19|20)\d\d-?[0-3]\d\d|{DATE_DIGITS}[0-2]\d(?:[0-5]\d){{0,2}})$"
+_CODE_NAME = re.compile("date|day|hour|time|period")
 _ROW_NAME = re.compile(r"column1|unnamed:0|rownames|index|row|id|#")
 
 
@@ -36,11 +39,19 @@ def guess_time(table: Table, exclude: Sequence[str]) -> list[str]:
         for parts in (("month", "day", "hour"), ("month", "day"), ("month",), ("quarter",), ("week",)):
             if all(part in named for part in parts):
                 return [named[part] for part in ("year", *parts)]
+        if "period" in named and heads[named["period"]].cast(pl.String).str.contains(r"^[MQ]\d+$").all():
+            return [named["year"], named["period"]]
     sure = ("date", "datetime", "timestamp", "year")  # better refused than silently taken in the order given
     found = dated or [name for fold, name in named.items() if _numeric(heads[name]) or fold in sure]
     if len(found) > 1:
         raise DataError(f"{table.source} has several columns of times: {some(found)}. Choose with --time.")
     return found
+
+
+def has_time(table: Table) -> bool:
+    """Whether any column looks like a time, by its name or its cells."""
+    names = table.names[:200]
+    return any(_TIME_NAME.fullmatch(folded(name)) or is_dated(name, table.head(name, 20)) for name in names)
 
 
 def guess_value(table: Table, exclude: Sequence[str], unlikely: Sequence[str] = ()) -> str:
@@ -77,6 +88,10 @@ def is_dated(name: str, head: pl.Series) -> bool:
     text = cleaned(head.cast(pl.String), ()).drop_nulls()
     if text.is_empty() or not _numeric(text):
         return False
+    if text.str.contains(_CODE).all():
+        return bool(_CODE_NAME.search(name.lower()))
+    if WEEK_NAME.search(name.lower()) and text.str.contains(r"^(?:19|20)\d\d[0-5]\d$").all():
+        return True
     if text[:3].str.contains(NUMBER_LIKE).all():
         # Counts can look like 202401 too, so digits need a second sign: a name, or many rows of them.
         digits = text.str.contains(r"^(?:1[89]|20)\d\d(?:0[1-9]|1[0-2])(?:[0-3]\d)?$").all()

@@ -1,6 +1,7 @@
 """A column of text to numbers, in one format for all of it."""
 
 import math
+import re
 from collections.abc import Callable
 from typing import Any, NoReturn, Protocol
 
@@ -8,11 +9,17 @@ import numpy as np
 import polars as pl
 
 from bide._checks import Floats
+from bide._text import quoted
 from bide.tables.cells import CURRENCY, MISSING, TRUTHS
 
 # Codes that publishers put for a missing value.
 _CODES = (-99, -99.9, -99.99, -200, -999, -999.9, -999.99, -9999, -9999.9, -99999, -999999)
 _EITHER = r"^-?[1-9]\d{0,2}[.,]\d{3}$"
+_UNIT = r"\s*([\p{L}°]+[23]?(?:/\p{L}+[23]?)?)$"
+# These may multiply a number rather than name its unit: 5m is five metres or five million.
+_SCALES = re.compile(
+    r"MM|(?i:[kmbt]|[mbt]l?n|mio|mrd|mill?|tsd|cr|(?:thousand|[mb]illion|trillion|lakh|crore)s?|[万萬億亿千])"
+)
 
 
 class Column(Protocol):
@@ -49,13 +56,18 @@ def parse_numbers(
     text = cleaned(cells, missing)
     if text.drop_nulls().is_in(list(TRUTHS)).all():
         return text.replace_strict(TRUTHS, default=None, return_dtype=pl.Float64)
+    below = text.str.contains(r"^<[^-(\u2212]*[1-9]").fill_null(False)
+    text, unit = _without_unit(column, text.str.strip_prefix("<").str.strip_chars().zip_with(below, text))
     text, sign = _bare(column, text)
     decimal = decimal or _decimal_mark(column, text, usual)
     numbers = _with_mark(text, decimal)
     if (bad := numbers.is_null() & text.is_not_null()).any():
         way = "If it stands for a missing value, give it to --missing"
         column.refuse(bad, f'which is not a number with "{decimal}" for decimals. {way}', footer=True)
-    numbers = _as_before(column, numbers, sign)
+    if below.any():
+        column.note(f"read values such as {quoted(cells.filter(below)[0])} as half that limit")
+        numbers = (numbers / 2).zip_with(below, numbers)
+    numbers = _as_before(column, numbers, sign or unit)
     return pl.Series(numbers.to_numpy() / 100) if sign == "%" else numbers
 
 
@@ -95,6 +107,28 @@ def without_codes(column: Column, numbers: Floats, missing: tuple[str, ...] | No
                 "real value",
             )
     return numbers
+
+
+def _without_unit(column: Column, text: pl.Series) -> tuple[pl.Series, str]:
+    """The text without the unit that most of its numbers end in, and that unit. A zero needs none."""
+    counted = text.str.contains(r"^[^\p{L}]*[1-9]").fill_null(False)
+    if not text.str.contains(_UNIT).any():
+        return text, ""
+    # From the cells as they were written, since mW is not MW.
+    units = column.cells.str.normalize("NFKC").str.strip_chars().str.extract(rf"^[^\p{{L}}]*\d{_UNIT}")
+    some = units.filter(counted) if counted.any() else units.drop_nulls()
+    if 2 * some.null_count() >= len(some):
+        return text, ""
+    unit = some.drop_nulls()[0]
+    if re.fullmatch(rf"{CURRENCY}|e\d", unit.lower()):  # 1e3 is a number
+        return text, ""
+    if _SCALES.fullmatch(unit):
+        way = "Write the numbers in full, with nothing after them"
+        column.refuse(units == unit, f"where {quoted(unit)} could be a unit or a multiple. {way}")
+    if (odd := counted & units.ne_missing(unit)).any():
+        column.refuse(odd, f"but other rows are in {quoted(unit)}. Write them all in one unit", footer=True)
+    column.note(f"read values in {unit}")
+    return text.str.replace(rf"(\d){_UNIT}", "$1"), unit
 
 
 def _bare(column: Column, text: pl.Series) -> tuple[pl.Series, str]:

@@ -17,9 +17,10 @@ from bide.tables.clock import parse_times
 from bide.tables.numeric import cleaned, parse_numbers, without_codes
 from bide.tables.quantities import LARGEST
 from bide.tables.times import Times
+from bide.tables.typed import plain
 
 _LEARNT = ("decimal", "habits", "value", "control", "scattered")
-_TIME_PARTS = ("year", "quarter", "month", "week", "day", "hour")
+_TIME_PARTS = ("year", "period", "quarter", "month", "week", "day", "hour")
 
 
 @dataclass(frozen=True)
@@ -86,13 +87,11 @@ class Table:
         return found[0]
 
     def cells(self, name: str) -> pl.Series:
-        cells = self.fetch(self.find(name))
-        if cells.dtype in (pl.Categorical, pl.Enum):
-            cells = cells.cast(pl.String)
+        cells = plain(self.fetch(self.find(name)))
         return cells if self.kept is None else cells.gather(self.kept)
 
     def head(self, name: str, rows: int) -> pl.Series:
-        return self.cells(name).head(rows) if self.peek is None else self.peek(name, rows)
+        return self.cells(name).head(rows) if self.peek is None else plain(self.peek(name, rows))
 
     def place(self, row: int) -> str:
         """Where a row is, to start a sentence."""
@@ -218,8 +217,9 @@ def _joined(names: list[str], columns: list[pl.Series]) -> pl.Series:
     if not first.str.contains(r"^\d{4}$").all():
         clock = rest[0].str.replace(r"^(\d\d?)$", "${1}:00")
         return first.str.replace(r" 00:00:00(\.0+)?$", "") + " " + clock
-    part = re.match("q|w|", folded(names[1]))[0] or ("q" if rest[0].str.starts_with("q").any() else "")  # type: ignore[index]
-    text = first + "-" + part + rest[0].str.strip_prefix(part)
+    # A bare number is what its column's name says. Codes such as M01 and Q01 speak for themselves.
+    part = re.match("q|w|", folded(names[1]))[0]  # type: ignore[index]
+    text = first + "-" + rest[0].str.replace(r"^(\d)", part + "${1}").str.replace("^q0", "q")
     for separator, cells, end in zip("- ", rest[1:], ("", ":00"), strict=False):
         text = text + separator + cells + end
     return text

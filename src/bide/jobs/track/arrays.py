@@ -9,7 +9,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bide._checks import Floats, counts, dates_of, finite, indexed, readings, readonly, timestamps
+from bide._checks import (
+    Floats,
+    counts,
+    dates_of,
+    finite,
+    indexed,
+    readings,
+    readonly,
+    time_labels,
+    timestamps,
+)
 from bide._errors import DataError, ModelError
 from bide.filtering.rate import SuccessRate
 from bide.filtering.series import Series, spacing
@@ -22,6 +32,10 @@ from bide.revising.tracker import Tracker, tracker_after
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+    from bide.tables import Times
+
+_BY_ROW = ("estimate", "standard_error", "half_width", "held", "revised", "y")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -47,6 +61,7 @@ class Track:
     times: Any
     train: int
     switch_cost: Any
+    _order: Any  # the rows, oldest first
     _rule: Rule
     _state: State
     _last_time: float
@@ -68,8 +83,9 @@ class Track:
     @property
     def test(self) -> ZTest:
         """The z-test that each decision amounts to."""
-        previous = np.roll(np.asarray(self.held), 1, axis=0)
-        previous[0], previous[-1] = np.nan, self._state.runs["last"]["previous"].reshape(self.y.shape[1:])
+        previous = np.full(self.y.shape, np.nan)
+        previous[self._order[1:]] = np.asarray(self.held)[self._order[:-1]]
+        previous[self._order[-1]] = self._state.runs["last"]["previous"].reshape(self.y.shape[1:])
         return equivalent_test(self.estimate, previous, self.standard_error, self.half_width)
 
     def tracker(self) -> Tracker:
@@ -81,7 +97,9 @@ class Track:
         from bide.drawing.revising import held_series
 
         names = "row" if self.times is None else "time", str(getattr(self.held, "name", None) or "value")
-        return held_series(ax, self.times, self.y, self, names, column)
+        rows = {name: np.asarray(getattr(self, name))[self._order] for name in _BY_ROW}
+        times = None if self.times is None else np.asarray(self.times)[self._order]
+        return held_series(ax, times, rows["y"], replace(self, **rows), names, column)
 
     def __repr__(self) -> str:
         rows = len(self.y)
@@ -95,7 +113,9 @@ class Track:
                 f"Track({self.y.shape[1]:,} series of {rows:,} rows, {self.revisions.sum():,} revisions; "
                 f"{fitted})"
             )
-        held, width, revised = (np.asarray(x)[-1] for x in (self.held, self.half_width, self.revised))
+        held, width, revised = (
+            np.asarray(x)[self._order[-1]] for x in (self.held, self.half_width, self.revised)
+        )
         return (
             f"Track({'revise to' if revised else 'hold at'} {held:.6g} +/- {width:.3g}; "
             f"revised at {self.revisions:,} of {rows:,} rows; {self.model}, {fitted})"
@@ -103,7 +123,10 @@ class Track:
 
 
 def array_series(y: Any, options: SeriesSpec) -> tuple[Series, Plan, Any]:
-    """The series, the plan on their clock, and the times: numbers, None or a calendar's `Times`."""
+    """The series, the plan on their clock, and the times: numbers, None or a calendar's `Times`.
+
+    Rows are put in the order of a pandas index of times. The `Times` stay in the order given.
+    """
     values, times, trials = readings("y", y), options.times, options.trials
     rates = trials is not None or isinstance(options.model, SuccessRate)
     if rates:
@@ -111,8 +134,8 @@ def array_series(y: Any, options: SeriesSpec) -> tuple[Series, Plan, Any]:
             raise DataError(f"trials has shape {np.shape(trials)}, but y has {values.shape}.")
         trials = readings("trials", np.broadcast_to(1.0 if trials is None else trials, values.shape))
         counts(values, trials)
-    times = dates_of(y) if times is None else times
-    if times is None or np.asarray(times).dtype.kind in "fiu":
+    calendar = _index_times(y) if times is None else None
+    if calendar is None and (times is None or np.asarray(times).dtype.kind in "fiu"):
         series = Series.from_columns(
             values, None if times is None else timestamps(times, len(values)), trials
         )
@@ -123,12 +146,35 @@ def array_series(y: Any, options: SeriesSpec) -> tuple[Series, Plan, Any]:
         )
     from bide.jobs.track.loading import calendar_of, plan_on, tick_days, ticks
 
-    calendar = calendar_of(times)
-    if (back := np.diff(calendar.values) < 0).any():
-        raise DataError(f"times goes back to {calendar.label(int(back.argmax()) + 1)}. Sort by time.")
-    series = Series.from_columns(values, timestamps(ticks(calendar, calendar.values), len(values)), trials)
+    if calendar is None:
+        calendar = calendar_of(times)
+        if (back := np.diff(calendar.values) < 0).any():
+            raise DataError(f"times goes back to {calendar.label(int(back.argmax()) + 1)}. Sort by time.")
+    elif (np.diff(calendar.values) < 0).any():
+        order = _oldest_first(calendar, len(values))
+        values = values[order]
+        trials = None if trials is None else np.asarray(trials)[order]
+    clock = timestamps(ticks(calendar, np.sort(calendar.values)), len(values))
+    series = Series.from_columns(values, clock, trials)
     series = series._replace(step_days=readonly(np.full(len(series.step_days), tick_days(calendar))))
     return series, plan_on(calendar, options, rates), calendar
+
+
+def _index_times(y: Any) -> "Times | None":
+    """The times in a pandas index, unless it only numbers or names the rows."""
+    if (dates := dates_of(y)) is not None:
+        from bide.jobs.track.loading import calendar_of
+
+        return calendar_of(dates)
+    if hasattr(y, "iloc") and time_labels(y.index) is not None:
+        from bide.tables.frames import index_times
+
+        return index_times(y.index)
+    return None
+
+
+def _oldest_first(times: Any, rows: int) -> Any:
+    return np.argsort(times.values, kind="stable") if hasattr(times, "stamps") else np.arange(rows)
 
 
 def track_array(y: Any, options: TrackSpec) -> Track:
@@ -141,7 +187,9 @@ def track_array(y: Any, options: TrackSpec) -> Track:
         warnings.warn(f"Columns {list(block.problems)} get NaN. For column {first}, {why}.", stacklevel=4)
     if options.current is not None:
         apply_current(block.state, np.broadcast_to(finite("current", options.current), len(series.step_days)))
-    columns = [indexed(y, column.reshape(shape[::-1]).T) for column in every_row(plan, series, block, None)]
+    order = _oldest_first(times, shape[0])
+    as_given = np.argsort(order) if (np.diff(order) < 0).any() else slice(None)
+    columns = [indexed(y, x.reshape(shape[::-1]).T[as_given]) for x in every_row(plan, series, block, None)]
     train = min(options.train or shape[0], shape[0]) if plan.rule.learner.needs else 0
     clock = None
     if hasattr(times, "stamps"):
@@ -151,10 +199,11 @@ def track_array(y: Any, options: TrackSpec) -> Track:
     cost = block.state.runs["costs"]["switch"].reshape(shape[1:])[()]
     return Track(
         *columns,
-        series.shares.reshape(shape[::-1]).T,
+        series.shares.reshape(shape[::-1]).T[as_given],
         times,
         train,
         cost,
+        order,
         plan.rule,
         block.state,
         series.times[-1],
