@@ -77,7 +77,11 @@ def read_parts(source: str, parts: Sequence[Part], reading: Reading) -> Table:
         with scanning(source):
             return frame.select(pl.selectors.by_name(name)).slice(0, rows).collect().to_series()
 
-    return Table(source, names, height, fetch, replace(reading, delimiter=None), peek=fetch)
+    def batch(wanted: Sequence[str]) -> pl.DataFrame:
+        with scanning(source):
+            return frame.select(pl.selectors.by_name(wanted)).collect()
+
+    return Table(source, names, height, fetch, replace(reading, delimiter=None), peek=fetch, batch=batch)
 
 
 @contextmanager

@@ -44,6 +44,7 @@ class Table:
         places: Says where one of the source's rows is, as in "line 12".
         ending: Says how to end the table before one of the source's rows, if that can be done.
         peek: Gives a column's first rows, where that is quicker than `fetch`.
+        batch: Gives many columns at once, where that is quicker than `fetch` for each.
         kept: The source's rows that are in this table, if not all.
         notes: Whatever was skipped or assumed, for the line on what was read.
         learnt: What this file or an earlier one of the series has shown: the "decimal" mark, each column's
@@ -65,6 +66,7 @@ class Table:
     learnt: dict[str, Any] = field(default_factory=dict)
     earlier: dict[str, Any] = field(default_factory=dict)
     partial: bool = False
+    batch: Callable[[Sequence[str]], pl.DataFrame] | None = None
 
     def __post_init__(self) -> None:
         if not self.height or not self.names:
@@ -89,6 +91,13 @@ class Table:
     def cells(self, name: str) -> pl.Series:
         cells = plain(self.fetch(self.find(name)))
         return cells if self.kept is None else cells.gather(self.kept)
+
+    def holding(self, names: Sequence[str]) -> "Table":
+        """This table, with these columns of the source fetched in one pass."""
+        if self.batch is None:
+            return self
+        held = self.batch(names).to_dict()
+        return replace(self, fetch=lambda name: held[name] if name in held else self.fetch(name))
 
     def head(self, name: str, rows: int) -> pl.Series:
         return self.cells(name).head(rows) if self.peek is None else plain(self.peek(name, rows))

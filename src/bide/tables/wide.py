@@ -81,6 +81,7 @@ def times_across(table: Table) -> Across | None:
 
 def stack_times(table: Table, across: Across) -> Long:
     """A row for each cell under a time. The cells are then read as one column, as in a long table."""
+    table = table.holding(across.columns)
     labels = _others(table, across.columns)
     time, value = _unused("time", labels), _unused("value", labels)
     columns = [table.cells(name) for name in across.columns]
@@ -109,6 +110,7 @@ def stack_times(table: Table, across: Across) -> Long:
 def stack_series(table: Table, names: Sequence[str]) -> Long:
     """The named columns end to end, each read in its own format, beside a column of their names."""
     names = list(dict.fromkeys(map(table.find, names)))
+    table = table.holding(names)
     labels = _others(table, names)
     series, value = _unused("series", labels), _unused("value", labels)
     made = {
