@@ -33,6 +33,7 @@ def load(text, **flags):
         ("Price,Close,Close\nTicker,Y,Z\nDate,,\n", ["Date", "Close Y", "Close Z"]),
         (",North,\ndate,sales,sales\n", ["date", "North sales", "North sales"]),
         ("date,heat,rain\n,°C,mm\n", ["date", "heat", "rain"]),
+        ("date,heat,rain\n,,-\n", ["date", "heat", "rain"]),
         ("date,heat,rain\nUTC,degC,mm\n", ["date", "heat", "rain"]),
         ("when,heat,rain\n(day),(°C),(mm)\n", ["when", "heat", "rain"]),
         ("Code,AB,CD\nReleased,2025-01-15,2025-01-15\nNotes,,\n", ["Code", "AB", "CD"]),
@@ -120,6 +121,8 @@ def test_totals_never_count_and_are_said(seed, label, kind, as_text):
         "date,x\n2024-01-01,1\n2024-01-02,2\n2024-01-03,3\n2024-01-04,6\n",
         "shop,x\na,1\nb,2\nc,3\nd,6\n",
         "shop,x\na,1\nb,2\n,4\nd,6\n",
+        "date,loss,x\n2024-01-01,Partial,1\n2024-01-02,Partial,2\n2024-01-03,Total,8\n",
+        "grade,x\nGood,10\nPoor,11\nGood,12\nAverage,15\n",
         "shop,x\nTotal,1\nTotal,2\nTotal,3\n",
         "date,loss,x\n2024-01-01,Partial,1\n2024-01-02,Total,9\n2024-01-03,Partial,2\n2024-01-04,Total,8\n",
         "date,brand,x\n" + "".join(f"{day},All Bran,5\n{day},Oats,5\n" for day in DAYS),
@@ -127,6 +130,21 @@ def test_totals_never_count_and_are_said(seed, label, kind, as_text):
 )
 def test_real_rows_stay(text):
     assert len(load(text)) == text.count("\n") - 1
+
+
+@pytest.mark.parametrize("text", ["t,x\n1,5\n2,6\n3,7\n,18\n", "shop,x\na,5\nb,6\nc,7\nAverage,6\n"])
+def test_a_closing_sum_or_mean_is_left_out(text):
+    assert load(text).numbers("x").tolist() == [5, 6, 7]
+
+
+def test_totals_over_two_keys_at_once():
+    rows = [
+        f"{day},{shop},{device},{a * b}\n"
+        for day in DAYS
+        for shop, a in {"North": 1, "South": 2, "All": 3}.items()
+        for device, b in {"phone": 2, "desk": 5, "All": 7}.items()
+    ]
+    assert load("date,shop,device,x\n" + "".join(rows)).numbers("x").tolist() == [2, 5, 4, 10] * 8
 
 
 def test_a_total_that_is_asked_for_is_read():

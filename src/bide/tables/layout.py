@@ -118,7 +118,9 @@ def _under_header(body: pl.DataFrame) -> int:
     rows = [[cell or "" for cell in row] for row in body[:SAMPLE, :_WIDEST].rows()]
     columns = value_columns(rows)
     start = next((i for i, row in enumerate(rows) if _is_data(row, columns)), 0)
-    return max((i + 1 for i in range(start) if body.width > 1 and _is_prose(rows[i], columns)), default=0)
+    # A row of units may have only dashes, for columns that have none.
+    extra = [i for i in range(start) if _is_prose(rows[i], columns) or {*rows[i], ""} == {"", "-"}]
+    return extra[-1] + 1 if extra and sum(map(_has_text, body[:SAMPLE, :_WIDEST])) > 1 else 0
 
 
 def _names(rows: list[list[str]]) -> list[str]:
@@ -152,7 +154,9 @@ def tidy(
     """A table from the rows under a header. `line_of(row)` is a row's line, and -1 is the header's."""
     under = _under_header(body) if header else 0
     top = [*(header or ()), *[""] * (body.width - len(header or ()))]
-    names = _names([top, *([cell or "" for cell in row] for row in body[:under].rows() if any(row))])
+    names = _names(
+        [top, *([cell or "" for cell in row] for row in body[:under].rows() if {*row} - {None, "", "-"})]
+    )
     if under:
         notes.append(f"took {under} more line{'s' * (under > 1)} as part of the header")
     used = [j for j, cells in enumerate(body) if names[j] or _has_text(cells[under:])]

@@ -151,7 +151,7 @@ class _Rows:
         ]
         if not labels:
             return _NONE
-        marked = _mask(cells.is_in(labels))
+        marked = _mask(cells.is_in(labels)) & ~found
         if name in self.columns.times or name in self.columns.figures:  # there, a word cannot be data
             return np.flatnonzero(marked)
         # "North Total" and "South Total" stand or fall together, but a product must not hide a real total.
@@ -162,16 +162,20 @@ class _Rows:
         plain = [label for label in labels if re.match(SURE_LABEL, label)]
         others = found | _mask(cells.is_in(plain))
         for label in sorted(labels, key=lambda label: (label not in plain, len(label), label))[:_LABELS]:
-            at = np.flatnonzero(_mask(cells == label))
+            at = np.flatnonzero(_mask(cells == label) & ~found)
+            if not len(at):
+                continue
             sure = label in plain and self._in_margin(at, name)
-            if sure or self._sums(at, name, others).all():
+            if sure or self._sums(at, name, others).all() or self._is_mean(at, label, others):
                 totals.append(at)
         return np.concatenate(totals)
 
     def unlabelled(self, name: str, found: np.ndarray) -> np.ndarray:
         at = np.flatnonzero(_blank(self.keys[name]) & ~found)
-        if name in self.columns.figures or not 0 < 2 * len(at) < len(found):
+        if not 0 < 2 * len(at) < len(found):
             return _NONE
+        if name in self.columns.figures:  # a missing number is a weaker mark than a missing key
+            return self._grand(at[at == len(found) - 1], found)
         if self._sums(at, name, found).all():
             return at
         return self._grand(np.intersect1d(at, [0, len(found) - 1]), found)
@@ -191,8 +195,14 @@ class _Rows:
         fits = np.zeros(len(at), bool)
         for x in self.figures if len(at) else ():
             if np.count_nonzero(x[~found]) > 3:
-                fits |= _equal(x[at], x[~found].sum() - x[at])
+                fits |= _equal(x[at], x[~found].sum() - x[at]) & (x[at] != 0)
         return at[fits]
+
+    def _is_mean(self, at: np.ndarray, label: str, found: np.ndarray) -> bool:
+        """Whether a lone row is labelled as the mean of the others, and is."""
+        if len(at) > 1 or (~found).sum() < 4 or folded(label).strip(":") not in ("average", "mean"):
+            return False
+        return any(x[at[0]] and _equal(x[at], x[~found].mean())[0] for x in self.figures)
 
     def _shared(self, at: np.ndarray, name: str) -> list[str]:
         """The other keys, as far as these rows have them."""
@@ -200,9 +210,10 @@ class _Rows:
         return [key for key in others if 2 * _blank(self.keys[key][at]).sum() < len(at)]
 
     def _in_margin(self, at: np.ndarray, name: str) -> bool:
-        """Whether rows stand where totals do: at an end, outside time, or once beside each set of rows."""
+        """Whether rows stand where totals do: at an end or beside a set of rows, at no time of their own."""
         if len(at) == 1 and at[0] in (0, self.keys.height - 1):
-            return True
+            times = (self.keys[time] for time in self.columns.times[:1])
+            return not any(not _blank(t[at])[0] and t.eq_missing(t[at]).sum() == 1 for t in times)
         shared = self._shared(at, name)
         if self.columns.times and not set(shared) & set(self.columns.times):
             return True
@@ -218,7 +229,7 @@ class _Rows:
         data[at] = False
         shared = self._shared(at, name)
         best = np.zeros(len(at), bool)
-        if not data.any():
+        if not data.any() or not len(at):
             return best
         peers = self._peers(at, shared) if shared else None
         for x in self.figures:
