@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from bide._errors import DataError, ModelError
+from bide.jobs.keys import plain
 from bide.jobs.runner import Job, run
 from bide.jobs.shape import wide_by_time
 from bide.jobs.source import reading_of
@@ -19,6 +20,7 @@ from bide.tables.where import NoRows
 from bide.tables.writing import write_table
 
 _ORDER = "__row"
+_GROUP = "__group"
 _PARTITION_ROWS = 4_000_000  # a few hundred MB, as Dask advises
 
 
@@ -42,6 +44,10 @@ def on_dask(kind: type[Job], spec: Any, frame: Any, detail: bool) -> Any:
     """A lazy frame. Its rows come group by group, not in the input's order."""
     if spec.given.get("state") is not None or not spec.by:
         raise ModelError("A run on Dask needs --by, to share out its groups, and cannot take --state.")
+    if spec.sum_per:
+        raise ModelError(
+            "--sum-per needs the whole table's end, which no one partition knows. Run it without Dask."
+        )
     if frame.index.name is not None:
         frame = frame.reset_index()
     # The first rows settle what is guessed and the result's types, so that all partitions agree.
@@ -54,9 +60,10 @@ def on_dask(kind: type[Job], spec: Any, frame: Any, detail: bool) -> Any:
         example = _result(kind, spec, table, detail)
     except NoRows:  # the columns are needed even if --where leaves nothing of the sample
         example = _result(kind, spec.changed(where=()), _part(sample[:2], spec), detail)
-    frame = frame.map_partitions(_numbered, meta=sample[:0].assign(**{_ORDER: np.int64(0)}))
+    keys = list(map(table.find, spec.by))
+    frame = frame.map_partitions(_numbered, keys, meta=_numbered(sample[:0], keys))
     # Unlike the peer-to-peer shuffle, one made of tasks survives the loss of a worker without starting over.
-    together = frame.shuffle(list(map(table.find, spec.by)), ignore_index=True, shuffle_method="tasks")
+    together = frame.shuffle(_GROUP, ignore_index=True, shuffle_method="tasks")
     meta = example[:0]
     return together.map_partitions(_run_part, kind, spec, detail, meta, meta=meta, enforce_metadata=False)
 
@@ -124,16 +131,25 @@ def _result(kind: type[Job], spec: Any, table: Table, detail: bool) -> Any:
     return frame.cast({pl.Date: pl.Datetime("us")}).to_pandas(use_pyarrow_extension_array=True)
 
 
-def _numbered(part: Any, partition_info: Any = None) -> Any:
-    """A shuffle loses the rows' order, which matters for equal times and where there are none."""
-    return part.assign(**{_ORDER: ((partition_info or {}).get("number", 0) << 40) + np.arange(len(part))})
+def _numbered(part: Any, keys: list[str], partition_info: Any = None) -> Any:
+    """A shuffle loses the rows' order, which matters for equal times and where there are none.
+
+    Keys that look alike go to one partition, where they are checked.
+    """
+    order = ((partition_info or {}).get("number", 0) << 40) + np.arange(len(part))
+    group = np.zeros(len(part), np.uint64)
+    if len(part):
+        table = from_frame(part)
+        names = [plain(table.text(name).cast(pl.String)).alias(name) for name in dict.fromkeys(keys)]
+        group = pl.DataFrame(names).hash_rows().to_numpy()
+    return part.assign(**{_ORDER: order, _GROUP: group})
 
 
 def _run_part(part: Any, kind: type[Job], spec: Any, detail: bool, meta: Any) -> Any:
     if not len(part):
         return meta
     try:
-        table = _part(part.sort_values(_ORDER).drop(columns=_ORDER), spec)
+        table = _part(part.sort_values(_ORDER).drop(columns=[_ORDER, _GROUP]), spec)
         return _result(kind, spec, table, detail).astype(meta.dtypes)
     except NoRows:
         return meta

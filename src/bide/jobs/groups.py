@@ -13,6 +13,7 @@ from bide._errors import DataError
 from bide._jit import kernel
 from bide._text import quoted
 from bide.filtering.series import spacing
+from bide.jobs.keys import check_spelling
 from bide.tables import Table, Times
 
 
@@ -74,6 +75,8 @@ def group(table: Table, by: Sequence[str], times: Times, arm: str | None = None)
         _check_filled(table, column)
     if keys.width:
         keys, ids = _number(keys)
+    for column in keys:
+        check_spelling(column)
     if times.turn:
         _check_turns(table, times, pl.DataFrame({"group": ids, "arm": table.text(arm) if arm else 0}))
     t = readonly(times.values)

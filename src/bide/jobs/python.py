@@ -147,7 +147,8 @@ def on_table(kind: "type[Job]", spec: Any, data: Any, detail: bool) -> Any:
     with saved_state(state, kind.name, kind.settings(spec)) as saved:
         result = run(kind, spec, table, saved, detail)
         frame, alike = result.job.detail(result) if detail else (result.summary, False)
-        index = getattr(data, "index", None) if alike and not result.reshaped else None
+        alike = alike and not (result.reshaped or result.job.source.summed)
+        index = getattr(data, "index", None) if alike else None
         kept = result.job.source.table.kept
         if not isinstance(data, str | os.PathLike):
             frame = like(data, frame, index if index is None or kept is None else index[kept.to_numpy()])

@@ -1,18 +1,23 @@
 """The rows of a table that a job uses, in groups and in time order, and the line that says so."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from bide._checks import Floats, Ints
+from bide._errors import ModelError
 from bide._fields import Fields
+from bide.jobs.blanks import check_blanks, check_gaps, with_zeros
 from bide.jobs.groups import Groups, group
+from bide.jobs.periods import add_up
+from bide.jobs.roles import ROW_COUNT, Roles
 from bide.jobs.spec import TableSpec
+from bide.jobs.stacked import check_stacked
 from bide.tables import Reading, Table, Times
-from bide.tables.guess import guess_value, time_columns
+from bide.tables.guess import guess_value, has_amounts, id_columns, names_a_time, time_columns
 from bide.tables.where import filtered_on, where
 
 
@@ -26,12 +31,27 @@ class Rows(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """Without `time_names`, the times only number the rows."""
+    """Without `time_names`, the times only number the rows.
+
+    Attributes:
+        summed: How many rows were read, if those of `table` are their sums by period.
+    """
 
     table: Table
     time_names: list[str]
     times: Times
     groups: Groups
+    roles: Roles
+    summed: int | None = None
+
+    def check_zeros(self, name: str, amounts: Floats, size: Floats | None) -> None:
+        """Ask about blanks and gaps that may stand for zeros, unless that is settled."""
+        table, settled = self.table, self.table.learnt.get("blank")
+        if self.summed or self.roles.events or not self.roles.amounts or settled == "skip":
+            return
+        check_blanks(table, self.groups, self.times, self.roles, table.find(name), amounts, size)
+        if self.time_names and size is None:
+            check_gaps(table, self.groups, self.times, self.roles, table.find(name), amounts)
 
     def sorted_times(self, groups: Groups) -> Floats:
         """Of these groups' rows. Without a time column, each group counts its own from 0."""
@@ -46,7 +66,8 @@ class Source:
     def describe(self, what: str, missing: int) -> str:
         """Rows, span, spacing, missing values and anything skipped."""
         table, times, groups = self.table, self.times, self.groups
-        parts = [f"Read {len(table):,} row{'s' * (len(table) != 1)} of {what} from {table.source}"]
+        count, of = self.summed or len(table), f" of {what}" * (what != ROW_COUNT)
+        parts = [f"Read {count:,} row{'s' * (count != 1)}{of} from {table.source}"]
         if groups.keys.width:
             parts.append(f"{len(groups):,} groups" if len(groups) > 1 else f"one group, {groups.name(0)}")
         if self.time_names:
@@ -67,17 +88,58 @@ def reading_of(spec: TableSpec) -> Reading:
 
 def guessed(table: Table, spec: TableSpec, named: Sequence[str | None], value: bool) -> dict[str, Any]:
     """The time, and the `value` if it is wanted, among the columns that are not `named`."""
-    taken = [table.find(name) for name in (*spec.by, *named) if name is not None]
+    taken = [table.find(name) for name in (*spec.by, *named) if name not in (None, ROW_COUNT)]
     time = time_columns(table, spec.time, taken)
     found: dict[str, Any] = {"time": time or ["none"]}
-    if value:
+    if value and spec.sum_per:
+        taken += [*id_columns(table), *filtered_on(table, spec.where)]
+    if value and spec.sum_per and not has_amounts(table, [*taken, *time]):
+        found["value"] = ROW_COUNT
+    elif value:
         found["value"] = guess_value(table, [*taken, *time], filtered_on(table, spec.where))
     return found
 
 
-def arrange(table: Table, spec: TableSpec, time: Sequence[str], arm: str | None = None) -> Source:
+def arrange(table: Table, spec: TableSpec, time: Sequence[str], roles: Roles) -> Source:
     """Keep the rows that were asked for, and order them."""
+    whole = table
     table = where(table, spec.where)
+    if blank := spec.blank or table.earlier.get("blank"):
+        table.learnt["blank"] = blank
+    if blank == "zero":
+        table = with_zeros(table, roles)
     names = time_columns(table, time, ())
+    if spec.sum_per:
+        return _summed(table, whole, spec, names, roles)
     times = table.times(names) if names else Times.rows(len(table))
-    return Source(table, names, times, group(table, spec.by, times, arm))
+    groups = group(table, spec.by, times, roles.arm)
+    if not spec.pooled:
+        check_stacked(table, groups, times, names, roles)
+    return Source(table, names, times, groups, roles)
+
+
+def _summed(table: Table, whole: Table, spec: TableSpec, names: list[str], roles: Roles) -> Source:
+    """`table` holds the lines that --where kept of the `whole`."""
+    if not names or spec.sum_per is None:
+        raise ModelError(
+            f"--sum-per needs times, and {table.source} has none. Name their column with --time."
+        )
+    # Saved state remembers the periods' kind of time, which need not be the lines'.
+    earlier = {key: value for key, value in table.earlier.items() if key not in ("unit", "lone")}
+    times = replace(table, earlier=earlier).times(names)
+    series = group(table, [*spec.by, *filter(None, [roles.arm])], times)
+    lines = Source(table, names, times, series, roles)
+    for place, name in enumerate(roles.amounts):
+        if (size := roles.size_of(place)) and size != ROW_COUNT:
+            lines.check_zeros(name, table.numbers(name), table.numbers(size))
+    # A product that --where picks has sold nothing from its last line to the end of the whole table.
+    on_time = [
+        condition
+        for condition in spec.where
+        if any(name in names or names_a_time(whole, name) for name in filtered_on(whole, [condition]))
+    ]
+    span = times
+    if len(on_time) < len(spec.where):
+        span = where(replace(whole, earlier=earlier, notes=[]), on_time).times(names)
+    sums, periods = add_up(table, series, times, span, spec.sum_per, roles)
+    return Source(sums, names, periods, group(sums, spec.by, periods, roles.arm), roles, len(table))

@@ -131,6 +131,7 @@ COLUMNS = Kind("COLUMN,...", several, "many")
 SWITCH = Kind("", form="switch")
 EITHER = Kind("", form="either")
 
+_KEYS = Kind("COLUMN,...", lambda flag, given: tuple(n for n in several(flag, given) if n != "none"), "many")
 _DATES = ("day-first", "month-first", "short-year-first", "month-short-year", "month-day", "day-month")
 
 
@@ -139,7 +140,9 @@ class TableSpec(Spec):
     """Which rows of a table to use, and how to read them."""
 
     time: Names = Option(COLUMNS, "When each row was; may be several (year,month), or none.", ())
-    by: Names = Option(COLUMNS, "Decide each group on its own: sku,region.", ())
+    by: Names = Option(_KEYS, "Decide each group on its own: sku,region. Or none, if it is all one.", ())
+    sum_per: Length = Option(LENGTH, "Add rows up into periods, such as 1w. One with no rows is zero.")
+    blank: Text = Option(choice("zero", "skip"), "What an empty cell means, where that is in doubt.")
     where: Names = Option(Kind("CONDITION", several, "many"), "Use only some rows: city=Austin.", ())
     sheet: Text = Option(Kind("NAME"), "Which sheet of a workbook.")
     lines: Text = Option(Kind("FIRST:LAST"), "The header's line and the table's last, if they are not found.")
@@ -147,6 +150,11 @@ class TableSpec(Spec):
     decimal: Text = Option(choice(".", ","), "The decimal mark.")
     dates: Text = Option(choice(*_DATES, "spreadsheet", "number"), "How to read unclear times.")
     delimiter: Text = Option(Kind("CHAR"), "What separates the fields, if it is not found.")
+
+    @property
+    def pooled(self) -> bool:
+        """Whether --by has "none": no further column tells series apart."""
+        return "none" in several("--by", self.given["by"])
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

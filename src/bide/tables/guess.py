@@ -19,6 +19,7 @@ _TIME_NAME = re.compile(
 # A day of the year, or a date with its time of day in digits. These need a name that says so.
 _CODE = rf"^(?:(?:19|20)\d\d-?[0-3]\d\d|{DATE_DIGITS}[0-2]\d(?:[0-5]\d){{0,2}})$"
 _CODE_NAME = re.compile("date|day|hour|time|period")
+_ID_NAME = re.compile(r"(?i:[\s_](id|no\.?))$|[a-z](Id|ID|No)$")
 _ROW_NAME = re.compile(r"column1|unnamed:0|rownames|index|row|id|#")
 
 
@@ -71,6 +72,21 @@ def guess_value(table: Table, exclude: Sequence[str], unlikely: Sequence[str] = 
         )
     table.learnt["value"] = found[0]
     return found[0]
+
+
+def has_amounts(table: Table, exclude: Sequence[str]) -> bool:
+    """Whether any other column holds numbers."""
+    left = [name for name in table.names[:200] if name not in exclude]
+    return any(_numeric(table.head(name, 1000).drop_nulls()[:100]) for name in left)
+
+
+def id_columns(table: Table) -> list[str]:
+    """Those named as ids or row numbers, which nobody adds up."""
+    return [name for name in table.names if _ROW_NAME.fullmatch(folded(name)) or _ID_NAME.search(name)]
+
+
+def names_a_time(table: Table, name: str) -> bool:
+    return bool(_TIME_NAME.fullmatch(folded(name))) or is_dated(name, table.head(name, 20))
 
 
 def _numeric(head: pl.Series) -> bool:

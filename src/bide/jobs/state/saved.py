@@ -25,6 +25,7 @@ from bide._checks import Bools, Floats, Ints
 from bide._errors import StateError
 from bide._fields import Fields, assign, pick
 from bide.jobs.groups import Groups
+from bide.jobs.keys import check_spelling
 from bide.jobs.spec import flag_of
 from bide.jobs.state import history
 from bide.jobs.state.file import Content, key_table, load, save
@@ -71,6 +72,9 @@ class SavedState:
         """Match the input to the history. `times` and the numeric `columns` are in the groups' order."""
         self._keys = key_table(groups.keys, len(groups))
         self._places = _places(self._keys, self.content.keys)
+        if (self._places < 0).any():
+            for key, earlier in zip(groups.keys, self.content.keys, strict=False):
+                check_spelling(key, earlier)
         before = self._stored(self.content.history, history.blank_record(len(groups)))
         seen, conflict, unclear, self._record = history.compare(before, groups.starts, times, columns)
         if unclear.any():

@@ -11,6 +11,7 @@ import polars as pl
 from bide._checks import Ints
 from bide._errors import DataError, ModelError
 from bide._fields import Fields, assign, pick
+from bide.jobs.roles import ROW_COUNT
 from bide.jobs.runner import Job, Outcome, Pool, Result, Wanted, beside
 from bide.jobs.source import Rows, guessed, reading_of
 from bide.jobs.state.saved import Resumed, SavedState
@@ -62,14 +63,20 @@ class StopJob(Job):
             "cumulative": bool(spec.cumulative),
             "measure": spec.measure.name,
             "keys": len(spec.by),
+            "sum_per": spec.sum_per,
         }
 
     @classmethod
     def pinned(cls, spec: StopSpec, table: Table) -> StopSpec:
         if spec.events and table.partial and spec.until is None and spec.lift is None:
             raise ModelError("On a cluster, an event log needs --until, the time at which it ends.")
+        if spec.sum_per and spec.successes and not spec.trials:
+            spec = spec.changed(trials=ROW_COUNT)
         named = (*spec.totals, *spec.sizes, *spec.variance, spec.arm)
-        return spec if spec.events else spec.changed(**guessed(table, spec, named, not spec.totals))
+        found = {} if spec.events else guessed(table, spec, named, not spec.totals)
+        if found.get("value") == ROW_COUNT:
+            found["counts"] = found.pop("value")
+        return spec.changed(**found)
 
     @classmethod
     def load(cls, spec: StopSpec, table: Table, saved: SavedState | None) -> Self:

@@ -11,7 +11,10 @@ from bide._checks import Floats, Ints
 from bide._errors import DataError, ModelError
 from bide._text import nearest, quoted, some
 from bide.filtering.series import ranges
+from bide.jobs.blanks import lacking
 from bide.jobs.groups import Groups
+from bide.jobs.keys import check_spelling
+from bide.jobs.roles import Roles
 from bide.jobs.source import Source, arrange
 from bide.jobs.stop.spec import StopSpec
 from bide.stopping.experiment.rows import Rows
@@ -47,10 +50,19 @@ def load_experiment(table: Table, columns: StopSpec, earlier: list[Any]) -> Expe
             if controlled
             else "Two types are for one arm. To test against a control, use --lift; to pick one arm, --where."
         )
-    source = arrange(table, columns, columns.events or columns.time, columns.arm)
+    source = arrange(table, columns, columns.events or columns.time, _roles(columns))
     table, names, times, groups = source.table, source.time_names, source.times, source.groups
-    arms = [_arm(table, columns, i) for i in range(max(len(columns.totals), 1))]
-    missing = int(np.any([np.isnan(column) for arm in arms for column in arm[:2]], axis=0).sum())
+    arms = [_arm(source, columns, i) for i in range(max(len(columns.totals), 1))]
+    absent = np.any([np.isnan(column) for arm in arms for column in arm[:2]], axis=0)
+    missing = int(absent.sum())
+    if columns.sizes:
+        table.notes.extend(
+            lacking(np.sum([arm[0] for arm in arms], axis=0), "trials" if columns.trials else "a size")
+        )
+    if columns.variance:
+        variances = np.where(absent, 0.0, np.sum([arm[2] for arm in arms], axis=0))
+        table.notes.extend(lacking(variances, "a variance"))
+        missing += int(np.isnan(variances).sum())
     read = source.describe(" and ".join(map(table.find, columns.totals)) or "events", missing)
     if columns.arm:
         groups, data = _long(table, columns, groups, arms[0], earlier)
@@ -80,8 +92,20 @@ def load_experiment(table: Table, columns: StopSpec, earlier: list[Any]) -> Expe
     return Experiment(replace(source, groups=groups), columns, rows, scattered, read)
 
 
-def _arm(table: Table, columns: StopSpec, i: int) -> list[Floats]:
+def _roles(columns: StopSpec) -> Roles:
+    return Roles(
+        amounts=() if columns.mean else columns.totals,
+        sizes=columns.sizes,
+        summaries=(*columns.mean, *columns.variance),
+        arm=columns.arm,
+        units=not columns.sizes,
+        events=bool(columns.events),
+    )
+
+
+def _arm(source: Source, columns: StopSpec, i: int) -> list[Floats]:
     """One arm's size, total and squares, by the table's row. Constant columns take no memory."""
+    table = source.table
 
     def numbers(names: tuple[str, ...], default: float, signed: bool = False) -> Floats:
         if not names:
@@ -97,6 +121,8 @@ def _arm(table: Table, columns: StopSpec, i: int) -> list[Floats]:
     size, total = numbers(columns.sizes, 1.0), numbers(columns.totals, 1.0, columns.measure.lowest < 0)
     if columns.measure.check:
         columns.measure.check(total, size, table.place)
+    if columns.totals:
+        source.check_zeros(columns.totals[i], total, size if columns.sizes else None)
     if columns.mean:
         return [size, total * size, numbers(columns.variance, np.nan) * np.maximum(size - 1, 0)]
     return [size, total, total**2 if columns.measure.timed else numbers((), 0.0)]
@@ -115,12 +141,7 @@ def _long(
         raise ModelError(
             f"{quoted(name)} names the arms, which are compared within each group. Leave it out of --by."
         )
-    alike = pl.Series(known).str.normalize("NFKC").str.to_lowercase().str.strip_chars(". ").is_duplicated()
-    if alike.any():
-        raise DataError(
-            f"{quoted(name)} has the arms {some(pl.Series(known).filter(alike).to_list())}, which look like "
-            "one. Spell them alike."
-        )
+    check_spelling(pl.Series(name, known))
     if len(known) > MOST_ARMS:
         raise DataError(
             f"{quoted(name)} has {len(known):,} values, and a test has up to {MOST_ARMS} arms. Check --arm."

@@ -150,6 +150,11 @@ class StopSpec(StreamSpec, Arms, Scheduled, TableSpec):
             raise ModelError(
                 "Name the arms either with --arm, or with the same number of columns for each flag."
             )
+        if self.sum_per and (self.mean or self.events or self.cumulative):
+            raise ModelError(
+                "--sum-per adds up values, counts or successes, so it cannot go with --mean, --events or "
+                "--cumulative. To count a log's rows, name its times with --time."
+            )
         if self.until is not None and not self.events:
             raise ModelError("--until is for an event log. To leave out later rows, use --where.")
 

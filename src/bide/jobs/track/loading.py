@@ -10,6 +10,8 @@ from bide._checks import Ints, counts, readonly
 from bide._errors import ModelError
 from bide._fields import Fields
 from bide.filtering.series import Series
+from bide.jobs.blanks import lacking
+from bide.jobs.roles import ROW_COUNT, Roles
 from bide.jobs.runner import Job
 from bide.jobs.shape import by_series, series_columns
 from bide.jobs.source import Rows, arrange, guessed
@@ -56,13 +58,17 @@ class SeriesJob(Job):
 
     @classmethod
     def settings(cls, spec: TrackSpec) -> dict[str, Any]:
-        settings = {name: getattr(spec, name) for name in ("switch_cost", "period", "revisions", "train")}
+        settings = {
+            name: getattr(spec, name) for name in ("switch_cost", "period", "revisions", "train", "sum_per")
+        }
         model = _stated(rule_of(spec, spec.successes is not None).learner)
         return settings | {"error_cost": spec.error_cost.gamma, "model": model, "keys": len(spec.by)}
 
     @classmethod
     def pinned(cls, spec: TrackSpec, table: Table) -> TrackSpec:
         value = spec.successes or spec.value
+        if spec.sum_per and spec.successes and not spec.trials:
+            spec = spec.changed(trials=ROW_COUNT)
         named = series_columns(spec.value, table) or (str(value),) * (value is not None)
         return spec.changed(**guessed(table, spec, (*named, spec.trials), value is None))
 
@@ -77,12 +83,18 @@ class SeriesJob(Job):
             raise ModelError(
                 "With a table, each cost and variance is one number. For one a series, pass a 2-D array."
             )
-        source = arrange(table, spec, spec.time)
+        roles = Roles((str(spec.successes or spec.value),), (spec.trials,) if spec.trials else ())
+        source = arrange(table, spec, spec.time, roles)
         table, name = source.table, table.find(str(spec.successes or spec.value))
         columns = {"value": table.numbers(name)}
+        if not spec.trials:
+            source.check_zeros(name, columns["value"], None)
         if spec.successes:
             trials = np.ones(len(table)) if spec.trials is None else table.numbers(spec.trials)
             counts(columns["value"], trials, table.place)
+            if spec.trials:
+                source.check_zeros(name, columns["value"], trials)
+                table.notes.extend(lacking(trials, "trials"))
             columns = {"value": np.where(np.isnan(trials), np.nan, columns["value"]), "trials": trials}
         elif spec.error_cost.in_percent and np.nanmin(np.abs(columns["value"]), initial=np.inf) > 1:
             raise ModelError(

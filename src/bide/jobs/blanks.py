@@ -1,0 +1,123 @@
+"""An empty cell, or a period with no row, may mean zero or unknown. Ask where that is in doubt."""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from bide._checks import Floats
+from bide._errors import DataError
+from bide._text import quoted
+from bide.jobs.groups import Groups
+from bide.jobs.roles import Roles
+from bide.tables import Table, Times
+
+_BLANKS = ("", "-", "\N{EN DASH}", "\N{EM DASH}")  # NA and its like say that a value is unknown
+_FEWEST = 5  # values, before the lack of a zero means anything
+_ONES = 0.1  # counts that are 1 this often would sometimes be 0
+_ABSENT = 0.1  # of periods; holidays take fewer
+_SAMPLE = 200_000  # rows in which gaps are sought
+_WEEK = 7 * 86_400  # seconds
+
+
+def with_zeros(table: Table, roles: Roles) -> Table:
+    """The table with 0 in its amounts' empty cells."""
+    filled, notes = {}, []
+    for name in dict.fromkeys(map(table.find, roles.amounts)):
+        cells = table.fetch(name)
+        if count := int(_empty(table.cells(name)).sum()):
+            cells = cells.cast(pl.String) if cells.dtype in (pl.Categorical, pl.Enum, pl.Null) else cells
+            zero = pl.Series([0]).cast(cells.dtype)
+            filled[name] = zero.zip_with(_empty(cells), cells)
+            notes.append(f"read {count:,} blank{'s' * (count != 1)} under {quoted(name)} as zero")
+    return replace(
+        table,
+        fetch=lambda name: filled[name] if name in filled else table.fetch(name),
+        notes=[*table.notes, *notes],
+    )
+
+
+def check_blanks(
+    table: Table, groups: Groups, times: Times, roles: Roles, name: str, x: Floats, size: Floats | None
+) -> None:
+    """Refuse blanks among the amounts `x` that may be zeros. Those after the last value are yet to come."""
+    if not np.isnan(x).any() or (x < 0).any() or (size is None and (x == 0).any()):
+        return
+    blank = _empty(table.cells(name)).to_numpy() & (True if size is None else size > 0)
+    if not blank.any():
+        return
+    rows = _series(table, groups, roles.arm, len(x)).with_columns(
+        x=pl.Series(groups.take(x), nan_to_null=True), t=groups.take(times.values), blank=groups.take(blank)
+    )
+    value, time = pl.col("x"), pl.col("t")
+    filled_at = pl.when(value.is_not_null()).then(time)
+    among = pl.col("blank")
+    if not (roles.units and times.format == "rows"):  # users in no order have no first and last
+        among &= time <= filled_at.max().over("series").fill_null(filled_at.max())
+        if size is None:
+            among &= time >= filled_at.min().over("series")
+    near_zero = (value.min() < value.std()) | ((value.min() == 1) & (value % 1 == 0).all())
+    doubtful = among if size is not None else among & near_zero.over("series") & (value.count() >= _FEWEST)
+    found = rows.select(among=among, doubtful=doubtful).fill_null(False)
+    if 2 * found["doubtful"].sum() > found["among"].sum():
+        row = int(groups.order[found["doubtful"].arg_true()[0]])
+        sign = "a column that never shows a 0" if size is None else "though the row's size is filled in"
+        raise DataError(
+            f"{table.place(row)} is blank under {quoted(name)}, {sign}. If a blank means that there were "
+            "none, add --blank zero. If it means unknown, add --blank skip."
+        )
+
+
+def check_gaps(table: Table, groups: Groups, times: Times, roles: Roles, name: str, x: Floats) -> None:
+    """Refuse small counts that are never 0 and skip periods: the rows of 0 have probably been left out."""
+    sample = x[groups.order[:_SAMPLE]]
+    sample = sample[~np.isnan(sample)]
+    if len(sample) < _FEWEST or (sample == 1).mean() < _ONES or (sample % 1).any() or (x < 1).any():
+        return
+    t = times.values[groups.order[:_SAMPLE]]
+    rows = _series(table, groups, roles.arm, len(t))
+
+    def steps(clock: Floats) -> Floats:
+        return (
+            rows.with_columns(t=clock).select(pl.col("t").diff().over("series"))["t"].drop_nulls().to_numpy()
+        )
+
+    t = np.rint(t * 86_400) if times.unit == "day" else t
+    gaps = steps(t)
+    if not len(gaps) or (gaps == 0).mean() > _ABSENT or (gaps % 1).any():  # lines or events, not periods
+        return
+    period = np.gcd.reduce(gaps.astype(np.int64))
+    if times.unit == "day" and period < 60:  # stamps of single events
+        return
+    if times.unit == "day" and _WEEK % period == 0:
+        # Days and hours that never have a row are closed, not absent.
+        open_at, place = np.unique(t % _WEEK, return_inverse=True)
+        gaps = steps(t // _WEEK * len(open_at) + place)
+        period = 1
+    absent = 1 - np.count_nonzero(gaps) * period / gaps.sum()
+    if absent >= _ABSENT:
+        raise DataError(
+            f"{quoted(name)} in {table.source} has small counts but never a 0, and {absent:.0%} of its "
+            "periods have no row. If there were none in those, give the period with --sum-per, such as 1d, "
+            "1w or 1mo. If they are unknown, add --blank skip."
+        )
+
+
+def lacking(column: Floats, what: str) -> list[str]:
+    """A note on the rows that have nothing in this column, if any."""
+    count = int(np.isnan(column).sum())
+    return [f"{count:,} {'row lacks' if count == 1 else 'rows lack'} {what}"] if count else []
+
+
+def _series(table: Table, groups: Groups, arm: str | None, count: int) -> pl.DataFrame:
+    """A number for each group and arm, at the first positions."""
+    keys = pl.DataFrame({"group": np.repeat(np.arange(len(groups)), np.diff(groups.starts))[:count]})
+    if arm:
+        keys = keys.with_columns(arm=table.text(arm).gather(groups.order[:count]))
+    return keys.hash_rows().to_frame("series")
+
+
+def _empty(cells: pl.Series) -> pl.Series:
+    if cells.dtype == pl.String:
+        return cells.str.strip_chars().is_in(_BLANKS).fill_null(True)
+    return cells.is_nan().fill_null(True) if cells.dtype.is_float() else cells.is_null()

@@ -1,0 +1,187 @@
+"""--sum-per: lines, such as orders, added up into one row for each series and period."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from bide._checks import Floats, Ints
+from bide._errors import DataError, ModelError, StateError
+from bide.filtering.series import ranges
+from bide.jobs.groups import Groups
+from bide.jobs.roles import ROW_COUNT, Roles
+from bide.tables import Table, Times
+from bide.tables.quantities import MONTH, Duration
+
+_DAY = 86_400_000_000  # microseconds
+_MONDAY = 4 * _DAY  # the first of 1970, from which weeks are counted
+_MOST_ROWS = 100_000_000  # past this a period was surely mistyped, and memory would run out
+_ROUNDING = 1e-9  # so that 0.3 falls in the fourth period of 0.1
+
+
+@dataclass(frozen=True)
+class Calendar:
+    """Periods of one `length`, numbered from a fixed origin so that every run agrees on them.
+
+    Attributes:
+        unit: As for `Times`. A length is in months, in microseconds for "day", or in the times' own units.
+    """
+
+    unit: str
+    length: float
+
+    @classmethod
+    def of(cls, period: Duration, times: Times) -> Self:
+        if times.unit == "number":
+            calendar = cls("number", times.span(period))
+            too_short = calendar.length % 1 and times.stamps.dtype.is_integer()
+        elif period.days is None:
+            raise ModelError("With dates, --sum-per needs a unit, as in 1h, 1d, 1w or 1mo.")
+        elif period.days >= MONTH:
+            months = period.amount * period.days / MONTH
+            calendar = cls("month", round(months))
+            too_short = abs(months - round(months)) > _ROUNDING
+        else:
+            calendar = cls("day", max(round(period.amount * period.days * _DAY), 1))
+            too_short = times.unit == "month" or (times.stamps.dtype == pl.Date and calendar.length % _DAY)
+        if too_short:
+            raise ModelError(
+                f"--sum-per must be a whole number of the steps in which times such as {times.label(0)} are "
+                "given. Choose a longer period."
+            )
+        return calendar
+
+    def number(self, stamps: pl.Series) -> Ints:
+        """The period that each stamp is in."""
+        if self.unit == "number":
+            return np.floor(stamps.to_numpy() / self.length + _ROUNDING).astype(np.int64)
+        if self.unit == "month":
+            months = stamps.dt.year().cast(pl.Int64) * 12 + stamps.dt.month() - 1
+            return months.to_numpy() // int(self.length)
+        return (stamps.dt.epoch("us").to_numpy() - _MONDAY) // int(self.length)
+
+    def starts(self, numbers: Ints, like: Times) -> Times:
+        """When these periods begin."""
+        values = numbers.astype(np.float64) * self.length
+        if self.unit == "month":
+            return replace(like, unit="month", days_per_unit=MONTH).at(values + 1)
+        if self.unit == "number":
+            stamps = pl.Series(values)
+            return replace(
+                like, values=values, stamps=stamps if self.length % 1 else stamps.cast(pl.Int64), turn=0.0
+            )
+        dated = like if self.length % _DAY else replace(like, stamps=pl.Series(dtype=pl.Date))
+        return dated.at((values + _MONDAY) / _DAY)
+
+    def last_complete(self, times: Times) -> int:
+        """The last period that is covered to its end. The latest time covers its day, month or step."""
+        distinct = times.stamps.unique().sort()
+        steps = distinct.diff().drop_nulls()
+        latest = distinct[-1:]
+        if times.unit == "month":
+            end = latest.dt.offset_by(f"{np.gcd.reduce(np.diff(np.unique(times.values)).astype(int)) or 1}mo")
+        elif len(steps) > 2 and steps.n_unique() == 1:
+            end = latest + steps[:1]
+        elif latest.dtype == pl.Date:
+            end = latest.dt.offset_by("1d")
+        else:
+            end = latest + 1 if latest.dtype.is_integer() else latest
+        return int(min(self.number(latest)[0], self.number(end)[0] - 1))
+
+
+def add_up(
+    table: Table, series: Groups, times: Times, span: Times, period: Duration, roles: Roles
+) -> tuple[Table, Times]:
+    """A row for each series and period, from its first line to the end of the table's `span`."""
+    _check_whole_history(table, times)
+    calendar = Calendar.of(period, times)
+    number = series.take(calendar.number(times.stamps))
+    last = calendar.last_complete(span)
+    first = np.minimum(number[series.starts[:-1]], last + 1)
+    length = calendar.starts(np.arange(2), times)
+    words = length.describe(float(np.diff(length.values)[0]))
+    count = int((last + 1.0 - first).sum())
+    if not count:
+        raise DataError(f"{table.source} does not yet cover one whole period of {words}. Shorten --sum-per.")
+    if count > _MOST_ROWS:
+        raise DataError(f"Periods of {words} would make {count:,} rows. Lengthen --sum-per.")
+    numbers, starts = ranges(first, np.full_like(first, last + 1))
+    inside = number <= last
+    lines = series.order[inside].astype(np.int64)
+    target = (number + np.repeat(starts[:-1] - first, np.diff(series.starts)))[inside]
+    periods = calendar.starts(numbers, times)
+    owner = np.repeat(np.arange(len(series)), np.diff(starts))
+    sums, unknown = _sums(table, roles, lines, target, count)
+    columns = {key.name: key.gather(owner) for key in series.keys} | sums
+
+    def fetch(name: str) -> pl.Series:
+        """Any other column gives each period's last entry."""
+        if name in columns:
+            return columns[name]
+        cells = table.cells(name).gather(lines)
+        filled = cells.is_not_null().to_numpy()
+        latest = np.full(count, -1)
+        np.maximum.at(latest, target[filled], np.flatnonzero(filled))
+        return cells.gather(pl.Series(latest).replace(-1, None))
+
+    empty = count - np.count_nonzero(np.bincount(target))
+    notes = [f"added up into {count:,} period{'s' * (count != 1)} of {words}"]
+    if empty:
+        notes.append(f"{empty:,} of those had no rows, and count{'s' * (empty == 1)} as zero")
+    if unknown:
+        notes.append(f"left out {unknown:,} row{'s' * (unknown != 1)} with a missing value")
+    if late := len(number) - len(lines):
+        since = calendar.starts(np.array([last + 1]), times).label(0)
+        notes.append(
+            f"left out {late:,} row{'s' * (late != 1)} from {since} on, as that period is incomplete"
+        )
+    summed = Table(
+        table.source,
+        list(dict.fromkeys([*table.names, *sums])),
+        count,
+        fetch,
+        replace(table.reading, missing=()),  # a sum of 9999 is not a code
+        places=lambda row: f"the period from {periods.label(row)}",
+        notes=[*table.notes, *notes],
+        learnt=table.learnt,
+        earlier=table.earlier,
+    )
+    return summed, periods
+
+
+def _sums(
+    table: Table, roles: Roles, lines: Ints, target: Ints, count: int
+) -> tuple[dict[str, pl.Series], int]:
+    """Each column's sums, and how many lines were left out. A period with only such lines is unknown."""
+
+    def read(name: str) -> Floats:
+        return np.ones(len(lines)) if name == ROW_COUNT else table.numbers(name)[lines]
+
+    names = [name if name == ROW_COUNT else table.find(name) for name in (*roles.amounts, *roles.sizes)]
+    columns = {name: read(name) for name in dict.fromkeys(names)}
+    # A line counts whole or not at all, or else successes would be out of the wrong trials.
+    known = ~np.isnan(sum(columns.values()))
+    unknown = np.bincount(target, minlength=count).astype(bool) & ~np.bincount(
+        target[known], minlength=count
+    ).astype(bool)
+    sums = {
+        name: pl.Series(
+            name, np.where(unknown, np.nan, np.bincount(target[known], x[known], count)), nan_to_null=True
+        )
+        for name, x in columns.items()
+    }
+    return sums, len(lines) - int(np.sum(known))
+
+
+def _check_whole_history(table: Table, times: Times) -> None:
+    """Saved state holds whole periods, not the lines of an open one, so each run must bring those again."""
+    t = times.stamps.to_numpy() * 1.0 if times.unit == "number" else times.stamps.dt.epoch("us").to_numpy()
+    before = table.earlier.get("summed")
+    if before and (t.min() != before["first"] or (t <= before["last"]).sum() < before["lines"]):
+        raise StateError(
+            f"{table.source} lacks some of the {before['lines']:,} rows that earlier runs added up, or has "
+            "older ones. "
+            "With --sum-per and --state, give the whole history each time: only its new periods are counted."
+        )
+    table.learnt["summed"] = {"first": t.min().item(), "last": t.max().item(), "lines": len(t)}

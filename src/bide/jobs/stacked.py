@@ -1,0 +1,162 @@
+"""Several series in one table must not be pooled by accident. Find the columns that tell them apart."""
+
+import re
+from collections import Counter
+
+import numpy as np
+import polars as pl
+
+from bide._checks import Ints
+from bide._errors import DataError
+from bide._text import folded, printable, some
+from bide.jobs.groups import Groups
+from bide.jobs.roles import Roles
+from bide.tables import Table, Times
+from bide.tables.cells import MONTHS, WEEKDAY, is_value
+from bide.tables.guess import names_a_time
+
+# These bound the work, whatever the table's size.
+_WINDOW = 100_000
+_COLUMNS = 30
+
+_SHORTEST = 3  # rows that make a series
+_STRAY = 0.02  # this share of repeated times may be a clock change or a line sent twice
+_EXPERIMENT = re.compile(r"(experiment|exp|test|abtest|metric)(id|name|key)?")
+_KEY = re.compile(r".*id|sku|store|shop|series|item|product")
+_CALENDAR = rf"(?i)^(?:{WEEKDAY}|{'|'.join(f'{month[:3]}(?:{month[3:]})?' for month in MONTHS)})$"
+_SERIES, _STEP = "\0series", "\0step"
+
+
+def check_stacked(table: Table, groups: Groups, times: Times, time_names: list[str], roles: Roles) -> None:
+    """Refuse a table whose groups each hold several series or experiments."""
+    used = {*groups.keys.columns, *time_names, *map(table.find, roles.named)}
+    spare = [
+        name for name, times_named in Counter(table.names).items() if times_named == 1 and name not in used
+    ]
+    if not spare or roles.events:
+        return
+    spare = spare[:_COLUMNS]
+    if time_names:
+        keys = _at_repeated_times(table, groups, times, roles.arm, spare)
+    else:
+        keys = [] if roles.units else _in_blocks_or_turns(table, groups, roles.arm, spare)
+    keys = keys or _experiments(table, groups, roles.arm, spare)
+    if keys:
+        by = groups.keys.columns
+        raise DataError(
+            f"{table.source} seems to hold several series, told apart by {some(keys)}. To decide each on its "
+            f"own, add --by {printable(','.join([*by, *keys]))}. To pick one, use --where. If the rows "
+            f"really are one series, add --by {printable(','.join([*by, 'none']))}."
+        )
+
+
+def _sample(table: Table, groups: Groups, arm: str | None, places: Ints, names: list[str]) -> pl.DataFrame:
+    """Columns at these positions, and a number for each group and arm."""
+    rows = groups.order[places]
+    series = pl.DataFrame({"group": np.searchsorted(groups.starts, places, "right")})
+    if arm:
+        series = series.with_columns(arm=table.text(arm).gather(rows))
+    columns = (table.cells(name).gather(rows).alias(name) for name in names)
+    flat = [cells for cells in columns if not (cells.dtype.is_nested() or cells.dtype == pl.Object)]
+    return pl.DataFrame([series.hash_rows().alias(_SERIES), *flat])
+
+
+def _spread(groups: Groups) -> Ints:
+    """Positions from all over the table."""
+    return np.arange(0, len(groups.order), -(-len(groups.order) // _WINDOW))
+
+
+def _at_repeated_times(
+    table: Table, groups: Groups, times: Times, arm: str | None, names: list[str]
+) -> list[str]:
+    """The fewest columns that leave one row a time, and whose values come back time after time.
+
+    A segment leaves many users at each time, and a user or an order does not come back.
+    """
+    t = groups.take(times.values)
+    fresh = np.append(True, t[1:] != t[:-1])
+    fresh[groups.starts[:-1]] = True
+    if fresh.all():
+        return []
+    first = int(fresh.argmin()) - 1
+    later = np.append(np.flatnonzero(fresh[first:])[: _SHORTEST + 1], len(t) - first)
+    places = np.arange(first, min(first + max(_WINDOW, later[: _SHORTEST + 1][-1]), len(t)))
+    step = pl.Series(_STEP, np.cumsum(fresh[places]))
+    repeats = _repeats(_sample(table, groups, arm, places, []).with_columns(step), [])
+    if repeats < max(_SHORTEST, _STRAY * len(places)):
+        return []
+    rows = _sample(table, groups, arm, places, names).with_columns(step)
+    keys = [name for name in names if name in rows.columns and _recurs(rows, [name])]
+    left = _repeats(rows, keys)
+    if left > _STRAY * repeats:
+        return []
+    for name in reversed(keys.copy()):  # keys usually stand before what describes them
+        others = [key for key in keys if key != name]
+        if _repeats(rows, others) <= left + _STRAY * repeats / 2:
+            keys = others
+    return keys if _recurs(rows, keys) else []
+
+
+def _repeats(rows: pl.DataFrame, keys: list[str]) -> int:
+    return rows.height - rows.select(_SERIES, _STEP, *map(pl.selectors.by_name, keys)).hash_rows().n_unique()
+
+
+def _recurs(rows: pl.DataFrame, keys: list[str]) -> bool:
+    """Whether most of the keys' appearances are within two times of their last."""
+    key = rows.select(_SERIES, *map(pl.selectors.by_name, keys)).hash_rows()
+    seen = pl.DataFrame({"key": key, "step": rows[_STEP]})
+    if (share := key.approx_n_unique() // (_WINDOW // 10)) > 1:  # type: ignore[operator]
+        seen = seen.filter(pl.col("key") % share == 0)
+    seen = seen.unique().sort("key", "step")
+    soon = (pl.col("key") == pl.col("key").shift()) & (pl.col("step").diff() <= 2)
+    return bool(2 * seen.select(soon.sum()).item() >= seen.height)
+
+
+def _in_blocks_or_turns(table: Table, groups: Groups, arm: str | None, names: list[str]) -> list[str]:
+    """Without times: the labels whose rows stand together, or take strict turns. A segment's do neither."""
+    labels = [name for name in names if _is_label(table, name)]
+    if not labels:
+        return []
+    # A summary of an arm is a whole experiment's, so there one row is enough.
+    shortest = 1 if arm else _SHORTEST
+    spread = _sample(table, groups, arm, _spread(groups), labels)
+    start = _sample(table, groups, arm, np.arange(min(len(groups.order), _WINDOW)), labels)
+
+    for name in start.columns[1:]:
+        for rows in (start, spread):
+            first = rows[name].filter(rows[_SERIES] == rows[_SERIES][0])
+            kinds = first.n_unique()
+            several = kinds > 1 and len(first) >= shortest * kinds and rows[name].is_duplicated().any()
+            if several and (len(first.rle()) == kinds or _in_turns(first)):
+                return [name]
+    return []
+
+
+def _in_turns(labels: pl.Series) -> bool:
+    kinds = labels.n_unique()
+    # Two labels would take turns by chance in a handful of rows.
+    return len(labels) >= kinds + 8 and labels[kinds:].equals(labels[:-kinds])
+
+
+def _is_label(table: Table, name: str) -> bool:
+    """Words, or numbers under a key's name; but not a time."""
+    head = table.head(name, 20).drop_nulls()
+    if head.dtype.is_nested() or head.dtype == pl.Object or names_a_time(table, name):
+        return False
+    text = head.cast(pl.String)
+    worded = not any(map(is_value, text)) and not text.str.contains(_CALENDAR).all()
+    return worded or bool(_KEY.fullmatch(folded(name)))
+
+
+def _experiments(table: Table, groups: Groups, arm: str | None, names: list[str]) -> list[str]:
+    """Columns named for an experiment that vary within an arm, even if the experiments share no time."""
+    named = [name for name in names if _EXPERIMENT.fullmatch(folded(name))]
+    if not named:
+        return []
+    rows = _sample(table, groups, arm, _spread(groups), named)
+    return [
+        name
+        for name in rows.columns[1:]
+        if rows[_SERIES].n_unique() < rows.select(_SERIES, name).drop_nulls().n_unique()
+        and 2 * rows[name].n_unique() <= rows.height
+    ]
