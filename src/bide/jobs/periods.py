@@ -125,7 +125,7 @@ def add_up(
         np.maximum.at(latest, target[filled], np.flatnonzero(filled))
         return cells.gather(pl.Series(latest).replace(-1, None))
 
-    empty = count - np.count_nonzero(np.bincount(target))
+    empty = count - int(np.count_nonzero(np.bincount(target)))
     notes = [f"added up into {count:,} period{'s' * (count != 1)} of {words}"]
     if empty:
         notes.append(f"{empty:,} of those had no rows, and count{'s' * (empty == 1)} as zero")
