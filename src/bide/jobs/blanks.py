@@ -14,6 +14,8 @@ from bide.tables import Table, Times
 
 _BLANKS = ("", "-", "\N{EN DASH}", "\N{EM DASH}")  # NA and its like say that a value is unknown
 _FEWEST = 5  # values, before the lack of a zero means anything
+_NEAR = 1 / 3  # of a standard deviation: from there, zero is no further than the next low value might be
+_SMALL = 2  # a count that falls this low can be 0
 _ONES = 0.1  # counts that are 1 this often would sometimes be 0
 _ABSENT = 0.1  # of periods; holidays take fewer
 _SAMPLE = 200_000  # rows in which gaps are sought
@@ -56,7 +58,7 @@ def check_blanks(
         among &= time <= filled_at.max().over("series").fill_null(filled_at.max())
         if size is None:
             among &= time >= filled_at.min().over("series")
-    near_zero = (value.min() < value.std()) | ((value.min() == 1) & (value % 1 == 0).all())
+    near_zero = (value.min() < _NEAR * value.std()) | ((value.min() <= _SMALL) & (value % 1 == 0).all())
     doubtful = among if size is not None else among & near_zero.over("series") & (value.count() >= _FEWEST)
     found = rows.select(among=among, doubtful=doubtful).fill_null(False)
     if 2 * found["doubtful"].sum() > found["among"].sum():

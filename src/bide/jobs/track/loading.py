@@ -85,7 +85,8 @@ class SeriesJob(Job):
             )
         roles = Roles((str(spec.successes or spec.value),), (spec.trials,) if spec.trials else ())
         source = arrange(table, spec, spec.time, roles)
-        table, name = source.table, table.find(str(spec.successes or spec.value))
+        table = source.table
+        name = table.find(str(spec.successes or spec.value))
         columns = {"value": table.numbers(name)}
         if not spec.trials:
             source.check_zeros(name, columns["value"], None)
