@@ -130,6 +130,9 @@ def _spelt_dates(y: Any) -> Any:
         found = [read(labels, format="%Y%m"), read(labels), read(labels, dayfirst=True)]
     found.append(read(labels + "-1", format="%G-W%V-%u"))
     found = [dates for dates in found if not dates.hasnans]
+    if not found and labels.str.match(r"(?:FY ?)?(?:19|20)\d\d").all() and labels.str.len().nunique() == 1:
+        # Codes such as 2024M01 sort as their times do, which gives the order if not the gaps.
+        found = [pd.to_datetime(labels.factorize(sort=True)[0], unit="D")]
     ordered = (dates for dates in found if dates.is_monotonic_increasing or dates.is_monotonic_decreasing)
     return next(ordered, found[0] if found else None)
 

@@ -138,7 +138,7 @@ def test_categories_periods_and_bytes(kind):
 DAYS = pd.date_range("2024-01-01", periods=40, freq="7D")
 YEARS = pd.Index(np.arange(1980, 2020))
 INDEXES = [
-    *map(DAYS.strftime, ["%Y-%m-%d", "%d/%m/%Y", "%b %d, %Y", "%G-W%V"]),
+    *map(DAYS.strftime, ["%Y-%m-%d", "%d/%m/%Y", "%b %d, %Y", "%G-W%V", "%GW%V"]),
     DAYS,
     YEARS,
     YEARS.astype(str),

@@ -85,7 +85,9 @@ def _from_arrow(frame: nw.DataFrame[Any]) -> pl.DataFrame:
     zones = {name: str(getattr(kind, "time_zone", "")) for name, kind in frame.schema.items()}
     fixed = {name: zone for name, zone in zones.items() if re.fullmatch(r"[+-]\d\d:?(?!00)\d\d", zone)}
     utc = frame.with_columns(nw.col(name).dt.convert_time_zone("UTC") for name in fixed).to_polars()
-    return utc.with_columns(at_offset(utc[name], zone) for name, zone in fixed.items())
+    return utc.with_columns(
+        at_offset(pl.selectors.by_name(name).as_expr(), zone) for name, zone in fixed.items()
+    )
 
 
 def _from_pandas(name: str, cells: Any) -> pl.Series:
@@ -98,7 +100,8 @@ def _from_pandas(name: str, cells: Any) -> pl.Series:
         series = series.dt.to_timestamp()
     zone = series.dt.tz if isinstance(series.dtype, pd.DatetimeTZDtype) else None
     if zone is not None and (zone.utcoffset(None) or timedelta()) % timedelta(hours=1):
-        return at_offset(pl.Series(name, series.dt.tz_convert("UTC")), f"{datetime.now(zone):%z}")
+        utc = pl.Series(name, series.dt.tz_convert("UTC")).to_frame()
+        return utc.select(at_offset(pl.first(), f"{datetime.now(zone):%z}")).to_series()
     try:
         return pl.Series(name, series)
     except (ValueError, TypeError):  # numbers and text together

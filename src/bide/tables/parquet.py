@@ -15,6 +15,7 @@ import polars as pl
 from bide._errors import DataError
 from bide.tables.damage import guarded
 from bide.tables.table import Reading, Table
+from bide.tables.typed import at_offset
 
 PARQUET = b"PAR1"
 FEATHER = b"ARROW1\0\0"
@@ -153,16 +154,9 @@ def _plain(cells: pl.Expr, kind: pl.DataType) -> pl.Expr | None:
     if kind in (pl.Categorical, pl.Enum):
         return cells.cast(pl.String)
     if isinstance(kind, pl.Datetime) and kind.time_zone and kind.time_zone[0] in "+-":
-        return _with_offset(cells, kind.time_zone)
+        return at_offset(cells, kind.time_zone)
     if isinstance(kind, pl.Extension) and kind.ext_name() == "pandas.period":
         counts = cells.ext.storage()
         period = _PERIODS.get(json.loads(kind.ext_metadata() or "{}").get("freq"))
         return counts if period is None else period.start.dt.offset_by(counts.cast(pl.String) + period.unit)
     return None
-
-
-def _with_offset(times: pl.Expr, zone: str) -> pl.Expr:
-    """Times in a zone that Polars cannot work in, as the text that a CSV file would hold."""
-    hours, minutes = zone.split(":")
-    utc = times.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
-    return utc.dt.offset_by(f"{hours.lstrip('+')}h{minutes}m").dt.to_string("%Y-%m-%dT%H:%M:%S%.f") + zone

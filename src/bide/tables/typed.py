@@ -21,10 +21,11 @@ def plain(cells: pl.Series) -> pl.Series:
     return _spelt(cells) if cells.dtype == pl.Binary else cells
 
 
-def at_offset(utc: pl.Series, zone: str) -> pl.Series:
+def at_offset(times: pl.Expr, zone: str) -> pl.Expr:
     """Instants as text at an offset such as +05:30. Polars has such zones only for whole hours."""
     offset = datetime.strptime(zone, "%z").utcoffset()
-    return (utc.dt.replace_time_zone(None) + offset).dt.to_string(f"%Y-%m-%d %H:%M:%S%.f{zone}")
+    utc = times.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+    return (utc + offset).dt.to_string(f"%Y-%m-%d %H:%M:%S%.f{zone}")
 
 
 def _spelt(cells: pl.Series) -> pl.Series:
