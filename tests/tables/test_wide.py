@@ -166,3 +166,17 @@ def test_twenty_thousand_columns():
     days = pd.date_range("1970-01-01", periods=19_999).strftime("%Y-%m-%d")
     table = from_frame(pl.DataFrame({"shop": ["a"]} | {day: [i] for i, day in enumerate(days)}))
     assert list(stack_times(table, times_across(table)).table.numbers("value")) == list(range(19_999))
+
+
+def test_decimal_commas_are_read_alike_by_either_path():
+    """A thousands mark in one cell sends a column down the slow path."""
+    cells = ["1,5", "-20,25", "1,234", "7", None]
+    frame = pl.DataFrame({"a": [*cells, "1000,5"], "b": [*cells, "1.000,5"]})
+    for name in "ab":
+        np.testing.assert_array_equal(from_frame(frame).numbers(name), [1.5, -20.25, 1.234, 7, np.nan, 1000.5])
+
+
+def test_many_columns_leave_few_notes(run):
+    Path("w.csv").write_text("\n".join(",".join(f"{start}{i + 1}" for i in range(20)) for start in ("s", "<", "")))
+    names = ",".join(f"s{i + 1}" for i in range(20))
+    assert "made 15 more such choices" in run(f"track w.csv --value {names} {FLAGS}").output

@@ -53,6 +53,10 @@ def parse_numbers(
     plain = cells.cast(pl.Float64, strict=False)
     if plain.null_count() == cells.null_count() and (decimal or usual(".")) == ".":
         return _as_before(column, plain, "")
+    if decimal != "." and not missing and (plain := _plain_commas(cells)).count() == cells.count() > 0:
+        if decimal is None:
+            column.learn(",")
+        return _as_before(column, plain, "")
     text = cleaned(cells, missing)
     if text.drop_nulls().is_in(list(TRUTHS)).all():
         return text.replace_strict(TRUTHS, default=None, return_dtype=pl.Float64)
@@ -69,6 +73,12 @@ def parse_numbers(
         numbers = (numbers / 2).zip_with(below, numbers)
     numbers = _as_before(column, numbers, sign or unit)
     return pl.Series(numbers.to_numpy() / 100) if sign == "%" else numbers
+
+
+def _plain_commas(cells: pl.Series) -> pl.Series:
+    """The quick way for bare digits, where a comma before one or two of them can only be for decimals."""
+    sure = cells.str.contains(r",\d\d?$").any() and not cells.str.contains(".", literal=True).any()
+    return (cells if sure else cells.clear()).str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
 
 
 def _as_before(column: Column, numbers: pl.Series, sign: str) -> pl.Series:

@@ -17,6 +17,7 @@ from bide.tables.guess import guess_time, is_dated
 from bide.tables.numeric import cleaned
 from bide.tables.table import Table
 
+_MOST_NOTES = 5  # on the columns' formats, so that the line on what was read stays a line
 _YEAR = r"(?:fy ?)?((?:1[6-9]|2[01])\d\d)(?:\.0)?"
 _MONTHS = {spelt: n for n, name in enumerate(MONTHS, 1) for spelt in (name, name[:3], name[:4], f"m{n:02}")}
 _QUARTERS = {spelt: n for n in range(1, 5) for spelt in (f"q{n}", f"{n}q", f"qtr{n}", f"quarter{n}")}
@@ -112,11 +113,14 @@ def stack_series(table: Table, names: Sequence[str]) -> Long:
     names = list(dict.fromkeys(map(table.find, names)))
     table = table.holding(names)
     labels = _others(table, names)
+    noted = len(table.notes)
     series, value = _unused("series", labels), _unused("value", labels)
     made = {
         series: pl.Series(names).gather(np.repeat(np.arange(len(names)), len(table))),
         value: pl.Series(np.concatenate([table.numbers(name) for name in names]), nan_to_null=True),
     }
+    if (more := len(table.notes) - noted - _MOST_NOTES) > 0:
+        table.notes[-more:] = [f"made {more:,} more such choices in other columns"]
     # Each column has been checked for codes such as -999. One's real values must not pass for another's code.
     reading = replace(table.reading, missing=table.reading.missing or ())
     return Long(replace(_stacked(table, names, made, labels), reading=reading), series, value, labels)
