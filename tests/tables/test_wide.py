@@ -173,10 +173,14 @@ def test_decimal_commas_are_read_alike_by_either_path():
     cells = ["1,5", "-20,25", "1,234", "7", None]
     frame = pl.DataFrame({"a": [*cells, "1000,5"], "b": [*cells, "1.000,5"]})
     for name in "ab":
-        np.testing.assert_array_equal(from_frame(frame).numbers(name), [1.5, -20.25, 1.234, 7, np.nan, 1000.5])
+        np.testing.assert_array_equal(
+            from_frame(frame).numbers(name), [1.5, -20.25, 1.234, 7, np.nan, 1000.5]
+        )
 
 
 def test_many_columns_leave_few_notes(run):
-    Path("w.csv").write_text("\n".join(",".join(f"{start}{i + 1}" for i in range(20)) for start in ("s", "<", "")))
+    Path("w.csv").write_text(
+        "\n".join(",".join(f"{start}{i + 1}" for i in range(20)) for start in ("s", "<", ""))
+    )
     names = ",".join(f"s{i + 1}" for i in range(20))
     assert "made 15 more such choices" in run(f"track w.csv --value {names} {FLAGS}").output

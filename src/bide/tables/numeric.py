@@ -78,7 +78,9 @@ def parse_numbers(
 def _plain_commas(cells: pl.Series) -> pl.Series:
     """The quick way for bare digits, where a comma before one or two of them can only be for decimals."""
     sure = cells.str.contains(r",\d\d?$").any() and not cells.str.contains(".", literal=True).any()
-    return (cells if sure else cells.clear()).str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    return (
+        (cells if sure else cells.clear()).str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    )
 
 
 def _as_before(column: Column, numbers: pl.Series, sign: str) -> pl.Series:
