@@ -184,3 +184,10 @@ def test_many_columns_leave_few_notes(run):
     )
     names = ",".join(f"s{i + 1}" for i in range(20))
     assert "made 15 more such choices" in run(f"track w.csv --value {names} {FLAGS}").output
+
+
+def test_an_unnamed_index_of_years_goes_with_months_across():
+    grid = pd.DataFrame(Y[0].reshape(2, 12), index=[2020, 2021], columns=MONTHS[:12].strftime("%b"))
+    result = bide.track(grid, **MODEL).sort_values("time")
+    assert list(result["time"]) == list(MONTHS.to_timestamp())
+    assert list(result["estimate"]) == pytest.approx(bide.track(Y[0], **MODEL).estimate)

@@ -123,9 +123,17 @@ def has_times_across(frame: Any) -> bool:
 
 
 def _labelled(data: Any) -> Any:
-    """Where times run across a pandas frame, an index of text names the series, though it has no name."""
-    unnamed = hasattr(data, "iloc") and data.index.name is None and data.index.inferred_type == "string"
-    return data.rename_axis("series") if unnamed and has_times_across(data) else data
+    """Where times run across a pandas frame, an index of text or of years labels the rows, named or not."""
+    from bide.tables.wide import times_in
+
+    if not hasattr(data, "iloc") or data.index.name is not None or not has_times_across(data):
+        return data
+    if data.index.inferred_type == "string":
+        return data.rename_axis("series")
+    # Beside columns of text, integers are more likely what is left of the rows' numbers.
+    bare = data.index.inferred_type == "integer" and all(kind.kind in "fiu" for kind in data.dtypes)
+    years = bare and "year" not in data.columns and times_in(list(map(str, data.index)))
+    return data.rename_axis("year") if years else data
 
 
 def on_table(kind: "type[Job]", spec: Any, data: Any, detail: bool) -> Any:
