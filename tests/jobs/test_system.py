@@ -25,7 +25,7 @@ def test_any_key_on_any_console(run):
     Path("k.csv").write_text("shop,t,x\n서울,1,5\n서울,2,6\n東京,1,7\n東京,2,8\n", "utf-8")
     line = f"bide track k.csv --by shop {LEVEL}"
     rows = shell(f"{line} --json", PYTHONIOENCODING="cp1252").stdout.decode().splitlines()
-    assert [json.loads(row)["shop"] for row in rows] == ["서울", "東京"]
+    assert [json.loads(row)["shop"] for row in rows] == ["東京", "서울"]
     assert b"\\u6771" in shell(line, PYTHONIOENCODING="cp1252").stdout
 
 

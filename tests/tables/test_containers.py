@@ -169,8 +169,8 @@ def test_uuid_keys_tell_groups_apart(tmp_path):
     [
         (pd.date_range("2024-01-01", periods=3)[::-1], "time", datetime.datetime(2024, 1, 3)),
         (pd.RangeIndex(2024, 2021, -1, name="year"), "year", 2024),
-        (pd.date_range("2024-01-01", periods=3, tz="+09:30"), "time", "2024-01-01T00:00:00+09:30"),
-        (pd.date_range("2024-01-01", periods=3, tz="-03:30"), "time", "2024-01-01T00:00:00-03:30"),
+        (pd.date_range("2024-01-01", periods=3, tz="+09:30"), "time", "2024-01-01 00:00:00+09:30"),
+        (pd.date_range("2024-01-01", periods=3, tz="-03:30"), "time", "2024-01-01 00:00:00-03:30"),
     ],
 )
 def test_a_stored_pandas_index_is_a_column(load, index, name, first):

@@ -1,6 +1,7 @@
 """Several series in one table must not be pooled by accident. Find the columns that tell them apart."""
 
 import re
+import shlex
 from collections import Counter
 
 import numpy as np
@@ -45,8 +46,8 @@ def check_stacked(table: Table, groups: Groups, times: Times, time_names: list[s
         by = groups.keys.columns
         raise DataError(
             f"{table.source} seems to hold several series, told apart by {some(keys)}. To decide each on its "
-            f"own, add --by {printable(','.join([*by, *keys]))}. To pick one, use --where. If the rows "
-            f"really are one series, add --by {printable(','.join([*by, 'none']))}."
+            f"own, add --by {_typed([*by, *keys])}. To pick one, use --where. If the rows "
+            f"really are one series, add --by {_typed([*by, 'none'])}."
         )
 
 
@@ -160,3 +161,8 @@ def _experiments(table: Table, groups: Groups, arm: str | None, names: list[str]
         if rows[_SERIES].n_unique() < rows.select(_SERIES, name).drop_nulls().n_unique()
         and 2 * rows[name].n_unique() <= rows.height
     ]
+
+
+def _typed(names: list[str]) -> str:
+    """As they would be typed in a shell."""
+    return printable(shlex.quote(",".join(names)))
