@@ -156,21 +156,26 @@ def test_every_line_is_summed_once_or_reported(seed, period):
         for day in days(rng.integers(0, 900, 60))
     ]
     frame = pl.DataFrame(lines, ["date", "sku", "qty"], orient="row")
-    unfinished = start(frame["date"].max() + timedelta(1))
+    read = loaded(frame, by="sku", sum_per=period).read
+    # Which ends are complete is tested with the periods. Here they must be left out just as reported.
+    latest = frame["date"].max()
+    after = next(day for day in (latest + timedelta(n) for n in range(1, 368)) if start(day) > latest)
+    unfinished = start(latest) if " on, as that period" in read else after
+    opening = start(frame["date"].min()) if re.search("rows? before", read) else None
     expected, known, unknown = {}, Counter(), Counter()
     for sku in "xyz":
         first = min(day for day, own, _ in lines if own == sku)
         expected |= {(sku, start(first + timedelta(n))): 0 for n in range((unfinished - first).days)}
     for day, sku, qty in lines:
-        if day < unfinished:
+        if day < unfinished and start(day) != opening:
             expected[sku, start(day)] += qty or 0
             (known if qty else unknown)[sku, start(day)] += 1
     expected |= dict.fromkeys(unknown.keys() - known.keys())
+    expected = {key: qty for key, qty in expected.items() if key[1] != opening}
 
     result = bide.track(frame, by="sku", sum_per=period, **COSTS)
     assert result.height == len(expected)
     assert {(sku, day): qty for sku, day, qty in result.select("sku", "date", "qty").rows()} == expected
-    read = loaded(frame, by="sku", sum_per=period).read
     assert counted(r"Read (\d+)", read) == 60 == known.total() + counted(r"left out (\d+)", read)
 
 

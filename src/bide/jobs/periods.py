@@ -1,5 +1,6 @@
 """--sum-per: lines, such as orders, added up into one row for each series and period."""
 
+import re
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -9,12 +10,16 @@ import polars as pl
 from bide._checks import Floats, Ints
 from bide._errors import DataError, ModelError, StateError
 from bide.filtering.series import ranges
+from bide.jobs.edges import Edges
 from bide.jobs.groups import Groups
 from bide.jobs.roles import ROW_COUNT, Roles
 from bide.tables import Table, Times
+from bide.tables.cells import CURRENCY
 from bide.tables.quantities import MONTH, Duration
 
 _DAY = 86_400_000_000  # microseconds
+_HOUR = _DAY // 24
+_NOT_MONEY = re.compile("qty|quantity|units")
 _MONDAY = 4 * _DAY  # the first of 1970, from which weeks are counted
 _MOST_ROWS = 100_000_000  # past this a period was surely mistyped, and memory would run out
 _ROUNDING = 1e-9  # so that 0.3 falls in the fourth period of 0.1
@@ -52,6 +57,12 @@ class Calendar:
             )
         return calendar
 
+    def local(self, times: Times) -> Times:
+        """The times on their own clock. Hours stay in UTC, as a clock change would skip or double one."""
+        if times.local is None or (self.unit == "day" and self.length <= _HOUR):
+            return times
+        return replace(times, values=times.local.dt.epoch("us").to_numpy() / _DAY, stamps=times.local)
+
     def number(self, stamps: pl.Series) -> Ints:
         """The period that each stamp is in."""
         if self.unit == "number":
@@ -74,7 +85,24 @@ class Calendar:
         dated = like if self.length % _DAY else replace(like, stamps=pl.Series(dtype=pl.Date))
         return dated.at((values + _MONDAY) / _DAY)
 
-    def last_complete(self, times: Times) -> int:
+    def complete(self, times: Times) -> tuple[int, int]:
+        """The first and last periods that are complete."""
+        values, rows = np.unique(times.values, return_index=True)
+        period = self.number(times.stamps.gather(rows))
+
+        def start(numbers: Ints) -> Floats:
+            starts = self.starts(numbers, times)
+            return (
+                starts.values if starts.unit == times.unit else starts.stamps.dt.epoch("d").to_numpy() * 1.0
+            )
+
+        edges = Edges(values, period, start(period), start(period + 1))
+        if times.unit == "day":
+            edges = edges.on_open_days()
+        first = int(period[0]) + (not edges.reaches_start())
+        return first, int(period[-1]) if edges.reaches_end() else self._last_covered(times)
+
+    def _last_covered(self, times: Times) -> int:
         """The last period that is covered to its end. The latest time covers its day, month or step."""
         distinct = times.stamps.unique().sort()
         steps = distinct.diff().drop_nulls()
@@ -94,11 +122,14 @@ def add_up(
     table: Table, series: Groups, times: Times, span: Times, period: Duration, roles: Roles
 ) -> tuple[Table, Times]:
     """A row for each series and period, from its first line to the end of the table's `span`."""
-    _check_whole_history(table, times)
+    _check_one_currency(table, series, roles)
     calendar = Calendar.of(period, times)
+    times = calendar.local(times)
     number = series.take(calendar.number(times.stamps))
-    last = calendar.last_complete(span)
-    first = np.minimum(number[series.starts[:-1]], last + 1)
+    earliest, last = calendar.complete(calendar.local(span))
+    _check_whole_history(table, times)
+    _check_same_periods(table, number, earliest, last)
+    first = np.minimum(np.maximum(np.minimum.reduceat(number, series.starts[:-1]), earliest), last + 1)
     length = calendar.starts(np.arange(2), times)
     words = length.describe(float(np.diff(length.values)[0]))
     count = int((last + 1.0 - first).sum())
@@ -107,7 +138,7 @@ def add_up(
     if count > _MOST_ROWS:
         raise DataError(f"Periods of {words} would make {count:,} rows. Lengthen --sum-per.")
     numbers, starts = ranges(first, np.full_like(first, last + 1))
-    inside = number <= last
+    inside = (earliest <= number) & (number <= last)
     lines = series.order[inside].astype(np.int64)
     target = (number + np.repeat(starts[:-1] - first, np.diff(series.starts)))[inside]
     periods = calendar.starts(numbers, times)
@@ -131,7 +162,12 @@ def add_up(
         notes.append(f"{empty:,} of those had no rows, and count{'s' * (empty == 1)} as zero")
     if unknown:
         notes.append(f"left out {unknown:,} row{'s' * (unknown != 1)} with a missing value")
-    if late := len(number) - len(lines):
+    if early := int(np.sum(number < earliest)):
+        until = calendar.starts(np.array([earliest]), times).label(0)
+        notes.append(
+            f"left out {early:,} row{'s' * (early != 1)} before {until}, as that period is incomplete"
+        )
+    if late := int(np.sum(number > last)):
         since = calendar.starts(np.array([last + 1]), times).label(0)
         notes.append(
             f"left out {late:,} row{'s' * (late != 1)} from {since} on, as that period is incomplete"
@@ -172,6 +208,44 @@ def _sums(
         for name, x in columns.items()
     }
     return sums, len(lines) - int(np.sum(known))
+
+
+def _check_one_currency(table: Table, series: Groups, roles: Roles) -> None:
+    """Dollars and yen have no sum."""
+    if roles.sizes or all(name == ROW_COUNT or _NOT_MONEY.search(name.lower()) for name in roles.amounts):
+        return
+    owner = pl.Series(np.repeat(np.arange(len(series)), np.diff(series.starts)))
+    for name in table.names:
+        cells = table.cells(name)
+        if cells.dtype not in (pl.String, pl.Categorical, pl.Enum):
+            continue
+        code = f"^(?:{CURRENCY}|[a-z]{{3}})$" if re.search("currenc|ccy", name.lower()) else f"^{CURRENCY}$"
+        text = cells.cast(pl.String).str.strip_chars().str.to_lowercase().gather(series.order)
+        pairs = pl.DataFrame({"owner": owner, "code": text}).filter(text.str.contains(code))
+        if 2 * len(pairs) <= (text != "").sum():  # a column of other words, a few of which look like codes
+            continue
+        mixed = pairs.unique(maintain_order=True).filter(pl.col("owner").is_duplicated())
+        if len(mixed):
+            one, other = mixed["code"][:2]
+            raise DataError(
+                f'Column "{name}" holds several currencies, such as {one} and {other}, which cannot be added '
+                f'up. Keep them apart with --by "{name}", or choose one with --where.'
+            )
+
+
+def _check_same_periods(table: Table, number: Ints, earliest: int, last: int) -> None:
+    """Saved state cannot take back a period, so those that it counted must stand as they were."""
+
+    def counted(end: int) -> dict[str, int]:
+        return {"from": earliest, "to": end, "lines": int(np.sum(number <= end))}
+
+    before = table.earlier.get("summed", {}).get("counted")
+    if before and before != counted(min(before["to"], last)):
+        raise StateError(
+            f"{table.source} has new rows in a period that an earlier run counted, or its new rows change "
+            "which periods are complete. Start a new --state file: it will count the whole history again."
+        )
+    table.learnt["summed"]["counted"] = counted(last)
 
 
 def _check_whole_history(table: Table, times: Times) -> None:

@@ -166,7 +166,8 @@ def _on_calendar(column: Column, stamps: Stamps, like: dict[str, Any]) -> Times:
         months = local.dt.year() * 12 + local.dt.month().cast(pl.Int32)
         return Times(months.to_numpy().astype(float), "month", local, MONTH, stamps.format)
     days = local.to_physical().to_numpy() * 1.0 if local.dtype == pl.Date else _days(local)
-    return Times(days, "day", local, 1.0, stamps.format)
+    in_utc = getattr(local.dtype, "time_zone", None)
+    return Times(days, "day", local, 1.0, stamps.format, local=stamps.local if in_utc else None)
 
 
 def _days(local: pl.Series) -> Floats:

@@ -23,6 +23,7 @@ class Times:
         days_per_unit: NaN if the numbers have no known unit.
         format: The name of the way in which they were written.
         turn: For numbers that may go round, as weeks do, the least move that would be a new start.
+        local: What their own clocks showed, if the stamps were moved to UTC.
     """
 
     values: Floats
@@ -31,6 +32,7 @@ class Times:
     days_per_unit: float
     format: str
     turn: float = 0.0
+    local: pl.Series | None = None
 
     @classmethod
     def rows(cls, count: int) -> Self:
@@ -49,7 +51,7 @@ class Times:
             stamps = (x * 86_400e3).round().cast(pl.Int64).cast(pl.Datetime("ms")).cast(self.stamps.dtype)
         else:
             stamps = x
-        return replace(self, values=values, stamps=stamps)
+        return replace(self, values=values, stamps=stamps, local=None)
 
     def label(self, row: int) -> str:
         stamp = self.stamps[row]
