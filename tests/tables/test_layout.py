@@ -1,6 +1,7 @@
 """Headers of every shape give the same columns, and totals never count, wherever they stand."""
 
 import datetime
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -164,3 +165,18 @@ def test_a_total_that_changes_every_night_does_not_stop_resuming(tmp_path, label
     track(5, state=tmp_path / "state.json")
     resumed = track(8, state=tmp_path / "state.json")
     assert_allclose(resumed["estimate"][-1], track(8)["estimate"][-1])
+
+
+def test_a_compact_pivots_headings_are_never_data(refusal):
+    months = {"Jan": 140, "Feb": 151, "Mar": 129, "Apr": 111}
+    lines = ["Row Labels,Sales"]
+    for year in (2022, 2023, 2024):
+        rows = {month: x + year % 7 for month, x in months.items()}
+        lines += [f"{year},{sum(rows.values())}", *(f"{month},{x}" for month, x in rows.items())]
+    Path("p.csv").write_text("\n".join(lines))
+    assert "compact form" in refusal("track p.csv --switch-cost 1")
+
+
+def test_json_by_columns_is_named(refusal):
+    Path("c.json").write_text('{"t": {"0": 1, "1": 2}, "x": {"0": 5, "1": 6}}')
+    assert 'orient="records"' in refusal("track c.json --switch-cost 1")

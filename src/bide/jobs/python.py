@@ -91,7 +91,8 @@ def as_keywords(message: str, kind: Any) -> str:
         if option.kind.form in ("switch", "either"):
             return (f"{name}=False" if match["no"] else name) + (match["value"] or "")
         value = (match["value"] or "").strip()
-        if re.search(r"[\d,]|^none$", value) or value in option.kind.choices:
+        is_column = option.kind.metavar.startswith("COLUMN") and match.string[match.end() :].startswith(". ")
+        if re.search(r"[\d,]|^none$", value) or value in option.kind.choices or (value and is_column):
             return f"{name}={value}" if re.fullmatch(r"-?[\d.]+", value) else f'{name}="{value}"'
         return name + (match["value"] or "")
 

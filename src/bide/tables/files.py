@@ -95,6 +95,11 @@ def _array_as_lines(source: str, text: str) -> str:
 def _json_lines(source: str, text: str, reading: Reading) -> Table:
     text = re.sub(r'(": ?)NaN(?=\s*[,}])', r"\1null", text)  # as Python's json module writes it
     data = text.encode(errors="replace")
-    names = pl.scan_ndjson(data, infer_schema_length=None).collect_schema().names()
+    schema = pl.scan_ndjson(data, infer_schema_length=None).collect_schema()
+    names = schema.names()
     frame = pl.read_ndjson(data, schema=dict.fromkeys(names, pl.String))
+    if frame.height == 1 and any(kind.is_nested() for kind in schema.dtypes()):
+        raise DataError(
+            f'{source} is one JSON object. Save an object for each row, as orient="records" does.'
+        )
     return Table(source, names, frame.height, frame.get_column, replace(reading, delimiter=None))

@@ -13,8 +13,10 @@ import numpy as np
 import polars as pl
 
 from bide._checks import Floats
-from bide._text import folded
+from bide._errors import DataError
+from bide._text import folded, quoted
 from bide.tables.cells import MONTHS, is_missing, is_value
+from bide.tables.outline import MOST_ROWS, is_outline
 from bide.tables.table import Table
 
 SURE_LABEL = r"(?i)^\s*((grand |sub-? ?)?totals?|gesamt(summe|ergebnis)?)\s*:?\s*$"
@@ -55,6 +57,13 @@ def without_totals(table: Table, keys: Sequence[str] = (), where: Sequence[str] 
     for name in columns.keys:
         found[rows.unlabelled(name, found)] = True
     found[rows.dated(found)] = True
+    if columns.keys and columns.figures and len(table) < MOST_ROWS and not found.all():
+        labels = rows.keys.to_series()
+        if labels.dtype == pl.String and is_outline(labels.filter(~found), rows.figures[-1][~found]):
+            raise DataError(
+                f"{table.source} is a pivot table in compact form: {quoted(labels.filter(~found)[0])} is "
+                "the sum of the rows under it. Show it in tabular form, with a column for each field."
+            )
     if not found.any() or found.all():
         return table
     at = np.flatnonzero(found)
