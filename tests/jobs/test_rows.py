@@ -282,3 +282,57 @@ def test_rows_without_a_variance_are_reported():
     frame = pl.DataFrame({"day": range(4), "m": 5.0, "n": 100, "v": [4, None, None, 4]})
     read = loaded(frame, StopJob, mean="m", count="n", variance="v", **TYPES).read
     assert "2 missing; 2 rows lack a variance" in read
+
+
+@pytest.mark.parametrize("order", ["source", "at"])
+@given(st.integers(0, 1000))
+def test_series_at_their_own_times_are_a_question(order, seed):
+    rng = np.random.default_rng(seed)
+    at = [datetime(2024, 1, 1) + timedelta(seconds=int(s)) for s in rng.integers(0, 10**6, 80)]
+    y = rng.normal(0, 1, 80) + np.repeat([0, 20 * (order == "at")], 40)
+    frame = pl.DataFrame({"at": at, "source": ["hall"] * 40 + ["loft"] * 40, "y": y}).sort(order, "at")
+    with pytest.raises(BideError, match='told apart by "source"'):
+        loaded(frame, value="y")
+    assert len(loaded(frame, value="y", by="source").source.groups) == 2
+
+
+def test_labels_of_periods_are_no_question():
+    rest = np.arange(70) % 7 > 4
+    frame = pl.DataFrame(
+        {"date": days(range(70)), "kind": np.where(rest, "rest", "work"), "y": 9 + 50 * rest}
+    )
+    for rows in (frame, frame.sort("kind")):
+        assert len(loaded(rows, value="y").source.groups) == 1
+
+
+def test_a_pivots_labels_are_filled_down():
+    full = panel().filter(sku=7).sort("shop", "date").select("shop", "date", "units")
+    pivot = full.with_columns(pl.when(pl.col("shop").is_first_distinct()).then("shop"))
+    with pytest.raises(BideError, match='told apart by "shop"'):
+        loaded(pivot)
+    ours, whole = (bide.track(rows, by="shop", summary=True, **COSTS) for rows in (pivot, full))
+    assert_frame_equal(ours, whole)
+
+
+def test_an_index_of_keys_and_dates_is_read_as_columns():
+    flat = panel().filter(sku=7).select(pl.col("shop").alias("sku"), "date", "units").to_pandas()
+    series = flat.set_index(["sku", "date"])["units"]
+    for data in (series, series.to_frame()):
+        with pytest.raises(BideError, match='told apart by "sku"'):
+            bide.track(data, **COSTS)
+        assert list(bide.track(data, by="sku", **COSTS)["held"]) == list(
+            bide.track(flat, by="sku", **COSTS)["held"]
+        )
+
+
+def test_amounts_are_never_keys():
+    lines = {"order_id": np.arange(40) // 2, "paid": [9.5, 2.25] * 20, "thing": ["cup", "tea"] * 20, "n": 1}
+    with pytest.raises(BideError, match=r'told apart by "thing".*--sum-per'):
+        loaded(pl.DataFrame({"date": days(np.arange(40) // 2), **lines}), value="n")
+
+
+def test_ratings_are_not_counts_without_their_zeros():
+    when = days(np.sort(np.random.default_rng(0).choice(120, 60, replace=False)))
+    assert len(loaded(pl.DataFrame({"date": when, "y": [1, 2, 4, 4, 5, 3] * 10})).source.table) == 60
+    with pytest.raises(BideError, match="small counts"):
+        loaded(pl.DataFrame({"date": when, "y": [1, 2, 2, 1, 2, 3] * 10}))

@@ -76,6 +76,10 @@ def check_gaps(table: Table, groups: Groups, times: Times, roles: Roles, name: s
     sample = sample[~np.isnan(sample)]
     if len(sample) < _FEWEST or (sample == 1).mean() < _ONES or (sample % 1).any() or (x < 1).any():
         return
+    # Counts that are often 0 are commonest at 1 or, by a little, at 2. Ratings peak higher.
+    values, often = np.unique(sample, return_counts=True)
+    if np.median(sample) > _SMALL and often[values > _SMALL].max() > often[0]:
+        return
     t = times.values[groups.order[:_SAMPLE]]
     rows = _series(table, groups, roles.arm, len(t))
 

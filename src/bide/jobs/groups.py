@@ -71,6 +71,8 @@ def group(table: Table, by: Sequence[str], times: Times, arm: str | None = None)
     """Arrange the rows. Rows at one time keep the file's order, read backwards if the newest are first."""
     keys = pl.DataFrame([table.text(name).alias(name) for name in dict.fromkeys(map(table.find, by))])
     ids = np.zeros(len(table), np.uint32)
+    if keys.width and (filled := filled_down(table, keys, times, arm)) is not None:
+        keys = filled
     for column in keys:
         _check_filled(table, column)
     if keys.width:
@@ -87,15 +89,30 @@ def group(table: Table, by: Sequence[str], times: Times, arm: str | None = None)
     return Groups(keys, readonly(starts, np.int64), order)
 
 
-def _check_filled(table: Table, key: pl.Series) -> None:
-    """Refuse names that stand only on the first of their rows, as in a pivot table."""
+def filled_down(table: Table, keys: pl.DataFrame, times: Times, arm: str | None) -> pl.DataFrame | None:
+    """The keys with a pivot table's names on all their rows, if that alone leaves one row a date."""
+    once = [key.forward_fill() for key in keys if _stands_once(key)]
+    if not once or times.unit != "day" or table.partial:
+        return None
+    rest = [pl.Series("\0time", times.values), *([table.text(arm).alias("\0arm")] if arm else [])]
+    filled = keys.with_columns(once)
+    settled = keys.hstack(rest).is_duplicated().any() and not filled.hstack(rest).is_duplicated().any()
+    return filled if settled else None
+
+
+def _stands_once(key: pl.Series) -> bool:
+    """Whether each name stands only on the first of its rows, as in a pivot table."""
     named = len(key) - key.null_count()
-    if (
+    return (
         1 < named <= key.null_count()
         and key[0] is not None
         and key[-1] is None
         and key.n_unique() == named + 1
-    ):
+    )
+
+
+def _check_filled(table: Table, key: pl.Series) -> None:
+    if _stands_once(key):
         raise DataError(
             f"{table.place(key.is_null().arg_true()[0])} has nothing under {quoted(key.name)}, where each "
             "name stands only once. Repeat it on each of its rows."

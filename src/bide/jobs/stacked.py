@@ -3,14 +3,16 @@
 import re
 import shlex
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from bide._checks import Ints
 from bide._errors import DataError
 from bide._text import folded, printable, some
-from bide.jobs.groups import Groups
+from bide.jobs.groups import Groups, filled_down
 from bide.jobs.roles import Roles
 from bide.tables import Table, Times
 from bide.tables.cells import MONTHS, WEEKDAY, is_value
@@ -23,7 +25,12 @@ _COLUMNS = 30
 _SHORTEST = 3  # rows that make a series
 _STRAY = 0.02  # this share of repeated times may be a clock change or a line sent twice
 _EXPERIMENT = re.compile(r"(experiment|exp|test|abtest|metric)(id|name|key)?")
-_KEY = re.compile(r".*id|sku|store|shop|series|item|product")
+_KEY = re.compile(r".*(?<!pa)id|sku|store|shop|series|item|product|sensor")
+_AMOUNT = re.compile(r".*(total|amount|price|cost|revenue|sales|tax|discount|quantity|qty)")
+_ORDER = re.compile(r"(order|invoice|transaction|receipt)(id|no|number)|lineitem.*")
+_SEASON = re.compile(r"season|holiday|shift|(is)?week(day|end)|day(type|ofweek)")
+_TIES = 0.2  # of rows; with more than this at repeated times, they are order lines or the like
+_WITHIN = 0.1  # of the variance; with this left within two labels, their levels are six deviations apart
 _CALENDAR = rf"(?i)^(?:{WEEKDAY}|{'|'.join(f'{month[:3]}(?:{month[3:]})?' for month in MONTHS)})$"
 _SERIES, _STEP = "\0series", "\0step"
 
@@ -37,17 +44,24 @@ def check_stacked(table: Table, groups: Groups, times: Times, time_names: list[s
     if not spare or roles.events:
         return
     spare = spare[:_COLUMNS]
-    if time_names:
+    pivot = _in_pivot(table, groups, times, roles.arm, spare)
+    if pivot:
+        keys = pivot
+    elif time_names:
         keys = _at_repeated_times(table, groups, times, roles.arm, spare)
+        keys = keys or _at_own_times(table, groups, times, roles, spare)
     else:
         keys = [] if roles.units else _in_blocks_or_turns(table, groups, roles.arm, spare)
     keys = keys or _experiments(table, groups, roles.arm, spare)
     if keys:
         by = groups.keys.columns
+        pick = "" if pivot else " To pick one, use --where."  # it would keep only the labelled row
+        lines = time_names and any(_ORDER.fullmatch(folded(name)) for name in table.names)
+        add = " If they are transactions, add them up with --sum-per, such as 1d or 1w." if lines else ""
         raise DataError(
             f"{table.source} seems to hold several series, told apart by {some(keys)}. To decide each on its "
-            f"own, add --by {_typed([*by, *keys])}. To pick one, use --where. If the rows "
-            f"really are one series, add --by {_typed([*by, 'none'])}."
+            f"own, add --by {_typed([*by, *keys])}.{pick} If the rows "
+            f"really are one series, add --by {_typed([*by, 'none'])}.{add}"
         )
 
 
@@ -87,7 +101,7 @@ def _at_repeated_times(
     if repeats < max(_SHORTEST, _STRAY * len(places)):
         return []
     rows = _sample(table, groups, arm, places, names).with_columns(step)
-    keys = [name for name in names if name in rows.columns and _recurs(rows, [name])]
+    keys = [name for name in names if name in rows and not _is_amount(rows[name]) and _recurs(rows, [name])]
     left = _repeats(rows, keys)
     if left > _STRAY * repeats:
         return []
@@ -96,6 +110,67 @@ def _at_repeated_times(
         if _repeats(rows, others) <= left + _STRAY * repeats / 2:
             keys = others
     return keys if _recurs(rows, keys) else []
+
+
+def _is_amount(cells: pl.Series) -> bool:
+    """Numbers with fractions, or under a name such as Total. They never name a series."""
+    name = folded(cells.name)
+    text = cells.drop_nulls().head(20).cast(pl.String, strict=False).drop_nulls()
+    if _KEY.fullmatch(name) or not all(is_value(cell) for cell in text if cell.strip()):
+        return False
+    cents = r"^[^.]*\d\.(?:\d\d|[1-9]\d*)$"
+    return bool(_AMOUNT.fullmatch(name) or text.str.contains(cents).any())
+
+
+def _in_pivot(table: Table, groups: Groups, times: Times, arm: str | None, names: list[str]) -> list[str]:
+    """A label that is written only on the first row of each series."""
+    for name in names:
+        head = table.head(name, 2)
+        if [cell in (None, "") for cell in head.to_list()] != [False, True] or not _is_label(table, name):
+            continue
+        keys = pl.DataFrame([table.text(key).alias(key) for key in (*groups.keys.columns, name)])
+        if filled_down(table, keys, times, arm) is not None:
+            return [name]
+    return []
+
+
+def _at_own_times(table: Table, groups: Groups, times: Times, roles: Roles, names: list[str]) -> list[str]:
+    """A label whose series share a span but no times: in blocks of the file, or at levels far apart."""
+    if roles.units or roles.arm:
+        return []
+    places = np.arange(min(groups.starts[1], _WINDOW))
+    rows = groups.order[places]
+    t = times.values[rows]
+    gaps = np.diff(t)
+    if len(gaps) < 4 * _SHORTEST or (gaps == 0).mean() > _TIES:
+        return []
+    # One row a period is one series, whose labels describe the periods, unless they are named as keys.
+    periodic = not (t % 1).any() and times.unit == "day"
+    periodic = periodic or bool(np.quantile(gaps, 0.1) >= 0.8 * np.median(gaps))
+    for name in names:
+        if _SEASON.fullmatch(folded(name)) or (periodic and not _KEY.fullmatch(folded(name))):
+            continue
+        if not _is_label(table, name):
+            continue
+        labels = table.text(name).gather(rows)
+        kinds, runs = labels.n_unique(), len(labels.rle())
+        if kinds < 2 or runs < _SHORTEST * kinds or len(rows) < 2 * _SHORTEST * kinds:
+            continue
+        in_blocks = len(labels.gather(rows.argsort()).rle()) == kinds
+        # Labels for spells of one series change seldom.
+        if in_blocks or (10 * runs >= len(rows) and _far_apart(table, roles, labels, rows)):
+            return [name]
+    return []
+
+
+def _far_apart(table: Table, roles: Roles, labels: pl.Series, rows: NDArray[np.uint32]) -> bool:
+    """Whether the labels account for nearly all the variance of the readings."""
+    if not roles.amounts or roles.sizes:
+        return False
+    x = replace(table, notes=[]).numbers(roles.amounts[0])[rows]
+    frame = pl.DataFrame({"label": labels, "x": x}).filter(pl.col("x").is_finite())
+    value = pl.col("x")
+    return bool(frame.select((value - value.mean().over("label")).var() < _WITHIN * value.var()).item())
 
 
 def _repeats(rows: pl.DataFrame, keys: list[str]) -> int:

@@ -11,6 +11,8 @@ from bide.jobs.spec import TableSpec
 from bide.jobs.track.arrays import Track, track_array, track_vector
 from bide.jobs.track.spec import BacktestSpec, TrackSpec
 
+_DATES = ("datetime64", "datetime", "date", "period")
+
 
 @table_call(TrackSpec, Track)
 def track(y: Frame | Sequence[Any] | NDArray[Any] | str, spec: TrackSpec) -> Frame | Track:
@@ -18,11 +20,13 @@ def track(y: Frame | Sequence[Any] | NDArray[Any] | str, spec: TrackSpec) -> Fra
 
     An array gives a `Track`. A frame gives a frame of the same kind with a row for each input row. So does
     a pandas frame, but only if a column is named or is not numeric, or if its columns are dates;
-    otherwise it is a panel.
+    otherwise it is a panel. A pandas series or frame indexed by keys and dates is read as a flat frame.
 
     `model` may also be an `Auto`, which fixes parts of the choice, or a `LocalLevel`, `StateSpace` or
     `SuccessRate`, which is used as it is. For an array of successes, `trials` is an array too.
     """
+    if _is_stacked(y):
+        y = _named_frame(y)
     if not by_columns(y, spec):
         return track_vector(y, spec) if hasattr(spec.model, "riccati") else track_array(y, spec)
     from bide.jobs.track.job import TrackJob
@@ -41,9 +45,25 @@ def by_columns(y: Any, spec: TrackSpec | BacktestSpec) -> bool:
     return table
 
 
+def _is_stacked(data: Any) -> bool:
+    """Whether a pandas index has several levels, one of them dates or text. Year and month are one time."""
+    levels = getattr(getattr(data, "index", None), "levels", ())
+    return len(levels) > 1 and any(level.inferred_type in (*_DATES, "string") for level in levels)
+
+
+def _named_frame(data: Any) -> Any:
+    """A frame in which each level of the index has a name, so that none is overlooked."""
+    frame = data.to_frame(data.name or "value") if data.ndim == 1 else data
+    names = [
+        level.name or ("time" if level.inferred_type in _DATES else f"level_{place}")
+        for place, level in enumerate(frame.index.levels)
+    ]
+    return frame.rename_axis(names)
+
+
 def _is_panel(frame: Any) -> bool:
-    if not hasattr(frame, "iloc") or hasattr(frame, "dask"):
+    if not hasattr(frame, "iloc") or hasattr(frame, "dask") or _is_stacked(frame):
         return False
     if not all(kind.kind in "fiub" for kind in frame.dtypes):
         return False
-    return frame.index.inferred_type in ("datetime64", "date", "period") or not has_times_across(frame)
+    return frame.index.inferred_type in _DATES or not has_times_across(frame)
