@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from bide.stopping.experiment.measures import Measure
 
 _MEAN = replace(RATE, metavar="MEAN")
-_NEEDS = {"trials": "successes", "exposure": "counts", "count": "mean", "variance": "mean", "mean": "count"}
+_NEEDS = {"exposure": "counts", "count": "mean", "variance": "mean", "mean": "count"}
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -94,7 +94,7 @@ class Arms(Spec):
 
     value: Names = Option(COLUMNS, "Each row's payoff; with --events, its amount.", ())
     successes: Names = Option(COLUMNS, "Conversions, or 0 and 1 for one row a user.", ())
-    trials: Names = Option(COLUMNS, "How many tries those were out of.", ())
+    trials: Names = Option(COLUMNS, "How many tries those were out of, or visitors a --value is over.", ())
     counts: Names = Option(COLUMNS, "Counts of events in each row.", ())
     exposure: Names = Option(COLUMNS, "What those were counted over.", ())
     events: Names = Option(COLUMNS, "The times of an event log, one row an event.", ())
@@ -111,9 +111,11 @@ class Arms(Spec):
     @property
     def measures(self) -> list["Measure"]:
         """Those whose columns are named, or else values."""
-        from bide.stopping.experiment.measures import MEASURES, VALUES
+        from bide.stopping.experiment.measures import MEASURES, RATIO, VALUES
 
-        return [measure for measure in MEASURES if getattr(self, measure.column)] or [VALUES]
+        plain = RATIO if self.value and self.trials else VALUES
+        named = [measure for measure in MEASURES if getattr(self, measure.column)] or [VALUES]
+        return [plain if measure is VALUES else measure for measure in named]
 
     @property
     def measure(self) -> "Measure":
@@ -145,6 +147,8 @@ class StopSpec(StreamSpec, Arms, Scheduled, TableSpec):
         for name, needed in _NEEDS.items():
             if getattr(self, name) and not getattr(self, needed):
                 raise ModelError(f"--{name} needs --{needed}.")
+        if self.trials and (self.events or not (self.successes or self.value)):
+            raise ModelError("--trials needs --successes, or a --value that is a total over them.")
         uneven = {len(self.sizes), len(self.variance)} - {0, 1, len(self.totals)}
         if uneven or (self.arm and len(self.totals) > 1):
             raise ModelError(

@@ -31,6 +31,9 @@ from bide.stopping.experiment.rows import (
 BELIEF = floats(
     *("mean", "variance", "positive"),  # the effect's posterior, and the chance that it is above zero
     *("observed", "observed_variance", "watched"),  # the effect before the prior, from this much time
+    "doubt",  # a factor on that variance, which allows for not knowing the noise
+    "periods",  # that had both arms
+    *("baseline", "baseline_variance"),  # the control's mean
     *("control_size", "treatment_size"),
     "unit",  # the payoff that an effect of 1 adds to one unit of size
     "noise",  # the variance over the textbook's
@@ -117,7 +120,7 @@ def _take(arm: Record, given: Record, n: float, x: float, q: float) -> None:
     before = arm["open_size"]
     if given["timed"]:
         arm["squares"] += q
-    elif q == q:
+    elif q == q and not given["opaque"]:
         arm["squares"] += q
         arm["df"] = arm["df"] + n - (before == 0)
         if before > 0:
@@ -164,7 +167,10 @@ def _believe(sums: Record, given: Record, period: float, belief: Record) -> None
     m, P = 0.0, given["lift"] ** 2
     belief["positive"] = 0.5
     belief["observed"] = belief["unit"] = belief["noise"] = math.nan
-    belief["observed_variance"] = math.inf
+    belief["observed_variance"] = belief["baseline_variance"] = math.inf
+    belief["doubt"] = 1.0
+    belief["periods"] = s["periods"]
+    belief["baseline"] = sums["control"]["total"] / sums["control"]["size"] if s["size"] > 0 else math.nan
     if s["size"] > 0 and s["level"] != 0:
         level, scale = s["level"] / s["size"], s["size"] / s["level"] ** 2
         reading, spread = s["total"] / abs(s["level"]), scale
@@ -184,6 +190,7 @@ def _believe(sums: Record, given: Record, period: float, belief: Record) -> None
             else:
                 belief["positive"] = math.erfc(-m / math.sqrt(2 * P)) / 2
             belief["observed_variance"] = v * scale
+            belief["baseline_variance"] = v / sums["control"]["size"]
             belief["noise"] = v / textbook if textbook > 0 else math.nan
         sums["mean"], sums["variance"] = m, P
         clock["learnt_at"] = clock["latest"]

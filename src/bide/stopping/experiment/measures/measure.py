@@ -22,6 +22,7 @@ class Measure:
         lowest: The least that a mean can be. `highest` is the most, and `means` says both in words.
         check: Refuses impossible totals and sizes. It is also given a function that names a row.
         free_noise: Whether the mean says nothing of the variance, which must then be given or estimated.
+        opaque: Whether a row hides the spread of what it adds up, so that its squares mean nothing.
         whole: Whether size comes in whole units.
         rate: Whether the mean is a rate of arrivals, which may be given per time, as in 2/y.
         timed: Whether a row is one event, so that its size is the time since the one before.
@@ -39,6 +40,7 @@ class Measure:
     means: str = "numbers"
     check: Callable[[Floats, Floats, Callable[[int], str]], object] | None = None
     free_noise: bool = False
+    opaque: bool = False
     whole: bool = False
     rate: bool = False
     timed: bool = False
