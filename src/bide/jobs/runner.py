@@ -58,10 +58,12 @@ class Job(ABC):
     Attributes:
         what: The columns that were read, in words.
         read: One line on what was read.
+        relearns: Whether a whole history whose earlier rows have changed is learnt afresh, or refused.
     """
 
     name: ClassVar[str]
     failure: ClassVar[str] = "No answer"
+    relearns: ClassVar[bool] = False
     spec: Any
     source: Source
     what: str
@@ -136,7 +138,10 @@ class Result(Generic[J]):
         before = (
             f" Earlier runs had counted {seen:,} of these rows; {new:,} {'is' if new == 1 else 'are'} new."
         )
-        return self.job.read + before * (seen > 0)
+        changed = 0 if self.resumed is None else int(self.resumed.relearnt.sum())
+        whose = f" in {changed:,} of the groups" * (len(self.job.source.groups) > 1)
+        afresh = f" Earlier rows had changed{whose}, so the whole history was learnt afresh."
+        return self.job.read + before * (seen > 0) + afresh * (changed > 0)
 
     @property
     def notices(self) -> list[str]:
@@ -163,7 +168,9 @@ def run(kind: type[J], spec: Any, table: Table, saved: SavedState | None, detail
         _check_keys(saved, source.groups.keys)
         rows = job.rows(0, len(source.groups))
         columns = [arm for column in rows.columns.values() for arm in np.atleast_2d(column.T)]
-        resumed = saved.resume(source.groups, rows.times if source.time_names else None, columns)
+        resumed = saved.resume(
+            source.groups, rows.times if source.time_names else None, columns, job.relearns
+        )
     result = replace(decide(job, resumed, detail), reshaped=table is not given)
     problems = result.summary["problem"]
     if saved is not None:

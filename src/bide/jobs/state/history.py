@@ -3,7 +3,7 @@
 Each row hashes to 64 bits and a run of rows to the sum of their hashes. The record keeps the sum for the
 whole history, for its first rows and for the last input, and the last rows' own hashes. That recognises the
 whole file again, the last file again, and new rows with a short overlap. Anything else cannot be told from
-rewritten history, and is refused.
+rewritten history, which is refused or learnt afresh.
 """
 
 from collections.abc import Sequence
@@ -70,7 +70,17 @@ def compare(record: Fields, starts: Ints, times: Floats | None, columns: Sequenc
     goes_back = (seen < lengths) & (times.take(first + seen, mode="clip") < record["last_time"])
     conflict = ~(whole | again | follows) | goes_back
     after = _extended(record, seen, given, given) | {"last_time": times[starts[1:] - 1]}
+    after["first_time"] = np.where(whole, times[first], record.get("first_time", np.nan))
     return Match(seen, conflict, np.zeros_like(conflict), after)
+
+
+def covers(record: Fields, starts: Ints, times: Floats | None) -> Bools:
+    """Whether each group has at least as many rows as its history, over the same time."""
+    if times is None:
+        return np.greater_equal(np.diff(starts), record["rows"])
+    old = np.add.reduceat(times <= np.repeat(record["last_time"], np.diff(starts)), starts[:-1])
+    begins = ~(times[starts[:-1]] > record.get("first_time", np.nan))  # older files did not keep it
+    return np.logical_and(old >= record["rows"], begins & (times[starts[1:] - 1] >= record["last_time"]))
 
 
 class _Rows:

@@ -40,15 +40,19 @@ class Resumed(NamedTuple):
         seen: How many of the group's leading rows in this input are already counted.
         rows: How many rows earlier runs counted; 0 for a new group.
         state: As it was kept, and NaN for a new group. Empty on the first run.
+        relearnt: Whether the input is the group's whole history, with earlier rows changed. Its `seen` and
+            `rows` are then 0, as for a new group, but its `state` is there for a job that keeps some of it.
     """
 
     seen: Ints
     rows: Ints
     state: Fields
+    relearnt: Bools
 
     def between(self, first: int, stop: int) -> "Resumed":
         """Groups `first` up to `stop` alone."""
-        return Resumed(self.seen[first:stop], self.rows[first:stop], pick(self.state, slice(first, stop)))
+        at = slice(first, stop)
+        return Resumed(self.seen[at], self.rows[at], pick(self.state, at), self.relearnt[at])
 
 
 class SavedState:
@@ -68,8 +72,13 @@ class SavedState:
         """Each stored group's keys, as text."""
         return self.content.keys.rows()
 
-    def resume(self, groups: Groups, times: Floats | None, columns: Sequence[NDArray[Any]]) -> Resumed:
-        """Match the input to the history. `times` and the numeric `columns` are in the groups' order."""
+    def resume(
+        self, groups: Groups, times: Floats | None, columns: Sequence[NDArray[Any]], relearn: bool = False
+    ) -> Resumed:
+        """Match the input to the history. `times` and the numeric `columns` are in the groups' order.
+
+        Changed rows are refused, unless the job can `relearn` and the input holds the group's whole history.
+        """
         self._keys = key_table(groups.keys, len(groups))
         self._places = _places(self._keys, self.content.keys)
         if (self._places < 0).any():
@@ -77,6 +86,11 @@ class SavedState:
                 check_spelling(key, earlier)
         before = self._stored(self.content.history, history.blank_record(len(groups)))
         seen, conflict, unclear, self._record = history.compare(before, groups.starts, times, columns)
+        relearnt = conflict & relearn & history.covers(before, groups.starts, times)
+        if relearnt.any():
+            before = {name: array.copy() for name, array in before.items()}
+            assign(before, relearnt, history.blank_record(int(relearnt.sum())), len(groups))
+            seen, conflict, unclear, self._record = history.compare(before, groups.starts, times, columns)
         if unclear.any():
             raise StateError(
                 f"Without a time column, bide cannot tell whether the first {_rows_of(groups, unclear)} are "
@@ -89,14 +103,15 @@ class SavedState:
                 "Year, give the whole history each time, unchanged."
             )
         if conflict.any():
+            corrected = "give all of it" if relearn else "run all of it with a new --state file"
             raise StateError(
                 f"The {_rows_of(groups, conflict)} do not continue the {before['rows'][conflict][0]} in "
                 f"{self.path}: earlier rows were changed, added or removed. Give the whole history as it "
                 f"was, or only later rows (up to {history.OVERLAP} may overlap), with all the rows for one "
-                "time together. If the history was corrected, run all of it with a new --state file."
+                f"time together. If the history was corrected, {corrected}."
             )
         self.nothing_new = bool((seen == np.diff(groups.starts)).all() and (seen < before["rows"]).any())
-        return Resumed(seen, before["rows"], self._stored(self.content.state, {}))
+        return Resumed(seen, before["rows"], self._stored(self.content.state, {}), relearnt)
 
     def keep(self, state: Fields, reading: Any, accepted: Bools | None = None) -> None:
         """Store each group's state after its new rows. Groups absent or not `accepted` stay as they were."""

@@ -66,9 +66,48 @@ def migrate(settings: dict[str, Any], state: Fields) -> tuple[dict[str, Any], Fi
     settings["measure"] = _MEASURES[settings.pop("kind")]
     for name, default in {"prior": 0.5, "split": 0.5, "lift": None, "sigma": None}.items():
         settings[name] = settings[name][0] if settings[name] else default  # each was [amount, null]
+    if settings["measure"] != "events":
+        settings["split"] = None
     if "tally" in state:
         state |= _named(state.pop("tally"), "sums", _TWO_TYPES if settings["lift"] is None else _CONTROL)
+        if settings["lift"] is not None:
+            state["traffic.compared"] = state["sums.scatter.periods"] + 1  # the last one was still open
+        if settings["cumulative"]:
+            state |= _running(state, settings)
     return settings, state
+
+
+def _running(state: Fields, settings: dict[str, Any]) -> Fields:
+    """The sums of running totals were the latest checkpoint, from which the next row now counts."""
+    lone = settings["lift"] is None
+    fields = {"running.period": state["sums.clock.period"]} | ({} if lone else _open_period(state, settings))
+    for arm, old in {"control": "arm"}.items() if lone else (("control",) * 2, ("treatment",) * 2):
+        size = state[f"sums.{old}.size"]
+        unknown = (state[f"sums.{old}.df"] == 0) & (size > 1) & lone  # two types kept no variance
+        squares = np.where(unknown, np.nan, state[f"sums.{old}.squares"])
+        fields[f"running.{arm}.started"] = 1.0 * (size > 0)
+        fields[f"running.{arm}.heard"] = state["sums.clock.period"]
+        for name, column in {"size": size, "total": state[f"sums.{old}.total"], "squares": squares}.items():
+            fields[f"running.{arm}.latest.{name}"] = fields[f"running.{arm}.counted.{name}"] = column
+    return fields
+
+
+def _open_period(state: Fields, settings: dict[str, Any]) -> Fields:
+    """The period that brings the closed ones' weight U, difference D and level C up to the checkpoint's."""
+    a, b = state["sums.control.size"], state["sums.treatment.size"]
+    fields: Fields = {}
+    with np.errstate(divide="ignore", invalid="ignore"):
+        old, new = state["sums.control.total"] / a, state["sums.treatment.total"] / b
+        weight = a * b / (a + b)
+        U = weight - state["sums.scatter.size"]
+        D = weight * (new - old) - state["sums.scatter.total"]
+        C = U * (new + old) / 2
+        if not settings["absolute"]:
+            C = weight * (new + old) / 2 - state["sums.scatter.level"]
+        for arm, size, total in (("control", a, C - D / 2), ("treatment", b, C + D / 2)):
+            fields[f"sums.{arm}.open_size"] = np.where(U > 0, size * U / weight, 0.0)
+            fields[f"sums.{arm}.open_total"] = np.where(U > 0, size * total / weight, 0.0)
+    return fields
 
 
 def _track_settings(settings: dict[str, Any]) -> dict[str, Any]:

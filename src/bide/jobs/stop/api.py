@@ -16,10 +16,9 @@ from bide.jobs.python import (
     on_table,
     table_call,
 )
-from bide.jobs.stop.block import StopPlan, blank_state, run_rows
+from bide.jobs.stop.block import StopPlan, blank_state, plan_for, run_rows
 from bide.jobs.stop.cumulative import only_rises
 from bide.jobs.stop.job import StopJob
-from bide.jobs.stop.rule import length, rule_for
 from bide.jobs.stop.spec import StopSpec, StreamSpec
 from bide.jobs.stop.summary import summarise
 from bide.stopping.experiment.measures import COUNTS, SUCCESSES, VALUES, Measure
@@ -84,8 +83,7 @@ class Stopper:
             self._sizes.append(row.size[0])
         if self._plan is None:
             with keywords_in_errors(StreamSpec):
-                rule = rule_for(self._options, measure, clock, size is not None)
-            self._plan = StopPlan(rule, length(self._options.review, clock))
+                self._plan = plan_for(self._options, measure, clock, size is not None)
             self._state = blank_state(self._plan, 1)
         self._rows, self._time = self._rows + 1, now
         figures = run_rows(self._plan, self._state, row).figures

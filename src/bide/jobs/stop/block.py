@@ -1,14 +1,24 @@
 """Groups of rows through a stopping rule: their spacing, their verdicts, and when each first crossed."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from bide._checks import Floats, Ints, readonly
-from bide._fields import Fields, fields_of, fill
+from bide._checks import Bools, Floats, Ints, readonly
+from bide._fields import Fields, fields_of, fill, pick
+from bide._jit import Record
 from bide.filtering.series import ranges
+from bide.jobs.stop.maturing import blanked, ripen
+from bide.jobs.stop.rule import length, rule_for
+from bide.jobs.stop.spec import StreamSpec
+from bide.stopping.experiment.control.checks import TRAFFIC, Checks
+from bide.stopping.experiment.measures import Measure
 from bide.stopping.experiment.roles import Rule
 from bide.stopping.experiment.rows import Rows
+from bide.stopping.experiment.running import RUNNING, part_totals
+from bide.tables import Times
 
 # The period is the median of the latest gaps between times, which keeps the state's size fixed.
 _GAPS = 31
@@ -22,12 +32,20 @@ class StopPlan(NamedTuple):
         review: NaN for one review a period.
         least_period: Rows closer together than this share a period.
         per_time: Whether a row of counts covers one period, rather than one unit of exposure.
+        cumulative: Whether rows are running totals.
+        sized: Whether a column gives each row's trials, units or exposure.
+        matures: How long an outcome takes to be final.
+        checks: For a test against a control.
     """
 
     rule: Rule
     review: float
     least_period: float = 0.0
     per_time: bool = False
+    cumulative: bool = False
+    sized: bool = False
+    matures: float = 0.0
+    checks: Checks | None = None
 
 
 class Verdicts(NamedTuple):
@@ -35,6 +53,19 @@ class Verdicts(NamedTuple):
 
     path: dict[str, Floats]
     figures: dict[str, Floats]
+
+
+def plan_for(spec: StreamSpec, measure: Measure, times: Times, sized: bool) -> StopPlan:
+    """For rows that come period by period."""
+    checks = Checks(np.nan if measure.timed else spec.split, dated=True, units=not sized)
+    return StopPlan(
+        rule_for(spec, measure, times, sized),
+        length(spec.review, times),
+        cumulative=bool(spec.cumulative),
+        sized=sized,
+        matures=times.span(spec.matures) if spec.matures else 0.0,
+        checks=checks if spec.lift else None,
+    )
 
 
 def blank_state(plan: StopPlan, count: int) -> Fields:
@@ -46,27 +77,70 @@ def blank_state(plan: StopPlan, count: int) -> Fields:
 
 def run_rows(plan: StopPlan, state: Fields, rows: Rows, until: float | None = None) -> Verdicts:
     """Move the state on. A group may have no rows. An event log is quiet from its last row `until` then."""
-    rule, learner, lengths = plan.rule, plan.rule.learner, np.diff(rows.starts)
+    rule = plan.rule
     period = np.fmax(_note_gaps(state, rows), plan.least_period)
     period = np.where(period > 0, period, plan.review if plan.review > 0 else 1.0)
     review = period if np.isnan(plan.review) else np.full(len(period), plan.review)
-    if plan.per_time and not learner.measure.timed:
-        rows = rows._replace(size=readonly(rows.size * np.repeat(period, lengths)[:, None]))
-
-    sums = np.zeros(len(period), learner.sums)
-    fill(sums, "sums", slice(None), state)
-    beliefs = learner.learn(sums, rows, period)
-    state |= fields_of(sums, "sums")
-    # One more row, run on a copy, gives each group's verdict now, whether or not it had rows.
     now = state["time"] if until is None else np.fmax(state["time"], until)
-    latest = learner.learn(sums.copy(), _closing(now, rule.arms, np.nan if until is None else 0.0), period)
+    rows, new, young = ripen(state, rows, plan.matures)
+    lengths = np.diff(rows.starts)
+    # One more row gives each group's verdict now, whether or not it had rows.
+    closing = _closing(now, rule.arms, np.nan if until is None else 0.0)
+    fresh, beliefs = _learn(plan, state, rows, period)
+    _, latest = _learn(plan, dict(state), closing, period)
 
     figures = rule.by_group(latest, review) | {"review": review, "time": now}
     path = rule.by_row(beliefs, np.repeat(review, lengths))
     current = (lengths > 0) & (now == state["time"])  # such a group's last row shows the exact figures
     for name, column in path.items():
         column[rows.starts[1:][current] - 1] = figures[name][current]
-    return Verdicts(path, figures | _first_crossing(state, rows, path["verdict"], figures))
+    withheld = _check(plan.checks, state, fresh, path, figures) if plan.checks else False
+    figures |= _first_crossing(state, rows, path["verdict"], figures)
+    path["verdict"] = np.where(withheld, np.nan, path["verdict"])
+    if plan.matures:
+        figures["immature"] = np.diff(np.r_[0, np.cumsum(young)][rows.starts])
+        path = pick(path, new)
+    return Verdicts(path, figures)
+
+
+@contextmanager
+def _records(state: Fields, name: str, layout: Any) -> Iterator[Record]:
+    """A copy of part of the state, as records, which then takes its place."""
+    records = np.zeros(len(state["time"]), layout)
+    fill(records, name, slice(None), state)
+    yield records
+    state |= fields_of(records, name)
+
+
+def _learn(plan: StopPlan, state: Fields, rows: Rows, period: Floats) -> tuple[Rows, Record]:
+    """What each row adds, and the belief after it."""
+    learner, each_period = plan.rule.learner, np.repeat(period, np.diff(rows.starts))
+    if plan.cumulative:
+        with _records(state, "running", RUNNING) as running:
+            rows, whole, growing = part_totals(running, rows, learner.measure, plan.sized)
+    if plan.per_time and not learner.measure.timed:
+        rows = rows._replace(size=readonly(rows.size * each_period[:, None]))
+    with _records(state, "sums", learner.sums) as sums:
+        beliefs = learner.learn(sums, blanked(rows, growing) if plan.cumulative else rows, period)
+    if plan.cumulative and growing.any():
+        # Each such checkpoint is learnt by itself, as one period that began with the test.
+        span = rows.times - np.repeat(sums["clock"]["first"], np.diff(rows.starts)) + each_period
+        alone = _rows_at(whole, np.flatnonzero(growing), np.arange(growing.sum() + 1))
+        beliefs[growing] = learner.learn(np.zeros(growing.sum(), learner.sums), alone, span[growing])
+    return rows, beliefs
+
+
+def _check(checks: Checks, state: Fields, rows: Rows, path: Fields, figures: Fields) -> Bools:
+    """Make verdicts that come too early continue, and return the rows whose verdicts are withheld."""
+    with _records(state, "traffic", TRAFFIC) as traffic:
+        seen = checks.watch(traffic, rows)
+    latest = checks.watch(traffic, _closing(state["time"], 2, np.nan))
+    figures |= checks.findings(latest, figures["verdict"])
+    early = checks.early(latest, figures["verdict"])
+    figures["verdict"][early] = 0.0
+    figures["time_to_verdict"][early] = figures["review"][early]
+    path["verdict"][checks.early(seen, path["verdict"])] = 0.0
+    return checks.mismatched(seen)
 
 
 def _closing(now: Floats, arms: int, total: float) -> Rows:
@@ -80,7 +154,11 @@ def _closing(now: Floats, arms: int, total: float) -> Rows:
 def part(rows: Rows, first: int, stop: int, skip: Ints) -> tuple[Rows, Ints]:
     """Some groups less their first `skip` rows, and where those rows were."""
     at, starts = ranges(rows.starts[first:stop] + skip, rows.starts[first + 1 : stop + 1])
-    return Rows(*(readonly(column[at]) for column in rows[:5]), starts), at  # type: ignore[call-arg]
+    return _rows_at(rows, at, starts), at
+
+
+def _rows_at(rows: Rows, at: Ints, starts: Ints) -> Rows:
+    return Rows(*(readonly(column[at]) for column in rows[:5]), starts)  # type: ignore[call-arg]
 
 
 def counted_on(rows: Rows, state: Fields, pooled: bool) -> Rows:

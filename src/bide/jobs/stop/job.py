@@ -11,14 +11,16 @@ import polars as pl
 from bide._checks import Ints
 from bide._errors import DataError, ModelError
 from bide._fields import Fields, assign, pick
+from bide._words import count
 from bide.jobs.roles import ROW_COUNT
 from bide.jobs.runner import Job, Outcome, Pool, Result, Wanted, beside
 from bide.jobs.source import Rows, guessed, reading_of
 from bide.jobs.state.saved import Resumed, SavedState
-from bide.jobs.stop.block import StopPlan, blank_state, counted_on, part, run_rows
+from bide.jobs.stop.block import StopPlan, blank_state, counted_on, part, plan_for, run_rows
 from bide.jobs.stop.cumulative import check_cumulative
 from bide.jobs.stop.loading import Experiment, load_experiment
-from bide.jobs.stop.rule import length, rule_for
+from bide.jobs.stop.maturing import too_young
+from bide.jobs.stop.rule import length
 from bide.jobs.stop.spec import StopSpec, StreamSpec
 from bide.jobs.stop.summary import summarise, verdict_frame, verdict_words
 from bide.tables import Table
@@ -38,9 +40,26 @@ class Winner:
         return {"leads": leads.to_series().fill_null(False).to_numpy()}
 
 
+def _left_out(experiment: Experiment, spec: StopSpec) -> str:
+    """A sentence on the rows that --matures leaves out, if there are any."""
+    rows, source = experiment.rows, experiment.source
+    if spec.matures is None:
+        return ""
+    if spec.events or not source.time_names:
+        raise ModelError(
+            "--matures needs rows dated by when their units entered the test. Name that column with --time."
+        )
+    young = too_young(rows, rows.times[rows.starts[1:] - 1], length(spec.matures, source.times))
+    left = len(np.unique(source.groups.order[young]))
+    return f" Left out {count(left, 'row')} of the last {spec.given['matures']}, as not yet final." * (
+        left > 0
+    )
+
+
 @dataclass(frozen=True, eq=False)
 class StopJob(Job):
     name = "stop"
+    relearns = True
     spec: StopSpec
     experiment: Experiment
 
@@ -59,6 +78,8 @@ class StopJob(Job):
     @classmethod
     def settings(cls, spec: StopSpec) -> dict[str, Any]:
         stakes = {name: getattr(spec, name) for name in StreamSpec.options() if name != "worth"}
+        if not spec.events:  # only an event log's sums depend on the split, so others may confirm it later
+            stakes["split"] = None
         return stakes | {
             "cumulative": bool(spec.cumulative),
             "measure": spec.measure.name,
@@ -82,14 +103,21 @@ class StopJob(Job):
     def load(cls, spec: StopSpec, table: Table, saved: SavedState | None) -> Self:
         experiment = load_experiment(table, spec, saved.keys if saved else [])
         check_cumulative(experiment, spec.cumulative, settled=bool(table.earlier))
-        return cls(spec, experiment.source, table.source, experiment.read, experiment)
+        read = experiment.read + _left_out(experiment, spec)
+        return cls(spec, experiment.source, table.source, read, experiment)
 
     @cached_property
     def plan(self) -> StopPlan:
         spec, times = self.spec, self.source.times
-        rule = rule_for(spec, spec.measure, times, bool(spec.sizes))
         least_period = float(self.experiment.scattered and times.unit == "day")
-        return StopPlan(rule, length(spec.review, times), least_period, spec.per_time)
+        plan = plan_for(spec, spec.measure, times, bool(spec.sizes))
+        if plan.checks:
+            # Single units on a clock with no days are all one period, however long they took to come.
+            timeless = self.experiment.scattered and not (least_period or spec.events)
+            dated = bool(self.source.time_names) and not timeless
+            units = plan.checks.units or bool(getattr(spec, "unit", None))
+            plan = plan._replace(checks=plan.checks._replace(dated=dated, units=units))
+        return plan._replace(least_period=least_period, per_time=spec.per_time)
 
     def rows(self, first: int, stop: int) -> Rows:
         data, _ = part(self.experiment.rows, first, stop, np.zeros(stop - first, np.int64))

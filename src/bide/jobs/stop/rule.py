@@ -25,19 +25,18 @@ def rule_for(spec: Stakes, measure: Measure, times: Times, sized: bool) -> TwoTy
     """`sized` says that a column gives each row's trials, units or exposure."""
     if spec.sigma is not None and not measure.free_noise:
         raise ModelError("--sigma is the noise of a --value or --mean. That of counts is estimated.")
-    cumulative = isinstance(spec, StreamSpec) and bool(spec.cumulative)
-    if cumulative and measure.timed:
+    if isinstance(spec, StreamSpec) and spec.cumulative and measure.timed:
         raise ModelError("An event log cannot be --cumulative. For running totals, use --counts.")
     horizon, hazard, sigma = length(spec.horizon, times), _hazard(spec, times), spec.sigma or 0.0
     if spec.lift is None:
         good, bad, safe = _types(spec, measure, times, sized)
         return TwoTypes(
-            TypeLearner(measure, good, bad, float(log_odds_of(spec.prior)), sigma, hazard, cumulative),
+            TypeLearner(measure, good, bad, float(log_odds_of(spec.prior)), sigma, hazard),
             TypeDecider(measure, good, bad, safe, horizon, hazard),
         )
     units = not sized and not measure.timed
     return AgainstControl(
-        EffectLearner(measure, spec.lift, spec.absolute, units, spec.split, sigma, hazard, cumulative),
+        EffectLearner(measure, spec.lift, spec.absolute, units, spec.split, sigma, hazard),
         EffectDecider(horizon, -1.0 if spec.lower_is_better else 1.0, hazard),
     )
 

@@ -81,6 +81,7 @@ class Stakes(Spec):
 class Evidence(Spec):
     may_change: Pace = Option(RATE, "The chance that the type or effect changes, such as 1%/y.")
     cumulative: Either = Option(EITHER, "Whether rows are running totals.")
+    matures: Length = Option(LENGTH, "How long an outcome takes to be final. Younger rows are left out.")
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

@@ -11,19 +11,27 @@ from bide.stopping.experiment.roles import Rule
 from bide.tables import Times
 
 _VERDICTS = pl.Series(["stop", "continue", "adopt", None])
+_UNSHOWN = ("misfit", "problem", "warning")
 
 
 def summarise(rule: Rule, figures: Fields, rows: Any, worth: float, times: Times) -> pl.DataFrame:
     """The figures as the user sees them: in words, in money and on the calendar."""
     problem, warning = rule.doubts(figures)
+    if "immature" in figures:  # rows that are still waiting may bring all that is lacking
+        problem = np.where((figures["immature"] > 0) & np.isfinite(figures["belief"]), "", problem)
+    problem, warning = (
+        np.where(found == "", own, found)
+        for own, found in ((problem, figures.get("problem", "")), (warning, figures.get("warning", "")))
+    )
     columns: dict[str, Any] = {
         name: np.where(problem == "", figures[name], np.nan) for name in ("verdict", "belief")
     }
     columns |= {rule.leading: figures[rule.leading], "rows": rows}
-    columns |= {name: column for name, column in figures.items() if name not in (*columns, "misfit")}
+    columns |= {name: column for name, column in figures.items() if name not in (*columns, *_UNSHOWN)}
+    columns |= {name: np.where(problem == "", figures[name], np.nan) for name in ("crossed_at", "crossed_to")}
     columns |= {name: figures[name] * worth for name in rule.payoffs}
     columns |= {name: verdict_words(columns[name]) for name in ("verdict", "crossed_to")}
-    columns |= {name: times.at(figures[name]).stamps for name in ("crossed_at", "time")}
+    columns |= {name: times.at(columns[name]).stamps for name in ("crossed_at", "time")}
     for name, texts in (("warning", warning), ("problem", problem)):
         columns[name] = pl.Series([text or None for text in texts.tolist()], dtype=pl.String)
     return verdict_frame(columns)

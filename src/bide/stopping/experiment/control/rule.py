@@ -8,7 +8,7 @@ import numpy as np
 from bide._checks import Floats
 from bide._fields import Fields
 from bide._jit import Record
-from bide._normal import Z_95, normal_cdf
+from bide._normal import Z_95
 from bide.stopping.experiment.control.decider import EffectDecider
 from bide.stopping.experiment.control.learner import EffectLearner
 from bide.stopping.experiment.roles import Decisions
@@ -39,16 +39,8 @@ class AgainstControl:
         return figures | {"size": size, "noise": beliefs["noise"]} | self._shown(beliefs, decisions)
 
     def doubts(self, figures: Fields) -> tuple[Any, Any]:
-        share, planned = figures["share"], self.learner.split
-        both = (share > 0) & (share < 1)
-        z = (share - planned) * np.sqrt(figures["size"] / (planned * (1 - planned)))
-        off = (normal_cdf(-np.abs(z)) < 5e-4) & both & (not self.learner.measure.timed)
-        warning = np.where(figures["misfit"] > 5, _LARGE, "").astype(object)
-        warning[off] = [
-            f"the treatment has {x:.2%} of the traffic, too far from {100 * planned:g}% to be chance. Check "
-            "how it is assigned, or give the planned share with --split"
-            for x in share[off]
-        ]
+        both = (figures["share"] > 0) & (figures["share"] < 1)
+        warning = np.where(figures["misfit"] > 5, _LARGE, "")
         return np.where(both, "", "it needs rows for both the control and a variant"), warning
 
     def _shown(self, beliefs: Record, decisions: Decisions) -> Fields:

@@ -1,0 +1,196 @@
+"""What a test must pass before its verdict stands: a sound split, and more than its first period."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bide._checks import Bools, Floats
+from bide._fields import Fields
+from bide._jit import Record, kernel, step
+from bide.stopping.experiment.rows import Rows, floats
+
+_COUNTS = floats("control", "treatment")
+# A stage is a run of periods with one split. `squares` sums each period's size times its share squared.
+_STAGE = floats("periods", "squares", size=_COUNTS, rows=_COUNTS)
+# `compared` counts the periods that had outcomes from both arms, and `unmatched` the outcomes since then.
+TRAFFIC = floats(
+    *("period", "compared", "ramped"), size=_COUNTS, rows=_COUNTS, unmatched=_COUNTS, stage=_STAGE
+)
+# `count` is the number of independent units that the `share` is worth; 0 if it cannot be checked.
+_SEEN = floats("compared", "share", "count", "ramped")
+
+_CHANCE = 3.29  # standard errors: one sound test in 1,000 is further off
+_CLOSE = 0.25  # in log-odds: as if an arm had lost up to a fifth of its units
+_RAMP = 0.2  # in log-odds: a smaller step from one period to the next is not taken for a deliberate one
+_SETTLED = 3  # periods at one split, after which a ramp is over
+_CROWD = 40  # units of one arm, among which the other's absence means that it was not running
+_MANY_ROWS = 20  # in a period: more than this, and each of a size below the next, are single users
+_MOST_VIEWS = 200
+_SMALLER = [0.01, 0.02, 0.05, 0.1, 1 / 9, 0.15, 1 / 6, 0.2, 0.25, 0.3, 1 / 3, 0.4]  # 1/9 is of 80:10:10
+_ROUND = np.array([*_SMALLER, 0.5, *(1 - share for share in reversed(_SMALLER))])
+
+_EARLY = (
+    "it continues because one period cannot tell a lasting effect from novelty. If these rows are a whole "
+    "finished test under one date, give --time none"
+)
+
+
+class Checks(NamedTuple):
+    """How to read a test's traffic.
+
+    Attributes:
+        planned: The treatment's share; NaN where the rows do not show the real one.
+        dated: Whether periods are stretches of time. If not, the rows may be a whole finished test.
+        units: Whether rows are known to be single units, whatever their size.
+    """
+
+    planned: float
+    dated: bool
+    units: bool
+
+    def watch(self, traffic: Record, rows: Rows) -> Record:
+        """Move each group's `traffic` on, and return what it shows after each row."""
+        seen = np.zeros(len(rows.times), _SEEN)
+        _watch(traffic, np.zeros(1, TRAFFIC), rows, self.units, seen)
+        return seen
+
+    def early(self, seen: Record, verdicts: Floats) -> Bools:
+        """Which verdicts rest on the first period alone."""
+        return (seen["compared"] < 2) & (np.abs(verdicts) == 1) & self.dated
+
+    def mismatched(self, seen: Record) -> Bools:
+        """Which splits are close to one that may have been meant, yet too far from any to be chance."""
+        found = _beyond_chance(seen, self.planned)
+        odd = seen[found]
+        nearest = _nearest_round(odd["share"])
+        gap = np.minimum(_apart(odd["share"], nearest), _apart(odd["share"], self.planned))
+        found[found] = _beyond_chance(odd, nearest) & (gap < _CLOSE)
+        return found
+
+    def findings(self, seen: Record, verdicts: Floats) -> Fields:
+        """For each group: a "problem" that withholds its verdict, and a "warning". Either may be ""."""
+        problem, warning = np.full((2, len(seen)), "", object)
+        mismatched = self.mismatched(seen)
+        for i in np.flatnonzero(_beyond_chance(seen, self.planned) & (mismatched | (seen["ramped"] == 0))):
+            share, nearest = seen["share"][i], _nearest_round(seen["share"][i])
+            meant = nearest if mismatched[i] and _apart(share, self.planned) >= _CLOSE else self.planned
+            (problem if mismatched[i] else warning)[i] = (
+                f"the treatment has {share:.2%} of the traffic, too far from {100 * meant:.4g}% to be "
+                "chance. Check how units are assigned and logged. If that share was planned, give --split "
+                f"{_typed(share, seen['count'][i])}"
+            )
+        warning[self.early(seen, verdicts) & ~mismatched] = _EARLY
+        return {"problem": problem, "warning": warning}
+
+
+def _beyond_chance(seen: Record, share: Any) -> Bools:
+    return np.greater((seen["share"] - share) ** 2 * seen["count"], _CHANCE**2 * share * (1 - share))
+
+
+def _nearest_round(share: Any) -> Any:
+    return _ROUND[np.searchsorted((_ROUND[1:] + _ROUND[:-1]) / 2, share)]
+
+
+@step
+def _apart(a: Any, b: Any) -> Any:
+    """Two shares' distance in log-odds."""
+    return np.abs(np.log(a * (1 - b) / (b * (1 - a))))
+
+
+def _typed(share: float, count: float) -> str:
+    """With enough digits that, given as the plan, it is well within chance of the share."""
+    error = 100 * math.sqrt(share * (1 - share) / count)
+    return f"{share:.{max(math.ceil(-math.log10(error)), 1)}%}"
+
+
+@kernel.without_allocation
+def _watch(states: Record, spare: Record, rows: Rows, units: bool, out: Record) -> None:
+    for i in range(len(states)):
+        traffic = states[i]
+        for t in range(rows.starts[i], rows.starts[i + 1]):
+            old = rows.size[t, 0] > 0 and rows.total[t, 0] == rows.total[t, 0]
+            new = rows.size[t, 1] > 0 and rows.total[t, 1] == rows.total[t, 1]
+            if (old or new) and rows.periods[t] != traffic["period"]:
+                _close(traffic, units)
+                traffic["period"] = rows.periods[t]
+            _add(traffic["size"], rows.size[t, 0] if old else 0.0, rows.size[t, 1] if new else 0.0)
+            _add(traffic["rows"], 1.0 * old, 1.0 * new)
+            spare[0] = traffic  # the period may go on, so what is seen comes from closing a copy
+            _close(spare[0], units)
+            _show(spare[0], units, out[t])
+
+
+@step
+def _add(counts: Record, control: float, treatment: float) -> None:
+    counts["control"] += control
+    counts["treatment"] += treatment
+
+
+@step
+def _clear(counts: Record) -> None:
+    counts["control"] = counts["treatment"] = 0.0
+
+
+@step
+def _both(counts: Record) -> float:
+    return counts["control"] + counts["treatment"]  # type: ignore[no-any-return]
+
+
+@step
+def _by_rows(sums: Record, periods: float, units: bool) -> bool:
+    """Whether rows were randomised, so that their sizes are views and not units."""
+    rows = _both(sums["rows"])
+    return units or (rows > _MANY_ROWS * periods and _both(sums["size"]) < _MOST_VIEWS * rows)
+
+
+@step
+def _close(traffic: Record, units: bool) -> None:
+    """End the open period."""
+    stage, size, rows, unmatched = traffic["stage"], traffic["size"], traffic["rows"], traffic["unmatched"]
+    by_rows = _by_rows(traffic, 1.0, units)
+    now, before = (rows, stage["rows"]) if by_rows else (size, stage["size"])
+    n, paired = _both(now), rows["control"] * rows["treatment"] > 0
+    if paired or (0 < n < _CROWD and stage["periods"] + rows["treatment"] > 0):
+        share = now["treatment"] / n
+        if _stepped(before, now):
+            traffic["ramped"] = 1.0
+            stage["periods"] = stage["squares"] = 0.0
+            _clear(stage["size"])
+            _clear(stage["rows"])
+        stage["periods"] += 1
+        stage["squares"] += n * share**2
+        _add(stage["size"], size["control"], size["treatment"])
+        _add(stage["rows"], rows["control"], rows["treatment"])
+        _add(unmatched, rows["control"], rows["treatment"])
+    if unmatched["control"] * unmatched["treatment"] > 0:
+        traffic["compared"] += 1
+        _clear(unmatched)
+    _clear(size)
+    _clear(rows)
+
+
+@step
+def _stepped(before: Record, now: Record) -> bool:
+    """Whether the split has moved by a large step, and far beyond chance."""
+    a, b, c, d = before["control"], before["treatment"], now["control"], now["treatment"]
+    if a * b * c * d == 0:
+        return False
+    error = math.sqrt(1 / a + 1 / b + 1 / c + 1 / d)
+    return abs(math.log(a * d / (b * c))) > max(_RAMP, 1.5 * _CHANCE * error)
+
+
+@step
+def _show(traffic: Record, units: bool, seen: Record) -> None:
+    stage, periods = traffic["stage"], traffic["stage"]["periods"]
+    counts = stage["rows"] if _by_rows(stage, periods, units) else stage["size"]
+    seen["compared"] = traffic["compared"]
+    seen["ramped"] = traffic["ramped"]
+    if counts["control"] * counts["treatment"] > 0:
+        n = _both(counts)
+        share = seen["share"] = counts["treatment"] / n
+        # Views come in clumps, which shows as a share that swings between periods by more than chance.
+        swing = (stage["squares"] - n * share**2) / (periods - 1) if periods > 1 else 0.0
+        clump = max(swing / (share * (1 - share)), 1.0)
+        if not traffic["ramped"] or (periods >= _SETTLED and clump < _SETTLED):
+            seen["count"] = n / clump

@@ -1,0 +1,126 @@
+"""Running totals as the fresh rows that they add up, so that no learner has to know of them.
+
+That takes each checkpoint to add new units to the old ones. Where one cannot have done so, earlier units'
+outcomes are still growing. The checkpoints then have no independent parts, and each is read whole.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from bide._checks import Bools, readonly
+from bide._jit import Record, kernel, step
+from bide.stopping.experiment.measures import Measure
+from bide.stopping.experiment.rows import Rows, floats
+
+_TOTALS = floats("size", "total", "squares")
+# An arm's `latest` checkpoint came in the period `heard`. Fresh rows have been given up to `counted`.
+_ARM = floats("started", "heard", latest=_TOTALS, counted=_TOTALS)
+RUNNING = floats("period", "growing", control=_ARM, treatment=_ARM)  # a lone arm takes the first place
+_ROUNDING = 1e-3  # the share of a sum of squares that may be lost when a report rounds its variances
+
+
+class Parted(NamedTuple):
+    """For each row: what it adds, all that there is so far, and whether only the latter can be trusted."""
+
+    fresh: Rows
+    whole: Rows
+    growing: Bools
+
+
+def part_totals(running: Record, rows: Rows, measure: Measure, sized: bool) -> Parted:
+    """Move each group's `running` record on. Rows that are not `sized` add one period each."""
+    fresh, whole = np.full((2, 3, *rows.size.shape), np.nan)
+    growing = np.zeros(len(rows.times), bool)
+    _part(running, rows, (measure.lowest, measure.highest), sized, fresh, whole, growing)
+    parts = (
+        rows._replace(size=readonly(size), total=readonly(total), squares=readonly(squares))
+        for size, total, squares in (fresh, whole)
+    )
+    return Parted(next(parts), next(parts), growing)
+
+
+@kernel
+def _part(
+    running: Record,
+    rows: Rows,
+    bounds: tuple[float, float],
+    sized: bool,
+    fresh: Record,
+    whole: Record,
+    growing: Bools,
+) -> None:
+    sides = range(rows.size.shape[1])
+    for i in range(len(running)):
+        group = running[i]
+        for t in range(rows.starts[i], rows.starts[i + 1]):
+            ready = possible = True
+            for side in sides:
+                arm = _arm(group, side)
+                _hear(arm, rows, t, side, sized, group["period"])
+                # A checkpoint that one arm lacks is skipped for both, so that their rows span the same time.
+                ready &= arm["started"] == 0 or arm["heard"] == rows.periods[t]
+            group["period"] = rows.periods[t]
+            for side in sides:
+                arm = _arm(group, side)
+                possible &= _possible(arm, bounds)
+                if ready and sized and _grew(arm, bounds[1]):
+                    group["growing"] = 1.0
+            growing[t] = group["growing"] > 0
+            for side in sides:
+                arm = _arm(group, side)
+                if ready and (possible or growing[t]):  # a correction waits until new rows outweigh it
+                    n, x, q = _added(arm)
+                    if n > 0:
+                        fresh[0, t, side], fresh[1, t, side] = n, x
+                        fresh[2, t, side] = (0.0 if q < 0 else q) if sized or n == 1 else math.nan
+                    arm["counted"] = arm["latest"]
+                whole[0, t, side] = arm["counted"]["size"]
+                whole[1, t, side] = arm["counted"]["total"]
+                whole[2, t, side] = arm["counted"]["squares"]
+
+
+@step
+def _arm(group: Record, side: int) -> Record:
+    return group["treatment"] if side else group["control"]
+
+
+@step
+def _hear(arm: Record, rows: Rows, t: int, side: int, sized: bool, period_before: float) -> None:
+    """Note the arm's checkpoint in row t, if it has one."""
+    latest, n, x = arm["latest"], rows.size[t, side], rows.total[t, side]
+    if not sized and arm["started"] and arm["heard"] != period_before and rows.periods[t] != period_before:
+        latest["size"] += 1  # a period with no checkpoint passed all the same
+    if n > 0 and x == x:
+        arm["started"] = 1.0
+        arm["heard"] = rows.periods[t]
+        latest["size"] = n if sized else latest["size"] + 1
+        latest["total"] = x
+        latest["squares"] = rows.squares[t, side]
+
+
+@step
+def _added(arm: Record) -> tuple[float, float, float]:
+    """The size, total and squares of what has come since the arm was last counted."""
+    old, new = arm["counted"], arm["latest"]
+    n, x, q = new["size"] - old["size"], new["total"] - old["total"], new["squares"] - old["squares"]
+    if n > 0 and old["size"] > 0 and new["squares"] > 0:  # less the part that lies between the two means
+        q -= (x / n - old["total"] / old["size"]) ** 2 * n * old["size"] / new["size"]
+    return n, x, q
+
+
+@step
+def _possible(arm: Record, bounds: tuple[float, float]) -> bool:
+    n, x, _ = _added(arm)
+    return bounds[0] <= x / n <= bounds[1] if n > 0 else n == 0 and x == 0
+
+
+@step
+def _grew(arm: Record, highest: float) -> bool:
+    """Whether new units cannot explain the change: they have too many successes, or a variance below 0."""
+    n, x, q = _added(arm)
+    if highest < math.inf:
+        return n >= 0 and x > n * highest
+    squares = arm["latest"]["squares"]
+    return squares > 0 and (q < -_ROUNDING * squares or (n <= 0 and x > 0))
