@@ -1,0 +1,185 @@
+"""From all that the rows show to one figure for their noise.
+
+Three things speak of the variance of a sum over periods. The measure's law gives a textbook figure, which
+real data seldom undercuts. The units of a period show more if they differ among themselves. The periods
+show more again if whole days swing, and more still if each day follows the last. `weigh` averages over all
+that these leave open, and gives one variance with the degrees of freedom of a Student's t.
+"""
+
+import math
+from typing import NamedTuple
+
+from bide._jit import Record, step
+from bide.stopping.experiment.scatter import (
+    CORRELATIONS,
+    between_periods,
+)
+
+_LEVELS = 10  # of the variance, in each sum over it
+_WILD_ODDS = 6.0  # that periods swing more than their units explain
+_WILDNESS = 5.0  # the mean logarithm of the factor, if so
+# Of each correlation beforehand. More on the high ones slows clean tests; less lets drifting ones mislead.
+_CORRELATION_CHANCES = (0.6, 0.16, 0.11, 0.08, 0.05)
+_SEGMENT_ROWS = 6.0  # so many rows a period are as likely to be segments as units
+_SEGMENT_REACH = 1e-4  # with no textbook, how far below the scatter of segments their noise may lie
+
+
+class Floor(NamedTuple):
+    """What is known of the variance of the sum before periods are compared. NaN where nothing is.
+
+    Attributes:
+        textbook: By the measure's law.
+        units: By the scatter of the rows within periods, with `df` degrees of freedom.
+        rows: How many an arm usually has in a period.
+    """
+
+    textbook: float
+    units: float
+    df: float
+    rows: float
+
+
+class Noise(NamedTuple):
+    """`swings` is the chance that the periods differ by more than their units explain."""
+
+    variance: float
+    df: float
+    swings: float
+
+
+class _Mixture(NamedTuple):
+    """Accounts of the noise taken together: their log weight, and the moments of their log variance."""
+
+    weight: float
+    mean: float
+    spread: float
+
+
+class _Scatter(NamedTuple):
+    """What the periods show, given a correlation: a variance, and the log weight of that correlation."""
+
+    variance: float
+    df: float
+    weight: float
+
+
+@step
+def least_of(floor: Floor) -> tuple[float, float]:
+    """The larger of the textbook's variance and the units', and its degrees of freedom."""
+    if not floor.textbook > 0:
+        return floor.units, floor.df if floor.units > 0 else 0.0
+    if not floor.units > floor.textbook:
+        return floor.textbook, math.inf
+    return floor.units, floor.df / (1 - floor.textbook / floor.units) ** 2  # only the excess is in doubt
+
+
+@step
+def weigh(periods: Record, slope: float, floor: Floor, changing: bool) -> Noise:
+    """The variance of the periods' sum: NaN if nothing shows it yet. See `between_periods` for the rest."""
+    least, least_df = least_of(floor)
+    seen, df = between_periods(periods, slope, changing)
+    if not least > 0 and (df < 0.9 or seen == 0):
+        return Noise(seen if df >= 0.9 else math.nan, df, 1.0)
+    if df == 0:
+        return Noise(least, least_df, 0.0)
+
+    # Rows that are segments differ for reasons that both arms share. Calm periods give them away.
+    segments = 2 * math.log(_SEGMENT_ROWS / floor.rows) if least == floor.units else -math.inf
+    below = floor.textbook if floor.textbook > 0 else least * _SEGMENT_REACH
+    calm = wild = _Mixture(-math.inf, 0.0, 0.0)
+    if least > 0:
+        calm = _at(least, least_df, _Scatter(seen, df, 0.0))
+        if floor.textbook > 0:
+            calm = _mixed(calm, _at(below, math.inf, _Scatter(seen, df, segments)))
+    for k in range(1 if changing else len(CORRELATIONS)):
+        scatter = _Scatter(seen, df, 0.0) if changing else _given_correlation(periods, k, seen, df)
+        above = _above(least if least > 0 else 0.0, scatter)
+        if least > 0 and segments > -10:
+            above = _mixed(above, _above(below, _Scatter(scatter.variance, df, scatter.weight + segments)))
+        widening = math.log1p(periods["covariance"][k] / periods["variance"])
+        wild = _mixed(wild, _Mixture(above.weight, above.mean + widening, above.spread))
+
+    # Student's t has an inverse chi-squared variance. Match the mean and variance of its logarithm.
+    every = _mixed(calm, wild)
+    matched = max((1 + math.sqrt(1 + 2 * every.spread)) / max(every.spread, 1e-12), 1.0)
+    variance = math.exp(every.mean - _log_bias(matched))
+    if least > 0:
+        variance = max(variance, min(least, math.exp(every.mean)))
+    return Noise(variance, matched, math.exp(wild.weight - every.weight))
+
+
+@step
+def _given_correlation(periods: Record, k: int, seen: float, df: float) -> _Scatter:
+    """The restricted likelihood of a first-order autoregression, in which the effect is unknown."""
+    lines, steps = periods["whitened"], periods["count"] - 1
+    fit = -steps * math.log1p(-(CORRELATIONS[k] ** 2)) / 2
+    if lines["weight"][0] > 0:
+        fit -= math.log(lines["weight"][k] / lines["weight"][0]) / 2
+    if lines["squares"][0] > 0:
+        seen *= max(lines["squares"][k] / lines["squares"][0], 1e-3)
+    return _Scatter(seen, df, math.log(_CORRELATION_CHANCES[k]) + fit * df / steps)
+
+
+@step
+def _fit(level: float, scatter: _Scatter) -> float:
+    """The log weight of the variance exp(level), by the chi-squared law."""
+    return scatter.weight - scatter.df * (level + scatter.variance * math.exp(-level)) / 2
+
+
+@step
+def _at(variance: float, df: float, scatter: _Scatter) -> _Mixture:
+    """The account in which the periods add nothing to a variance that has these degrees of freedom."""
+    level = math.log(variance)
+    df = max(df, 1.0)
+    return _Mixture(_fit(level, scatter), level + _log_bias(df), 2 / df + 2 / df**2)
+
+
+@step
+def _above(least: float, scatter: _Scatter) -> _Mixture:
+    """The accounts in which the variance is more than `least`, by a factor whose logarithm is exponential."""
+    likeliest, sd = math.log(max(scatter.variance, least)), math.sqrt(2 / scatter.df)
+    bottom = math.log(least) if least > 0 else -math.inf
+    low = max(likeliest - min(4 * sd, 3.0), bottom)
+    width = (likeliest + min(4 * sd + 6 / scatter.df, 14.0) - low) / _LEVELS
+    best = _fit(likeliest, scatter)
+    total = first = second = 0.0
+    for k in range(_LEVELS):
+        offset = low + (k + 0.5) * width - likeliest
+        weight = math.exp(_fit(likeliest + offset, scatter) - best - (least > 0) * offset / _WILDNESS)
+        total += weight
+        first += weight * offset
+        second += weight * offset * offset
+    if least > 0:  # a fraction of a degree of freedom is no ground to leave the floor
+        odds = _WILD_ODDS * min(scatter.df / 2, 1.0)
+        best += math.log(odds / _WILDNESS) - (likeliest - bottom) / _WILDNESS
+    if total == 0:
+        return _Mixture(-math.inf, 0.0, 0.0)
+    mean = first / total
+    return _Mixture(best + math.log(total * width), likeliest + mean, max(second / total - mean * mean, 0.0))
+
+
+@step
+def _mixed(a: _Mixture, b: _Mixture) -> _Mixture:
+    if b.weight > a.weight:
+        a, b = b, a
+    if b.weight == -math.inf:
+        return a
+    odds = math.exp(b.weight - a.weight)
+    share, gap = odds / (1 + odds), b.mean - a.mean
+    spread = (1 - share) * (a.spread + share * gap * gap) + share * b.spread
+    return _Mixture(a.weight + math.log1p(odds), a.mean + share * gap, spread)
+
+
+@step
+def _log_bias(df: float) -> float:
+    """How far the mean logarithm of an inverse chi-squared variance is above that of its scale."""
+    return 1 / df + 1 / (3 * df * df)
+
+
+@step
+def doubt_at(t: float, df: float) -> float:
+    """The factor on a variance at which t is as surprising to a normal as it was to Student's t."""
+    if df == math.inf:
+        return 1.0
+    df, t2 = max(df, 1.0), max(t * t, 1e-8)
+    return t2 / math.log1p(t2 / df) * ((8 * df + 3) / (8 * df + 1)) ** 2 / df  # Wallace (1959)
