@@ -15,6 +15,7 @@ class Roles(NamedTuple):
         arm: Which arm each row is in.
         units: Whether a row may be one user, rather than one period.
         events: Whether each row is an event, so that times may repeat and gaps mean that none came.
+        others: Columns that say more about a row, and so do not tell series apart.
     """
 
     amounts: tuple[str, ...] = ()
@@ -23,10 +24,11 @@ class Roles(NamedTuple):
     arm: str | None = None
     units: bool = False
     events: bool = False
+    others: tuple[str, ...] = ()
 
     @property
     def named(self) -> list[str]:
-        return [*self.amounts, *self.sizes, *self.summaries, *([self.arm] if self.arm else [])]
+        return [*self.amounts, *self.sizes, *self.summaries, *self.others, *([self.arm] if self.arm else [])]
 
     def size_of(self, place: int) -> str | None:
         """The size that goes with the amount at this place."""

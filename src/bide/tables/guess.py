@@ -43,7 +43,7 @@ def guess_time(table: Table, exclude: Sequence[str]) -> list[str]:
         if "period" in named and heads[named["period"]].cast(pl.String).str.contains(r"^[MQ]\d+$").all():
             return [named["year"], named["period"]]
     sure = ("date", "datetime", "timestamp", "year")  # better refused than silently taken in the order given
-    found = dated or [name for fold, name in named.items() if _numeric(heads[name]) or fold in sure]
+    found = dated or [name for fold, name in named.items() if is_numeric(heads[name]) or fold in sure]
     if len(found) > 1:
         raise DataError(f"{table.source} has several columns of times: {some(found)}. Choose with --time.")
     return found
@@ -60,7 +60,7 @@ def guess_value(table: Table, exclude: Sequence[str], unlikely: Sequence[str] = 
     if "value" in table.learnt:
         return table.find(table.learnt["value"])
     left = [name for name in table.names if name not in exclude]
-    found = [name for name in left[:200] if _numeric(table.head(name, 1000).drop_nulls()[:100])] or left
+    found = [name for name in left[:200] if is_numeric(table.head(name, 1000).drop_nulls()[:100])] or left
     found = [
         name for name in found if not _ROW_NAME.fullmatch(folded(name)) and name not in unlikely
     ] or found
@@ -77,7 +77,7 @@ def guess_value(table: Table, exclude: Sequence[str], unlikely: Sequence[str] = 
 def has_amounts(table: Table, exclude: Sequence[str]) -> bool:
     """Whether any other column holds numbers."""
     left = [name for name in table.names[:200] if name not in exclude]
-    return any(_numeric(table.head(name, 1000).drop_nulls()[:100]) for name in left)
+    return any(is_numeric(table.head(name, 1000).drop_nulls()[:100]) for name in left)
 
 
 def id_columns(table: Table) -> list[str]:
@@ -89,7 +89,7 @@ def names_a_time(table: Table, name: str) -> bool:
     return bool(_TIME_NAME.fullmatch(folded(name))) or is_dated(name, table.head(name, 20))
 
 
-def _numeric(head: pl.Series) -> bool:
+def is_numeric(head: pl.Series) -> bool:
     if head.dtype != pl.String:
         return head.dtype.is_numeric() or head.dtype == pl.Boolean
     cells = [cell for cell in head.drop_nulls() if not is_missing(cell)]
@@ -102,7 +102,7 @@ def is_dated(name: str, head: pl.Series) -> bool:
     if head.dtype != pl.String and not head.dtype.is_integer():
         return False
     text = cleaned(head.cast(pl.String), ()).drop_nulls()
-    if text.is_empty() or not _numeric(text):
+    if text.is_empty() or not is_numeric(text):
         return False
     if text.str.contains(_CODE).all():
         return bool(_CODE_NAME.search(name.lower()))

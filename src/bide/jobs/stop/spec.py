@@ -107,6 +107,8 @@ class Arms(Spec):
     control: Option[Any, Any] = Option(
         Kind("NAME"), "The control's name in that column, or its sheet or file."
     )
+    unit: Text = Option(COLUMN, "Who was randomised, when one has several rows. Or none, if no one has.")
+    covariate: Names = Option(COLUMNS, "Columns known before the test, to take noise out.", ())
     summary: Switch = Option(SWITCH, "Return each group's last verdict, not every row's.", True, False)
 
     @property
@@ -120,15 +122,32 @@ class Arms(Spec):
 
     @property
     def measure(self) -> "Measure":
-        return self.measures[0]
+        """What the learner sees. A total that covariates have adjusted may be any number."""
+        from bide.stopping.experiment.measures import RATIO
+
+        return RATIO if self.covariate else self.measures[0]
 
     @property
     def totals(self) -> tuple[str, ...]:
-        return self.value or self.mean or (() if self.events else getattr(self, self.measure.column))
+        return self.value or self.mean or (() if self.events else getattr(self, self.measures[0].column))
 
     @property
     def sizes(self) -> tuple[str, ...]:
         return self.trials or self.exposure or self.count
+
+    @property
+    def unit_column(self) -> str | None:
+        return None if self.unit == "none" else self.unit
+
+    @property
+    def about_units(self) -> tuple[str, ...]:
+        """The columns of ids and of covariates. With either, a new row may change what an old one means."""
+        return (*filter(None, [self.unit_column]), *self.covariate)
+
+    @property
+    def sized(self) -> bool:
+        """Whether rows reach the learner with sizes. A unit's successes are out of its number of rows."""
+        return bool(self.sizes or (self.unit_column and self.successes))
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -162,6 +181,25 @@ class StopSpec(StreamSpec, Arms, Scheduled, TableSpec):
             )
         if self.until is not None and not self.events:
             raise ModelError("--until is for an event log. To leave out later rows, use --where.")
+        if self.about_units:
+            self._check_units()
+
+    @property
+    def without_units(self) -> list[str]:
+        """The options given which say that a row is not part of one unit's record."""
+        return [name for name in ("mean", "events", "sum_per", "cumulative") if getattr(self, name)]
+
+    def _check_units(self) -> None:
+        flag = "--unit" if self.unit_column else "--covariate"
+        for name in self.without_units:
+            raise ModelError(
+                f"{flag} needs each unit's own values, counts or successes, so it cannot go with "
+                f"{flag_of(name)}."
+            )
+        if len(self.totals) > 1:
+            raise ModelError(f"{flag} needs each row to be in one arm. Name the arms' column with --arm.")
+        if self.covariate and self.lift is None:
+            raise ModelError("--covariate evens out chance differences between arms, so it needs --lift.")
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
