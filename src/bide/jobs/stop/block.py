@@ -13,6 +13,7 @@ from bide.filtering.series import ranges
 from bide.jobs.stop.maturing import blanked, ripen
 from bide.jobs.stop.rule import length, rule_for
 from bide.jobs.stop.spec import StreamSpec
+from bide.jobs.stop.units import run_on
 from bide.stopping.experiment.control.checks import TRAFFIC, Checks
 from bide.stopping.experiment.measures import Measure
 from bide.stopping.experiment.roles import Rule
@@ -75,8 +76,11 @@ def blank_state(plan: StopPlan, count: int) -> Fields:
     return state | fields_of(np.zeros(count, learner.sums), "sums")
 
 
-def run_rows(plan: StopPlan, state: Fields, rows: Rows, until: float | None = None) -> Verdicts:
-    """Move the state on. A group may have no rows. An event log is quiet from its last row `until` then."""
+def run_rows(plan: StopPlan, state: Fields, rows: Rows, until: float | None = None, hindsight: Bools | None = None) -> Verdicts:
+    """Move the state on. A group may have no rows. An event log is quiet from its last row `until` then.
+
+    Where rows were added up into units, those with `hindsight` get no verdict of their own.
+    """
     rule = plan.rule
     period = np.fmax(_note_gaps(state, rows), plan.least_period)
     period = np.where(period > 0, period, plan.review if plan.review > 0 else 1.0)
@@ -87,14 +91,17 @@ def run_rows(plan: StopPlan, state: Fields, rows: Rows, until: float | None = No
     # One more row gives each group's verdict now, whether or not it had rows.
     closing = _closing(now, rule.arms, np.nan if until is None else 0.0)
     fresh, beliefs = _learn(plan, state, rows, period)
+    followed = None if hindsight is None else run_on(state, rows)
     _, latest = _learn(plan, dict(state), closing, period)
 
     figures = rule.by_group(latest, review) | {"review": review, "time": now}
     path = rule.by_row(beliefs, np.repeat(review, lengths))
     current = (lengths > 0) & (now == state["time"])  # such a group's last row shows the exact figures
     for name, column in path.items():
+        if hindsight is not None:
+            column[hindsight] = np.nan
         column[rows.starts[1:][current] - 1] = figures[name][current]
-    withheld = _check(plan.checks, state, fresh, path, figures) if plan.checks else False
+    withheld = _check(plan.checks, state, fresh, Verdicts(path, figures), followed) if plan.checks else False
     figures |= _first_crossing(state, rows, path["verdict"], figures)
     path["verdict"] = np.where(withheld, np.nan, path["verdict"])
     if plan.matures:
@@ -130,11 +137,18 @@ def _learn(plan: StopPlan, state: Fields, rows: Rows, period: Floats) -> tuple[R
     return rows, beliefs
 
 
-def _check(checks: Checks, state: Fields, rows: Rows, path: Fields, figures: Fields) -> Bools:
-    """Make verdicts that come too early continue, and return the rows whose verdicts are withheld."""
+def _check(checks: Checks, state: Fields, rows: Rows, verdicts: Verdicts, followed: Floats | None) -> Bools:
+    """Make verdicts that come too early continue, and return the rows whose verdicts are withheld.
+
+    Units who all came in one period may have been `followed` through more.
+    """
+    path, figures = verdicts
     with _records(state, "traffic", TRAFFIC) as traffic:
         seen = checks.watch(traffic, rows)
     latest = checks.watch(traffic, _closing(state["time"], 2, np.nan))
+    if followed is not None:
+        latest["compared"] = np.maximum(latest["compared"], followed)
+        seen["compared"][rows.starts[1:] - 1] = latest["compared"]
     figures |= checks.findings(latest, figures["verdict"])
     early = checks.early(latest, figures["verdict"])
     figures["verdict"][early] = 0.0

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from bide._checks import Ints
-from bide._errors import DataError, ModelError
+from bide._errors import DataError, ModelError, StateError
 from bide._fields import Fields, assign, pick
 from bide._words import count
 from bide.jobs.roles import ROW_COUNT
@@ -85,6 +85,8 @@ class StopJob(Job):
             "measure": spec.measure.name,
             "keys": len(spec.by),
             "sum_per": spec.sum_per,
+            "unit": spec.unit_column,
+            "covariate": spec.covariate or None,
         }
 
     @classmethod
@@ -93,7 +95,7 @@ class StopJob(Job):
             raise ModelError("On a cluster, an event log needs --until, the time at which it ends.")
         if spec.sum_per and spec.successes and not spec.trials:
             spec = spec.changed(trials=ROW_COUNT)
-        named = (*spec.totals, *spec.sizes, *spec.variance, spec.arm)
+        named = (*spec.totals, *spec.sizes, *spec.variance, *spec.about_units, spec.arm)
         found = {} if spec.events else guessed(table, spec, named, not spec.totals)
         if found.get("value") == ROW_COUNT:
             found["counts"] = found.pop("value")
@@ -110,12 +112,12 @@ class StopJob(Job):
     def plan(self) -> StopPlan:
         spec, times = self.spec, self.source.times
         least_period = float(self.experiment.scattered and times.unit == "day")
-        plan = plan_for(spec, spec.measure, times, bool(spec.sizes))
+        plan = plan_for(spec, spec.measure, times, spec.sized)
         if plan.checks:
             # Single units on a clock with no days are all one period, however long they took to come.
             timeless = self.experiment.scattered and not (least_period or spec.events)
             dated = bool(self.source.time_names) and not timeless
-            units = plan.checks.units or bool(getattr(spec, "unit", None))
+            units = plan.checks.units or bool(spec.unit_column)
             plan = plan._replace(checks=plan.checks._replace(dated=dated, units=units))
         return plan._replace(least_period=least_period, per_time=spec.per_time)
 
@@ -126,6 +128,9 @@ class StopJob(Job):
         )
 
     def advance(self, first: int, stop: int, earlier: Resumed | None, wanted: Wanted) -> Outcome:
+        if earlier is not None and self.spec.about_units:
+            self._check_whole(first, earlier)
+            earlier = None
         data, count = self.experiment.rows, stop - first
         state, seen = blank_state(self.plan, count), np.zeros(count, np.int64)
         if earlier is not None:
@@ -134,7 +139,8 @@ class StopJob(Job):
         new, at = part(data, first, stop, seen)
         if not self.source.time_names:
             new = counted_on(new, state, self.experiment.scattered)
-        verdicts = run_rows(self.plan, state, new, self._until)
+        hindsight = None if self.experiment.hindsight is None else self.experiment.hindsight[at]
+        verdicts = run_rows(self.plan, state, new, self._until, hindsight)
         detail: Fields = {}
         if wanted.detail:
             assign(detail, at - data.starts[first], verdicts.path, data.starts[stop] - data.starts[first])
@@ -143,6 +149,16 @@ class StopJob(Job):
                 again = np.repeat(whole, np.diff(data.starts[first : stop + 1]))
                 assign(detail, again, pick(self.advance(first, stop, None, wanted).detail, again), len(again))
         return Outcome(verdicts.figures, detail, state if wanted.state else {})
+
+    def _check_whole(self, first: int, earlier: Resumed) -> None:
+        """Saved state holds sums, from which no unit's total and no fit can be carried on."""
+        if (partial := earlier.seen < earlier.rows).any():
+            name = self.source.groups.name(first + int(partial.argmax()))
+            raise StateError(
+                f"{self.source.table.source} lacks rows{f' of {name}' * bool(name)} that earlier runs counted. "
+                f"With {'--unit' if self.spec.unit_column else '--covariate'}, new rows change what old ones "
+                "mean, so give the whole history each time."
+            )
 
     def pools(self) -> Sequence[Pool]:
         return [Winner()] if self.source.groups.keys.width > len(self.spec.by) else []

@@ -58,7 +58,7 @@ def load_experiment(table: Table, columns: StopSpec, earlier: list[Any]) -> Expe
     if columns.covariate:
         rows = adjusted(rows, source, columns.covariate, units)
     read = source.describe(" and ".join(map(source.table.find, columns.totals)) or "events", missing)
-    return Experiment(source, columns, rows, scattered, read, units.hindsight(rows) if units else None)
+    return Experiment(source, columns, rows, scattered, read, units.hindsight() if units else None)
 
 
 def _arranged(table: Table, columns: StopSpec) -> Source:

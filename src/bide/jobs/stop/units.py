@@ -12,6 +12,7 @@ import polars as pl
 
 from bide._checks import Bools, Floats, Ints
 from bide._errors import DataError
+from bide._fields import Fields
 from bide._text import quoted
 from bide.jobs.source import Source
 from bide.jobs.stop.spec import StopSpec
@@ -59,7 +60,7 @@ class Units:
     def added_up(self, rows: Rows) -> Rows:
         """A row with a blank adds nothing, and a unit with only such rows is missing."""
         size, total = np.full(rows.size.shape, np.nan), np.full(rows.size.shape, np.nan)
-        for arm in range(size.shape[1]):
+        for arm in range(len(size.T)):
             known = ~np.isnan(rows.size[:, arm] + rows.total[:, arm])
             first = self.first[known]
             total[first, arm] = np.bincount(first, rows.total[known, arm])[first]
@@ -81,17 +82,34 @@ class Units:
             )
         return own
 
-    def hindsight(self, rows: Rows) -> Bools:
-        """The rows at which a unit that has come still has rows at later times."""
+    def hindsight(self) -> Bools:
+        """The rows at which a unit that has come has more rows to come."""
         at = np.arange(len(self.first))
         last = np.zeros_like(at)
         np.maximum.at(last, self.first, at)
-        return np.greater(rows.times[np.maximum.accumulate(last)], rows.times)
+        return np.greater(np.maximum.accumulate(last), at)
 
     def describe(self, columns: StopSpec) -> str:
         over = " and ".join(map(self.source.table.find, columns.sizes)) or "rows"
         how = f"a ratio to their {over}" if self.averaged else "a total for each"
         return f"added up into {self.count:,} unit{'s' * (self.count != 1)} by {self.name}, as {how}"
+
+
+def run_on(state: Fields, rows: Rows) -> Floats:
+    """Move learners' clocks on over the rows that were emptied. Returns how many periods each has seen.
+
+    A test whose users all came on its first day has still run for weeks, and learnt only at that pace.
+    """
+    counted = rows.times >= np.repeat(state["sums.clock.first"], np.diff(rows.starts))
+
+    def distinct(x: Floats) -> Floats:
+        fresh = np.diff(x, prepend=np.nan) != 0
+        fresh[rows.starts[:-1]] = True
+        return np.add.reduceat(fresh & counted, rows.starts[:-1], dtype=float)
+
+    state["sums.clock.latest"] = rows.times[rows.starts[1:] - 1]
+    state["sums.clock.times"] = np.where(state["sums.clock.times"] > 0, distinct(rows.times), 0.0)
+    return distinct(rows.periods)
 
 
 def _firsts(keys: list[pl.Series]) -> Ints:
