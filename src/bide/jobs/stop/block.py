@@ -76,7 +76,9 @@ def blank_state(plan: StopPlan, count: int) -> Fields:
     return state | fields_of(np.zeros(count, learner.sums), "sums")
 
 
-def run_rows(plan: StopPlan, state: Fields, rows: Rows, until: float | None = None, hindsight: Bools | None = None) -> Verdicts:
+def run_rows(
+    plan: StopPlan, state: Fields, rows: Rows, until: float | None = None, hindsight: Bools | None = None
+) -> Verdicts:
     """Move the state on. A group may have no rows. An event log is quiet from its last row `until` then.
 
     Where rows were added up into units, those with `hindsight` get no verdict of their own.

@@ -154,8 +154,9 @@ class StopJob(Job):
         """Saved state holds sums, from which no unit's total and no fit can be carried on."""
         if (partial := earlier.seen < earlier.rows).any():
             name = self.source.groups.name(first + int(partial.argmax()))
+            whose = f" of {name}" * bool(name)
             raise StateError(
-                f"{self.source.table.source} lacks rows{f' of {name}' * bool(name)} that earlier runs counted. "
+                f"{self.source.table.source} lacks rows{whose} that earlier runs counted. "
                 f"With {'--unit' if self.spec.unit_column else '--covariate'}, new rows change what old ones "
                 "mean, so give the whole history each time."
             )

@@ -75,7 +75,9 @@ def from_labels(
     return groups, [np.where(sides, groups.take(column)[:, None], np.nan) for column in arm]
 
 
-def from_columns(variants: list[str], groups: Groups, arms: list[list[Floats]]) -> tuple[Groups, list[Floats]]:
+def from_columns(
+    variants: list[str], groups: Groups, arms: list[list[Floats]]
+) -> tuple[Groups, list[Floats]]:
     """Each row holds every arm, the control first."""
     which: Any = 0
     if len(variants) > 1:
@@ -102,5 +104,3 @@ def _by_variant(
     return Groups(pl.DataFrame(keys), starts, groups.order[np.concatenate(positions)[at]]), np.repeat(
         variant, np.diff(starts)
     )
-
-

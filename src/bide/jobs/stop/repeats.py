@@ -43,7 +43,7 @@ def check_repeats(source: Source, columns: StopSpec) -> list[str]:
         # Sessions lie within users, so the column with the fewest ids is the one that was randomised.
         name = min(counts, key=lambda name: (name not in named, counts[name]))
         raise DataError(
-            f"In {table.source}, the same {quoted(name)} is on several rows, and stays in one arm. If that is "
+            f"In {table.source}, the same {quoted(name)} is on several rows, all in one arm. If that is "
             f"who was randomised, add --unit {printable(shlex.quote(name))}. If the rows are independent, "
             "add --unit none."
         )
