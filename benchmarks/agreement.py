@@ -2,7 +2,7 @@
 
     python -m benchmarks.agreement FOLDER
 
-FOLDER holds hillstrom_email.csv and cookie_cats.csv. Exits with 1 if any case differs by more than its margin.
+FOLDER holds hillstrom_email.csv and cookie_cats.csv. Exits with 1 if any case is outside its margin.
 """
 
 import sys
@@ -83,8 +83,9 @@ def compare(name: str, users: pl.DataFrame, case: Case) -> bool:
     error = peer.effect_size / peer.statistic
     plain, relative = ours(users, case, absolute=True, lift=error), ours(users, case, lift="10%")
     print(
-        f"| {name} | {case} | {plain['observed']:.5g} | {peer.effect_size:.5g} | {plain['standard_error']:.5g} "
-        f"| {error:.5g} | {relative['observed']:+.2%} | {peer.rel_effect_size:+.2%} |"
+        f"| {name} | {case} | {plain['observed']:.5g} | {peer.effect_size:.5g} "
+        f"| {plain['standard_error']:.5g} | {error:.5g} "
+        f"| {relative['observed']:+.2%} | {peer.rel_effect_size:+.2%} |"
     )
     gaps = plain["observed"] - peer.effect_size, (relative["observed"] - peer.rel_effect_size) * peer.control
     same_error = abs(plain["standard_error"] - error) <= ERROR_MARGIN * error
