@@ -24,6 +24,10 @@ from bide.tables import Times
 # The period is the median of the latest gaps between times, which keeps the state's size fixed.
 _GAPS = 31
 _EVENT_GAPS = 255  # these are random, so it takes more of them
+_UNFAIR = (
+    "earlier units' outcomes are still growing, and the split has changed, so one arm's units have had "
+    "longer. Give totals only for units that came after the change, or outcomes over a fixed time for each"
+)
 
 
 class StopPlan(NamedTuple):
@@ -92,24 +96,35 @@ def run_rows(
     lengths = np.diff(rows.starts)
     # One more row gives each group's verdict now, whether or not it had rows.
     closing = _closing(now, rule.arms, np.nan if until is None else 0.0)
-    fresh, beliefs = _learn(plan, state, rows, period)
+    learnt = _learn(plan, state, rows, period)
     followed = None if hindsight is None else run_on(state, rows)
-    _, latest = _learn(plan, dict(state), closing, period)
+    latest = _learn(plan, dict(state), closing, period)
 
-    figures = rule.by_group(latest, review) | {"review": review, "time": now}
-    path = rule.by_row(beliefs, np.repeat(review, lengths))
+    figures = rule.by_group(latest.beliefs, review) | {"review": review, "time": now}
+    path = rule.by_row(learnt.beliefs, np.repeat(review, lengths))
     current = (lengths > 0) & (now == state["time"])  # such a group's last row shows the exact figures
     for name, column in path.items():
         if hindsight is not None:
             column[hindsight] = np.nan
         column[rows.starts[1:][current] - 1] = figures[name][current]
-    withheld = _check(plan.checks, state, fresh, Verdicts(path, figures), followed) if plan.checks else False
+    withheld = learnt.unfair
+    if plan.checks:
+        withheld = withheld | _check(plan.checks, state, learnt.fresh, Verdicts(path, figures), followed)
+        figures["problem"][latest.unfair] = _UNFAIR
     figures |= _first_crossing(state, rows, path["verdict"], figures)
     path["verdict"] = np.where(withheld, np.nan, path["verdict"])
     if plan.matures:
         figures["immature"] = np.diff(np.r_[0, np.cumsum(young)][rows.starts])
         path = pick(path, new)
     return Verdicts(path, figures)
+
+
+class _Learnt(NamedTuple):
+    """For each row: what it adds, the belief after it, and whether the arms cannot be fairly compared."""
+
+    fresh: Rows
+    beliefs: Record
+    unfair: Bools
 
 
 @contextmanager
@@ -121,22 +136,22 @@ def _records(state: Fields, name: str, layout: Any) -> Iterator[Record]:
     state |= fields_of(records, name)
 
 
-def _learn(plan: StopPlan, state: Fields, rows: Rows, period: Floats) -> tuple[Rows, Record]:
-    """What each row adds, and the belief after it."""
+def _learn(plan: StopPlan, state: Fields, rows: Rows, period: Floats) -> _Learnt:
     learner, each_period = plan.rule.learner, np.repeat(period, np.diff(rows.starts))
+    grew = growing = unfair = np.zeros(len(rows.times), bool)
     if plan.cumulative:
         with _records(state, "running", RUNNING) as running:
-            rows, whole, growing = part_totals(running, rows, learner.measure, plan.sized)
+            rows, whole, grew, growing, unfair = part_totals(running, rows, learner.measure, plan.sized)
     if plan.per_time and not learner.measure.timed:
         rows = rows._replace(size=readonly(rows.size * each_period[:, None]))
     with _records(state, "sums", learner.sums) as sums:
-        beliefs = learner.learn(sums, blanked(rows, growing) if plan.cumulative else rows, period)
-    if plan.cumulative and growing.any():
+        beliefs = learner.learn(sums, blanked(rows, grew) if grew.any() else rows, period)
+    if growing.any():
         # Each such checkpoint is learnt by itself, as one period that began with the test.
         span = rows.times - np.repeat(sums["clock"]["first"], np.diff(rows.starts)) + each_period
         alone = _rows_at(whole, np.flatnonzero(growing), np.arange(growing.sum() + 1))
         beliefs[growing] = learner.learn(np.zeros(growing.sum(), learner.sums), alone, span[growing])
-    return rows, beliefs
+    return _Learnt(rows, beliefs, unfair)
 
 
 def _check(checks: Checks, state: Fields, rows: Rows, verdicts: Verdicts, followed: Floats | None) -> Bools:

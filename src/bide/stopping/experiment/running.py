@@ -1,7 +1,8 @@
 """Running totals as the fresh rows that they add up, so that no learner has to know of them.
 
-That takes each checkpoint to add new units to the old ones. Where one cannot have done so, earlier units'
-outcomes are still growing. The checkpoints then have no independent parts, and each is read whole.
+That takes each checkpoint to add new units to the old ones. But where earlier units' outcomes are still
+growing, as with orders for each user so far, the checkpoints have no independent parts. Each is then read
+whole, which is fair so long as the arms have taken in units at the same pace.
 """
 
 import math
@@ -17,28 +18,45 @@ from bide.stopping.experiment.rows import Rows, floats
 _TOTALS = floats("size", "total", "squares")
 # An arm's `latest` checkpoint came in the period `heard`. Fresh rows have been given up to `counted`.
 _ARM = floats("started", "heard", latest=_TOTALS, counted=_TOTALS)
-RUNNING = floats("period", "growing", control=_ARM, treatment=_ARM)  # a lone arm takes the first place
+# `climb` counts the checkpoints at which the control's mean clearly rose, less those at which it did not.
+# `odds` are the arms' first sizes over one another, `uneven` that they have moved. A lone arm is the control.
+RUNNING = floats(
+    *("period", "grew", "climb", "odds", "odds_variance", "uneven", "lone", "since"), control=_ARM, treatment=_ARM
+)
+_SIGNS = floats("grew", "climb", "uneven")
+_CLIMB = 3  # fresh units' means wander both ways, so they seldom get this far ahead
+_UNEVEN = 0.1  # in log-odds: a smaller move in the split hardly changes how long units have been watched
 _ROUNDING = 1e-3  # the share of a sum of squares that may be lost when a report rounds its variances
 
 
 class Parted(NamedTuple):
-    """For each row: what it adds, all that there is so far, and whether only the latter can be trusted."""
+    """For each row: what it adds, and all that there is so far.
+
+    Attributes:
+        grew: Whether earlier units' outcomes have been shown to grow, so that `fresh` means nothing.
+        growing: Whether they have, or seem to, so that `whole` is the one to read.
+        unfair: Whether they have, in arms whose units came at different times.
+    """
 
     fresh: Rows
     whole: Rows
+    grew: Bools
     growing: Bools
+    unfair: Bools
 
 
 def part_totals(running: Record, rows: Rows, measure: Measure, sized: bool) -> Parted:
     """Move each group's `running` record on. Rows that are not `sized` add one period each."""
     fresh, whole = np.full((2, 3, *rows.size.shape), np.nan)
-    growing = np.zeros(len(rows.times), bool)
-    _part(running, rows, (measure.lowest, measure.highest), sized, fresh, whole, growing)
+    signs = np.zeros(len(rows.times), _SIGNS)
+    _part(running, rows, (measure.lowest, measure.highest), sized, fresh, whole, signs)
     parts = (
         rows._replace(size=readonly(size), total=readonly(total), squares=readonly(squares))
         for size, total, squares in (fresh, whole)
     )
-    return Parted(next(parts), next(parts), growing)
+    grew, uneven = signs["grew"] > 0, signs["uneven"] > 0
+    growing = grew | ((signs["climb"] >= _CLIMB) & ~uneven)
+    return Parted(next(parts), next(parts), grew, growing, grew & uneven)
 
 
 @kernel
@@ -49,7 +67,7 @@ def _part(
     sized: bool,
     fresh: Record,
     whole: Record,
-    growing: Bools,
+    signs: Record,
 ) -> None:
     sides = range(rows.size.shape[1])
     for i in range(len(running)):
@@ -66,11 +84,17 @@ def _part(
                 arm = _arm(group, side)
                 possible &= _possible(arm, bounds)
                 if ready and sized and _grew(arm, bounds[1]):
-                    group["growing"] = 1.0
-            growing[t] = group["growing"] > 0
+                    group["grew"] = 1.0
+            if ready and possible and sized:
+                group["climb"] += _climb(group["control"])
+            if ready and sized:
+                _note_split(group)
+            signs[t]["grew"] = group["grew"]
+            signs[t]["climb"] = group["climb"]
+            signs[t]["uneven"] = group["uneven"]
             for side in sides:
                 arm = _arm(group, side)
-                if ready and (possible or growing[t]):  # a correction waits until new rows outweigh it
+                if ready and (possible or group["grew"] > 0):  # a correction waits until new rows outweigh it
                     n, x, q = _added(arm)
                     if n > 0:
                         fresh[0, t, side], fresh[1, t, side] = n, x
@@ -114,6 +138,34 @@ def _added(arm: Record) -> tuple[float, float, float]:
 def _possible(arm: Record, bounds: tuple[float, float]) -> bool:
     n, x, _ = _added(arm)
     return bounds[0] <= x / n <= bounds[1] if n > 0 else n == 0 and x == 0
+
+
+@step
+def _climb(arm: Record) -> float:
+    """1 if the new units' mean is two standard errors above the old ones', and -1 if not; 0 if unknown."""
+    old = arm["counted"]
+    n, x, _ = _added(arm)
+    if not (n > 0 and old["squares"] > 0):
+        return 0.0
+    error = math.sqrt(old["squares"] / old["size"] * (1 / n + 1 / old["size"]))
+    return 1.0 if x / n - old["total"] / old["size"] > 2 * error else -1.0
+
+
+@step
+def _note_split(group: Record) -> None:
+    control, treatment = group["control"], group["treatment"]
+    a, b = control["latest"]["size"], treatment["latest"]["size"]
+    if a * b == 0:
+        # One arm has been `lone` `since` then: a late start, unless the other comes in the same period.
+        group["since"] = group["since"] if group["lone"] else group["period"]
+        group["lone"] = 1.0 if a + b > 0 else 0.0
+        return
+    if group["odds"] == 0:
+        group["odds"], group["odds_variance"] = b / a, 1 / a + 1 / b
+    late = group["lone"] > 0 and group["since"] != group["period"]
+    group["lone"] = 0.0
+    if late or abs(math.log(b / a / group["odds"])) > max(_UNEVEN, 5 * math.sqrt(group["odds_variance"])):
+        group["uneven"] = 1.0
 
 
 @step
