@@ -1,4 +1,4 @@
-"""Groups of rows through a stopping rule: their spacing, their verdicts, and when each first crossed."""
+"""Groups of rows through a stopping rule: from what each row adds to its checked verdict."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +13,7 @@ from bide.filtering.series import ranges
 from bide.jobs.stop.maturing import blanked, ripen
 from bide.jobs.stop.rule import length, rule_for
 from bide.jobs.stop.spec import StreamSpec
+from bide.jobs.stop.timing import EVENT_GAPS, GAPS, first_crossing, note_gaps
 from bide.jobs.stop.units import run_on
 from bide.stopping.experiment.control.checks import TRAFFIC, Checks
 from bide.stopping.experiment.measures import Measure
@@ -21,9 +22,6 @@ from bide.stopping.experiment.rows import Rows
 from bide.stopping.experiment.running import RUNNING, part_totals
 from bide.tables import Times
 
-# The period is the median of the latest gaps between times, which keeps the state's size fixed.
-_GAPS = 31
-_EVENT_GAPS = 255  # these are random, so it takes more of them
 _UNFAIR = (
     "earlier units' outcomes are still growing, and the split has changed, so one arm's units have had "
     "longer. Give totals only for units that came after the change, or outcomes over a fixed time for each"
@@ -76,7 +74,7 @@ def plan_for(spec: StreamSpec, measure: Measure, times: Times, sized: bool) -> S
 def blank_state(plan: StopPlan, count: int) -> Fields:
     learner = plan.rule.learner
     state = {name: np.full(count, np.nan) for name in ("time", "crossed_at", "crossed_to")}
-    state["gaps"] = np.full((count, _EVENT_GAPS if learner.measure.timed else _GAPS), np.nan)
+    state["gaps"] = np.full((count, EVENT_GAPS if learner.measure.timed else GAPS), np.nan)
     return state | fields_of(np.zeros(count, learner.sums), "sums")
 
 
@@ -88,7 +86,7 @@ def run_rows(
     Where rows were added up into units, those with `hindsight` get no verdict of their own.
     """
     rule = plan.rule
-    period = np.fmax(_note_gaps(state, rows), plan.least_period)
+    period = np.fmax(note_gaps(state, rows), plan.least_period)
     period = np.where(period > 0, period, plan.review if plan.review > 0 else 1.0)
     review = period if np.isnan(plan.review) else np.full(len(period), plan.review)
     now = state["time"] if until is None else np.fmax(state["time"], until)
@@ -105,13 +103,13 @@ def run_rows(
     current = (lengths > 0) & (now == state["time"])  # such a group's last row shows the exact figures
     for name, column in path.items():
         if hindsight is not None:
-            column[hindsight] = np.nan
+            column[np.flatnonzero(new)[hindsight]] = np.nan
         column[rows.starts[1:][current] - 1] = figures[name][current]
     withheld = learnt.unfair
     if plan.checks:
         withheld = withheld | _check(plan.checks, state, learnt.fresh, Verdicts(path, figures), followed)
         figures["problem"][latest.unfair] = _UNFAIR
-    figures |= _first_crossing(state, rows, path["verdict"], figures)
+    figures |= first_crossing(state, rows, path["verdict"], figures)
     path["verdict"] = np.where(withheld, np.nan, path["verdict"])
     if plan.matures:
         figures["immature"] = np.diff(np.r_[0, np.cumsum(young)][rows.starts])
@@ -190,55 +188,3 @@ def part(rows: Rows, first: int, stop: int, skip: Ints) -> tuple[Rows, Ints]:
 
 def _rows_at(rows: Rows, at: Ints, starts: Ints) -> Rows:
     return Rows(*(readonly(column[at]) for column in rows[:5]), starts)  # type: ignore[call-arg]
-
-
-def counted_on(rows: Rows, state: Fields, pooled: bool) -> Rows:
-    """Rows without times, numbered on from those that the state has seen."""
-    some, lengths = np.diff(rows.starts) > 0, np.diff(rows.starts)
-    shift = np.nan_to_num(state["time"][some] + 1) - rows.times[rows.starts[:-1][some]]
-    times = readonly(rows.times + np.repeat(shift, lengths[some]))
-    return rows._replace(times=times, periods=rows.periods if pooled else times)
-
-
-def _note_gaps(state: Fields, rows: Rows) -> Floats:
-    """Keep the latest gaps between times, and return their median: of two middle ones, the smaller."""
-    some, gaps = np.flatnonzero(np.diff(rows.starts)), np.diff(rows.times, prepend=np.nan)
-    gaps[rows.starts[some]] = rows.times[rows.starts[some]] - state["time"][some]
-    state["time"][some] = rows.times[rows.starts[some + 1] - 1]
-    real, width = np.flatnonzero(gaps > 0), state["gaps"].shape[1]
-    bounds = np.searchsorted(real, rows.starts)
-    source = np.diff(bounds)[:, None] + np.arange(width)
-    new = np.r_[gaps[real], np.nan][np.maximum(bounds[1:, None] - width + np.arange(width), 0)]
-    state["gaps"][:] = np.where(
-        source < width, np.take_along_axis(state["gaps"], np.minimum(source, width - 1), 1), new
-    )
-    middle = np.maximum(np.isfinite(state["gaps"]).sum(axis=1, keepdims=True) - 1, 0) // 2
-    median = np.take_along_axis(np.sort(state["gaps"]), middle, 1)[:, 0]
-    scale = 10.0 ** (6 - np.floor(np.log10(median)))  # even times have uneven last digits
-    return np.rint(median * scale) / scale
-
-
-def _first_crossing(state: Fields, rows: Rows, verdicts: Floats, figures: Fields) -> Fields:
-    """When the rule first said to act, and what it said. Of the rows at one time, only the last counts."""
-    at, to = state["crossed_at"], state["crossed_to"]
-    some = np.flatnonzero(np.diff(rows.starts))
-    reopened = some[rows.times[rows.starts[some]] == at[some]]  # more rows have come at that time
-    at[reopened] = to[reopened] = np.nan
-    ends_time = np.diff(rows.times, append=np.nan) != 0
-    ends_time[rows.starts[some + 1] - 1] = True
-    acts = np.flatnonzero(ends_time & (np.abs(verdicts) == 1))
-    owners, first = np.unique(np.searchsorted(rows.starts, acts, "right") - 1, return_index=True)
-    new = np.isnan(at[owners])
-    at[owners[new]] = rows.times[acts[first[new]]]
-    to[owners[new]] = verdicts[acts[first[new]]]
-    late = np.isnan(at) & (np.abs(figures["verdict"]) == 1)
-    found = {
-        "crossed_at": np.where(late, figures["time"], at),
-        "crossed_to": np.where(late, figures["verdict"], to),
-    }
-    for (
-        name,
-        column,
-    ) in found.items():  # one in the quiet after the last row may yet be taken back
-        np.copyto(state[name], column, where=figures["time"] == state["time"])
-    return found

@@ -16,13 +16,14 @@ from bide.jobs.roles import ROW_COUNT
 from bide.jobs.runner import Job, Outcome, Pool, Result, Wanted, beside
 from bide.jobs.source import Rows, guessed, reading_of
 from bide.jobs.state.saved import Resumed, SavedState
-from bide.jobs.stop.block import StopPlan, blank_state, counted_on, part, plan_for, run_rows
+from bide.jobs.stop.block import StopPlan, blank_state, part, plan_for, run_rows
 from bide.jobs.stop.cumulative import check_cumulative
 from bide.jobs.stop.loading import Experiment, load_experiment
 from bide.jobs.stop.maturing import too_young
 from bide.jobs.stop.rule import length
 from bide.jobs.stop.spec import StopSpec, StreamSpec
 from bide.jobs.stop.summary import summarise, verdict_frame, verdict_words
+from bide.jobs.stop.timing import counted_on
 from bide.tables import Table
 from bide.tables.stacking import ARM, read_arms
 from bide.tables.where import moment

@@ -21,7 +21,9 @@ _ARM = floats("started", "heard", latest=_TOTALS, counted=_TOTALS)
 # `climb` counts the checkpoints at which the control's mean clearly rose, less those at which it did not.
 # `odds` are the arms' first sizes over one another, `uneven` that they have moved. A lone arm is the control.
 RUNNING = floats(
-    *("period", "grew", "climb", "odds", "odds_variance", "uneven", "lone", "since"), control=_ARM, treatment=_ARM
+    *("period", "grew", "climb", "odds", "odds_variance", "uneven", "lone", "since"),
+    control=_ARM,
+    treatment=_ARM,
 )
 _SIGNS = floats("grew", "climb", "uneven")
 _CLIMB = 3  # fresh units' means wander both ways, so they seldom get this far ahead

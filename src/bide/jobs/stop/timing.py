@@ -1,0 +1,63 @@
+"""The times of a test: how far apart its rows are, and when the rule first said to act."""
+
+import numpy as np
+
+from bide._checks import Floats, readonly
+from bide._fields import Fields
+from bide.stopping.experiment.rows import Rows
+
+# The period is the median of the latest gaps between times, which keeps the state's size fixed.
+GAPS = 31
+EVENT_GAPS = 255  # these are random, so it takes more of them
+
+
+def counted_on(rows: Rows, state: Fields, pooled: bool) -> Rows:
+    """Rows without times, numbered on from those that the state has seen."""
+    some, lengths = np.diff(rows.starts) > 0, np.diff(rows.starts)
+    shift = np.nan_to_num(state["time"][some] + 1) - rows.times[rows.starts[:-1][some]]
+    times = readonly(rows.times + np.repeat(shift, lengths[some]))
+    return rows._replace(times=times, periods=rows.periods if pooled else times)
+
+
+def note_gaps(state: Fields, rows: Rows) -> Floats:
+    """Keep the latest gaps between times, and return their median: of two middle ones, the smaller."""
+    some, gaps = np.flatnonzero(np.diff(rows.starts)), np.diff(rows.times, prepend=np.nan)
+    gaps[rows.starts[some]] = rows.times[rows.starts[some]] - state["time"][some]
+    state["time"][some] = rows.times[rows.starts[some + 1] - 1]
+    real, width = np.flatnonzero(gaps > 0), state["gaps"].shape[1]
+    bounds = np.searchsorted(real, rows.starts)
+    source = np.diff(bounds)[:, None] + np.arange(width)
+    new = np.r_[gaps[real], np.nan][np.maximum(bounds[1:, None] - width + np.arange(width), 0)]
+    state["gaps"][:] = np.where(
+        source < width, np.take_along_axis(state["gaps"], np.minimum(source, width - 1), 1), new
+    )
+    middle = np.maximum(np.isfinite(state["gaps"]).sum(axis=1, keepdims=True) - 1, 0) // 2
+    median = np.take_along_axis(np.sort(state["gaps"]), middle, 1)[:, 0]
+    scale = 10.0 ** (6 - np.floor(np.log10(median)))  # even times have uneven last digits
+    return np.rint(median * scale) / scale
+
+
+def first_crossing(state: Fields, rows: Rows, verdicts: Floats, figures: Fields) -> Fields:
+    """When the rule first said to act, and what it said. Of the rows at one time, only the last counts."""
+    at, to = state["crossed_at"], state["crossed_to"]
+    some = np.flatnonzero(np.diff(rows.starts))
+    reopened = some[rows.times[rows.starts[some]] == at[some]]  # more rows have come at that time
+    at[reopened] = to[reopened] = np.nan
+    ends_time = np.diff(rows.times, append=np.nan) != 0
+    ends_time[rows.starts[some + 1] - 1] = True
+    acts = np.flatnonzero(ends_time & (np.abs(verdicts) == 1))
+    owners, first = np.unique(np.searchsorted(rows.starts, acts, "right") - 1, return_index=True)
+    new = np.isnan(at[owners])
+    at[owners[new]] = rows.times[acts[first[new]]]
+    to[owners[new]] = verdicts[acts[first[new]]]
+    late = np.isnan(at) & (np.abs(figures["verdict"]) == 1)
+    found = {
+        "crossed_at": np.where(late, figures["time"], at),
+        "crossed_to": np.where(late, figures["verdict"], to),
+    }
+    for (
+        name,
+        column,
+    ) in found.items():  # one in the quiet after the last row may yet be taken back
+        np.copyto(state[name], column, where=figures["time"] == state["time"])
+    return found
