@@ -76,9 +76,12 @@ def _read(source: Source, name: str, units: Units | None) -> Covariate:
             f"{quoted(name)} is part of the test's result, so it was not known before. Leave it out of "
             "--covariate."
         )
-    text = not is_numeric(table.cells(name).drop_nulls().head(200))
+    cells = table.cells(name)
+    text = not (cells.dtype.is_temporal() or is_numeric(cells.drop_nulls().head(200)))
     if text:
         values = table.text(name).cast(pl.String).rank("dense").cast(pl.Float64).to_numpy()
+    elif cells.dtype.is_temporal():
+        values = cells.to_physical().cast(pl.Float64).to_numpy()
     else:
         values = table.numbers(name)
     values = source.groups.take(values)

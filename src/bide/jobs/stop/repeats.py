@@ -54,9 +54,9 @@ def _nested_ids(source: Source, name: str, named: bool) -> int:
     """About how many ids a column has, if they repeat within arms but not across them. Otherwise 0."""
     table, groups = source.table, source.groups
     head = table.head(name, 200).drop_nulls()
-    if head.dtype.is_nested() or head.dtype == pl.Object or names_a_time(table, name):
+    if not (head.dtype == pl.String or head.dtype.is_numeric()) or names_a_time(table, name):
         return 0
-    numbers = head.cast(pl.String, strict=False).cast(pl.Float64, strict=False).drop_nulls()
+    numbers = head.cast(pl.Float64, strict=False).drop_nulls()
     if (numbers % 1 > 0).any():
         return 0
     ids = table.cells(name)
