@@ -30,7 +30,7 @@ def test_gaussian_payoffs_are_the_bandits(run, answers):
 def test_unknown_noise_is_integrated_out(answers):
     pnl = pd.read_csv("pnl.csv").pnl
     squares = [((pnl - mean) ** 2).sum() + 4 for mean in (1, -1)]
-    assert answers(PNL)[0]["log_odds"] == pytest.approx(8 * math.log(squares[1] / squares[0]))
+    assert answers(PNL)[0]["log_odds"] == pytest.approx(7 * math.log(squares[1] / squares[0]))
 
 
 def test_conversions_are_the_bandits(run, answers):

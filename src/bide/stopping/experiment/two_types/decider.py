@@ -65,22 +65,23 @@ class TypeDecider:
         """In units of size with textbook noise, given that `amount` of them come in each `review`."""
         sign, law = math.copysign(1, self.good - self.bad), self.measure.law
         size = max(round(amount), 1) if self.measure.whole else amount
-        discount, payoffs = review / self.horizon / size, (sign * self.good, sign * self.bad)
+        # Time passes by the amount that really comes, even where a review must be a whole number of units.
+        discount = review / self.horizon / amount
+        payoffs = (sign * self.good, sign * self.bad)
         return Bandit(law(self.good), law(self.bad), sign * self.safe, discount, size, payoffs)
 
     def cutoff(self, amount: float, review: float) -> float:
         log_odds = sum(share * log_odds_of(bandit.cutoff) for share, bandit in self._blend(amount, review))
         if self.hazard:
             # The exact cut-off, moved by as much as change would move that of a Brownian arm as informative.
-            bandit = self.bandit(amount, review)
-            changing, fixed = (self._changing(bandit, review, hazard)[0] for hazard in (self.hazard, 0.0))
+            changing, fixed = (self._changing(amount, review, hazard)[0] for hazard in (self.hazard, 0.0))
             log_odds += changing - fixed
         return float(belief_of(log_odds))
 
     def gain(self, amount: float, review: float, log_odds: Floats) -> Floats:
         """The value less the safe payoff, for one unit of size."""
         if self.hazard:
-            grid = self._changing(self.bandit(amount, review), review, self.hazard)[1:]
+            grid = self._changing(amount, review, self.hazard)[1:]
             return abs(self.good - self.bad) * np.interp(log_odds, *grid)
         p, gain = belief_of(log_odds), np.zeros(len(log_odds))
         for share, bandit in self._blend(amount, review):
@@ -102,8 +103,9 @@ class TypeDecider:
             return [(1.0, bandit)]
         return [(1 - share, replace(bandit, review=0.0)), (share, replace(bandit, review=amount / share))]
 
-    def _changing(self, bandit: Bandit, review: float, hazard: float) -> tuple[float, Floats, Floats]:
-        s2 = 2 ** (round(4 * math.log2(min(-8 * bandit.evidence.psi(0.5) * bandit.review, 1e3) + 1e-30)) / 4)
+    def _changing(self, amount: float, review: float, hazard: float) -> tuple[float, Floats, Floats]:
+        bandit = self.bandit(amount, review)
+        s2 = 2 ** (round(4 * math.log2(min(-8 * bandit.evidence.psi(0.5) * amount, 1e3) + 1e-30)) / 4)
         return changing_type(s2, review / self.horizon, hazard * review, bandit.myopic_cutoff)
 
 

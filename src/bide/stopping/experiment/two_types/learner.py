@@ -22,14 +22,22 @@ from bide.stopping.experiment.rows import (
     tick,
     time_watched,
 )
+from bide.stopping.experiment.two_types.bursts import BURSTS, add_gap
+from bide.stopping.experiment.two_types.likelihood import (
+    PAYOFFS,
+    SPREAD,
+    add_payoff,
+    estimate,
+    noise_between,
+    weigh,
+)
 
-# `noise` is the variance of a value, or else its ratio to the textbook's, with `df` degrees of freedom.
+# `noise` is the variance of a value between the types, or else its ratio to the textbook's.
 # `pace` is the size that comes in one unit of time. `exact` says that the noise was not estimated.
 # `misfit` is how many standard errors the mean is from the nearer type.
-BELIEF = floats("log_odds", "noise", "df", "pace", "exact", "mean", "size", "misfit")
-_WORST_FIT = 25.0  # the most of the better type's misfit that is put down to noise
+BELIEF = floats("log_odds", "noise", "pace", "exact", "mean", "size", "misfit", spread=SPREAD)
 _USUAL_SILENCE = 8.0  # expected gaps between events
-misfit, variance = VALUES.misfit, VALUES.variance  # each measure puts its own steps in their place
+variance = VALUES.variance  # each measure puts its own step in its place
 
 
 @dataclass(frozen=True)
@@ -51,7 +59,13 @@ class TypeLearner:
     hazard: float = 0.0
     cumulative: bool = False
     sums: ClassVar[np.dtype[np.void]] = floats(
-        "log_odds", "longest_gap", arm=floats(*ARM), clock=CLOCK, scatter=SCATTER
+        "log_odds",
+        "longest_gap",
+        arm=floats(*ARM),
+        clock=CLOCK,
+        bursts=BURSTS,
+        payoffs=PAYOFFS,
+        scatter=SCATTER,
     )
 
     @cached_property
@@ -89,9 +103,11 @@ def _learn(settings: Record, states: Record, spare: Record, rows: Rows, period: 
                 seen = time > clock["first"]  # the first event only starts the clock
             if seen:
                 if (rows.periods[t] != clock["period"] or given["free_noise"]) and arm["open_size"] > 0:
-                    _close(sums, given)
+                    _close(sums, given, out[t]["spread"])
                 tick(clock, time, rows.periods[t])
+                before = arm["total"]
                 _take(arm, given, n, x, q)
+                add_payoff(sums["payoffs"], given, arm["total"] - before)
             spare[0] = sums  # the period may go on, so the belief comes from closing a copy
             _believe(spare[0], given, period[i], out[t])
 
@@ -111,35 +127,40 @@ def _take(arm: Record, given: Record, n: float, x: float, q: float) -> None:
 def _believe(sums: Record, given: Record, period: float, belief: Record) -> None:
     size, total = sums["arm"]["size"], sums["arm"]["total"]
     belief["log_odds"] = given["prior"]
-    belief["noise"] = 1.0
+    belief["noise"] = belief["spread"]["scatter"] = 1.0
     belief["mean"] = math.nan
     if size > 0:
-        noise, df = _close(sums, given)
-        good, bad = misfit(total, size, given["good"]) / noise, misfit(total, size, given["bad"]) / noise
-        belief["noise"], belief["df"] = noise, df
+        spread = belief["spread"]
+        _close(sums, given, spread)
+        belief["noise"] = noise_between(spread, given)
         belief["size"], belief["mean"] = size, total / size
         belief["pace"] = size / time_watched(sums["clock"], period)
         if given["hazard"]:
             belief["log_odds"] = sums["log_odds"]
         else:
-            belief["log_odds"] += _evidence(good, bad, df)
-            belief["misfit"] = math.sqrt(max(-2 * _evidence(min(good, bad), 0.0, df), 0.0))
+            evidence, lost = weigh(spread, given, size, total)
+            belief["log_odds"] += evidence
+            belief["misfit"] = math.sqrt(max(2 * lost, 0.0))
     if given["timed"]:
         belief["pace"] = 1.0
     belief["exact"] = given["sigma"] > 0 if given["free_noise"] else belief["noise"] == 1
 
 
 @step
-def _close(sums: Record, given: Record) -> tuple[float, float]:
-    """End the open period. Returns the noise and its degrees of freedom."""
+def _close(sums: Record, given: Record, spread: Record) -> None:
+    """End the open period, and fill in the `spread`."""
     arm, clock = sums["arm"], sums["clock"]
     n, x, middle = arm["open_size"], arm["open_total"], (given["good"] + given["bad"]) / 2
     arm["open_size"] = arm["open_total"] = 0.0
     amounts = arm["squares"] / arm["total"] if given["timed"] and arm["total"] > 0 else 1.0
     pieces = 1
+    burst = 1.0
     if given["timed"]:
+        burst = add_gap(sums["bursts"], arm, max(given["good"], given["bad"]), n, x)
         # A silence like no earlier one is evidence of a low rate. As one period, it would pass for noise.
-        pieces += int(min(n / max(3 * sums["longest_gap"], _USUAL_SILENCE * amounts / middle), 1000.0))
+        pieces += int(
+            min(n / max(3 * sums["longest_gap"], _USUAL_SILENCE * amounts * burst / middle), 1000.0)
+        )
         sums["longest_gap"] = max(sums["longest_gap"], n)
     for piece in range(pieces):
         add_period(sums["scatter"], x * (piece == pieces - 1) - middle * n / pieces, n / pieces, n / pieces)
@@ -149,30 +170,25 @@ def _close(sums: Record, given: Record) -> tuple[float, float]:
         # The gaps between events are far from normal, so their scatter says less.
         noise, df = unit_variance(seen, df / 3 if given["timed"] else df, textbook * amounts, math.inf)
         noise /= textbook
+        if burst > 1:
+            noise = max(noise, amounts * burst)
+            df = min(df, arm["total"] / (amounts * burst))  # the number of bursts
     elif given["sigma"] > 0:
         noise, df = given["sigma"] ** 2, math.inf
     else:
         within = arm["squares"] / arm["df"] if arm["df"] > 0 else math.nan
         noise, df = unit_variance(seen, df, within, arm["df"])
-        # One imagined reading, as far out as the types are apart, keeps the first few finite.
-        noise = ((df * noise if df > 0 else 0.0) + (given["good"] - given["bad"]) ** 2) / (df + 1)
-        df += 1
+    spread["scatter"] = noise
+    spread["df"] = df
+    spread["skew"]["weight"] = 0.0
+    if given["free_noise"] and not given["sigma"]:
+        estimate(spread, given, arm, sums["payoffs"])
     if given["hazard"] and n > 0:
         x = min(max(x, n * given["lowest"]), n * given["highest"])
-        news = _evidence(misfit(x, n, given["good"]) / noise, misfit(x, n, given["bad"]) / noise, df)
+        news = weigh(spread, given, n, x)[0]
         before = _flipped(sums["log_odds"], given["hazard"], clock["latest"] - clock["learnt_at"])
         sums["log_odds"] = before + news
         clock["learnt_at"] = clock["latest"]
-    return noise, df
-
-
-@step
-def _evidence(good: float, bad: float, df: float) -> float:
-    """The log-likelihood ratio from the two misfits, softened by doubt about the noise."""
-    if df == math.inf or math.inf in (good, bad):
-        return (bad - good) / 2
-    softened = (df + 1) / 2 * math.log1p(abs(bad - good) / (df + min(good, bad, _WORST_FIT)))
-    return math.copysign(softened, bad - good)
 
 
 @step
@@ -194,11 +210,11 @@ def _solve(settings: Record, beliefs: Record, evidence: Floats, means: Floats) -
     least = given["lowest"] if given["lowest"] > -math.inf else bad - reach
     most = given["highest"] if given["highest"] < math.inf else bad + reach
     for i in range(len(means)):
-        n, noise, df = beliefs[i]["size"], beliefs[i]["noise"], beliefs[i]["df"]
+        n = beliefs[i]["size"]
         low, high = least, most
         for _ in range(40 if n > 0 else 0):
             mean = (low + high) / 2
-            found = _evidence(misfit(n * mean, n, good) / noise, misfit(n * mean, n, bad) / noise, df)
+            found = weigh(beliefs[i]["spread"], given, n, n * mean)[0]
             low, high = (low, mean) if (found > evidence[i]) == (good > bad) else (mean, high)
         if least < low and high < most:
             means[i] = low

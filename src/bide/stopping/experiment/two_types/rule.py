@@ -33,6 +33,7 @@ class TwoTypes:
     def by_group(self, beliefs: Record, review: Floats) -> Fields:
         decisions, worth = self.decider.appraise(beliefs, review)
         evidence = {name: beliefs[name] for name in ("log_odds", "noise", "mean", "size", "misfit")}
+        evidence["noise"] = beliefs["spread"]["scatter"]  # as the rows show it
         flip = self.learner.mean_for(log_odds_of(decisions.lower), beliefs)
         return evidence | worth | {"mean_to_flip": flip} | _shown(beliefs, decisions)
 

@@ -1,0 +1,104 @@
+"""Two types are as sure as the data allows, on simulated payoffs."""
+
+import math
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import integrate, special
+
+import bide
+from benchmarks import skewed
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*neither type fits")
+
+
+def last(values, good=3.6, bad=2.4, **options):
+    frame = pl.DataFrame({"x": np.asarray(values, float)})
+    found = bide.stop(frame, value="x", good=good, bad=bad, safe=(good + bad) / 2, horizon=5000, **options)
+    return found.row(0, named=True)
+
+
+def purchases(seed, rows=200):
+    rng = np.random.default_rng(seed)
+    return (rng.random(rows) < 0.2) * rng.lognormal(2, 1, rows)
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        lambda: skewed.tiny(3, 2),
+        lambda: skewed.tiny(10, 2),
+        lambda: skewed.purchases(1.0),
+        lambda: skewed.bursty(5, 0.01, arms=1000),
+    ],
+)
+def test_a_stated_chance_is_right_as_often_as_it_says(case):
+    count, stated, right = skewed.calibration(*case(), least=0.8)
+    assert count > 50
+    assert right > stated - 3 * math.sqrt(stated * (1 - stated) / count)
+
+
+def test_few_good_arms_are_stopped_and_bad_ones_still_are():
+    assert skewed.stopped("good", 1.0, daily=True, known=False) < 0.05
+    known = skewed.stopped("bad", 1.0, daily=True, known=True)
+    assert skewed.stopped("bad", 1.0, daily=True, known=False) > 0.7 * known
+
+
+@pytest.mark.parametrize("rows", [1, 30, 300])
+def test_zeros_leave_the_prior(rows):
+    found = last(np.zeros(rows))
+    assert (found["belief"], found["decision"]) == (0.5, "continue")
+
+
+@pytest.mark.parametrize("level", [-100, 0.5])
+def test_steady_payoffs_far_below_the_bad_type_are_stopped(level):
+    assert last(level + 0.01 * np.sin(np.arange(20)))["decision"] == "stop"
+
+
+@settings(max_examples=10, derandomize=True, deadline=None)
+@given(st.integers(0, 1000), st.sampled_from([1e-6, 0.03, 1e7, -1.0]))
+def test_the_belief_does_not_depend_on_units(seed, unit):
+    values = purchases(seed)
+    plain, scaled = last(values), last(values * unit, 3.6 * unit, 2.4 * unit)
+    assert scaled["log_odds"] == pytest.approx(plain["log_odds"], rel=1e-6)
+    assert scaled["cutoff"] == pytest.approx(plain["cutoff"], rel=0.01)
+
+
+@settings(max_examples=10, derandomize=True, deadline=None)
+@given(st.integers(0, 1000))
+def test_a_small_refund_is_no_cliff(seed):
+    values = purchases(seed)
+    before, after = (last(np.r_[values, refund])["log_odds"] for refund in (0.0, -0.01))
+    assert after == pytest.approx(before, rel=0.02, abs=0.02)
+
+
+def test_one_burst_is_little_evidence():
+    log = pl.DataFrame({"t": np.r_[0, 0.2 + np.arange(40) / 5000]})
+    found = bide.stop(log, events="t", good=6, bad=4, safe=5, horizon=365)
+    assert 0.3 < found["belief"][0] < 0.8
+
+
+def test_the_doubt_about_signed_noise_is_an_average_over_it():
+    """The prior on the noise is flat, fading out below the gap between the types."""
+    values = np.array([0.3, -2.0, 4.1])
+
+    def likelihood(mean):
+        squares = ((values - mean) ** 2).sum() + 2**2
+        return integrate.quad(lambda sigma: sigma**-3 * math.exp(-squares / 2 / sigma**2), 0, np.inf)[0]
+
+    assert last(values, 1, -1)["belief"] == pytest.approx(
+        special.expit(math.log(likelihood(1) / likelihood(-1)))
+    )
+
+
+def test_empty_days_do_not_move_the_cutoff_much():
+    day = np.arange(196)
+    deals = pl.DataFrame({"day": day, "deals": 1 * (day % 5 == 0), "won": 1 * (day % 15 == 0)})
+    options = {"successes": "won", "trials": "deals", "good": 0.6, "bad": 0.4, "safe": 0.5, "horizon": 1000}
+    every, some = (
+        bide.stop(rows, time="day", **options) for rows in (deals, deals.filter(pl.col("deals") > 0))
+    )
+    assert every["cutoff"][0] == pytest.approx(some["cutoff"][0], rel=0.03)
