@@ -88,10 +88,9 @@ def main():
         for skew in (0.5, 1.0, 1.5):
             good, bad = (stopped(kind, skew, daily, False) for kind in ("good", "bad"))
             known = stopped("bad", skew, daily, True)
+            ratio = bad / known if known else math.nan
             rows = "Days" if daily else "Users"
-            print(
-                f"| {rows} | {skew} | {good:.1%} | {bad:.1%} | {known:.1%} | {bad / (known or math.nan):.0%} |"
-            )
+            print(f"| {rows} | {skew} | {good:.1%} | {bad:.1%} | {known:.1%} | {ratio:.0%} |")
     cases = {f"{rows} values, noise {noise}": tiny(rows, noise) for rows in (3, 10) for noise in (1, 2, 4)}
     cases |= {f"Purchases, skew {skew}": purchases(skew) for skew in (0.5, 1.0, 1.5)}
     for burst, length in ((1, 0.01), (5, 0.01), (25, 0.01), (25, 0.2)):
