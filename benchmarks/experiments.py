@@ -1,13 +1,11 @@
-"""Regret and honesty of `stop` on simulated experiments: `python -m benchmarks.experiments`.
+"""Regret of `stop` on simulated experiments: `python -m benchmarks.experiments`.
 
 Regret is the discounted payoff lost against knowing the effect, which is drawn from N(0, 1).
 """
 
 import math
-import warnings
 
 import numpy as np
-import polars as pl
 from scipy import stats
 
 import bide
@@ -88,36 +86,7 @@ def many_arms(arms=5, factor=0.98, paths=4000, pulls=250):
     return results
 
 
-def simulated_tests(tests, days, effect_sd, overdispersion, seed=0):
-    """Daily conversions with a weekday swing that the arms share, and a daily wobble of each arm's own."""
-    rng = np.random.default_rng(seed)
-    effects, week = rng.normal(0, effect_sd, (tests, 1)), np.resize([1, 1, 0.9, 1, 1.1, 1.4, 1.3], days)
-    visitors, rate = (
-        rng.poisson(20_000 * week, (tests, days)),
-        0.05 * week * rng.lognormal(0, 0.1, (tests, days)),
-    )
-    a, b = (
-        rng.binomial(visitors, rate * lift * rng.lognormal(0, overdispersion, rate.shape))
-        for lift in (1, 1 + effects)
-    )
-    columns = {"test": np.arange(tests).repeat(days), "n": visitors, "a": a, "b": b}
-    return pl.DataFrame({name: column.ravel() for name, column in columns.items()}), effects[:, 0]
-
-
-def honesty(days, overdispersion, tests=100_000):
-    """The share of A/A tests that end 99% sure, and the worst gap between stated and actual chances."""
-    options = {"by": "test", "successes": ["a", "b"], "trials": "n", "horizon": 365, "cumulative": False}
-    null = bide.stop(simulated_tests(tests, days, 0, overdispersion)[0], lift="10%", **options)["belief"]
-    frame, effects = simulated_tests(tests, days, 0.03, overdispersion)
-    belief = bide.stop(frame, lift="3%", **options)["belief"].to_numpy()
-    sure, right = np.maximum(belief, 1 - belief), (belief > 0.5) == (effects > 0)
-    tenth = np.minimum(sure * 10, 9).astype(int)
-    gaps = [abs((sure - right)[tenth == k].mean()) for k in range(5, 10) if (tenth == k).sum() > 2000]
-    return ((null - 0.5).abs() > 0.49).mean(), max(gaps)
-
-
 def main():
-    warnings.simplefilter("ignore", UserWarning)
     results = [regrets(*setting) for setting in SETTINGS]
     print(
         f"| Regret over bide's | {' | '.join(f'noise {v}, horizon {h}' for v, h in SETTINGS)} "
@@ -130,11 +99,6 @@ def main():
     print("\n| Five arms | Regret a pull |\n|---|--:|")
     for rule, regret in many_arms().items():
         print(f"| {rule} | {regret:.4f} |")
-    print("\n| Days | Daily wobble | A/A tests 99% sure | Worst calibration gap |\n|--:|--:|--:|--:|")
-    for days in (3, 7, 14, 28):
-        for wobble in (0, 0.025, 0.05, 0.2):
-            sure, gap = honesty(days, wobble)
-            print(f"| {days} | {wobble:.1%} | {sure:.1%} | {100 * gap:.1f} points |")
 
 
 if __name__ == "__main__":

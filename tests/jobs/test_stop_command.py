@@ -7,7 +7,7 @@ import pytest
 from scipy import special, stats
 
 import bide
-from benchmarks.experiments import simulated_tests
+from benchmarks.honesty import simulated_tests
 
 PNL = "stop pnl.csv --good 1 --bad -1 --safe 0 --horizon 50"
 SHOP = "--good 12% --bad 8% --safe 10% --horizon 180d"

@@ -44,6 +44,7 @@ _TWO_TYPES = f"""arm.size arm.total arm.squares arm.df {_CLOCK} log_odds clock.l
 _CONTROL = f"""control.size treatment.size control.total treatment.total control.squares treatment.squares
     control.df treatment.df control.open_size treatment.open_size control.open_total treatment.open_total
     control.spread treatment.spread {_CLOCK} mean variance clock.learnt_at {_SCATTER}"""
+_CORRELATIONS = (0.0, 0.3, 0.55, 0.75, 0.9)  # as version 2 has them
 _MEASURES = ("values", "successes", "counts", "events")
 
 _RENAMED = {
@@ -74,7 +75,55 @@ def migrate(settings: dict[str, Any], state: Fields) -> tuple[dict[str, Any], Fi
             state["traffic.compared"] = state["sums.scatter.periods"] + 1  # the last one was still open
         if settings["cumulative"]:
             state |= _running(state, settings)
+        if settings["lift"] is not None:
+            state |= _comparison(state, settings)
     return settings, state
+
+
+def _comparison(state: Fields, settings: dict[str, Any]) -> Fields:
+    """Only values had their scatter within periods measured."""
+    fields = {
+        "sums.weight": state["sums.scatter.size"],
+        "sums.difference": state["sums.scatter.total"],
+        "sums.level": state["sums.scatter.level"],
+    }
+    for arm in ("sums.control", "sums.treatment") if settings["measure"] == "values" else ():
+        fields[f"{arm}.units.squares"] = state[f"{arm}.squares"]
+        fields[f"{arm}.units.weight"] = fields[f"{arm}.units.df"] = state[f"{arm}.df"]
+        fields[f"{arm}.units.rows"] = state[f"{arm}.size"]
+        fields[f"{arm}.units.periods"] = state["sums.scatter.periods"] + 1
+    return fields | _periods(state, "sums.periods")
+
+
+def _periods(state: Fields, prefix: str) -> Fields:
+    """The periods of the old scatter count as equally noisy, and as showing no correlation."""
+    old = {name.removeprefix("scatter."): state[f"sums.{name}"] for name in _SCATTER.split()}
+    count, size = old["periods"][:, None], old["size"][:, None]
+    rho = np.array(_CORRELATIONS)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        slope = np.nan_to_num(old["total_by_level"] / old["level_squared"])
+        squares = np.maximum(old["total_squared"] - slope * old["total_by_level"], 0.0)
+        found = {
+            "count": old["periods"],
+            "variance": old["size"],
+            "variance_squared": old["size_squared"],
+            "last_total": old["last_total"],
+            "last_level": old["last_size"] * old["level"] / old["size"],
+            "last_variance": old["last_size"],
+            "step_squares": old["step_squares"],
+            "step_weight": old["step_weight"],
+            "line.weight": old["level_squared"],
+            "line.slope": slope,
+            "line.squares": squares,
+            "whitened.weight": (old["level"][:, None] / count) ** 2
+            * (count / size)
+            * (1 + (count - 1) * (1 - rho) / (1 + rho)),
+            "whitened.slope": np.tile(slope[:, None], len(rho)),
+            "whitened.squares": squares[:, None] * count / size * (1 + rho**2) / (1 - rho**2),
+            "covariance": 2 * size * rho / (1 - rho) * (1 - (1 - rho**count) / (count * (1 - rho))),
+            "carried": np.sqrt(size / count) * rho * (1 - rho**count) / (1 - rho),
+        }
+    return {f"{prefix}.{name}": np.nan_to_num(column) for name, column in found.items()}
 
 
 def _running(state: Fields, settings: dict[str, Any]) -> Fields:

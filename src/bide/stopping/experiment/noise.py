@@ -7,7 +7,6 @@ the scatter between periods, which takes over as it proves larger, and its own u
 import math
 
 from bide._jit import Record, step
-from bide.filtering.level.steps import observe
 from bide.stopping.experiment.rows import floats
 from bide.stopping.experiment.scatter import PERIODS, UNITS, add_row_of_units, between_units, close_units
 from bide.stopping.experiment.scatter import add_period as add_closed_period
@@ -63,9 +62,6 @@ def unit_noise(noise: Record, textbook: float, changing: bool) -> tuple[float, f
 
 # What follows is the older account. Use the one above.
 
-_NOISE_LEVELS = 16
-_WILD_ODDS = 6.0  # that there is more noise than the textbook's
-_WILDNESS = 5.0  # the mean logarithm of the factor, if so
 
 # Sums over periods. A period has a total D, a level C that D is in proportion to, and a size U.
 SCATTER = floats(
@@ -105,56 +101,6 @@ def scatter_of(s: Record, changing: bool) -> tuple[float, float]:
         expected = s["size"] - s["size_squared"] / s["size"]
         df = s["size"] ** 2 / s["size_squared"] - 1
     return (squares / expected, df) if s["periods"] > 1 and df > 0 and expected > 0 else (math.nan, 0.0)
-
-
-@step
-def doubted(x: float, R: float, df: float) -> float:
-    """The variance at which x is as surprising to a normal as it is to Student's t."""
-    if df == math.inf:
-        return R
-    t2 = max(x * x / R, 1e-8)
-    return R * t2 / ((df - 0.5) * math.log1p(t2 / df))
-
-
-@step
-def observe_unsure(
-    m: float, P: float, x: float, scale: float, textbook: float, seen: float, df: float
-) -> tuple[float, float, float, float]:
-    """Take in a reading x whose variance is `scale` times that of one unit, averaging over what that may be.
-
-    Beforehand the unit variance is either the `textbook` one or larger, by a factor whose logarithm is
-    exponential. The scatter `seen` weighs those. Returns the posterior mean, its variance, the chance of a
-    positive value, and the typical unit variance.
-    """
-    plain, low, width, caution = textbook > 0, 0.0, 0.0, 1.0
-    if df:
-        likeliest, sd = max(seen, textbook if plain else 1e-24 * P / scale), math.sqrt(2 / df)
-        low = math.log(max(likeliest * math.exp(-4 * sd), textbook if plain else likeliest / 20))
-        width = (math.log(likeliest) + min(4 * sd + 10 / df, 20.0) - low) / _NOISE_LEVELS
-        # Where the noise swamps the prior, striking results come mostly from scatter that is small by luck.
-        R = scale * likeliest
-        caution += 2 * (doubted(min(abs(x - m), 4 * math.sqrt(R)), R, max(df, 1.0)) / R - 1) * R / (P + R)
-    total = mean = square = positive = typical = 0.0
-    best = -math.inf
-    for k in range(-1 if plain else 0, _NOISE_LEVELS if df else 0):
-        level = low + (k + 0.5) * width if k >= 0 else math.log(textbook)
-        v, weight, wild = math.exp(level), 1.0, plain and k >= 0
-        if wild:
-            weight = _WILD_ODDS * min(df / 2, 1.0) * (textbook / v) ** (1 / _WILDNESS) * width / _WILDNESS
-        # The surprise is capped, so that an effect far outside the prior is not explained away as noise.
-        F = P + scale * v
-        fit = -min((x - m) ** 2 / F, 9.0) / 2 - (df * (level + seen / v) / 2 if df else 0.0)
-        shrink, best = math.exp(min(best - fit, 0.0)), max(best, fit)
-        weight *= math.exp(fit - best) / math.sqrt(F)
-        after, spread = observe(m, P, x, scale * v * (caution if wild else 1.0))
-        total = shrink * total + weight
-        mean = shrink * mean + weight * after
-        square = shrink * square + weight * (spread + after * after)
-        positive = shrink * positive + weight * math.erfc(-after / math.sqrt(2 * spread)) / 2
-        typical = shrink * typical + weight * level
-    mean, typical = mean / total, math.exp(typical / total)
-    least = observe(m, P, x, scale * typical)[1] / 2  # rounding error must not take it to zero
-    return mean, min(max(square / total - mean * mean, least), P), positive / total, typical
 
 
 @step

@@ -16,10 +16,10 @@ from bide.stopping.experiment.scatter import (
 )
 
 _LEVELS = 10  # of the variance, in each sum over it
-_WILD_ODDS = 6.0  # that periods swing more than their units explain
+_WILD_ODDS = 2.0  # that periods swing more than their units explain; more slows clean tests
 _WILDNESS = 5.0  # the mean logarithm of the factor, if so
 # Of each correlation beforehand. More on the high ones slows clean tests; less lets drifting ones mislead.
-_CORRELATION_CHANCES = (0.6, 0.16, 0.11, 0.08, 0.05)
+_CORRELATION_CHANCES = (0.69, 0.14, 0.09, 0.05, 0.03)
 _SEGMENT_ROWS = 6.0  # so many rows a period are as likely to be segments as units
 _SEGMENT_REACH = 1e-4  # with no textbook, how far below the scatter of segments their noise may lie
 

@@ -1,8 +1,7 @@
-"""From the rows of a treatment and its control to a posterior on the effect.
+"""From the rows of a treatment and its control to an estimate of the effect, and how far to trust it.
 
-Arms are compared within each period, with Mantel and Haenszel's weights, so that swings which they share
-cancel and a changing split misleads nobody. The effect is the difference over the arms' average, which stays
-finite when the control has had no success yet. For small effects that is the usual lift.
+The effect is the difference over the arms' average, which stays finite when the control has had no success
+yet. For small effects that is the usual lift.
 """
 
 import math
@@ -14,19 +13,19 @@ import numpy as np
 
 from bide._checks import Floats, readonly
 from bide._jit import Record, kernel, step
-from bide.stopping.experiment.measures import VALUES, Measure
-from bide.stopping.experiment.noise import SCATTER, add_period, doubted, observe_unsure, scatter_of
-from bide.stopping.experiment.rows import (
-    ARM,
-    CLOCK,
-    Rows,
-    add_row,
-    floats,
-    settings_of,
-    start,
-    tick,
-    time_watched,
+from bide.filtering.level.steps import observe
+from bide.stopping.experiment.control.comparison import (
+    SUMS,
+    WELL_MEASURED,
+    close,
+    take,
+    textbook_variance,
+    units_speak,
 )
+from bide.stopping.experiment.measures import VALUES, Measure
+from bide.stopping.experiment.rows import Rows, floats, settings_of, start, tick, time_watched
+from bide.stopping.experiment.scatter import between_units
+from bide.stopping.experiment.weighing import Floor, Noise, doubt_at, least_of, weigh
 
 BELIEF = floats(
     *("mean", "variance", "positive"),  # the effect's posterior, and the chance that it is above zero
@@ -34,14 +33,14 @@ BELIEF = floats(
     "doubt",  # a factor on that variance, which allows for not knowing the noise
     "periods",  # that had both arms
     *("baseline", "baseline_variance"),  # the control's mean
+    "signed",  # whether the rows hold both gains and losses, so that the baseline could be zero
     *("control_size", "treatment_size"),
     "unit",  # the payoff that an effect of 1 adds to one unit of size
     "noise",  # the variance over the textbook's
 )
-# `spread` is what the arm's unit variance is multiplied by in the variance of the difference.
-_ARM = floats(*ARM, "spread")
 _CROWD = 40  # single units of one arm that make a period without the other
-pooled_variance = VALUES.pooled_variance  # each measure puts its own step in its place
+_RESOLUTION = 1e-12  # of `lift`: the standard error of rows that show no noise at all
+variance = VALUES.variance  # each measure puts its own step in its place
 
 
 @dataclass(frozen=True)
@@ -54,7 +53,6 @@ class EffectLearner:
         split: The treatment's planned share of the traffic. An event log does not show the real one.
         sigma: Of one value; 0 to estimate it.
         hazard: The rate at which the effect is drawn afresh.
-        cumulative: Whether the rows are running totals.
     """
 
     measure: Measure
@@ -64,10 +62,7 @@ class EffectLearner:
     split: float = 0.5
     sigma: float = 0.0
     hazard: float = 0.0
-    cumulative: bool = False
-    sums: ClassVar[np.dtype[np.void]] = floats(
-        "mean", "variance", control=_ARM, treatment=_ARM, clock=CLOCK, scatter=SCATTER
-    )
+    sums: ClassVar[np.dtype[np.void]] = SUMS
 
     @cached_property
     def _settings(self) -> Record:
@@ -75,7 +70,7 @@ class EffectLearner:
 
     def learn(self, sums: Record, rows: Rows, period: Floats) -> Record:
         beliefs = np.empty(len(rows.times), BELIEF)
-        run = _learn.using(pooled_variance=self.measure.pooled_variance)
+        run = _learn.using(pooled_variance=self.measure.pooled_variance, variance=self.measure.variance)
         run(self._settings, sums, np.zeros(2, self.sums), rows, readonly(period), beliefs)
         return beliefs
 
@@ -89,9 +84,9 @@ def _learn(settings: Record, states: Record, spare: Record, rows: Rows, period: 
         for t in range(rows.starts[i], rows.starts[i + 1]):
             for side, arm in enumerate((control, treatment)):
                 n, x = rows.size[t, side], rows.total[t, side]
-                if not (n > 0 and x == x):
+                if not (x == x and (n > 0 or (n == 0 and x != 0 and given["opaque"]))):
                     continue
-                alone = treatment["size"] == 0 and not given["timed"] and not given["cumulative"]
+                alone = treatment["size"] == 0 and not given["timed"]
                 if alone and rows.periods[t] != clock["period"]:  # the test starts when the treatment does
                     states[i] = blank
                 if clock["times"] == 0:
@@ -100,117 +95,124 @@ def _learn(settings: Record, states: Record, spare: Record, rows: Rows, period: 
                 paired = control["open_size"] * treatment["open_size"] > 0
                 crowded = control["open_size"] + treatment["open_size"] >= _CROWD
                 if rows.periods[t] != clock["period"] and (paired or crowded or not given["units"]):
-                    _believe(sums, given, period[i], out[t])
+                    if given["hazard"] > 0:
+                        _believe(sums, given, period[i], out[t])
+                    else:
+                        close(sums, given, period[i])
                 tick(clock, rows.times[t], rows.periods[t])
-                _take(arm, given, n, x, rows.squares[t, side])
+                take(arm, given, n, x, rows.squares[t, side])
+                sums["gains"] += x > 0
+                sums["losses"] += x < 0
             spare[0] = sums  # the period may go on, so the belief comes from closing a copy
             _believe(spare[0], given, period[i], out[t])
 
 
 @step
-def _take(arm: Record, given: Record, n: float, x: float, q: float) -> None:
-    """Add a row of size n, total x and squares q to its arm."""
-    if given["cumulative"]:
-        if q == q and not given["units"]:
-            arm["squares"], arm["df"] = q, n - 1
-        arm["size"] = arm["size"] + 1 if given["units"] else n
-        arm["total"] = x
-        arm["open_size"] = 1.0
-        return
-    before = arm["open_size"]
-    if given["timed"]:
-        arm["squares"] += q
-    elif q == q and not given["opaque"]:
-        arm["squares"] += q
-        arm["df"] = arm["df"] + n - (before == 0)
-        if before > 0:
-            arm["squares"] += (x / n - arm["open_total"] / before) ** 2 * n * before / (n + before)
-    add_row(arm, 0.0 if given["timed"] else n, x)
-
-
-@step
-def _close(sums: Record, given: Record, period: float) -> tuple[float, float]:
-    """End the open period. Returns its weighted difference D between the arms, and its weight U."""
-    control, treatment, clock, s = sums["control"], sums["treatment"], sums["clock"], sums["scatter"]
-    if given["timed"] and clock["times"] > 0:  # each arm was exposed to its share of the time
-        for arm, share in ((control, 1 - given["split"]), (treatment, given["split"])):
-            exposed = (clock["latest"] - clock["first"] + period) * share
-            arm["open_size"] = exposed - arm["size"]
-            arm["size"] = exposed
-    if given["cumulative"]:
-        for arm in (control, treatment):
-            arm["open_size"], arm["open_total"] = arm["size"], arm["total"]
-    D = U = 0.0
-    if control["open_size"] > 0 and treatment["open_size"] > 0:
-        U = 1 / (1 / control["open_size"] + 1 / treatment["open_size"])
-        old, new = (
-            control["open_total"] / control["open_size"],
-            treatment["open_total"] / treatment["open_size"],
-        )
-        D = U * (new - old)
-        C = U if given["absolute"] else U * (new + old) / 2
-        for arm in (control, treatment):
-            arm["spread"] = (1 - given["cumulative"]) * arm["spread"] + U * U / arm["open_size"]
-        if given["cumulative"]:  # the totals stay the estimate; only their changes are periods
-            D, C, U = D - s["total"], C - s["level"], U - s["size"]
-        add_period(s, D, C, U)
-    for arm in (control, treatment):
-        arm["open_size"] = arm["open_total"] = 0.0
-    return D, U
-
-
-@step
 def _believe(sums: Record, given: Record, period: float, belief: Record) -> None:
-    """End the open period, and write the posterior: mean m and variance P."""
-    D, U = _close(sums, given, period)
-    clock, s = sums["clock"], sums["scatter"]
-    m, P = 0.0, given["lift"] ** 2
-    belief["positive"] = 0.5
-    belief["observed"] = belief["unit"] = belief["noise"] = math.nan
+    """End the open period, and write the belief."""
+    D, U = close(sums, given, period)
+    belief["control_size"], belief["treatment_size"] = sums["control"]["size"], sums["treatment"]["size"]
+    belief["watched"] = time_watched(sums["clock"], period)
+    belief["periods"] = sums["periods"]["count"]
+    belief["signed"] = sums["gains"] > 0 and sums["losses"] > 0
+    belief["observed"] = belief["unit"] = belief["noise"] = belief["baseline"] = math.nan
     belief["observed_variance"] = belief["baseline_variance"] = math.inf
     belief["doubt"] = 1.0
-    belief["periods"] = s["periods"]
-    belief["baseline"] = sums["control"]["total"] / sums["control"]["size"] if s["size"] > 0 else math.nan
-    if s["size"] > 0 and s["level"] != 0:
-        level, scale = s["level"] / s["size"], s["size"] / s["level"] ** 2
-        reading, spread = s["total"] / abs(s["level"]), scale
-        belief["observed"] = reading
-        belief["unit"] = 1.0 if given["absolute"] else abs(level)
-        if given["hazard"] > 0:  # then the periods come in one at a time
-            stays = math.exp(-given["hazard"] * (clock["latest"] - clock["learnt_at"]))
-            m, P = stays * sums["mean"], P + stays * stays * (sums["variance"] - P)
-            reading, spread = D / (U * abs(level)), 1 / (U * level**2)
-        textbook, textbook_df = _textbook(sums, given)
-        seen, df = (math.nan, 0.0) if given["sigma"] > 0 else scatter_of(s, given["hazard"] > 0)
-        if textbook > 0 or df >= 1:
-            v = seen if seen > 0 else textbook
-            if 0 < spread < math.inf:
-                least = doubted(reading - m, spread * textbook, textbook_df) / spread
-                m, P, belief["positive"], v = observe_unsure(m, P, reading, spread, least, seen, df)
-            else:
-                belief["positive"] = math.erfc(-m / math.sqrt(2 * P)) / 2
-            belief["observed_variance"] = v * scale
-            belief["baseline_variance"] = v / sums["control"]["size"]
-            belief["noise"] = v / textbook if textbook > 0 else math.nan
-        sums["mean"], sums["variance"] = m, P
-        clock["learnt_at"] = clock["latest"]
+    if sums["weight"] > 0:
+        _read(sums, given, belief)
+    if given["hazard"] > 0 and belief["observed_variance"] < math.inf:
+        _follow(sums, given, D, U, belief)
+    m, P = 0.0, given["lift"] ** 2
+    if belief["observed_variance"] < math.inf:
+        m, P = observe(m, P, belief["observed"], belief["observed_variance"] * belief["doubt"])
     belief["mean"], belief["variance"] = m, P
-    belief["control_size"], belief["treatment_size"] = sums["control"]["size"], sums["treatment"]["size"]
-    belief["watched"] = time_watched(clock, period)
+    belief["positive"] = math.erfc(-m / math.sqrt(2 * P)) / 2
 
 
 @step
-def _textbook(sums: Record, given: Record) -> tuple[float, float]:
-    """The variance of one unit that the measure implies, or NaN; and its degrees of freedom."""
-    control, treatment = sums["control"], sums["treatment"]
+def _read(sums: Record, given: Record, belief: Record) -> None:
+    """Write the estimates of the baseline and the effect, with their variances."""
+    control, U, D, C = sums["control"], sums["weight"], sums["difference"], sums["level"]
+    baseline = control["total"] / control["size"] if given["absolute"] else (C - D / 2) / U
+    sign = math.copysign(1.0, baseline if abs(baseline) * U > 1e-9 * abs(C) else C)
+    # If the treatment crosses zero, the arms' average would vanish, so it is held at half the baseline.
+    scale = U if given["absolute"] else max(sign * C, abs(baseline) * U / 2)
+    belief["baseline"] = baseline
+    if scale == 0:
+        return
+    belief["observed"] = x = D / scale
+    belief["unit"] = 1.0 if given["absolute"] else scale / U
+
+    floor = _floor(sums, given)
+    noise = Noise(floor.textbook, math.inf, 0.0)
+    if not given["sigma"] > 0:
+        noise = weigh(sums["periods"], D / C if C else 0.0, floor, given["hazard"] > 0)
+    if not noise.variance >= 0:
+        return
+    least, least_df = least_of(floor)
+    old, new = _by_arm(sums, given, floor)
+    usual = floor.textbook if floor.textbook > 0 else floor.units
+    belief["noise"] = noise.variance / usual if usual > 0 else math.nan
+    belief["baseline_variance"] = noise.variance * control["spread"] / U**3
+
+    # The delta method, on each arm's own variance. Few successes can make that far too small, so the doubt
+    # takes back whatever it gains over the variance of arms that are alike.
+    delta = 1.0
+    if old + new > 0:
+        belief["baseline_variance"] = noise.variance * old / (old + new) / U**2
+        half = 0.0 if given["absolute"] else sign * x / 2
+        slopes = (1 + half) ** 2 * old + min(1 - half, 2.0) ** 2 * new
+        delta = max(slopes, 0.5)
+    R = max(noise.variance / scale**2, (_RESOLUTION * given["lift"]) ** 2)
+    belief["observed_variance"] = R * delta
+    # Past the reach of both the prior and luck, the doubt grows no more: a huge effect is not noise.
+    luck = 4 + 30 / max(noise.df + (least_df if least > 0 else 0.0), 1.0) ** 2
+    t = min(abs(x) / math.sqrt(R), max(luck, 3 * given["lift"] / math.sqrt(R)))
+    belief["doubt"] = doubt_at(t, noise.df) / min(delta, 1.0)
+
+
+@step
+def _floor(sums: Record, given: Record) -> Floor:
+    """Of the variance of the summed differences."""
     if given["sigma"] > 0:
-        return given["sigma"] ** 2, math.inf
-    if not given["free_noise"]:
-        size, total = control["size"] + treatment["size"], control["total"] + treatment["total"]
-        return pooled_variance(size, total, control["squares"] + treatment["squares"]), math.inf
-    if not min(control["df"], treatment["df"]) > 0:
-        return math.nan, 0.0
-    a = control["spread"] * control["squares"] / control["df"]
-    b = treatment["spread"] * treatment["squares"] / treatment["df"]
-    welch = (a + b) ** 2 / (a * a / control["df"] + b * b / treatment["df"]) if a + b > 0 else control["df"]
-    return (a + b) / sums["scatter"]["size"], welch
+        return Floor(given["sigma"] ** 2 * sums["weight"], math.nan, 0.0, 1.0)
+    textbook = math.nan if given["free_noise"] else textbook_variance(sums) * sums["weight"]
+    a, b = sums["control"]["units"], sums["treatment"]["units"]
+    old = sums["control"]["spread"] * between_units(a)
+    new = sums["treatment"]["spread"] * between_units(b)
+    if not (units_speak(sums, given) and old + new > 0):
+        return Floor(textbook, math.nan, 0.0, 1.0)
+    welch = 1 / ((old / (old + new)) ** 2 / a["df"] + (new / (old + new)) ** 2 / b["df"])
+    return Floor(textbook, old + new, welch, (a["rows"] + b["rows"]) / (a["periods"] + b["periods"]))
+
+
+@step
+def _by_arm(sums: Record, given: Record, floor: Floor) -> tuple[float, float]:
+    """Each arm's own part of that variance, the control's first, over the floor; or zeros if unknown."""
+    a, b = sums["control"], sums["treatment"]
+    if floor.df >= WELL_MEASURED:
+        least = least_of(floor)[0]
+        old, new = between_units(a["units"]) / least, between_units(b["units"]) / least
+    elif given["free_noise"] or given["timed"]:
+        old = new = 0.0
+    else:
+        old = variance(a["total"] / a["size"]) / floor.textbook
+        new = variance(b["total"] / b["size"]) / floor.textbook
+    return a["spread"] * old, b["spread"] * new
+
+
+@step
+def _follow(sums: Record, given: Record, D: float, U: float, belief: Record) -> None:
+    """Take the latest period into an effect that may change, and write the one reading that says as much."""
+    clock, periods, prior = sums["clock"], sums["periods"], given["lift"] ** 2
+    stays = math.exp(-given["hazard"] * (clock["latest"] - clock["learnt_at"]))
+    m, P = stays * sums["mean"], prior + stays * stays * (sums["variance"] - prior)
+    if U > 0:
+        share = periods["last_variance"] / periods["variance"]
+        R = belief["observed_variance"] * belief["doubt"] * share * (sums["weight"] / U) ** 2
+        m, P = observe(m, P, D / (U * belief["unit"]), R)
+    sums["mean"], sums["variance"] = m, P
+    clock["learnt_at"] = clock["latest"]
+    learnt = max(1 - P / prior, 1e-12)
+    belief["observed"] = m / learnt
+    belief["observed_variance"] = P / learnt / belief["doubt"]

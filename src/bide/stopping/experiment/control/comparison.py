@@ -1,0 +1,118 @@
+"""The running sums that compare two arms, period by period.
+
+The weights are Mantel and Haenszel's, so swings that the arms share cancel, and a changing split misleads
+nobody. A period of weight U has the difference U (new - old), and the level U (new + old) / 2.
+"""
+
+import math
+
+from bide._jit import Record, step
+from bide.stopping.experiment.measures import VALUES
+from bide.stopping.experiment.rows import ARM, CLOCK, add_row, floats
+from bide.stopping.experiment.scatter import (
+    PERIODS,
+    UNITS,
+    add_period,
+    add_row_of_units,
+    between_units,
+    close_units,
+)
+
+# `spread` is what the arm's unit variance is multiplied by in the variance of the difference. `largest` is
+# the greatest size of a row.
+_ARM = floats(*ARM, "spread", "largest", units=UNITS)
+SUMS = floats(
+    *("weight", "difference", "level"),
+    *("gains", "losses"),  # rows above and below zero
+    "reference",  # the unit variance that each period's own is measured against
+    *("mean", "variance"),  # the posterior of an effect that may change
+    control=_ARM,
+    treatment=_ARM,
+    clock=CLOCK,
+    periods=PERIODS,
+)
+WELL_MEASURED = 30.0  # degrees of freedom, at which a variance is good to about a quarter
+pooled_variance = VALUES.pooled_variance  # each measure puts its own step in its place
+
+
+@step
+def take(arm: Record, given: Record, size: float, total: float, squares: float) -> None:
+    if given["timed"]:
+        arm["squares"] += squares
+        add_row(arm, 0.0, total)
+        return
+    add_row(arm, size, total)
+    arm["largest"] = max(arm["largest"], size)
+    summary = given["free_noise"] and not given["opaque"]
+    add_row_of_units(arm["units"], size, total, squares if summary else math.nan)
+
+
+@step
+def close(sums: Record, given: Record, period: float) -> tuple[float, float]:
+    """End the open period. Returns its difference and its weight."""
+    control, treatment, clock = sums["control"], sums["treatment"], sums["clock"]
+    if given["timed"] and clock["times"] > 0:  # each arm was exposed to its share of the time
+        for arm, share in ((control, 1 - given["split"]), (treatment, given["split"])):
+            exposed = (clock["latest"] - clock["first"] + period) * share
+            arm["open_size"] = exposed - arm["size"]
+            arm["size"] = exposed
+    D = U = 0.0
+    if control["open_size"] > 0 and treatment["open_size"] > 0:
+        U = 1 / (1 / control["open_size"] + 1 / treatment["open_size"])
+        old = control["open_total"] / control["open_size"]
+        new = treatment["open_total"] / treatment["open_size"]
+        D = U * (new - old)
+        C = U if given["absolute"] else U * (new + old) / 2
+        sums["weight"] += U
+        sums["difference"] += D
+        sums["level"] += C
+        add_period(sums["periods"], D, C, U * _own_noise(sums, given, U))
+    for arm in (control, treatment):
+        close_units(arm["units"], 0.0)  # a period that lacks an arm takes no part
+        arm["open_size"] = arm["open_total"] = 0.0
+    return D, U
+
+
+@step
+def _own_noise(sums: Record, given: Record, U: float) -> float:
+    """Close the arms' units. Returns how noisy a unit of this period is, against those of the first ones."""
+    control, treatment = sums["control"], sums["treatment"]
+    own = usual = known = 0.0
+    for arm in (control, treatment):
+        share = U / arm["open_size"]
+        arm["spread"] += U * share
+        variance, df = close_units(arm["units"], 4 * U * share)  # at an even split, that is its size
+        own += share * _steadied(variance, df, between_units(arm["units"]))
+        usual += share * between_units(arm["units"])
+        known += arm["units"]["df"]
+    if not (units_speak(sums, given) and usual > 0):
+        if given["free_noise"] or given["timed"]:
+            return 1.0
+        size = control["open_size"] + treatment["open_size"]
+        total = control["open_total"] + treatment["open_total"]
+        usual = textbook_variance(sums)
+        own = _steadied(pooled_variance(size, total, 0.0), total, usual)
+        known = control["total"] + treatment["total"]
+    if known < WELL_MEASURED or sums["reference"] == 0:
+        sums["reference"] = usual
+    return float(own / sums["reference"]) if own > 0 else 1.0
+
+
+@step
+def _steadied(own: float, df: float, usual: float) -> float:
+    """A small period's variance is mostly luck, so it is drawn toward the usual one."""
+    return (df * own + WELL_MEASURED * usual) / (df + WELL_MEASURED)
+
+
+@step
+def units_speak(sums: Record, given: Record) -> bool:
+    """Whether the scatter of a period's rows can say more than the measure's law. Single trials cannot."""
+    single_trials = given["whole"] and max(sums["control"]["largest"], sums["treatment"]["largest"]) <= 1
+    return not (single_trials or given["timed"])
+
+
+@step
+def textbook_variance(sums: Record) -> float:
+    """Of one unit, if the arms are alike."""
+    a, b = sums["control"], sums["treatment"]
+    return pooled_variance(a["size"] + b["size"], a["total"] + b["total"], a["squares"] + b["squares"])
