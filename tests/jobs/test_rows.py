@@ -6,6 +6,7 @@ from datetime import date, datetime, timedelta
 
 import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from hypothesis import given
@@ -336,3 +337,9 @@ def test_ratings_are_not_counts_without_their_zeros():
     assert len(loaded(pl.DataFrame({"date": when, "y": [1, 2, 4, 4, 5, 3] * 10})).source.table) == 60
     with pytest.raises(BideError, match="small counts"):
         loaded(pl.DataFrame({"date": when, "y": [1, 2, 2, 1, 2, 3] * 10}))
+
+
+def test_a_backtest_does_not_pool_a_series_indexed_by_keys_and_dates():
+    index = pd.MultiIndex.from_product([["a", "b"], pd.date_range("2024", periods=30)], names=["sku", "day"])
+    with pytest.raises(bide.DataError, match='by="sku"'):
+        bide.backtest(pd.Series(np.arange(60.0), index), 1)

@@ -34,6 +34,11 @@ class Groups:
     def __len__(self) -> int:
         return len(self.starts) - 1
 
+    @property
+    def owners(self) -> NDArray[np.uint32]:
+        """The group at each position."""
+        return np.repeat(np.arange(len(self), dtype=np.uint32), np.diff(self.starts))
+
     def take(self, column: NDArray[Any]) -> NDArray[Any]:
         """A column of the table, by position."""
         return readonly(column[self.order], column.dtype)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from bide._errors import DataError
 from bide.jobs.backtest.scoring import Backtest, backtest_series
 from bide.jobs.python import Frame, on_table, table_call
-from bide.jobs.track.api import by_columns
+from bide.jobs.track.api import by_columns, unstacked
 from bide.jobs.track.arrays import array_series
 from bide.jobs.track.spec import BacktestSpec
 
@@ -20,6 +20,7 @@ def backtest(y: Frame | Sequence[Any] | NDArray[Any] | str, spec: BacktestSpec) 
 
     An array gives a `Backtest`, and a frame a row for each group and rule.
     """
+    y = unstacked(y)
     if by_columns(y, spec):
         from bide.jobs.backtest.job import BacktestJob
 

@@ -25,8 +25,7 @@ def track(y: Frame | Sequence[Any] | NDArray[Any] | str, spec: TrackSpec) -> Fra
     `model` may also be an `Auto`, which fixes parts of the choice, or a `LocalLevel`, `StateSpace` or
     `SuccessRate`, which is used as it is. For an array of successes, `trials` is an array too.
     """
-    if _is_stacked(y):
-        y = _named_frame(y)
+    y = unstacked(y)
     if not by_columns(y, spec):
         return track_vector(y, spec) if hasattr(spec.model, "riccati") else track_array(y, spec)
     from bide.jobs.track.job import TrackJob
@@ -51,8 +50,10 @@ def _is_stacked(data: Any) -> bool:
     return len(levels) > 1 and any(level.inferred_type in (*_DATES, "string") for level in levels)
 
 
-def _named_frame(data: Any) -> Any:
-    """A frame in which each level of the index has a name, so that none is overlooked."""
+def unstacked(data: Any) -> Any:
+    """Stacked pandas data as a frame in which each level of the index has a name, so none is overlooked."""
+    if not _is_stacked(data):
+        return data
     frame = data.to_frame(data.name or "value") if data.ndim == 1 else data
     names = [
         level.name or ("time" if level.inferred_type in _DATES else f"level_{place}")

@@ -67,7 +67,7 @@ class TrackJob(SeriesJob):
     def detail(self, result: Result[Any]) -> tuple[pl.DataFrame, bool]:
         """Keys, time, value and the decision, in the table's order."""
         source = self.source
-        theirs = [source.table.text(name).alias(name) for name in source.groups.keys.columns]
+        theirs = [key.gather(source.groups.put(source.groups.owners)) for key in source.groups.keys]
         theirs += [*source.stamps(slice(None)), pl.Series(self.what, self.columns["value"], nan_to_null=True)]
         ours = {name: source.groups.put(column) for name, column in result.outcome.detail.items()}
         return beside(pl.DataFrame(theirs), pl.DataFrame(ours, nan_to_null=True)), True
