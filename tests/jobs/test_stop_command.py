@@ -183,7 +183,9 @@ def test_an_effect_that_changes_is_followed(answers):
         "t.csv", index=False
     )
     line = "stop t.csv --successes a,b --trials n --lift 5% --horizon 200"
-    assert [answers(f"{line} {more}")[0]["decision"] for more in ("", "--may-change 2%")] == ["adopt", "stop"]
+    steady, changing = (answers(f"{line} {more}")[0] for more in ("", "--may-change 2%"))
+    assert (steady["decision"], changing["decision"]) == ("continue", "stop")  # a lasting swing is noise
+    assert steady["effect"] > 0 > changing["effect"]
 
 
 @pytest.mark.parametrize("days", [3, 28])

@@ -91,8 +91,11 @@ def _own_noise(sums: Record, given: Record, U: float) -> float:
         size = control["open_size"] + treatment["open_size"]
         total = control["open_total"] + treatment["open_total"]
         usual = textbook_variance(sums)
-        own = _steadied(pooled_variance(size, total, 0.0), total, usual)
-        known = control["total"] + treatment["total"]
+        if not usual > 0:
+            return 1.0
+        # A textbook variance is known as well as the mean is: for counts, to one degree of freedom an event.
+        own = _steadied(pooled_variance(size, total, 0.0), total * total / (size * usual), usual)
+        known = (control["total"] + treatment["total"]) ** 2 / ((control["size"] + treatment["size"]) * usual)
     if known < WELL_MEASURED or sums["reference"] == 0:
         sums["reference"] = usual
     return float(own / sums["reference"]) if own > 0 else 1.0
