@@ -118,7 +118,7 @@ def test_version_1_running_totals_keep_their_evidence(answers):
     assert resumed["effect"] == pytest.approx(fresh["effect"], abs=(fresh["high"] - fresh["low"]) / 20)
 
 
-@pytest.mark.parametrize("share", [0.474, 0.49, 0.235, 0.093])
+@pytest.mark.parametrize("share", [0.474, 0.4925, 0.235, 0.093])
 def test_a_split_that_is_off_waits_for_the_split_that_it_names(answers, refusal, share):
     daily([share] * 8, lift=0.1).write_csv("t.csv")
     flag = refusal(LINE).partition("give ")[2].strip(".\n")

@@ -27,8 +27,8 @@ _SETTLED = 3  # periods at one split, after which a ramp is over
 _CROWD = 40  # units of one arm, among which the other's absence means that it was not running
 _MANY_ROWS = 20  # in a period: more than this, and each of a size below the next, are single users
 _MOST_VIEWS = 200
-# 1/9 and 33/67 are a variant's share beside its control in 80:10:10 and 34:33:33.
-_SMALLER = [0.01, 0.02, 0.05, 0.1, 1 / 9, 0.15, 1 / 6, 0.2, 0.25, 0.3, 1 / 3, 0.4, 33 / 67]
+# 1/9 is a variant's share beside its control in 80:10:10. Nothing just under a half may pass as round.
+_SMALLER = [0.01, 0.02, 0.05, 0.1, 1 / 9, 0.15, 1 / 6, 0.2, 0.25, 0.3, 1 / 3, 0.4]
 _ROUND = np.array([*_SMALLER, 0.5, *(1 - share for share in reversed(_SMALLER))])
 
 _EARLY = (
