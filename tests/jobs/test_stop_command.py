@@ -106,7 +106,9 @@ def test_it_says_when_neither_type_fits(run):
 
 def test_a_test_against_a_control_is_the_three_action_rule(run, answers):
     pd.DataFrame({"old": np.zeros(7), "new": [0.9, 1.2, 0.1, 0.4, 2, 1, 0.7]}).to_csv("t.csv", index=False)
-    (last,) = answers(f"stop t.csv --value old,new --absolute --lift 1 --sigma {12.5**0.5} --horizon 180")
+    (last,) = answers(
+        f"stop t.csv --value old,new --absolute --lift 1 --tails normal --sigma {12.5**0.5} --horizon 180"
+    )
     m, sd = 6.3 / 32, (25 / 32) ** 0.5
     assert (last["effect"], last["belief"]) == pytest.approx((m, stats.norm.cdf(m / sd)))
     assert (last["decision"], last["upper_edge"]) == ("continue", pytest.approx(1.0456, rel=2e-3))
@@ -173,7 +175,10 @@ def test_an_empty_arm_leaves_about_the_prior(answers, rows):
 def test_a_broken_variant_is_stopped_however_small_the_lift(answers, days):
     a, b = np.random.default_rng(0).binomial(10_000, [[0.1], [0.05]], (2, days))
     pd.DataFrame({"n": 10_000, "a": a, "b": b}).to_csv("t.csv", index=False)
-    (last,) = answers("stop t.csv --successes a,b --trials n --lift 2% --horizon 365")
+    line = "stop t.csv --successes a,b --trials n --lift 2% --horizon 365"
+    (fat,), (last,) = answers(line), answers(f"{line} --tails normal")
+    assert fat["decision"] == last["decision"]
+    assert fat["low"] < -0.5 < fat["high"]
     assert last["decision"] == "stop"
     assert "larger --lift" in last["warning"]
 
@@ -199,9 +204,9 @@ def test_a_a_tests_are_seldom_sure(days):
 
 def test_beliefs_are_calibrated():
     frame, effects = simulated_tests(8000, 14, effect_sd=0.03, overdispersion=0.05)
-    beliefs = bide.stop(frame, by="test", successes=["a", "b"], trials="n", lift="3%", horizon=365)[
-        "belief"
-    ].to_numpy()
+    beliefs = bide.stop(
+        frame, by="test", successes=["a", "b"], trials="n", lift="3%", tails="normal", horizon=365
+    )["belief"].to_numpy()
     sure, right = np.maximum(beliefs, 1 - beliefs), (beliefs > 0.5) == (effects > 0)
     for low in (0.5, 0.6, 0.7, 0.8, 0.9):
         chosen = (sure >= low) & (sure < low + 0.1)
@@ -227,7 +232,7 @@ def test_a_stream_of_running_totals_is_noticed():
 
 
 def test_plans_are_the_models(answers):
-    (ab,) = answers("plan --lift 1 --absolute --sigma 2.5 --horizon 180")
+    (ab,) = answers("plan --lift 1 --tails normal --absolute --sigma 2.5 --horizon 180")
     assert (ab["worth"], ab["upper_edge"]) == pytest.approx((0.29540 * 180, 1.2589), rel=1e-4)
     assert 0.1 < ab["adopts_harm"] < 0.2
     two = bide.plan(good=0.6, bad=0.4, safe=0.5, trials=1, horizon=-1 / math.log(0.95))

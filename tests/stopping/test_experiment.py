@@ -23,6 +23,7 @@ from bide.stopping.experiment.control import decider as effect_decider
 from bide.stopping.experiment.control import learner as effect_learner
 from bide.stopping.experiment.control.rule import AgainstControl
 from bide.stopping.experiment.measures import COUNTS, SUCCESSES, VALUES, Measure
+from bide.stopping.experiment.priors.normal import NormalPrior
 from bide.stopping.experiment.rows import Rows
 from bide.stopping.experiment.two_types import learner as type_learner
 from bide.stopping.experiment.two_types.decider import TypeDecider
@@ -86,9 +87,9 @@ def test_the_type_decider_needs_only_beliefs():
 def test_the_effect_decider_needs_only_beliefs(sign):
     exact = bide.ABTest(lift=1.0, noise_var=20.0, horizon=100).outlook(reviews=5)
     beliefs = np.ones(3, effect_learner.BELIEF)
-    beliefs["mean"] = sign * np.array([1.05 * exact.lower, 0, 1.05 * exact.upper])
-    beliefs["variance"], beliefs["observed_variance"], beliefs["watched"] = 20 / 25, 20 / 5, 5
-    decisions = effect_decider.EffectDecider(100, sign).decide(beliefs, np.ones(3))
+    beliefs["observed"] = sign * np.array([1.05 * exact.lower, 0, 1.05 * exact.upper]) * 25 / 5
+    beliefs["observed_variance"], beliefs["watched"] = 20 / 5, 5
+    decisions = effect_decider.EffectDecider(NormalPrior(1.0), 100, sign).decide(beliefs, np.ones(3))
     assert decisions.action.tolist() == [-1, 0, 1]
     edges = sorted([sign * exact.lower, sign * exact.upper])
     assert [decisions.lower[0], decisions.upper[0]] == pytest.approx(edges, rel=3e-3)
@@ -137,7 +138,9 @@ def two_types(measure, good, bad, safe):
 
 
 def against_control(measure):
-    return AgainstControl(effect_learner.EffectLearner(measure, 0.1), effect_decider.EffectDecider(50))
+    return AgainstControl(
+        effect_learner.EffectLearner(measure, 0.1), effect_decider.EffectDecider(NormalPrior(0.1), 50)
+    )
 
 
 def test_a_new_measure_runs_through_both_rules():

@@ -32,6 +32,13 @@ class Walk(NamedTuple):
     value: Floats
     reviews: Floats
 
+    def tabled(self) -> "Walk":
+        """By ln n, in units of one review's move, in which the edges change slowly and settle as n grows."""
+        move = np.sqrt(1 / (self.n * (self.n + 1)))
+        scaled = (self.lower / move, self.upper / move, self.value / move[:, None])
+        order = np.argsort(self.n)
+        return Walk._make(x[order] for x in (np.log(self.n), *scaled, self.reviews))
+
 
 def strides(first: float, last: float, rate: float, fineness: float) -> Floats:
     """Precisions from `first` on. Where one review changes little, several are taken as one."""
@@ -41,13 +48,17 @@ def strides(first: float, last: float, rate: float, fineness: float) -> Floats:
     return np.array(n, float)
 
 
+def overshoot(n: Floats, stride: Floats) -> Floats:
+    """How much further past an edge a stride of several reviews lands than single ones would."""
+    extra = np.sqrt(stride / (n * (n + stride))) - np.sqrt(1 / (n * (n + 1)))
+    return _OVERSHOOT * extra * (stride > 1.5)
+
+
 def solve_walk(n: Floats, rate: float, w: float, detail: bool = True) -> Walk:
     """Back from n[-1], where a choice is forced. `rate` is the discount rate a review."""
     out = np.zeros((len(n), 2 + 2 * SAMPLES * detail))
     _backward(readonly(n), rate, w, out)
-    # A stride of several reviews stops later than single ones would, by the difference in overshoot.
-    shift = _OVERSHOOT * (np.sqrt(np.diff(n) / (n[:-1] * n[1:])) - np.sqrt(1 / (n[:-1] * (n[:-1] + 1))))
-    shift[np.diff(n) < 1.5] = 0
+    shift = overshoot(n[:-1], np.diff(n))
     out = out[:-1]
     return Walk(n[:-1], out[:, 0] - shift, out[:, 1] + shift, out[:, 2 : 2 + SAMPLES], out[:, 2 + SAMPLES :])
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from bide._errors import ModelError
@@ -15,6 +16,8 @@ from bide.stopping.bandit.model import Bandit
 from bide.stopping.experiment.control.rule import AgainstControl
 from bide.stopping.experiment.effect import ABTest, check_horizon
 from bide.stopping.experiment.measures import COUNTS, SUCCESSES, VALUES
+from bide.stopping.experiment.priors.design import FatTailedTest
+from bide.stopping.experiment.priors.student import StudentPrior
 from bide.stopping.experiment.two_types.rule import TwoTypes
 from bide.tables import Times
 from bide.tables.quantities import Duration
@@ -27,7 +30,7 @@ class PlanResult:
     """`figures` are in periods and the user's units. `model` is the rule that they come from."""
 
     figures: Figures
-    model: Bandit | ABTest
+    model: Bandit | ABTest | FatTailedTest
     spec: PlanSpec
     clock: Times
     read = ""
@@ -82,10 +85,15 @@ def _two_types(
 
 def _against_control(
     spec: PlanSpec, rule: AgainstControl, size: float, review: float, stake: float
-) -> tuple[Figures, ABTest]:
+) -> tuple[Figures, ABTest | FatTailedTest]:
     measure, level = rule.learner.measure, spec.baseline or 1.0
     if spec.baseline is None and not (spec.absolute and measure.free_noise):
         raise ModelError("--lift needs --baseline, the control's usual rate or mean, such as 10%.")
+    if spec.tails <= 1:
+        raise ModelError(
+            f"With --tails {spec.tails:g}, effects have no average size, so a test's worth has no limit. To "
+            "plan, give --tails above 1, such as 1.5."
+        )
     if level >= measure.highest:
         raise ModelError(
             f"--baseline {level:g} must be a chance below 1, such as 10%. For a mean, give --sigma."
@@ -93,9 +101,16 @@ def _against_control(
     scale = 1.0 if spec.absolute else level
     variance = measure.variance(level) * (spec.sigma or 1) ** 2
     noise = variance / (size * spec.split * (1 - spec.split)) / scale**2
-    test = ABTest(rule.learner.lift, noise, rule.decider.horizon / review, spec.split)
-    record, outlook = test.record(), test.outlook()
-    lower, upper = sorted(float(rule.decider.sign * edge) for edge in (outlook.lower, outlook.upper))
+    prior, horizon = rule.decider.prior, rule.decider.horizon / review
+    test: ABTest | FatTailedTest
+    if isinstance(prior, StudentPrior):
+        test = FatTailedTest(prior, noise, horizon, spec.split)
+        edges = np.ravel(test.edges(np.ones(1)))
+    else:
+        test = ABTest(prior.lift, noise, horizon, spec.split)
+        edges = np.array(test.outlook()[:2])
+    record = test.record()
+    lower, upper = sorted(float(rule.decider.sign * edge) for edge in edges)
     return {
         "decision": "start",
         "lower_edge": lower,

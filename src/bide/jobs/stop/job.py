@@ -78,7 +78,9 @@ class StopJob(Job):
 
     @classmethod
     def settings(cls, spec: StopSpec) -> dict[str, Any]:
-        stakes = {name: getattr(spec, name) for name in StreamSpec.options() if name != "worth"}
+        stakes = {
+            name: getattr(spec, name) for name in StreamSpec.options() if name not in ("worth", "tails")
+        }
         if not spec.events:  # only an event log's sums depend on the split, so others may confirm it later
             stakes["split"] = None
         return stakes | {

@@ -9,6 +9,8 @@ from bide.stopping.experiment.control.decider import EffectDecider
 from bide.stopping.experiment.control.learner import EffectLearner
 from bide.stopping.experiment.control.rule import AgainstControl
 from bide.stopping.experiment.measures import Measure
+from bide.stopping.experiment.priors.normal import NormalPrior
+from bide.stopping.experiment.priors.student import StudentPrior
 from bide.stopping.experiment.two_types.decider import TypeDecider
 from bide.stopping.experiment.two_types.learner import TypeLearner
 from bide.stopping.experiment.two_types.rule import TwoTypes
@@ -35,9 +37,10 @@ def rule_for(spec: Stakes, measure: Measure, times: Times, sized: bool) -> TwoTy
             TypeDecider(measure, good, bad, safe, horizon, hazard),
         )
     units = not sized and not measure.timed
+    prior = NormalPrior(spec.lift) if math.isinf(spec.tails) else StudentPrior(spec.lift, spec.tails)
     return AgainstControl(
         EffectLearner(measure, spec.lift, spec.absolute, units, spec.split, sigma, hazard),
-        EffectDecider(horizon, -1.0 if spec.lower_is_better else 1.0, hazard),
+        EffectDecider(prior, horizon, -1.0 if spec.lower_is_better else 1.0, hazard),
     )
 
 

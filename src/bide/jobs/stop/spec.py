@@ -1,5 +1,7 @@
 """What a user can ask of `stop`, of a `Stopper` and of `plan`."""
 
+import math
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -27,12 +29,29 @@ from bide.jobs.spec import (
     flag_of,
     quantity,
 )
+from bide.tables.quantities import parse_number
 
 if TYPE_CHECKING:
     from bide.stopping.experiment.measures import Measure
 
 _MEAN = replace(RATE, metavar="MEAN")
 _NEEDS = {"exposure": "counts", "count": "mean", "variance": "mean", "mean": "count"}
+
+
+# Real effects have been fitted with 1 to 2 degrees of freedom, and at 1 or less they have no average.
+_TAILS = 1.5
+
+
+def _parse_tails(flag: str, given: Any) -> float:
+    if str(given).lower() == "normal":
+        return math.inf
+    with suppress(ModelError):
+        if 0.5 <= (tails := parse_number(given)) <= 30:
+            return tails
+    raise ModelError(
+        f"{flag} is the prior's degrees of freedom, from 0.5 to 30, or 'normal', not {given!r}. The fewer, "
+        "the more often an effect is large."
+    )
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -48,6 +67,9 @@ class Stakes(Spec):
     safe: Pace = Option(_MEAN, "What the fallback pays.")
     prior: Figure = Option(quantity("CHANCE", "probability"), "That it is good, before any data.", 0.5)
     lift: Number = Option(quantity("SIZE", "positive"), "Against a control: how big effects usually are: 2%.")
+    tails: Figure = Option(
+        Kind("NUMBER|normal", _parse_tails), "With --lift: the prior's degrees of freedom.", _TAILS
+    )
     lower_is_better: Switch = Option(SWITCH, "With --lift: the measure is a loss, such as churn.", False)
     absolute: Switch = Option(SWITCH, "--lift is a plain difference, not a relative one.", False)
     split: Figure = Option(quantity("SHARE"), "The treatment's planned share of the traffic.", 0.5)
@@ -64,7 +86,9 @@ class Stakes(Spec):
             raise ModelError(
                 "Say with --horizon how long the decision is expected to matter, such as 180d or 50."
             )
-        for name in self.asked(*(["prior"] if self.lift else ["split", "lower_is_better", "absolute"])):
+        for name in self.asked(
+            *(["prior"] if self.lift else ["tails", "split", "lower_is_better", "absolute"])
+        ):
             raise ModelError(f"{flag_of(name)} goes with {'two types' if self.lift else '--lift'} alone.")
         if not 0 < self.split < 1:
             raise ModelError(

@@ -137,9 +137,11 @@ class _AgainstControl(Wording):
     doubt = -(pl.col("belief") - 0.5).abs()
 
     def premise(self) -> str:
+        normal = self.spec.tails == float("inf")
         return (
-            "Before any data, a gain was as likely as a loss, with a standard deviation of "
-            f"{self.spec.given['lift']}. Units were assigned to the arms at random."
+            "Before any data, a gain was as likely as a loss, and two in three effects were within "
+            f"{self.spec.given['lift']}{'' if normal else ', with a few far larger'}. Units were assigned to "
+            "the arms at random."
         )
 
     def reasons(self, row: Row, payoff: str | None) -> list[str]:

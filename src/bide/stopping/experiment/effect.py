@@ -75,7 +75,7 @@ class ABTest:
         walk = _exact_walk(n, 1 / self.horizon, self.share)
         scale = math.sqrt(self.noise_var)
         lower, upper, values = (x[0] * scale for x in (walk.lower, walk.upper, walk.value))
-        return _between(lower, upper, values, walk.reviews[0], np.asarray(finite("mean", mean)))
+        return _outlook(lower, upper, values, walk.reviews[0], np.asarray(finite("mean", mean)))
 
     def decision(self, reviews: float, mean: float) -> str:
         lower, upper, _, _ = self.outlook(reviews)
@@ -106,11 +106,7 @@ class ABTest:
             going = going[(lower[t] + inward[t] < m[going]) & (m[going] < upper[t] - inward[t])]
             if not len(going):
                 break
-        harmful, length = normal_cdf(-m * np.sqrt(n[ended] / self.noise_var)), n[ended] - n0
-        rates = 2 * harmful[m > 0].sum() / paths, 2 * (1 - harmful[m <= 0]).sum() / paths
-        return Record(
-            float(length.mean()), float(np.median(length)), float((m > 0).mean()), *map(float, rates)
-        )
+        return record_of(n[ended] - n0, m > 0, normal_cdf(-m * np.sqrt(n[ended] / self.noise_var)))
 
     def plot(self, ax: "Axes | None" = None, relative: bool = False, flipped: bool = False) -> "Axes":
         """Draw the edges over the horizon: in percent if `relative`, and with less as better if `flipped`."""
@@ -118,6 +114,12 @@ class ABTest:
 
         reviews = np.linspace(0, self.horizon, 200)
         return edges_ahead(ax, reviews, *self.edges(reviews), relative, flipped)
+
+
+def record_of(length: Floats, adopted: Any, harmful: Floats) -> Record:
+    """From simulated tests, and the chance at each verdict that the effect is negative."""
+    rates = 2 * np.mean(harmful * adopted), 2 * np.mean((1 - harmful) * ~adopted)
+    return Record(*map(float, (length.mean(), np.median(length), adopted.mean(), *rates)))
 
 
 def check_horizon(reviews: Any) -> None:
@@ -137,17 +139,30 @@ def edges_at(n: Floats, P: Floats, rate: float, share: float) -> tuple[Floats, F
 
 
 def outlook_at(n: Floats, P: Floats, m: Floats, rate: float, share: float) -> Outlook:
-    table, scale = _table(rate, share), np.sqrt(P / (n + 1))
+    value, reviews = samples_at(_table(rate, share), n)
+    return _outlook(*edges_at(n, P, rate, share), value * np.sqrt(P / (n + 1))[:, None], reviews, m)
+
+
+def samples_at(table: Walk, n: Floats) -> tuple[Floats, Floats]:
+    """A table's values and reviews to go, from edge to edge, at each n."""
     at = np.interp(np.log(n), table.n, np.arange(len(table.n)))
     row = np.minimum(at.astype(int), len(table.n) - 2)
     value, reviews = (
         x[row] + (at - row)[:, None] * (x[row + 1] - x[row]) for x in (table.value, table.reviews)
     )
-    return _between(*edges_at(n, P, rate, share), value * scale[:, None], reviews, m)
+    return value, reviews
 
 
-def _between(lower: Any, upper: Any, values: Floats, reviews: Floats, m: Floats) -> Outlook:
-    """Parabolas through the nearest samples."""
+def _outlook(lower: Any, upper: Any, values: Floats, reviews: Floats, m: Floats) -> Outlook:
+    value, to_go = between(lower, upper, values, reviews, m)
+    return Outlook(lower, upper, np.maximum(value, np.maximum(m, 0))[()], to_go[()])
+
+
+def between(lower: Any, upper: Any, values: Floats, reviews: Floats, m: Floats) -> tuple[Floats, Floats]:
+    """The value of going on at m and the reviews to go, by parabolas through the nearest samples.
+
+    Outside the edges both are zero.
+    """
     at = np.clip((m - lower) / (upper - lower), 0, 1) * (SAMPLES - 1)
     i = np.clip(np.rint(at), 1, SAMPLES - 2).astype(int)
 
@@ -157,8 +172,7 @@ def _between(lower: Any, upper: Any, values: Floats, reviews: Floats, m: Floats)
         return middle + (at - i) / 2 * (right - left + (at - i) * (right - 2 * middle + left))
 
     inside = (lower < m) & (m < upper)
-    value = np.maximum(inside * curve(values), np.maximum(m, 0))
-    return Outlook(lower, upper, value[()], (inside * curve(reviews))[()])
+    return inside * curve(values), inside * curve(reviews)
 
 
 @lru_cache(256)
@@ -172,7 +186,6 @@ def _first_of(n: Floats, rate: float, share: float) -> Walk:
 
 @lru_cache(256)
 def _table(rate: float, share: float) -> Walk:
-    """By ln n, in units of one review's move, in which the edges change slowly and settle as n grows."""
     parts, top = [], 8 / rate + 40
     main = solve_walk(strides(1, top + 5 / rate, rate, 2 * _FINENESS), rate, share)
     parts.append(Walk._make(x[main.n <= top] for x in main))
@@ -182,8 +195,4 @@ def _table(rate: float, share: float) -> Walk:
         parts.append(_first_of(np.r_[first + np.arange(12), np.arange(13, 41), coarse], rate, share))
     for far in (3 * top, 10 * top, 1e3 * top):
         parts.append(_first_of(strides(far, far + 3 / rate + 2, rate, 2 * _FINENESS), rate, share))
-    n, lower, upper, value, reviews = (np.concatenate(x) for x in zip(*parts, strict=True))
-    order, move = np.argsort(n), np.sqrt(1 / (n * (n + 1)))
-    return Walk._make(
-        x[order] for x in (np.log(n), lower / move, upper / move, value / move[:, None], reviews)
-    )
+    return Walk._make(np.concatenate(x) for x in zip(*parts, strict=True)).tabled()

@@ -8,8 +8,7 @@ import numpy as np
 from bide._checks import Floats
 from bide._fields import Fields
 from bide._jit import Record
-from bide._normal import Z_95
-from bide.stopping.experiment.control.decider import EffectDecider
+from bide.stopping.experiment.control.decider import EffectDecider, estimate_of
 from bide.stopping.experiment.control.learner import EffectLearner
 from bide.stopping.experiment.roles import Decisions
 
@@ -25,32 +24,43 @@ class AgainstControl:
     payoffs: ClassVar[tuple[str, ...]] = ("loss_if_stop", "loss_if_continue", "loss_if_adopt")
 
     def by_row(self, beliefs: Record, review: Floats) -> Fields:
-        return self._shown(beliefs, self.decider.decide(beliefs, review))
+        return self._shown(beliefs, review, self.decider.decide(beliefs, review))
 
     def by_group(self, beliefs: Record, review: Floats) -> Fields:
         decisions, figures = self.decider.appraise(beliefs, review)
         size = beliefs["control_size"] + beliefs["treatment_size"]
         figures["observed"] = self._lift(beliefs["observed"])
-        figures["misfit"] = np.abs(beliefs["observed"]) / np.sqrt(
-            self.learner.lift**2 + beliefs["observed_variance"]
-        )
+        figures["standard_error"] = self._standard_error(beliefs)
+        figures["misfit"] = self._misfit(beliefs, review)
         with np.errstate(invalid="ignore"):
             figures["share"] = beliefs["treatment_size"] / size
-        return figures | {"size": size, "noise": beliefs["noise"]} | self._shown(beliefs, decisions)
+        return figures | {"size": size, "noise": beliefs["noise"]} | self._shown(beliefs, review, decisions)
 
     def doubts(self, figures: Fields) -> tuple[Any, Any]:
         both = (figures["share"] > 0) & (figures["share"] < 1)
         warning = np.where(figures["misfit"] > 5, _LARGE, "")
         return np.where(both, "", "it needs rows for both the control and a variant"), warning
 
-    def _shown(self, beliefs: Record, decisions: Decisions) -> Fields:
-        m, margin = beliefs["mean"], Z_95 * np.sqrt(beliefs["variance"])
+    def _misfit(self, beliefs: Record, review: Floats) -> Floats:
+        """The estimate in standard deviations of what --lift foresaw; 0 if the prior barely pulls it in."""
+        estimate, prior = estimate_of(beliefs, review), self.decider.prior
+        understated = np.abs(estimate.observed - prior.mean(estimate)) > np.sqrt(estimate.variance)
+        return understated * np.abs(estimate.observed) / np.sqrt(prior.lift**2 + estimate.variance)
+
+    def _standard_error(self, beliefs: Record) -> Floats:
+        """Of `observed` as it is shown, so times the slope of `_lift`."""
+        variance = beliefs["observed_variance"]
+        slope = 1.0 if self.learner.absolute else (1 + self._lift(beliefs["observed"]) / 2) ** 2
+        return np.where(np.isfinite(variance), np.sqrt(variance) * slope, np.nan)
+
+    def _shown(self, beliefs: Record, review: Floats, decisions: Decisions) -> Fields:
+        effect = self.decider.prior.posterior(estimate_of(beliefs, review))
         return {
             "verdict": decisions.action,
-            "belief": beliefs["positive"] if self.decider.sign > 0 else 1 - beliefs["positive"],
-            "effect": self._lift(m),
-            "low": self._lift(m - margin),
-            "high": self._lift(m + margin),
+            "belief": effect.positive if self.decider.sign > 0 else 1 - effect.positive,
+            "effect": self._lift(effect.mean),
+            "low": self._lift(effect.low),
+            "high": self._lift(effect.high),
             "lower_edge": self._lift(decisions.lower),
             "upper_edge": self._lift(decisions.upper),
         }

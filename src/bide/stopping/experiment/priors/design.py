@@ -1,0 +1,78 @@
+"""A test under a fat-tailed prior, before any data: its worth, length and error rates."""
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bide._checks import Floats
+from bide.stopping.experiment.effect import Record, record_of
+from bide.stopping.experiment.priors.mixture import student
+from bide.stopping.experiment.priors.prior import Estimate
+from bide.stopping.experiment.priors.student import StudentPrior
+from bide.stopping.normal_walk import overshoot, strides
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_PATHS = 20_000
+_FINENESS = 0.02
+_WIDEST = 1e60  # in lifts. With fat tails, effects very far out still add to the average.
+
+
+@dataclass(frozen=True)
+class FatTailedTest:
+    """The counterpart of `ABTest`, in the same units."""
+
+    prior: StudentPrior
+    noise_var: float
+    horizon: float
+    share: float
+
+    def edges(self, reviews: Floats) -> tuple[Floats, Floats]:
+        """The posterior means between which to go on. They start at the first review."""
+        return self.prior.edges(self._after(np.maximum(reviews, 1)), 1 / self.horizon, self.share)
+
+    @property
+    def value(self) -> float:
+        """That of acting at the first review, plus what going on adds between the edges."""
+        variances, log_weights = student(self.prior.tails, self.prior.lift, _WIDEST * self.prior.lift)
+        spread = variances + self.noise_var
+        heights = np.exp(log_weights) / np.sqrt(2 * math.pi * spread)
+        lower, upper = self.prior.observed_edges(self._after(np.ones(1)), 1 / self.horizon, self.share)
+        x = np.linspace(lower[0], upper[0], 401)
+        first = self._after(np.ones(len(x)))._replace(observed=x)
+        going_on = self.prior.outlook(first, 1 / self.horizon, self.share).value
+        added = going_on - np.maximum(self.prior.mean(first), 0)
+        density = np.exp(-0.5 * x[:, None] ** 2 / spread) @ heights
+        return math.exp(-1 / self.horizon) * float(heights @ variances + np.trapezoid(added * density, x))
+
+    def record(self) -> Record:
+        rng, rate = np.random.default_rng(0), 1 / self.horizon
+        variances, log_weights = student(self.prior.tails, self.prior.lift, 1e4 * self.prior.lift)
+        chances = np.exp(log_weights)
+        effects = rng.normal(0, np.sqrt(rng.choice(variances, _PATHS, p=chances / chances.sum())))
+        n = strides(1, 30 * self.horizon + 2, rate, _FINENESS)
+        stride = np.diff(n, prepend=0)
+        lower, upper = self.prior.observed_edges(self._after(n), rate, self.share)
+        inward = math.sqrt(self.noise_var) * overshoot(n, stride)
+        x, length, going = np.zeros(_PATHS), np.zeros(_PATHS), np.arange(_PATHS)
+        for t in range(len(n)):
+            seen = rng.normal(effects[going], math.sqrt(self.noise_var / stride[t]))
+            x[going] += (seen - x[going]) * stride[t] / n[t]
+            length[going] = n[t]
+            going = going[(lower[t] + inward[t] < x[going]) & (x[going] < upper[t] - inward[t])]
+            if not len(going):
+                break
+        helpful = self.prior.posterior(self._after(length)._replace(observed=x)).positive
+        return record_of(length, x > 0, 1 - helpful)
+
+    def plot(self, ax: "Axes | None" = None, relative: bool = False, flipped: bool = False) -> "Axes":
+        from bide.drawing.stopping import edges_ahead
+
+        reviews = np.linspace(0, self.horizon, 200)
+        return edges_ahead(ax, reviews, *self.edges(reviews), relative, flipped)
+
+    def _after(self, reviews: Floats) -> Estimate:
+        return Estimate(np.zeros(len(reviews)), self.noise_var / reviews, reviews)

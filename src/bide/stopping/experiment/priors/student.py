@@ -1,0 +1,142 @@
+"""A fat-tailed prior: most effects are tiny, and a few are large.
+
+Neither its posterior nor its edges have a closed form. Each is solved at the nodes of a grid, when first
+needed, and all the tests near a node share it.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from bide._checks import Floats, Ints, readonly
+from bide.stopping.experiment.effect import Outlook, between, samples_at
+from bide.stopping.experiment.priors.mixture import student, summarise
+from bide.stopping.experiment.priors.prior import Estimate, Posterior
+from bide.stopping.experiment.priors.walk import solve_student
+from bide.stopping.normal_walk import SAMPLES, Walk
+
+# Posteriors are tabled by z, most finely near zero, and by ln(lift / standard error): good to about 0.5%.
+_Z_UNIT, _Z_STEP = 3.0, 0.015
+_Z = readonly(_Z_UNIT * np.sinh(_Z_STEP * np.arange(400)))
+_POSTERIOR_STEP = 0.1
+_FLAT = 20.0  # ln(lift / standard error) beyond which either the prior or the data count for nothing
+# Edges are solved this far apart in ln(lift / one review's noise), and in ln(discount rate).
+_LIFT_STEP, _RATE_STEP = 0.35, 0.5
+_MEAN, _HARM, _LOSS, _LOW, _HIGH = range(5)
+
+
+@dataclass(frozen=True)
+class StudentPrior:
+    """Student's t with `tails` degrees of freedom."""
+
+    lift: float
+    tails: float
+
+    def mean(self, estimate: Estimate) -> Floats:
+        return np.sign(estimate.observed) * self._error(estimate) * self._read(estimate, _MEAN)[0]
+
+    def posterior(self, estimate: Estimate) -> Posterior:
+        mean, harm, low, high = self._read(estimate, _MEAN, _HARM, _LOW, _HIGH)
+        error, up = self._error(estimate), estimate.observed >= 0
+        return Posterior(
+            np.sign(estimate.observed) * mean * error,
+            np.where(estimate.observed == 0, 0.5, np.where(up, 1 - harm, harm)),
+            np.where(up, low, -high) * error,
+            np.where(up, high, -low) * error,
+        )
+
+    def gain(self, estimate: Estimate) -> Floats:
+        mean, loss = self._read(estimate, _MEAN, _LOSS)
+        return (loss + mean * (estimate.observed > 0)) * self._error(estimate)
+
+    def edges(self, estimate: Estimate, rate: float, share: float) -> tuple[Floats, Floats]:
+        lower, upper = self.observed_edges(estimate, rate, share)
+        return self.mean(estimate._replace(observed=lower)), self.mean(estimate._replace(observed=upper))
+
+    def observed_edges(self, estimate: Estimate, rate: float, share: float) -> tuple[Floats, Floats]:
+        """The plain estimates between which to go on testing."""
+        lower, upper = np.zeros((2, len(estimate.reviews)))
+        at = np.log(estimate.reviews)
+        for rows, weight, walk in self._walks(estimate, rate, share):
+            lower[rows] += weight * np.interp(at[rows], walk.n, walk.lower)
+            upper[rows] += weight * np.interp(at[rows], walk.n, walk.upper)
+        move = self._move(estimate)
+        return lower * move, upper * move
+
+    def outlook(self, estimate: Estimate, rate: float, share: float) -> Outlook:
+        count = len(estimate.reviews)
+        log_size, (shape, reviews) = np.zeros((count, 1)), np.zeros((2, count, SAMPLES))
+        for rows, weight, walk in self._walks(estimate, rate, share):
+            value, to_go = samples_at(walk, estimate.reviews[rows])
+            # From node to node the value's size follows a power law, and its shape barely changes.
+            size = np.maximum(value[:, [SAMPLES // 2]], 1e-300)
+            log_size[rows] += weight[:, None] * np.log(size)
+            shape[rows] += weight[:, None] * value / size
+            reviews[rows] += weight[:, None] * to_go
+        values = shape * np.exp(log_size) * self._move(estimate)[:, None]
+        lower, upper = self.observed_edges(estimate, rate, share)
+        value, to_go = between(lower, upper, values, reviews, estimate.observed)
+        return Outlook(
+            *self.edges(estimate, rate, share), np.maximum(value, np.maximum(self.mean(estimate), 0)), to_go
+        )
+
+    def _error(self, estimate: Estimate) -> Floats:
+        return np.clip(np.sqrt(estimate.variance), self.lift * 1e-100, self.lift * math.exp(_FLAT))
+
+    def _move(self, estimate: Estimate) -> Floats:
+        """How far the next review's noise moves the estimate."""
+        return self._error(estimate) / np.sqrt(estimate.reviews + 1)
+
+    def _read(self, estimate: Estimate, *figures: int) -> list[Floats]:
+        """Figures of the posterior for the estimate's size, in standard errors."""
+        error = self._error(estimate)
+        if not len(error):
+            return [error for _ in figures]
+        z, place = np.abs(estimate.observed) / error, _place(self.lift / error, _POSTERIOR_STEP)
+        node = np.floor(place).astype(int)
+        first = node.min()
+        table = np.zeros((5, node.max() - first + 2, len(_Z)))
+        for k in np.flatnonzero(np.convolve(np.bincount(node - first), [1, 1])):
+            table[:, k] = _posteriors(self.tails, int(first + k))
+        j = np.minimum(np.arcsinh(z / _Z_UNIT) / _Z_STEP, len(_Z) - 2).astype(int)
+        along = (z - _Z[j]) / (_Z[j + 1] - _Z[j])  # past the table's end, the figures are straight lines
+        cell, across = (node - first) * len(_Z) + j, place - node
+        found = []
+        for figure in figures:
+            flat = table[figure].ravel()
+            near, far = (flat[i] + along * (flat[i + 1] - flat[i]) for i in (cell, cell + len(_Z)))
+            found.append(near + across * (far - near))
+        return found
+
+    def _walks(self, estimate: Estimate, rate: float, share: float) -> Iterator[tuple[Ints, Floats, Walk]]:
+        """The solved tests that surround these: rows, their weights, and a solution."""
+        place = _place(self.lift / (self._error(estimate) * np.sqrt(estimate.reviews)), _LIFT_STEP)
+        nodes, slow = np.floor(place).astype(np.int16), math.log(rate) / _RATE_STEP
+        order = np.argsort(nodes, kind="stable")
+        for rows in np.split(order, np.flatnonzero(np.diff(nodes[order])) + 1) if len(order) else ():
+            for lift in (int(nodes[rows[0]]), int(nodes[rows[0]]) + 1):
+                for pace in (math.floor(slow), math.floor(slow) + 1):
+                    weight = (1 - np.abs(place[rows] - lift)) * (1 - abs(slow - pace))
+                    yield rows, weight, _walk(self.tails, lift, pace, share)
+
+
+def _place(ratio: Floats, spacing: float) -> Floats:
+    return np.clip(np.log(ratio), -_FLAT, _FLAT) / spacing
+
+
+@lru_cache(2048)
+def _posteriors(tails: float, node: int) -> Floats:
+    out = np.empty((5, len(_Z)))
+    variances, log_weights = student(tails, math.exp(node * _POSTERIOR_STEP), _Z[-1])
+    summarise(readonly(variances), readonly(log_weights), _Z, out)
+    return out
+
+
+@lru_cache(1024)
+def _walk(tails: float, lift_node: int, rate_node: int, share: float) -> Walk:
+    """By ln n, in units of the estimate's move in one review, in which the edges settle as n grows."""
+    walk = solve_student(tails, math.exp(lift_node * _LIFT_STEP), math.exp(rate_node * _RATE_STEP), share)
+    return walk.tabled()
