@@ -136,7 +136,9 @@ def main(folder=None):
     for name, simulate, setting, options in [*kinds, ("Values", daily_values, 0, VALUES)]:
         for days in (2, 3, 7, 28):
             share = sure(simulate(5000, days, 0, setting)[0], lift="10%", **options)
-            gap = calibration_gap(*simulate(15_000, days, 0.03, setting), lift="3%", **options)
+            gap = calibration_gap(
+                *simulate(15_000, days, 0.03, setting), lift="3%", tails="normal", **options
+            )
             print(f"| {name} | {days} | {share:.1%} | {100 * gap:+.1f} |")
 
     print("\n| Clean data | Effects | Regret, in percent of the baseline |\n|---|--:|--:|")

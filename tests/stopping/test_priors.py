@@ -146,7 +146,9 @@ def test_bad_tails_are_refused(tails):
 
 
 def test_saved_state_resumes_under_other_tails(tmp_path):
-    table = pl.DataFrame({"day": range(8), "n": 5000, "a": 500, "b": [530, 510, 560, 490, 540, 520, 555, 505]})
+    table = pl.DataFrame(
+        {"day": range(8), "n": 5000, "a": 500, "b": [530, 510, 560, 490, 540, 520, 555, 505]}
+    )
     options = {"time": "day", "successes": ["a", "b"], "trials": "n", "lift": "2%", "horizon": 365}
     bide.stop(table[:4], state=tmp_path / "s.json", tails="normal", summary=True, **options)
     resumed = bide.stop(table[4:], state=tmp_path / "s.json", summary=True, **options)
