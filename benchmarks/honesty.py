@@ -2,6 +2,7 @@
 
 All data is simulated, except that a FOLDER which holds cookie_cats.csv adds random splits of its players.
 `--lift` is wide where there is no effect, since a narrow prior would hide an error in the noise.
+Where there are effects they are normal, and so is the prior.
 """
 
 import math
@@ -148,7 +149,9 @@ def main(folder=None):
             ("Values", daily_values(3000, 90, lift, 0), VALUES),
             ("Conversions by segment", segments(1000, 90, lift), CONVERSIONS | {"time": "day"}),
         ):
-            print(f"| {name} | {lift:.0%} | {100 * regret(*data, lift=lift, **options):.4f} |")
+            print(
+                f"| {name} | {lift:.0%} | {100 * regret(*data, lift=lift, tails='normal', **options):.4f} |"
+            )
 
 
 if __name__ == "__main__":

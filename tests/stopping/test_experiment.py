@@ -63,13 +63,13 @@ def test_with_known_noise_the_type_learner_follows_bayes():
     assert learnt(learner, rows_of(np.ones(20), values))["log_odds"] == pytest.approx(0.3 + news.cumsum())
 
 
-def test_with_known_noise_the_effect_learner_follows_bayes():
+def test_with_known_noise_the_effect_learner_is_exact():
     values = np.random.default_rng(1).normal([5, 6], 2, (20, 2))
     learner = effect_learner.EffectLearner(VALUES, lift=0.7, absolute=True, sigma=2.0)
     beliefs = learnt(learner, rows_of(np.ones((20, 2)), values))
-    variance = 1 / (1 / 0.7**2 + np.arange(1, 21) / 8)
-    assert beliefs["variance"] == pytest.approx(variance)
-    assert beliefs["mean"] == pytest.approx(variance * (values[:, 1] - values[:, 0]).cumsum() / 8)
+    days = np.arange(1, 21)
+    assert beliefs["observed_variance"] * beliefs["doubt"] == pytest.approx(8 / days)
+    assert beliefs["observed"] == pytest.approx((values[:, 1] - values[:, 0]).cumsum() / days)
 
 
 def test_the_type_decider_needs_only_beliefs():

@@ -90,5 +90,5 @@ def estimate_of(beliefs: Record, review: Floats, sign: float = 1.0) -> Estimate:
     return Estimate(
         np.where(known, sign * beliefs["observed"], 0.0),
         np.where(known, np.maximum(beliefs["observed_variance"] * beliefs["doubt"], 1e-300), np.inf),
-        np.where(known, np.maximum(beliefs["watched"] / review, 1e-9), 1.0),
+        np.where(known, np.maximum(beliefs["kept"] * beliefs["watched"] / review, 1e-9), 1.0),
     )

@@ -28,9 +28,9 @@ from bide.stopping.experiment.scatter import between_units
 from bide.stopping.experiment.weighing import Floor, Noise, doubt_at, least_of, weigh
 
 BELIEF = floats(
-    *("mean", "variance", "positive"),  # the effect's posterior, and the chance that it is above zero
     *("observed", "observed_variance", "watched"),  # the effect before the prior, from this much time
     "doubt",  # a factor on that variance, which allows for not knowing the noise
+    "kept",  # the share of that time which still counts, if the effect may change
     "periods",  # that had both arms
     *("baseline", "baseline_variance"),  # the control's mean
     "signed",  # whether the rows hold both gains and losses, so that the baseline could be zero
@@ -117,16 +117,11 @@ def _believe(sums: Record, given: Record, period: float, belief: Record) -> None
     belief["signed"] = sums["gains"] > 0 and sums["losses"] > 0
     belief["observed"] = belief["unit"] = belief["noise"] = belief["baseline"] = math.nan
     belief["observed_variance"] = belief["baseline_variance"] = math.inf
-    belief["doubt"] = 1.0
+    belief["doubt"] = belief["kept"] = 1.0
     if sums["weight"] > 0:
         _read(sums, given, belief)
     if given["hazard"] > 0 and belief["observed_variance"] < math.inf:
         _follow(sums, given, D, U, belief)
-    m, P = 0.0, given["lift"] ** 2
-    if belief["observed_variance"] < math.inf:
-        m, P = observe(m, P, belief["observed"], belief["observed_variance"] * belief["doubt"])
-    belief["mean"], belief["variance"] = m, P
-    belief["positive"] = math.erfc(-m / math.sqrt(2 * P)) / 2
 
 
 @step
@@ -139,6 +134,7 @@ def _read(sums: Record, given: Record, belief: Record) -> None:
     scale = U if given["absolute"] else max(sign * C, abs(baseline) * U / 2)
     belief["baseline"] = baseline
     if scale == 0:
+        belief["baseline_variance"] = 0.0  # both arms are at zero exactly
         return
     belief["observed"] = x = D / scale
     belief["unit"] = 1.0 if given["absolute"] else scale / U
@@ -215,4 +211,5 @@ def _follow(sums: Record, given: Record, D: float, U: float, belief: Record) -> 
     clock["learnt_at"] = clock["latest"]
     learnt = max(1 - P / prior, 1e-12)
     belief["observed"] = m / learnt
-    belief["observed_variance"] = P / learnt / belief["doubt"]
+    belief["kept"] = belief["observed_variance"] * belief["doubt"] * learnt / P
+    belief["observed_variance"] /= belief["kept"]

@@ -13,6 +13,11 @@ from bide.stopping.experiment.control.learner import EffectLearner
 from bide.stopping.experiment.roles import Decisions
 
 _LARGE = "the effect is far larger than --lift allows for, so its size is understated. Try a larger --lift"
+_NEAR_ZERO = (
+    "the control's mean is too near zero for an effect in percent of it to mean anything. Add --absolute, "
+    "and give --lift as a plain difference"
+)
+_CLEAR_OF_ZERO = 3.0  # standard errors; a baseline of zero passes one time in 370
 
 
 @dataclass(frozen=True)
@@ -29,9 +34,12 @@ class AgainstControl:
     def by_group(self, beliefs: Record, review: Floats) -> Fields:
         decisions, figures = self.decider.appraise(beliefs, review)
         size = beliefs["control_size"] + beliefs["treatment_size"]
-        figures["observed"] = self._lift(beliefs["observed"])
+        figures["observed"] = self._lift(beliefs["observed"], beliefs)
         figures["standard_error"] = self._standard_error(beliefs)
         figures["misfit"] = self._misfit(beliefs, review)
+        margin = _CLEAR_OF_ZERO * np.sqrt(beliefs["baseline_variance"])
+        unclear = np.isfinite(margin) & (np.abs(beliefs["baseline"]) <= margin)
+        figures["near_zero"] = beliefs["signed"] * unclear * (not self.learner.absolute)
         with np.errstate(invalid="ignore"):
             figures["share"] = beliefs["treatment_size"] / size
         return figures | {"size": size, "noise": beliefs["noise"]} | self._shown(beliefs, review, decisions)
@@ -39,7 +47,8 @@ class AgainstControl:
     def doubts(self, figures: Fields) -> tuple[Any, Any]:
         both = (figures["share"] > 0) & (figures["share"] < 1)
         warning = np.where(figures["misfit"] > 5, _LARGE, "")
-        return np.where(both, "", "it needs rows for both the control and a variant"), warning
+        problem = np.where(figures["near_zero"] > 0, _NEAR_ZERO, "")
+        return np.where(both, problem, "it needs rows for both the control and a variant"), warning
 
     def _misfit(self, beliefs: Record, review: Floats) -> Floats:
         """The estimate in standard deviations of what --lift foresaw; 0 if the prior barely pulls it in."""
@@ -50,7 +59,8 @@ class AgainstControl:
     def _standard_error(self, beliefs: Record) -> Floats:
         """Of `observed` as it is shown, so times the slope of `_lift`."""
         variance = beliefs["observed_variance"]
-        slope = 1.0 if self.learner.absolute else (1 + self._lift(beliefs["observed"]) / 2) ** 2
+        share = self._control_share(beliefs["observed"], beliefs)
+        slope = 1 / np.where(share < 2, share**2, share)  # past zero, `_lift` is a straight line
         return np.where(np.isfinite(variance), np.sqrt(variance) * slope, np.nan)
 
     def _shown(self, beliefs: Record, review: Floats, decisions: Decisions) -> Fields:
@@ -58,13 +68,18 @@ class AgainstControl:
         return {
             "verdict": decisions.action,
             "belief": effect.positive if self.decider.sign > 0 else 1 - effect.positive,
-            "effect": self._lift(effect.mean),
-            "low": self._lift(effect.low),
-            "high": self._lift(effect.high),
-            "lower_edge": self._lift(decisions.lower),
-            "upper_edge": self._lift(decisions.upper),
+            "effect": self._lift(effect.mean, beliefs),
+            "low": self._lift(effect.low, beliefs),
+            "high": self._lift(effect.high, beliefs),
+            "lower_edge": self._lift(decisions.lower, beliefs),
+            "upper_edge": self._lift(decisions.upper, beliefs),
         }
 
-    def _lift(self, x: Floats) -> Floats:
-        """From the difference over the arms' average to the difference over the control."""
-        return x if self.learner.absolute else x / (1 - np.clip(x, -2, 1.98) / 2)
+    def _lift(self, x: Floats, beliefs: Record) -> Floats:
+        """From the difference over the arms' average to the difference over the size of the control."""
+        return x / self._control_share(x, beliefs)
+
+    def _control_share(self, x: Floats, beliefs: Record) -> Floats:
+        """The control's size over the arms' average. A rise takes a negative baseline toward zero."""
+        outward = np.where(beliefs["baseline"] < 0, -x, x)
+        return np.ones_like(x) if self.learner.absolute else 1 - np.clip(outward, -2, 1.98) / 2
