@@ -58,6 +58,7 @@ def ours(users: pl.DataFrame, case: Case, **scale: Any) -> dict[str, Any]:
     if case.repeated:
         users = users.with_row_index("user")
         users = pl.concat(users.with_columns(pl.col(case.total) * share) for share in (0.25, 0.75))
+    seen = users.filter(pl.col(case.size) > 0) if case.size else users
     verdict = bide.stop(
         users,
         **{case.flag: case.total},
@@ -66,6 +67,7 @@ def ours(users: pl.DataFrame, case: Case, **scale: Any) -> dict[str, Any]:
         unit="user" if case.repeated else None,
         arm="arm",
         control="control",
+        split=(seen["arm"] == "treatment").mean(),  # as it fell, since only the estimates are compared
         horizon=1e6,
         summary=True,
         **scale,
@@ -81,7 +83,7 @@ def theirs(users: pl.DataFrame, case: Case) -> Any:
 def compare(name: str, users: pl.DataFrame, case: Case) -> bool:
     peer = theirs(users, case)
     error = peer.effect_size / peer.statistic
-    plain, relative = ours(users, case, absolute=True, lift=error), ours(users, case, lift="10%")
+    plain, relative = ours(users, case, absolute=True, lift=10 * error), ours(users, case, lift="50%")
     print(
         f"| {name} | {case} | {plain['observed']:.5g} | {peer.effect_size:.5g} "
         f"| {plain['standard_error']:.5g} | {error:.5g} "
