@@ -189,7 +189,9 @@ def test_segments_and_measures_draw_no_question(seed, split, n):
 
 def test_covariates_are_regressed_out():
     rows = users()
-    y = residual(rows["spend"], [rows["before"], rows["age"], rows["tier"] == "gold", rows["tier"] == "plain"])
+    y = residual(
+        rows["spend"], [rows["before"], rows["age"], rows["tier"] == "gold", rows["tier"] == "plain"]
+    )
     agrees(rows, difference(rows, y), value="spend", covariate=["before", "age", "tier"])
 
 
