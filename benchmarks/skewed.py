@@ -1,12 +1,15 @@
 """Two types on simulated skewed, tiny and bursty samples: `python -m benchmarks.skewed`."""
 
 import math
-import warnings
 
 import numpy as np
-import polars as pl
 
-import bide
+from bide._checks import readonly
+from bide.stopping.bandit.odds import belief_of
+from bide.stopping.experiment.measures import EVENTS, VALUES
+from bide.stopping.experiment.rows import Rows
+from bide.stopping.experiment.two_types.decider import TypeDecider
+from bide.stopping.experiment.two_types.learner import TypeLearner
 
 DAYS, USERS = 28, 50
 BUYING = {"good": 0.036, "bad": 0.024, "safe": 0.03}  # a purchase averages 100
@@ -20,35 +23,41 @@ def spend(rng, arms, buying, skew):
     return values
 
 
-def last_rows(frame, **options):
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        return bide.stop(frame, by="id", **options).sort("id")
+def learnt(learner, times, totals, starts):
+    """The belief after each row."""
+    times, totals = readonly(times), readonly(totals[:, None])
+    squares = readonly(totals**2 if learner.measure.timed else 0 * totals)
+    rows = Rows(times, times, readonly(np.ones_like(totals)), totals, squares, readonly(starts, np.int64))
+    return learner.learn(np.zeros(len(starts) - 1, learner.sums), rows, np.ones(len(starts) - 1))
 
 
-def frame_of(values):
-    """From an array by arm, day and row."""
-    arm, day, _ = np.indices(values.shape).reshape(3, -1)
-    return pl.DataFrame({"id": arm, "day": day, "x": values.ravel()})
+def daily_beliefs(values, good, bad, sigma=0.0):
+    """The belief at the end of each day, from values by arm, day and row."""
+    days, starts = np.indices(values.shape)[1].ravel(), np.arange(len(values) + 1) * values[0].size
+    beliefs = learnt(TypeLearner(VALUES, good, bad, sigma=sigma), days, values.ravel(), starts)
+    return beliefs.reshape(values.shape)[:, :, -1].copy()
+
+
+def final_chance(values, good, bad):
+    return belief_of(daily_beliefs(values, good, bad)["log_odds"][:, -1])
 
 
 def stopped(kind, skew, daily, known, arms=1000):
     """The share of arms of this kind that are told to stop on any day."""
     values = spend(np.random.default_rng(0), arms, BUYING[kind], skew)
     users = USERS if daily else 1
-    options = {name: 100 * share * users for name, share in BUYING.items()}
-    if known:
-        options["sigma"] = 100 * math.sqrt(users * (BUYING[kind] * math.exp(skew**2) - BUYING[kind] ** 2))
-    frame = frame_of(values.sum(axis=2, keepdims=True) if daily else values)
-    return last_rows(frame, time="day", value="x", horizon=365, **options)["crossed_at"].is_not_null().mean()
+    good, bad, safe = (100 * share * users for share in BUYING.values())
+    sigma = 100 * math.sqrt(users * (BUYING[kind] * math.exp(skew**2) - BUYING[kind] ** 2)) if known else 0.0
+    beliefs = daily_beliefs(values.sum(axis=2, keepdims=True) if daily else values, good, bad, sigma).ravel()
+    actions = TypeDecider(VALUES, good, bad, safe, 365.0).decide(beliefs, np.ones(len(beliefs))).action
+    return (actions.reshape(arms, DAYS) < 0).any(axis=1).mean()
 
 
 def tiny(rows, noise, arms=4000):
     """Beliefs after a few normal values, and whether each arm is good."""
     good = np.arange(arms) % 2 == 0
     values = np.random.default_rng(1).normal(np.where(good, 1, -1)[:, None, None], noise, (arms, rows, 1))
-    found = last_rows(frame_of(values), time="day", value="x", good=1, bad=-1, safe=0, horizon=100)
-    return found["belief"].to_numpy(), good
+    return final_chance(values, 1.0, -1.0), good
 
 
 def purchases(skew, arms=2000):
@@ -56,8 +65,7 @@ def purchases(skew, arms=2000):
     good = np.arange(arms) % 2 == 0
     buying = np.where(good, BUYING["good"], BUYING["bad"])[:, None, None]
     totals = spend(np.random.default_rng(2), arms, buying, skew).sum(axis=2, keepdims=True)
-    found = last_rows(frame_of(totals), time="day", value="x", good=180, bad=120, safe=150, horizon=365)
-    return found["belief"].to_numpy(), good
+    return final_chance(totals, 180.0, 120.0), good
 
 
 def bursty(burst, length, arms=2000, days=20):
@@ -66,9 +74,15 @@ def bursty(burst, length, arms=2000, days=20):
     owner = np.repeat(np.arange(arms), rng.poisson(np.where(good, 6, 4) * days / burst))
     sizes = rng.geometric(1 / burst, len(owner))
     times = np.repeat(rng.uniform(0, days, len(owner)), sizes) + rng.exponential(length, sizes.sum())
-    log = pl.DataFrame({"id": np.repeat(owner, sizes), "t": times}).filter(pl.col("t") < days).sort("id", "t")
-    found = last_rows(log, events="t", good=6, bad=4, safe=5, horizon=365, until=days)
-    return found["belief"].to_numpy(), good[found["id"].cast(int).to_numpy()]
+    owner = np.repeat(owner, sizes)
+    # Each log is watched from day 0, and ends with a row on which nothing happens.
+    ends = np.tile([0.0, days], arms)
+    owner = np.r_[owner[times < days], np.repeat(np.arange(arms), 2)]
+    times = np.r_[times[times < days], ends]
+    order = np.lexsort((times, owner))
+    starts = np.searchsorted(owner[order], np.arange(arms + 1))
+    beliefs = learnt(TypeLearner(EVENTS, 6.0, 4.0), times[order], 1.0 * (times[order] < days), starts)
+    return belief_of(beliefs["log_odds"][starts[1:] - 1]), good
 
 
 def calibration(belief, good, least):
@@ -85,9 +99,10 @@ def main():
         "| Rows | Skew | Good stopped | Bad stopped | Bad, noise known | Ratio |\n|---|--:|--:|--:|--:|--:|"
     )
     for daily in (False, True):
+        arms = 4000 if daily else 1000
         for skew in (0.5, 1.0, 1.5):
-            good, bad = (stopped(kind, skew, daily, False) for kind in ("good", "bad"))
-            known = stopped("bad", skew, daily, True)
+            good, bad = (stopped(kind, skew, daily, False, arms) for kind in ("good", "bad"))
+            known = stopped("bad", skew, daily, True, arms)
             ratio = bad / known if known else math.nan
             rows = "Days" if daily else "Users"
             print(f"| {rows} | {skew} | {good:.1%} | {bad:.1%} | {known:.1%} | {ratio:.0%} |")

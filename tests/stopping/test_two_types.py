@@ -102,3 +102,19 @@ def test_empty_days_do_not_move_the_cutoff_much():
         bide.stop(rows, time="day", **options) for rows in (deals, deals.filter(pl.col("deals") > 0))
     )
     assert every["cutoff"][0] == pytest.approx(some["cutoff"][0], rel=0.03)
+
+
+def test_correlated_days_are_not_taken_as_independent():
+    rng, good = np.random.default_rng(4), np.arange(1000) % 2 == 0
+    noise = rng.normal(0, 4, (1000, 28, 1))
+    for day in range(1, 28):
+        noise[:, day] = 0.8 * noise[:, day - 1] + 0.6 * noise[:, day]
+    belief = skewed.final_chance(noise + np.where(good, 1, -1)[:, None, None], 1.0, -1.0)
+    assert np.mean(np.where(good, belief, 1 - belief) < 0.01) < 0.01
+
+
+def test_counts_that_differ_between_users_are_noisier_than_poisson():
+    counts = np.random.default_rng(5).negative_binomial(0.2, 0.2 / 3.2, 2000)
+    frame = pl.DataFrame({"day": 1, "x": counts})
+    found = bide.stop(frame, time="day", counts="x", good=3.3, bad=2.7, safe=3, horizon=365)
+    assert found["noise"][0] == pytest.approx(counts.var() / counts.mean(), rel=0.05)

@@ -10,7 +10,16 @@ import numpy as np
 from bide._checks import Floats, readonly
 from bide._jit import Record, kernel, step
 from bide.stopping.experiment.measures import VALUES, Measure
-from bide.stopping.experiment.noise import SCATTER, add_period, scatter_of, unit_variance
+from bide.stopping.experiment.noise import (
+    NOISE,
+    SCATTER,
+    add_period,
+    add_unit,
+    close_period,
+    scatter_of,
+    unit_noise,
+    unit_variance,
+)
 from bide.stopping.experiment.rows import (
     ARM,
     CLOCK,
@@ -37,6 +46,7 @@ from bide.stopping.experiment.two_types.likelihood import (
 # `misfit` is how many standard errors the mean is from the nearer type.
 BELIEF = floats("log_odds", "noise", "pace", "exact", "mean", "size", "misfit", spread=SPREAD)
 _USUAL_SILENCE = 8.0  # expected gaps between events
+_USUAL_WIDENING = 1.5  # doubt about correlation alone often widens the noise of independent values this much
 variance = VALUES.variance  # each measure puts its own step in its place
 
 
@@ -48,7 +58,6 @@ class TypeLearner:
         prior: The log-odds of the good type before any data.
         sigma: Of one value; 0 to estimate it.
         hazard: The rate at which the type flips.
-        cumulative: Whether the rows are running totals.
     """
 
     measure: Measure
@@ -57,15 +66,17 @@ class TypeLearner:
     prior: float = 0.0
     sigma: float = 0.0
     hazard: float = 0.0
-    cumulative: bool = False
     sums: ClassVar[np.dtype[np.void]] = floats(
         "log_odds",
         "longest_gap",
+        "widening",
+        "widening_df",
         arm=floats(*ARM),
         clock=CLOCK,
         bursts=BURSTS,
         payoffs=PAYOFFS,
         scatter=SCATTER,
+        noise=NOISE,
     )
 
     @cached_property
@@ -104,23 +115,41 @@ def _learn(settings: Record, states: Record, spare: Record, rows: Rows, period: 
             if seen:
                 if (rows.periods[t] != clock["period"] or given["free_noise"]) and arm["open_size"] > 0:
                     _close(sums, given, out[t]["spread"])
+                if rows.periods[t] != clock["period"] and not given["timed"]:
+                    _compare_periods(sums, given)
                 tick(clock, time, rows.periods[t])
-                before = arm["total"]
                 _take(arm, given, n, x, q)
-                add_payoff(sums["payoffs"], given, arm["total"] - before)
+                add_payoff(sums["payoffs"], given, x)
+                if not given["timed"]:
+                    add_unit(sums["noise"], n, x, q if given["free_noise"] else math.nan)
             spare[0] = sums  # the period may go on, so the belief comes from closing a copy
             _believe(spare[0], given, period[i], out[t])
 
 
 @step
 def _take(arm: Record, given: Record, n: float, x: float, q: float) -> None:
-    if given["cumulative"]:
-        add_row(arm, 1.0 if given["free_noise"] and n == 1 else n - arm["size"], x - arm["total"])
-        return
     add_row(arm, n, x)
     if q == q:
         arm["squares"] += q
         arm["df"] = arm["df"] + n - 1
+
+
+@step
+def _compare_periods(sums: Record, given: Record) -> None:
+    """End a period, and note how far its swings and their correlation widen the plain noise of values."""
+    close_period(sums["noise"])
+    if given["free_noise"] and not given["sigma"]:
+        plain = _plain_noise(sums, given)[0]
+        wide, sums["widening_df"] = unit_noise(sums["noise"], math.nan, given["hazard"] > 0)
+        sums["widening"] = wide / plain if plain > 0 and wide > 0 else 0.0
+
+
+@step
+def _plain_noise(sums: Record, given: Record) -> tuple[float, float]:
+    """The variance of values taken as independent, and its degrees of freedom."""
+    arm = sums["arm"]
+    seen, df = scatter_of(sums["scatter"], given["hazard"] > 0)
+    return unit_variance(seen, df, arm["squares"] / arm["df"] if arm["df"] > 0 else math.nan, arm["df"])
 
 
 @step
@@ -164,11 +193,16 @@ def _close(sums: Record, given: Record, spread: Record) -> None:
         sums["longest_gap"] = max(sums["longest_gap"], n)
     for piece in range(pieces):
         add_period(sums["scatter"], x * (piece == pieces - 1) - middle * n / pieces, n / pieces, n / pieces)
-    seen, df = scatter_of(sums["scatter"], given["hazard"] > 0)
     if not given["free_noise"]:
+        seen, df = scatter_of(sums["scatter"], given["hazard"] > 0)
         textbook = variance((arm["total"] + 0.5) / (arm["size"] + 0.5 / middle))
         # The gaps between events are far from normal, so their scatter says less.
         noise, df = unit_variance(seen, df / 3 if given["timed"] else df, textbook * amounts, math.inf)
+        if not given["timed"]:
+            close_period(sums["noise"])
+            wide, wide_df = unit_noise(sums["noise"], textbook, given["hazard"] > 0)
+            if wide > noise:
+                noise, df = wide, wide_df
         noise /= textbook
         if burst > 1:
             noise = max(noise, amounts * burst)
@@ -176,8 +210,11 @@ def _close(sums: Record, given: Record, spread: Record) -> None:
     elif given["sigma"] > 0:
         noise, df = given["sigma"] ** 2, math.inf
     else:
-        within = arm["squares"] / arm["df"] if arm["df"] > 0 else math.nan
-        noise, df = unit_variance(seen, df, within, arm["df"])
+        noise, df = _plain_noise(sums, given)
+        belief = min(sums["widening"] - _USUAL_WIDENING, 1.0)
+        if belief > 0 and df > 0:
+            noise *= 1 + belief * (sums["widening"] - 1)
+            df = 1 / ((1 - belief) / df + belief / min(sums["widening_df"], df))
     spread["scatter"] = noise
     spread["df"] = df
     spread["skew"]["weight"] = 0.0
