@@ -75,14 +75,14 @@ def bursty(burst, length, arms=2000, days=20):
     sizes = rng.geometric(1 / burst, len(owner))
     times = np.repeat(rng.uniform(0, days, len(owner)), sizes) + rng.exponential(length, sizes.sum())
     owner = np.repeat(owner, sizes)
-    # Each log is watched from day 0, and ends with a row on which nothing happens.
-    ends = np.tile([0.0, days], arms)
-    owner = np.r_[owner[times < days], np.repeat(np.arange(arms), 2)]
-    times = np.r_[times[times < days], ends]
+    # A log starts at its first event, so there is none without one. On its last row nothing happens.
+    logged = np.unique(owner[times < days])
+    owner = np.r_[owner[times < days], logged]
+    times = np.r_[times[times < days], np.full(len(logged), days)]
     order = np.lexsort((times, owner))
-    starts = np.searchsorted(owner[order], np.arange(arms + 1))
+    starts = np.searchsorted(owner[order], np.r_[logged, arms])
     beliefs = learnt(TypeLearner(EVENTS, 6.0, 4.0), times[order], 1.0 * (times[order] < days), starts)
-    return belief_of(beliefs["log_odds"][starts[1:] - 1]), good
+    return belief_of(beliefs["log_odds"][starts[1:] - 1]), good[logged]
 
 
 def calibration(belief, good, least):
@@ -103,7 +103,7 @@ def main():
         for skew in (0.5, 1.0, 1.5):
             good, bad = (stopped(kind, skew, daily, False, arms) for kind in ("good", "bad"))
             known = stopped("bad", skew, daily, True, arms)
-            ratio = bad / known if known else math.nan
+            ratio = bad / known if known > 0.01 else math.nan
             rows = "Days" if daily else "Users"
             print(f"| {rows} | {skew} | {good:.1%} | {bad:.1%} | {known:.1%} | {ratio:.0%} |")
     cases = {f"{rows} values, noise {noise}": tiny(rows, noise) for rows in (3, 10) for noise in (1, 2, 4)}

@@ -47,6 +47,7 @@ from bide.stopping.experiment.two_types.likelihood import (
 BELIEF = floats("log_odds", "noise", "pace", "exact", "mean", "size", "misfit", spread=SPREAD)
 _USUAL_SILENCE = 8.0  # expected gaps between events
 _USUAL_WIDENING = 1.5  # doubt about correlation alone often widens the noise of independent values this much
+_CLEAR_WIDENING = 2.0  # and seldom this much
 variance = VALUES.variance  # each measure puts its own step in its place
 
 
@@ -139,9 +140,11 @@ def _compare_periods(sums: Record, given: Record) -> None:
     """End a period, and note how far its swings and their correlation widen the plain noise of values."""
     close_period(sums["noise"])
     if given["free_noise"] and not given["sigma"]:
-        plain = _plain_noise(sums, given)[0]
+        plain, df = _plain_noise(sums, given)
         wide, sums["widening_df"] = unit_noise(sums["noise"], math.nan, given["hazard"] > 0)
-        sums["widening"] = wide / plain if plain > 0 and wide > 0 else 0.0
+        # Noise far below the gap between the types is of no account, however it is correlated.
+        least = (given["good"] - given["bad"]) ** 2 / max(df, 1.0)
+        sums["widening"] = (wide + least) / (plain + least) if plain > 0 and wide > 0 else 0.0
 
 
 @step
@@ -211,7 +214,7 @@ def _close(sums: Record, given: Record, spread: Record) -> None:
         noise, df = given["sigma"] ** 2, math.inf
     else:
         noise, df = _plain_noise(sums, given)
-        belief = min(sums["widening"] - _USUAL_WIDENING, 1.0)
+        belief = min((sums["widening"] - _USUAL_WIDENING) / (_CLEAR_WIDENING - _USUAL_WIDENING), 1.0)
         if belief > 0 and df > 0:
             noise *= 1 + belief * (sums["widening"] - 1)
             df = 1 / ((1 - belief) / df + belief / min(sums["widening_df"], df))

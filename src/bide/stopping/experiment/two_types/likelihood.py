@@ -11,7 +11,7 @@ from bide._jit import Record, step
 from bide.stopping.experiment.measures import VALUES
 from bide.stopping.experiment.rows import floats
 
-# `empty` counts the rows whose total is zero, and `refunds` sums those of the opposite sign to the types.
+# `empty` counts the rows that paid nothing, and `refunds` sums those of the opposite sign to the types.
 PAYOFFS = floats("rows", "empty", "refunds")
 # Doubt about a variance with `df` degrees of freedom. `tied` is 1 if it follows from the mean, as a count's
 # does. `hidden` is the chance of a long tail that the rows have not shown, which would leave `hidden_df`.
@@ -37,8 +37,9 @@ misfit = VALUES.misfit  # each measure puts its own step in its place
 @step
 def add_payoff(payoffs: Record, given: Record, total: float) -> None:
     payoffs["rows"] += 1
-    payoffs["empty"] += total == 0
-    payoffs["refunds"] += max(-total * math.copysign(1, given["good"]), 0.0)
+    paid = total * math.copysign(1, given["good"])
+    payoffs["empty"] += paid <= 0
+    payoffs["refunds"] += max(-paid, 0.0)
 
 
 @step
