@@ -55,8 +55,8 @@ COOKIE_CATS = [
 
 
 def ours(users: pl.DataFrame, case: Case, **scale: Any) -> dict[str, Any]:
+    users = users.with_row_index("user")
     if case.repeated:
-        users = users.with_row_index("user")
         users = pl.concat(users.with_columns(pl.col(case.total) * share) for share in (0.25, 0.75))
     seen = users.filter(pl.col(case.size) > 0) if case.size else users
     verdict = bide.stop(
@@ -64,7 +64,7 @@ def ours(users: pl.DataFrame, case: Case, **scale: Any) -> dict[str, Any]:
         **{case.flag: case.total},
         trials=case.size,
         covariate=case.covariate,
-        unit="user" if case.repeated else None,
+        unit="user" if case.repeated or case.size else None,
         arm="arm",
         control="control",
         split=(seen["arm"] == "treatment").mean(),  # as it fell, since only the estimates are compared
