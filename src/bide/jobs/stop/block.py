@@ -75,6 +75,10 @@ def blank_state(plan: StopPlan, count: int) -> Fields:
     learner = plan.rule.learner
     state = {name: np.full(count, np.nan) for name in ("time", "crossed_at", "crossed_to")}
     state["gaps"] = np.full((count, EVENT_GAPS if learner.measure.timed else GAPS), np.nan)
+    if plan.checks:
+        state |= fields_of(np.zeros(count, TRAFFIC), "traffic")
+    if plan.cumulative:
+        state |= fields_of(np.zeros(count, RUNNING), "running")
     return state | fields_of(np.zeros(count, learner.sums), "sums")
 
 
