@@ -76,6 +76,7 @@ def test_neither_row_order_nor_an_offset_matters(seed, each, offset):
     assert moved["observed_variance"] == pytest.approx(plain["observed_variance"], rel=1e-4)
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
 def test_units_that_differ_are_seldom_sure():
     rounds = np.random.default_rng(0).lognormal(2.8, 1.5, 5000).astype(int)
     assert honesty.sure(honesty.players(rounds, 500, 300), counts="rounds", **honesty.ONE_DATE) <= 0.03

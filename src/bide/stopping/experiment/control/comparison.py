@@ -66,6 +66,8 @@ def close(sums: Record, given: Record, period: float) -> tuple[float, float]:
         sums["weight"] += U
         sums["difference"] += D
         sums["level"] += C
+        if old == 0 or new == 0:  # then D is twice C whatever the noise, so the usual level stands in
+            C = U * sums["level"] / sums["weight"]
         add_period(sums["periods"], D, C, U * _own_noise(sums, given, U))
     for arm in (control, treatment):
         close_units(arm["units"], 0.0)  # a period that lacks an arm takes no part

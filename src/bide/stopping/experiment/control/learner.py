@@ -161,10 +161,17 @@ def _read(sums: Record, given: Record, belief: Record) -> None:
         delta = max(slopes, 0.5)
     R = max(noise.variance / scale**2, (_RESOLUTION * given["lift"]) ** 2)
     belief["observed_variance"] = R * delta
-    # Past the reach of both the prior and luck, the doubt grows no more: a huge effect is not noise.
-    luck = 4 + 30 / max(noise.df + (least_df if least > 0 else 0.0), 1.0) ** 2
-    t = min(abs(x) / math.sqrt(R), max(luck, 3 * given["lift"] / math.sqrt(R)))
+    # Past the reach of luck the doubt grows no more, since a huge effect is not noise. A floor under the
+    # noise shortens that reach, for an effect that the prior did not foresee.
+    floored = _luck(noise.df + (least_df if least > 0 else 0.0))
+    t = min(abs(x) / math.sqrt(R), _luck(noise.df), max(floored, 3 * given["lift"] / math.sqrt(R)))
     belief["doubt"] = doubt_at(t, noise.df) / min(delta, 1.0)
+
+
+@step
+def _luck(df: float) -> float:
+    """A value that Student's t passes, either way, less than one time in fifty."""
+    return 4 + 30 / max(df, 1.0) ** 2
 
 
 @step
