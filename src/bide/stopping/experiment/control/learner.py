@@ -145,7 +145,7 @@ def _read(sums: Record, given: Record, belief: Record) -> None:
         noise = weigh(sums["periods"], D / C if C else 0.0, floor, given["hazard"] > 0)
     if not noise.variance >= 0:
         return
-    least, least_df = least_of(floor)
+    least_df = least_of(floor)[1]
     old, new = _by_arm(sums, given, floor)
     usual = floor.textbook if floor.textbook > 0 else floor.units
     belief["noise"] = noise.variance / usual if usual > 0 else math.nan
@@ -163,7 +163,7 @@ def _read(sums: Record, given: Record, belief: Record) -> None:
     belief["observed_variance"] = R * delta
     # Past the reach of luck the doubt grows no more, since a huge effect is not noise. A floor under the
     # noise shortens that reach, for an effect that the prior did not foresee.
-    floored = _luck(noise.df + (least_df if least > 0 else 0.0))
+    floored = _luck(noise.df + min(least_df, 1.0))
     t = min(abs(x) / math.sqrt(R), _luck(noise.df), max(floored, 3 * given["lift"] / math.sqrt(R)))
     belief["doubt"] = doubt_at(t, noise.df) / min(delta, 1.0)
 
