@@ -119,9 +119,9 @@ def test_version_1_running_totals_keep_their_evidence(answers):
 
 
 @pytest.mark.parametrize("share", [0.474, 0.4925, 0.235, 0.093])
-def test_a_split_that_is_off_waits_for_the_split_that_it_names(answers, refusal, share):
+def test_a_split_that_is_off_waits_for_the_split_that_it_names(answers, share):
     daily([share] * 8, lift=0.1).write_csv("t.csv")
-    flag = refusal(LINE).partition("give ")[2].strip(".\n")
+    flag = answers(LINE)[0]["problem"].partition("give ")[2]
     (withheld,) = answers(f"{LINE} --state s.json")
     assert (withheld["decision"], withheld["crossed_at"]) == (None, None)
     (confirmed,) = answers(f"{LINE} {flag} --state s.json")
@@ -153,8 +153,11 @@ def test_the_split_is_checked_on_users_and_not_their_views():
         return pl.DataFrame({"arm": arms, "visitors": seen, "orders": rng.binomial(seen, 0.1)})
 
     assert verdict(users(5000, 5030, (10, 9)), **AB | {"horizon": 100})["problem"] is None
-    with pytest.raises(bide.DataError, match=r"47\.37%"):
-        verdict(users(5000, 4500, (8, 9)), **AB | {"horizon": 100})
+    withheld = verdict(users(5000, 4500, (8, 9)), **AB | {"horizon": 100})
+    assert (withheld["decision"], "47.37%" in withheld["problem"]) == (None, True)
+    idle = users(5000, 5030, (10, 9)).with_row_index()
+    idle = idle.with_columns(pl.col("visitors", "orders") * (pl.col("index") > 600))
+    assert verdict(idle, **AB | {"horizon": 100})["problem"] is None
 
 
 def test_the_first_period_alone_gives_no_verdict():

@@ -177,7 +177,10 @@ def run(kind: type[J], spec: Any, table: Table, saved: SavedState | None, detail
         saved.keep(
             result.outcome.state, source.table.record(source.times), result.outcome.figures.get("kept")
         )
-    elif not (table.partial or problems.null_count()):
+    elif not (
+        table.partial or problems.null_count() or np.any(result.outcome.figures.get("withheld", False))
+    ):
+        # A verdict that is only withheld still has figures to show.
         raise DataError(f"{job.failure} for {source.groups.name(0) or job.what}: {problems[0]}.")
     return result
 

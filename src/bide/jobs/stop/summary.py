@@ -11,7 +11,7 @@ from bide.stopping.experiment.roles import Rule
 from bide.tables import Times
 
 _VERDICTS = pl.Series(["stop", "continue", "adopt", None])
-_UNSHOWN = ("misfit", "near_zero", "problem", "warning")
+_UNSHOWN = ("misfit", "near_zero", "problem", "warning", "withheld")
 
 
 def summarise(rule: Rule, figures: Fields, rows: Any, worth: float, times: Times) -> pl.DataFrame:

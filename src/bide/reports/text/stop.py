@@ -5,6 +5,7 @@ from typing import Any
 
 import polars as pl
 
+from bide._words import effect
 from bide.jobs.runner import Result
 from bide.jobs.stop.job import StopJob
 from bide.jobs.stop.spec import Stakes
@@ -32,7 +33,7 @@ def headline(result: StopResult) -> str:
         return f"Of {summary.height:,}: {tally}{f'; {failed:,} without an answer' * bool(failed)}.{best}"
     row = summary.row(0, named=True)
     if row["decision"] is None:
-        return f"No answer yet: {row['problem']}."
+        return f"No {'verdict' if _withheld(result) else 'answer'} yet: {row['problem']}."
     when = f" as of {_label(result, 'time')}" if result.job.source.time_names else ""
     arm = result.job.source.groups.keys[0, -1] if spec.arm else "the treatment"
     return f"{headlines[row['decision']].format(arm=arm)}{when}."
@@ -42,7 +43,9 @@ def reasons(result: StopResult) -> list[str]:
     """For one group: why, what is at stake, what would flip it, and what was assumed."""
     row, spec, words = result.summary.row(0, named=True), result.job.spec, _words(result)
     if row["decision"] is None:
-        return []
+        if not _withheld(result) or row["observed"] is None:
+            return []
+        return [f"The rows show {effect(row['observed'], spec.absolute)}, which the split may explain."]
     lines = words.reasons(row, None if spec.worth else spec.totals[-1] if spec.totals else "events")
     if row["crossed_at"] is not None:
         since = "" if row["crossed_to"] == row["decision"] else ", but later rows changed that"
@@ -99,3 +102,7 @@ def _words(result: StopResult) -> Wording:
 
 def _label(result: StopResult, name: str) -> str:
     return replace(result.job.source.times, stamps=result.summary[name]).label(0)
+
+
+def _withheld(result: StopResult) -> bool:
+    return bool(result.outcome.figures.get("withheld", [False])[0])

@@ -82,7 +82,7 @@ class Checks(NamedTuple):
                 f"{_typed(share, seen['count'][i])}"
             )
         warning[self.early(seen, verdicts) & ~mismatched] = _EARLY
-        return {"problem": problem, "warning": warning}
+        return {"problem": problem, "warning": warning, "withheld": mismatched}
 
 
 def _beyond_chance(seen: Record, share: Any) -> Bools:
@@ -110,8 +110,8 @@ def _watch(states: Record, spare: Record, rows: Rows, units: bool, out: Record) 
     for i in range(len(states)):
         traffic = states[i]
         for t in range(rows.starts[i], rows.starts[i + 1]):
-            old = rows.size[t, 0] > 0 and rows.total[t, 0] == rows.total[t, 0]
-            new = rows.size[t, 1] > 0 and rows.total[t, 1] == rows.total[t, 1]
+            old = _present(rows, t, 0)
+            new = _present(rows, t, 1)
             if (old or new) and rows.periods[t] != traffic["period"]:
                 _close(traffic, units)
                 traffic["period"] = rows.periods[t]
@@ -120,6 +120,13 @@ def _watch(states: Record, spare: Record, rows: Rows, units: bool, out: Record) 
             spare[0] = traffic  # the period may go on, so what is seen comes from closing a copy
             _close(spare[0], units)
             _show(spare[0], units, out[t])
+
+
+@step
+def _present(rows: Rows, t: int, arm: int) -> bool:
+    """A user with no views was still assigned to an arm."""
+    size = rows.size[t, arm]
+    return size >= 0 and rows.total[t, arm] == rows.total[t, arm]  # type: ignore[no-any-return]
 
 
 @step
@@ -151,7 +158,7 @@ def _close(traffic: Record, units: bool) -> None:
     stage, size, rows, unmatched = traffic["stage"], traffic["size"], traffic["rows"], traffic["unmatched"]
     by_rows = _by_rows(traffic, 1.0, units)
     now, before = (rows, stage["rows"]) if by_rows else (size, stage["size"])
-    n, paired = _both(now), rows["control"] * rows["treatment"] > 0
+    n, paired = _both(now), now["control"] * now["treatment"] > 0
     if paired or (0 < n < _CROWD and stage["periods"] + rows["treatment"] > 0):
         share = now["treatment"] / n
         if _stepped(before, now):
@@ -163,7 +170,7 @@ def _close(traffic: Record, units: bool) -> None:
         stage["squares"] += n * share**2
         _add(stage["size"], size["control"], size["treatment"])
         _add(stage["rows"], rows["control"], rows["treatment"])
-        _add(unmatched, rows["control"], rows["treatment"])
+        _add(unmatched, size["control"], size["treatment"])
     if unmatched["control"] * unmatched["treatment"] > 0:
         traffic["compared"] += 1
         _clear(unmatched)
