@@ -75,6 +75,19 @@ def test_a_small_refund_is_no_cliff(seed):
     assert after == pytest.approx(before, rel=0.02, abs=0.02)
 
 
+@settings(max_examples=10, derandomize=True, deadline=None)
+@given(st.integers(0, 1000))
+def test_a_month_that_may_have_missed_the_large_payoffs_is_not_sure(seed):
+    values = np.random.default_rng(seed).gamma(2.5, 1, 30)
+    assert 0.01 < last(70 * values / values.mean(), 120, 80)["belief"] < 0.5
+
+
+@pytest.mark.parametrize("length", [0.01, 0.2])
+def test_logs_in_large_bursts_are_seldom_sure_and_wrong(length):
+    belief, good = skewed.bursty(25, length)
+    assert np.mean(np.where(good, belief, 1 - belief) < 0.01) < 0.002
+
+
 def test_one_burst_is_little_evidence():
     log = pl.DataFrame({"t": np.r_[0, 0.2 + np.arange(40) / 5000]})
     found = bide.stop(log, events="t", good=6, bad=4, safe=5, horizon=365)
@@ -122,7 +135,6 @@ def test_correlated_days_are_not_taken_as_independent():
     assert ours < independent / 3
 
 
-@pytest.mark.xfail(reason="Four weeks do not always show a correlation of 0.8, and 1.1% are sure and wrong.")
 def test_correlated_days_are_seldom_sure_and_wrong():
     assert sure_and_wrong_on_correlated_days()[0] < 0.01
 

@@ -77,6 +77,8 @@ def migrate(settings: dict[str, Any], state: Fields) -> tuple[dict[str, Any], Fi
             state |= _running(state, settings)
         if settings["lift"] is not None:
             state |= _comparison(state, settings)
+        else:
+            state |= _lone_noise(state, settings)
     return settings, state
 
 
@@ -93,6 +95,22 @@ def _comparison(state: Fields, settings: dict[str, Any]) -> Fields:
         fields[f"{arm}.units.rows"] = state[f"{arm}.size"]
         fields[f"{arm}.units.periods"] = state["sums.scatter.periods"] + 1
     return fields | _periods(state, "sums.periods")
+
+
+def _lone_noise(state: Fields, settings: dict[str, Any]) -> Fields:
+    """Two types measured each period's total from midway between the types. Now it is from zero."""
+    size, total = state["sums.scatter.size"], state["sums.arm.total"] - state["sums.arm.open_total"]
+    middle = (total - state["sums.scatter.total"]) / np.where(size > 0, size, np.inf)
+    prefix = "sums.values" if settings["measure"] == "values" else "sums.noise.periods"
+    fields = _periods(state, prefix)
+    fields[f"{prefix}.last_total"] += middle * state["sums.scatter.last_size"]
+    fields[f"{prefix}.line.slope"] += middle
+    fields[f"{prefix}.whitened.slope"] += middle[:, None]
+    if settings["measure"] != "values":
+        fields |= {"sums.noise.size": size, "sums.noise.total": total}
+    if settings["measure"] in ("successes", "counts"):
+        fields |= {f"sums.noise.units.{name}": state[f"sums.arm.open_{name}"] for name in ("size", "total")}
+    return fields
 
 
 def _periods(state: Fields, prefix: str) -> Fields:

@@ -10,16 +10,7 @@ import numpy as np
 from bide._checks import Floats, readonly
 from bide._jit import Record, kernel, step
 from bide.stopping.experiment.measures import VALUES, Measure
-from bide.stopping.experiment.noise import (
-    NOISE,
-    SCATTER,
-    add_period,
-    add_unit,
-    close_period,
-    scatter_of,
-    unit_noise,
-    unit_variance,
-)
+from bide.stopping.experiment.noise import NOISE, add_unit, close_period, unit_noise
 from bide.stopping.experiment.rows import (
     ARM,
     CLOCK,
@@ -31,11 +22,13 @@ from bide.stopping.experiment.rows import (
     tick,
     time_watched,
 )
+from bide.stopping.experiment.scatter import PERIODS, add_period, between_periods
 from bide.stopping.experiment.two_types.bursts import BURSTS, add_gap
 from bide.stopping.experiment.two_types.likelihood import (
     PAYOFFS,
     SPREAD,
     add_payoff,
+    doubt_bursts,
     estimate,
     noise_between,
     weigh,
@@ -46,8 +39,8 @@ from bide.stopping.experiment.two_types.likelihood import (
 # `misfit` is how many standard errors the mean is from the nearer type.
 BELIEF = floats("log_odds", "noise", "pace", "exact", "mean", "size", "misfit", spread=SPREAD)
 _USUAL_SILENCE = 8.0  # expected gaps between events
-_USUAL_WIDENING = 1.5  # doubt about correlation alone often widens the noise of independent values this much
-_CLEAR_WIDENING = 2.0  # and seldom this much
+_USUAL_WIDENING = 1.4  # doubt about correlation alone often widens the noise of independent values this much
+_CLEAR_WIDENING = 1.8  # and seldom this much
 variance = VALUES.variance  # each measure puts its own step in its place
 
 
@@ -76,7 +69,7 @@ class TypeLearner:
         clock=CLOCK,
         bursts=BURSTS,
         payoffs=PAYOFFS,
-        scatter=SCATTER,
+        values=PERIODS,  # each row of values as a period of its own
         noise=NOISE,
     )
 
@@ -150,9 +143,11 @@ def _compare_periods(sums: Record, given: Record) -> None:
 @step
 def _plain_noise(sums: Record, given: Record) -> tuple[float, float]:
     """The variance of values taken as independent, and its degrees of freedom."""
-    arm = sums["arm"]
-    seen, df = scatter_of(sums["scatter"], given["hazard"] > 0)
-    return unit_variance(seen, df, arm["squares"] / arm["df"] if arm["df"] > 0 else math.nan, arm["df"])
+    arm, values = sums["arm"], sums["values"]
+    seen, df = between_periods(values, arm["total"] / arm["size"], given["hazard"] > 0)
+    squares = arm["squares"] + (df * seen / values["variance"] if df > 0 else 0.0)
+    df += arm["df"]  # rows that are summaries show the scatter within them too
+    return squares / df if df > 0 else math.nan, df
 
 
 @step
@@ -182,34 +177,13 @@ def _believe(sums: Record, given: Record, period: float, belief: Record) -> None
 def _close(sums: Record, given: Record, spread: Record) -> None:
     """End the open period, and fill in the `spread`."""
     arm, clock = sums["arm"], sums["clock"]
-    n, x, middle = arm["open_size"], arm["open_total"], (given["good"] + given["bad"]) / 2
+    n, x = arm["open_size"], arm["open_total"]
     arm["open_size"] = arm["open_total"] = 0.0
-    amounts = arm["squares"] / arm["total"] if given["timed"] and arm["total"] > 0 else 1.0
-    pieces = 1
-    burst = 1.0
-    if given["timed"]:
-        burst = add_gap(sums["bursts"], arm, max(given["good"], given["bad"]), n, x)
-        # A silence like no earlier one is evidence of a low rate. As one period, it would pass for noise.
-        pieces += int(
-            min(n / max(3 * sums["longest_gap"], _USUAL_SILENCE * amounts * burst / middle), 1000.0)
-        )
-        sums["longest_gap"] = max(sums["longest_gap"], n)
-    for piece in range(pieces):
-        add_period(sums["scatter"], x * (piece == pieces - 1) - middle * n / pieces, n / pieces, n / pieces)
+    spread["hidden"] = 0.0
+    if given["free_noise"] and n > 0:
+        add_period(sums["values"], x, n, n)
     if not given["free_noise"]:
-        seen, df = scatter_of(sums["scatter"], given["hazard"] > 0)
-        textbook = variance((arm["total"] + 0.5) / (arm["size"] + 0.5 / middle))
-        # The gaps between events are far from normal, so their scatter says less.
-        noise, df = unit_variance(seen, df / 3 if given["timed"] else df, textbook * amounts, math.inf)
-        if not given["timed"]:
-            close_period(sums["noise"])
-            wide, wide_df = unit_noise(sums["noise"], textbook, given["hazard"] > 0)
-            if wide > noise:
-                noise, df = wide, wide_df
-        noise /= textbook
-        if burst > 1:
-            noise = max(noise, amounts * burst)
-            df = min(df, arm["total"] / (amounts * burst))  # the number of bursts
+        noise, df = _count_noise(sums, given, spread, n, x)
     elif given["sigma"] > 0:
         noise, df = given["sigma"] ** 2, math.inf
     else:
@@ -229,6 +203,37 @@ def _close(sums: Record, given: Record, spread: Record) -> None:
         before = _flipped(sums["log_odds"], given["hazard"], clock["latest"] - clock["learnt_at"])
         sums["log_odds"] = before + news
         clock["learnt_at"] = clock["latest"]
+
+
+@step
+def _count_noise(sums: Record, given: Record, spread: Record, n: float, x: float) -> tuple[float, float]:
+    """End a period of counts. Returns their variance over the textbook's, and its degrees of freedom."""
+    arm, middle = sums["arm"], (given["good"] + given["bad"]) / 2
+    amounts = arm["squares"] / arm["total"] if given["timed"] and arm["total"] > 0 else 1.0
+    burst = 1.0
+    if given["timed"]:
+        burst = add_gap(sums["bursts"], arm, max(given["good"], given["bad"]), n, x)
+        # A silence like no earlier one is evidence of a low rate. As one period, it would pass for noise.
+        usual = max(3 * sums["longest_gap"], _USUAL_SILENCE * amounts * burst / middle)
+        pieces = 1 + int(min(n / usual, 1000.0))
+        sums["longest_gap"] = max(sums["longest_gap"], n)
+        for piece in range(pieces):
+            add_unit(sums["noise"], n / pieces, x * (piece == pieces - 1), math.nan)
+            close_period(sums["noise"])
+    close_period(sums["noise"])
+    textbook = variance((arm["total"] + 0.5) / (arm["size"] + 0.5 / middle))
+    # Chance gaps are far from normal and would pass for swings. Without bursts, compare only neighbours.
+    by_steps = given["hazard"] > 0 or (given["timed"] > 0 and burst == 1)
+    noise, df = unit_noise(sums["noise"], textbook * amounts, by_steps)
+    noise /= textbook
+    if given["timed"]:
+        bursts = arm["total"] / (amounts * burst)
+        if burst > 1:
+            noise = max(noise, amounts * burst)
+            df = min(df, bursts)
+        if not given["hazard"]:
+            doubt_bursts(spread, given, arm, amounts, bursts)
+    return noise, df
 
 
 @step

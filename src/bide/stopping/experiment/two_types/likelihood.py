@@ -14,8 +14,8 @@ from bide.stopping.experiment.rows import floats
 # `empty` counts the rows that paid nothing, and `refunds` sums those of the opposite sign to the types.
 PAYOFFS = floats("rows", "empty", "refunds")
 # Doubt about a variance with `df` degrees of freedom. `tied` is 1 if it follows from the mean, as a count's
-# does. `hidden` is the chance of a long tail that the rows have not shown, which would leave `hidden_df`.
-_DOUBT = ("df", "tied", "hidden", "hidden_df")
+# does. `hidden` is the chance of a tail that the rows have not shown, making the variance `wider` times.
+_DOUBT = ("df", "tied", "hidden", "wider")
 # `dispersion` is the variance over the squared mean, at the mean `paid`. `weight` is its share of evidence.
 SKEW = floats("weight", "paid", "dispersion", "power", *_DOUBT)
 # `scatter` is the variance of a value, or else its ratio to the textbook's.
@@ -29,8 +29,10 @@ _SPARSE = 0.1  # this share of empty rows shows that the noise comes from how ma
 _DF_EACH = 10.0  # the dispersion's degrees of freedom for each purchase, when there are many
 _FEW = 3.0  # a few purchases have mostly missed the large ones, so they give only their square over this
 _EVEN = 1.5  # amounts up to this uneven get Poisson's power, and from 2 gamma's
-_HIDDEN = 0.05  # the chance of a long tail that has not yet shown
-_REVEALING = 50.0  # such a tail takes this many purchases for each degree of freedom
+_HIDDEN = 0.015  # the chance of a long tail that has not yet shown
+_REVEALING = 500.0  # so many paying rows would show it; a tenth of them may hide ten times the noise
+_REVEALING_BURSTS = 100.0  # the same for bursts of events
+_FITTING = 9.0  # a type within three standard errors explains a log without hidden bursts
 misfit = VALUES.misfit  # each measure puts its own step in its place
 
 
@@ -64,7 +66,7 @@ def estimate(spread: Record, given: Record, arm: Record, payoffs: Record) -> Non
         skew["paid"] = math.sqrt(good * bad)
         skew["dispersion"] = size
         skew["power"] = 1.5
-        skew["df"] = 0.0
+        skew["df"] = skew["hidden"] = 0.0
 
 
 @step
@@ -82,7 +84,17 @@ def _fit_skew(skew: Record, payoffs: Record, size: float, squares: float, df: fl
     skew["df"] = 1 / (1 / df + (1 / _DF_EACH + _FEW / purchases) / purchases)
     skew["tied"] = sparse
     skew["hidden"] = _HIDDEN * (1 - sparse)
-    skew["hidden_df"] = min(2 + purchases / _REVEALING, skew["df"])
+    skew["wider"] = max(_REVEALING / max(size - payoffs["empty"], 1.0), 1.0)
+
+
+@step
+def doubt_bursts(spread: Record, given: Record, arm: Record, amounts: float, bursts: float) -> None:
+    """A short log that fits neither type may come in larger bursts than it has shown."""
+    good = misfit(arm["total"], arm["size"], given["good"])
+    bad = misfit(arm["total"], arm["size"], given["bad"])
+    spread["wider"] = max(_REVEALING_BURSTS / max(bursts, 1.0), 1.0)
+    if spread["wider"] > 1:
+        spread["hidden"] = _HIDDEN * min(max(min(good, bad) / amounts / _FITTING - 1, 0.0), 1.0)
 
 
 @step
@@ -125,9 +137,9 @@ def _tweedie_misfit(skew: Record, seen: float, mean: float) -> float:
 @step
 def _compared(good: float, bad: float, doubt: Record) -> tuple[float, float]:
     """From the types' misfits, their log-likelihood ratio and what the nearer loses."""
-    if doubt["df"] == math.inf or math.inf in (good, bad):
+    if (doubt["df"] == math.inf and doubt["hidden"] == 0) or math.inf in (good, bad):
         return (bad - good) / 2, min(good, bad) / 2
-    nearer = min(good, bad, _WORST_FIT)
+    nearer = min(good, bad, _WORST_FIT * (doubt["wider"] if doubt["df"] == math.inf else 1.0))
     ratio = _lost(nearer + abs(bad - good), doubt) - _lost(nearer, doubt)
     return math.copysign(ratio, bad - good), _lost(min(good, bad), doubt)
 
@@ -135,12 +147,17 @@ def _compared(good: float, bad: float, doubt: Record) -> tuple[float, float]:
 @step
 def _lost(misfit: float, doubt: Record) -> float:
     """The log-likelihood that a misfit costs, averaged over the noise with a flat prior on its size."""
-    df: float = doubt["df"]
     hidden: float = doubt["hidden"]
-    if df == 0:
-        return 0.0
-    usual: float = (df + doubt["tied"]) / 2 * math.log1p(misfit / df)
+    usual = _student(misfit, doubt)
     if hidden == 0:
         return usual
-    tailed: float = doubt["hidden_df"] / 2 * math.log1p(misfit / doubt["hidden_df"])
+    tailed = _student(misfit / doubt["wider"], doubt)
     return tailed - math.log(hidden + (1 - hidden) * math.exp(tailed - usual))
+
+
+@step
+def _student(misfit: float, doubt: Record) -> float:
+    df: float = doubt["df"]
+    if df == math.inf:
+        return misfit / 2
+    return float((df + doubt["tied"]) / 2 * math.log1p(misfit / df)) if df > 0 else 0.0
