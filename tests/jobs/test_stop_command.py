@@ -3,11 +3,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from scipy import special, stats
 
 import bide
-from benchmarks.honesty import simulated_tests
+from benchmarks.honesty import daily_values, simulated_tests
 
 PNL = "stop pnl.csv --good 1 --bad -1 --safe 0 --horizon 50"
 SHOP = "--good 12% --bad 8% --safe 10% --horizon 180d"
@@ -202,15 +203,32 @@ def test_a_a_tests_are_seldom_sure(days):
     assert ((beliefs - 0.5).abs() > 0.49).mean() <= 0.04
 
 
-def test_beliefs_are_calibrated():
-    frame, effects = simulated_tests(8000, 14, effect_sd=0.03, overdispersion=0.05)
-    beliefs = bide.stop(
-        frame, by="test", successes=["a", "b"], trials="n", lift="3%", tails="normal", horizon=365
-    )["belief"].to_numpy()
+def overstatements(frame, effects, **columns):
+    """By tenth of the stated chance, how far it is above the share that came true."""
+    beliefs = bide.stop(frame, by="test", tails="normal", horizon=365, **columns)["belief"].to_numpy()
     sure, right = np.maximum(beliefs, 1 - beliefs), (beliefs > 0.5) == (effects > 0)
-    for low in (0.5, 0.6, 0.7, 0.8, 0.9):
-        chosen = (sure >= low) & (sure < low + 0.1)
-        assert right[chosen].mean() == pytest.approx(sure[chosen].mean(), abs=0.03)
+    return np.array(
+        [(sure - right)[(sure >= low) & (sure < low + 0.1)].mean() for low in np.arange(5, 10) / 10]
+    )
+
+
+def test_beliefs_are_calibrated_when_some_tests_drift():
+    """Two weeks cannot show which tests have correlated days, so calibration is over a mix of them."""
+    parts = [daily_values(n, 14, 0.01, rho, seed) for seed, (n, rho) in enumerate([(16_000, 0), (4000, 0.6)])]
+    frame = pl.concat([parts[0][0], parts[1][0].with_columns(pl.col("test") + 16_000)])
+    effects = np.concatenate([effects for _, effects in parts])
+    assert abs(overstatements(frame, effects, value=["a", "b"], cumulative=False, lift="1%")).max() < 0.03
+
+
+def test_beliefs_are_never_too_sure_of_independent_days():
+    frame, effects = simulated_tests(8000, 14, effect_sd=0.03, overdispersion=0.05)
+    assert overstatements(frame, effects, successes=["a", "b"], trials="n", lift="3%").max() < 0.03
+
+
+def test_an_effect_that_changes_size_is_not_noise():
+    a, b = np.random.default_rng(0).binomial(40_000, [np.full(28, 0.1), np.repeat([0.1, 0.08], [7, 21])])
+    frame = pl.DataFrame({"n": 40_000, "a": a, "b": b})
+    assert bide.stop(frame, successes=["a", "b"], trials="n", lift="2%", horizon=365)["decision"][0] == "stop"
 
 
 def test_streaming_is_the_batch(run):

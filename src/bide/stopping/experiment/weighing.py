@@ -19,7 +19,10 @@ _LEVELS = 10  # of the variance, in each sum over it
 _WILD_ODDS = 2.0  # that periods swing more than their units explain; more slows clean tests
 _WILDNESS = 5.0  # the mean logarithm of the factor, if so
 # Of each correlation beforehand. More on the high ones slows clean tests; less lets drifting ones mislead.
-_CORRELATION_CHANCES = (0.69, 0.14, 0.09, 0.05, 0.03)
+_CORRELATION_CHANCES = (0.81, 0.01, 0.12, 0.045, 0.015)
+# The share of a correlation's widening that reaches small errors; large ones get it through the tails.
+# In full, it would take an effect that changes size for noise.
+_CENTRAL_SHARE = 0.6
 _SEGMENT_ROWS = 6.0  # so many rows a period are as likely to be segments as units
 _SEGMENT_REACH = 1e-4  # with no textbook, how far below the scatter of segments their noise may lie
 
@@ -48,11 +51,15 @@ class Noise(NamedTuple):
 
 
 class _Mixture(NamedTuple):
-    """Accounts of the noise taken together: their log weight, and the moments of their log variance."""
+    """Accounts of the noise taken together: their log weight, and the moments of their log variance.
+
+    `peak` is the mean of one over the standard deviation, which sets the density of a small error.
+    """
 
     weight: float
     mean: float
     spread: float
+    peak: float
 
 
 class _Scatter(NamedTuple):
@@ -86,7 +93,7 @@ def weigh(periods: Record, slope: float, floor: Floor, changing: bool) -> Noise:
     # Rows that are segments differ for reasons that both arms share. Calm periods give them away.
     segments = 2 * math.log(_SEGMENT_ROWS / floor.rows) if least == floor.units else -math.inf
     below = floor.textbook if floor.textbook > 0 else least * _SEGMENT_REACH
-    calm = wild = _Mixture(-math.inf, 0.0, 0.0)
+    calm = wild = _Mixture(-math.inf, 0.0, 0.0, 0.0)
     if least > 0:
         calm = _at(least, least_df, _Scatter(seen, df, 0.0))
         if floor.textbook > 0:
@@ -97,12 +104,13 @@ def weigh(periods: Record, slope: float, floor: Floor, changing: bool) -> Noise:
         if least > 0 and segments > -10:
             above = _mixed(above, _above(below, _Scatter(scatter.variance, df, scatter.weight + segments)))
         widening = math.log1p(periods["covariance"][k] / periods["variance"])
-        wild = _mixed(wild, _Mixture(above.weight, above.mean + widening, above.spread))
+        peak = above.peak * math.exp(-widening * _CENTRAL_SHARE / 2)
+        wild = _mixed(wild, _Mixture(above.weight, above.mean + widening, above.spread, peak))
 
-    # Student's t has an inverse chi-squared variance. Match the mean and variance of its logarithm.
+    # Student's t has an inverse chi-squared variance. Match the spread of its logarithm, and the peak.
     every = _mixed(calm, wild)
     matched = max((1 + math.sqrt(1 + 2 * every.spread)) / max(every.spread, 1e-12), 1.0)
-    variance = math.exp(every.mean - _log_bias(matched))
+    variance = (_peak(matched) / every.peak) ** 2
     if least > 0:
         variance = max(variance, min(least, math.exp(every.mean)))
     return Noise(variance, matched, math.exp(wild.weight - every.weight))
@@ -131,7 +139,9 @@ def _at(variance: float, df: float, scatter: _Scatter) -> _Mixture:
     """The account in which the periods add nothing to a variance that has these degrees of freedom."""
     level = math.log(variance)
     df = max(df, 1.0)
-    return _Mixture(_fit(level, scatter), level + _log_bias(df), 2 / df + 2 / df**2)
+    return _Mixture(
+        _fit(level, scatter), level + _log_bias(df), 2 / df + 2 / df**2, _peak(df) / math.sqrt(variance)
+    )
 
 
 @step
@@ -142,20 +152,22 @@ def _above(least: float, scatter: _Scatter) -> _Mixture:
     low = max(likeliest - min(4 * sd, 3.0), bottom)
     width = (likeliest + min(4 * sd + 6 / scatter.df, 14.0) - low) / _LEVELS
     best = _fit(likeliest, scatter)
-    total = first = second = 0.0
+    total = first = second = peak = 0.0
     for k in range(_LEVELS):
         offset = low + (k + 0.5) * width - likeliest
         weight = math.exp(_fit(likeliest + offset, scatter) - best - (least > 0) * offset / _WILDNESS)
         total += weight
         first += weight * offset
+        peak += weight * math.exp(-(likeliest + offset) / 2)
         second += weight * offset * offset
     if least > 0:  # a fraction of a degree of freedom is no ground to leave the floor
         odds = _WILD_ODDS * min(scatter.df / 2, 1.0)
         best += math.log(odds / _WILDNESS) - (likeliest - bottom) / _WILDNESS
     if total == 0:
-        return _Mixture(-math.inf, 0.0, 0.0)
+        return _Mixture(-math.inf, 0.0, 0.0, 0.0)
     mean = first / total
-    return _Mixture(best + math.log(total * width), likeliest + mean, max(second / total - mean * mean, 0.0))
+    spread = max(second / total - mean * mean, 0.0)
+    return _Mixture(best + math.log(total * width), likeliest + mean, spread, peak / total)
 
 
 @step
@@ -167,13 +179,21 @@ def _mixed(a: _Mixture, b: _Mixture) -> _Mixture:
     odds = math.exp(b.weight - a.weight)
     share, gap = odds / (1 + odds), b.mean - a.mean
     spread = (1 - share) * (a.spread + share * gap * gap) + share * b.spread
-    return _Mixture(a.weight + math.log1p(odds), a.mean + share * gap, spread)
+    return _Mixture(
+        a.weight + math.log1p(odds), a.mean + share * gap, spread, a.peak + share * (b.peak - a.peak)
+    )
 
 
 @step
 def _log_bias(df: float) -> float:
     """How far the mean logarithm of an inverse chi-squared variance is above that of its scale."""
     return 1 / df + 1 / (3 * df * df)
+
+
+@step
+def _peak(df: float) -> float:
+    """Student's t density at zero, over the normal's."""
+    return 1 - 2 / (8 * df + 3)
 
 
 @step
