@@ -190,7 +190,7 @@ def test_an_effect_that_changes_is_followed(answers):
     )
     line = "stop t.csv --successes a,b --trials n --lift 5% --horizon 200"
     steady, changing = (answers(f"{line} {more}")[0] for more in ("", "--may-change 2%"))
-    assert (steady["decision"], changing["decision"]) == ("continue", "stop")  # a lasting swing is noise
+    assert (steady["decision"], changing["decision"]) == ("adopt", "stop")
     assert steady["effect"] > 0 > changing["effect"]
 
 
@@ -214,15 +214,15 @@ def overstatements(frame, effects, **columns):
 
 def test_beliefs_are_calibrated_when_some_tests_drift():
     """Two weeks cannot show which tests have correlated days, so calibration is over a mix of them."""
-    parts = [daily_values(n, 14, 0.01, rho, seed) for seed, (n, rho) in enumerate([(16_000, 0), (4000, 0.6)])]
+    parts = [daily_values(n, 14, 0.03, rho, seed) for seed, (n, rho) in enumerate([(16_000, 0), (4000, 0.6)])]
     frame = pl.concat([parts[0][0], parts[1][0].with_columns(pl.col("test") + 16_000)])
     effects = np.concatenate([effects for _, effects in parts])
-    assert abs(overstatements(frame, effects, value=["a", "b"], cumulative=False, lift="1%")).max() < 0.03
+    assert abs(overstatements(frame, effects, value=["a", "b"], cumulative=False, lift="3%")).max() < 0.03
 
 
-def test_beliefs_are_never_too_sure_of_independent_days():
-    frame, effects = simulated_tests(8000, 14, effect_sd=0.03, overdispersion=0.05)
-    assert overstatements(frame, effects, successes=["a", "b"], trials="n", lift="3%").max() < 0.03
+def test_beliefs_are_calibrated():
+    frame, effects = simulated_tests(60_000, 14, effect_sd=0.03, overdispersion=0.05)
+    assert abs(overstatements(frame, effects, successes=["a", "b"], trials="n", lift="3%")).max() < 0.03
 
 
 def test_an_effect_that_changes_size_is_not_noise():

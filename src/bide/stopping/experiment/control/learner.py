@@ -165,7 +165,10 @@ def _read(sums: Record, given: Record, belief: Record) -> None:
     # noise shortens that reach, for an effect that the prior did not foresee.
     floored = _luck(noise.df + min(least_df, 1.0))
     t = min(abs(x) / math.sqrt(R), _luck(noise.df), max(floored, 3 * given["lift"] / math.sqrt(R)))
-    belief["doubt"] = doubt_at(t, noise.df) / min(delta, 1.0)
+    # Under a wide prior the belief follows the tail of Student's t, and under a narrow one its slope.
+    narrow = R / (R + given["lift"] ** 2)
+    doubt = (1 - narrow) * doubt_at(t, noise.df) + narrow * (1 + (t * t - 1) / (noise.df + 1))
+    belief["doubt"] = max(doubt, 1.0) / min(delta, 1.0)
 
 
 @step
