@@ -5,12 +5,14 @@ Nothing here loads NumPy until a spec is made, so that --help is quick.
 """
 
 import os
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, Generic, Literal, Self, SupportsFloat, TypeAlias, TypeVar
 
 from bide._errors import ModelError
+from bide._text import folded
 from bide.tables.quantities import Duration, Rate, parse_duration, parse_number, parse_rate
 
 Given = TypeVar("Given")
@@ -131,7 +133,13 @@ COLUMNS = Kind("COLUMN,...", several, "many")
 SWITCH = Kind("", form="switch")
 EITHER = Kind("", form="either")
 
-_KEYS = Kind("COLUMN,...", lambda flag, given: tuple(n for n in several(flag, given) if n != "none"), "many")
+
+def _keys(flag: str, given: Any) -> list[str]:
+    """A closing "none" is never part of a column's name."""
+    return [part for name in several(flag, given) for part in re.split(r",\s*(?=none$)", name)]
+
+
+_KEYS = Kind("COLUMN,...", lambda flag, given: tuple(n for n in _keys(flag, given) if n != "none"), "many")
 _DATES = ("day-first", "month-first", "short-year-first", "month-short-year", "month-day", "day-month")
 
 
@@ -154,7 +162,24 @@ class TableSpec(Spec):
     @property
     def pooled(self) -> bool:
         """Whether --by has "none": no further column tells series apart."""
-        return "none" in several("--by", self.given["by"])
+        return "none" in _keys("--by", self.given["by"])
+
+    @property
+    def joined(self) -> list[str]:
+        """The options for columns that were given as one string with a comma."""
+        listed = [name for name, option in self.options().items() if option.kind in (COLUMNS, _KEYS)]
+        return [name for name in listed if isinstance(self.given[name], str) and "," in self.given[name]]
+
+    def separated(self, columns: Iterable[Any]) -> Self:
+        """With "a,b" as two names, unless one of a table's `columns` is called that."""
+        own = {folded(str(column)) for column in columns if "," in str(column)}
+        return self.changed(
+            **{
+                name: [part.strip() for part in self.given[name].split(",")]
+                for name in self.joined
+                if not own.issuperset(map(folded, getattr(self, name)))
+            }
+        )
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

@@ -60,8 +60,8 @@ def check_stacked(table: Table, groups: Groups, times: Times, time_names: list[s
         add = " If they are transactions, add them up with --sum-per, such as 1d or 1w." if lines else ""
         raise DataError(
             f"{table.source} seems to hold several series, told apart by {some(keys)}. To decide each on its "
-            f"own, add --by {_typed([*by, *keys])}.{pick} If the rows "
-            f"really are one series, add --by {_typed([*by, 'none'])}.{add}"
+            f"own, add --by {typed([*by, *keys])}.{pick} If the rows "
+            f"really are one series, add --by {typed([*by, 'none'])}.{add}"
         )
 
 
@@ -126,7 +126,7 @@ def _in_pivot(table: Table, groups: Groups, times: Times, arm: str | None, names
     """A label that is written only on the first row of each series."""
     for name in names:
         head = table.head(name, 2)
-        if [cell in (None, "") for cell in head.to_list()] != [False, True] or not _is_label(table, name):
+        if [cell in (None, "") for cell in head.to_list()] != [False, True] or not is_label(table, name):
             continue
         keys = pl.DataFrame([table.text(key).alias(key) for key in (*groups.keys.columns, name)])
         if filled_down(table, keys, times, arm) is not None:
@@ -150,7 +150,7 @@ def _at_own_times(table: Table, groups: Groups, times: Times, roles: Roles, name
     for name in names:
         if _SEASON.fullmatch(folded(name)) or (periodic and not _KEY.fullmatch(folded(name))):
             continue
-        if not _is_label(table, name):
+        if not is_label(table, name):
             continue
         labels = table.text(name).gather(rows)
         kinds, runs = labels.n_unique(), len(labels.rle())
@@ -190,7 +190,7 @@ def _recurs(rows: pl.DataFrame, keys: list[str]) -> bool:
 
 def _in_blocks_or_turns(table: Table, groups: Groups, arm: str | None, names: list[str]) -> list[str]:
     """Without times: the labels whose rows stand together, or take strict turns. A segment's do neither."""
-    labels = [name for name in names if _is_label(table, name)]
+    labels = [name for name in names if is_label(table, name)]
     if not labels:
         return []
     # A summary of an arm is a whole experiment's, so there one row is enough.
@@ -214,7 +214,7 @@ def _in_turns(labels: pl.Series) -> bool:
     return len(labels) >= kinds + 8 and labels[kinds:].equals(labels[:-kinds])
 
 
-def _is_label(table: Table, name: str) -> bool:
+def is_label(table: Table, name: str) -> bool:
     """Words, or numbers under a key's name; but not a time."""
     head = table.head(name, 20).drop_nulls()
     if head.dtype.is_nested() or head.dtype == pl.Object or names_a_time(table, name):
@@ -238,6 +238,6 @@ def _experiments(table: Table, groups: Groups, arm: str | None, names: list[str]
     ]
 
 
-def _typed(names: list[str]) -> str:
+def typed(names: list[str]) -> str:
     """As they would be typed in a shell."""
     return printable(shlex.quote(",".join(names)))

@@ -16,6 +16,7 @@ from bide.jobs.stop.spec import StreamSpec
 from bide.jobs.stop.timing import EVENT_GAPS, GAPS, first_crossing, note_gaps
 from bide.jobs.stop.units import run_on
 from bide.stopping.experiment.control.checks import TRAFFIC, Checks
+from bide.stopping.experiment.control.rule import AgainstControl
 from bide.stopping.experiment.measures import Measure
 from bide.stopping.experiment.roles import Rule
 from bide.stopping.experiment.rows import Rows
@@ -109,6 +110,9 @@ def run_rows(
         if hindsight is not None:
             column[np.flatnonzero(new)[hindsight]] = np.nan
         column[rows.starts[1:][current] - 1] = figures[name][current]
+    if isinstance(rule, AgainstControl) and not rule.learner.absolute and rule.learner.measure.lowest >= 0:
+        for shown in (figures, path):  # what cannot be negative cannot fall by more than all of itself
+            shown |= {name: np.maximum(shown[name], -1.0) for name in ("effect", "low", "high")}
     withheld = learnt.unfair
     if plan.checks:
         withheld = withheld | _check(plan.checks, state, learnt.fresh, Verdicts(path, figures), followed)

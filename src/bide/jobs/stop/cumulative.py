@@ -8,6 +8,8 @@ from bide._text import quoted
 from bide.jobs.stop.loading import Experiment
 from bide.jobs.stop.spec import StopSpec
 
+_MANY_USERS = 100  # undated rows in one arm; few tests run for so many periods
+
 
 def check_cumulative(experiment: Experiment, cumulative: bool | None, settled: bool) -> None:
     """Refuse rows that belie what the user said, or did not say. Saved state has `settled` the matter."""
@@ -41,7 +43,7 @@ def _sign(experiment: Experiment) -> str | None:
                 votes.append(
                     only_rises(size) and (columns.measure.lowest < 0 or only_rises(total))
                     if columns.sizes
-                    else _wanders(total, columns)
+                    else _wanders(total, columns) and not _sorted_users(total, experiment)
                 )
     if columns.measure.timed or 2 * sum(votes) <= len(votes):
         return None
@@ -55,6 +57,14 @@ def _sign(experiment: Experiment) -> str | None:
 def only_rises(x: Floats) -> bool:
     rises = np.diff(x)
     return bool((rises >= 0).all() and (x[-1] > 1.6 * x[0] or (rises > 0).sum() >= 6))
+
+
+def _sorted_users(x: Floats, experiment: Experiment) -> bool:
+    """Sorted values rise too, but by ties and leaps, where a running total takes steps of like size."""
+    if experiment.source.time_names or not experiment.columns.arm or len(x) < _MANY_USERS:
+        return False
+    steps = np.diff(x)
+    return bool(steps.std() > abs(steps.mean()))
 
 
 def _wanders(x: Floats, columns: StopSpec) -> bool:

@@ -67,6 +67,8 @@ class StopJob(Job):
     @classmethod
     def open(cls, spec: StopSpec, paths: Sequence[str]) -> tuple[StopSpec, Table]:
         """Without columns that name the arms, each file or sheet is one."""
+        if spec.joined:
+            spec = spec.separated(read_arms(paths, reading_of(spec))[0].names)
         if len(paths) == 1 and (not spec.lift or spec.arm or len(spec.totals) > 1):
             return super().open(spec, paths)
         table, arms = read_arms(paths, reading_of(spec))

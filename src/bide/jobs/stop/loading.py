@@ -16,6 +16,7 @@ from bide.jobs.stacked import check_stacked
 from bide.jobs.stop.covariates import adjusted
 from bide.jobs.stop.layouts import from_columns, from_labels, one_arm
 from bide.jobs.stop.repeats import check_repeats
+from bide.jobs.stop.segments import find_segments
 from bide.jobs.stop.spec import StopSpec
 from bide.jobs.stop.units import Units
 from bide.stopping.experiment.rows import Rows
@@ -44,9 +45,18 @@ def load_experiment(table: Table, columns: StopSpec, earlier: list[Any]) -> Expe
     source = _arranged(table, columns)
     groups, data, missing = _laid_out(source, columns, earlier)
     t = source.sorted_times(groups)
-    if columns.arm and columns.sizes and not source.time_names:
-        t, groups, data = _on_own_counts(groups, data)
     scattered, periods = _periods(source, columns, t, data[0])
+    summaries = columns.lift and columns.sizes and not columns.about_units
+    segments = find_segments(source, groups, periods, data[0]) if summaries else None
+    if segments and source.time_names:
+        segments.check_shares(source)
+    elif segments and not columns.cumulative:
+        # Each segment stands as a period, so the arms are compared within it.
+        t, groups, data = _in_order(segments.numbered(), groups, data)
+        scattered, periods = False, t
+        source.table.notes.append(f"compared the arms within each {' and '.join(segments.names)}")
+    elif columns.arm and columns.sizes and not source.time_names:
+        t, groups, data = _in_order(_own_counts(groups, data[0]), groups, data)
     size, total, squares = data
     rows = Rows(t, periods, size, total, squares, groups.starts)
     source = replace(source, groups=groups)
@@ -134,18 +144,22 @@ def _arm(source: Source, columns: StopSpec, i: int) -> list[Floats]:
     return [size, total, total**2 if measure.timed else numbers((), 0.0)]
 
 
-def _on_own_counts(groups: Groups, data: list[Floats]) -> tuple[Floats, Groups, list[Floats]]:
+def _own_counts(groups: Groups, size: Floats) -> Floats:
     """A clock for undated summaries, on which each arm counts its own rows.
 
     It only gives --horizon and --review their unit: all the rows are still one period.
     """
-    treated = ~np.isnan(data[0][:, 1])
+    treated = ~np.isnan(size[:, 1])
     owner = np.repeat(np.arange(len(groups)), np.diff(groups.starts))
     first = groups.starts[owner]
     before = np.cumsum(treated) - treated
     before -= before[first]
-    t = np.where(treated, before, np.arange(len(owner)) - first - before).astype(float)
-    order = np.lexsort((t, owner))
+    return np.where(treated, before, np.arange(len(owner)) - first - before).astype(float)
+
+
+def _in_order(t: Floats, groups: Groups, data: list[Floats]) -> tuple[Floats, Groups, list[Floats]]:
+    """Each group's rows, sorted by a new clock."""
+    order = np.lexsort((t, groups.owners))
     return t[order], replace(groups, order=groups.order[order]), [column[order] for column in data]
 
 

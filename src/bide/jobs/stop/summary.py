@@ -7,11 +7,12 @@ import polars as pl
 
 from bide._checks import Floats
 from bide._fields import Fields
+from bide.stopping.experiment.control.checks import WHEN
 from bide.stopping.experiment.roles import Rule
 from bide.tables import Times
 
 _VERDICTS = pl.Series(["stop", "continue", "adopt", None])
-_UNSHOWN = ("misfit", "near_zero", "problem", "warning", "withheld")
+_UNSHOWN = ("misfit", "near_zero", "problem", "warning", "withheld", "moved_at")
 
 
 def summarise(rule: Rule, figures: Fields, rows: Any, worth: float, times: Times) -> pl.DataFrame:
@@ -23,6 +24,8 @@ def summarise(rule: Rule, figures: Fields, rows: Any, worth: float, times: Times
         np.where(found == "", own, found)
         for own, found in ((problem, figures.get("problem", "")), (warning, figures.get("warning", "")))
     )
+    for i in np.flatnonzero(np.isfinite(figures.get("moved_at", []))):
+        problem[i] = problem[i].replace(WHEN, times.at(figures["moved_at"][i : i + 1]).label(0))
     columns: dict[str, Any] = {
         name: np.where(problem == "", figures[name], np.nan) for name in ("verdict", "belief")
     }

@@ -12,6 +12,7 @@ from bide.stopping.experiment.measures import Measure
 from bide.tables import Times
 
 Row = dict[str, Any]
+_NEGLIGIBLE = 1e-6  # of the largest loss; a smaller one is far below the error in working it out
 
 
 @dataclass(frozen=True)
@@ -154,7 +155,9 @@ class _AgainstControl(Wording):
         low, high, observed = self._effects(row, "lower_edge", "upper_edge", "observed")
         below, above = ("adopt", "stop") if self.spec.lower_is_better else ("stop", "adopt")
         unit = f", in {payoff}" if payoff else ""
-        losses = [f"{number(row[f'loss_if_{act}'], 3)} if you {act}" for act in ("stop", "continue", "adopt")]
+        amounts = {act: row[f"loss_if_{act}"] for act in ("stop", "continue", "adopt")}
+        least = _NEGLIGIBLE * max(amounts.values())
+        losses = [f"{number(0 if loss < least else loss, 3)} if you {act}" for act, loss in amounts.items()]
         lines = [
             f"The effect is about {size} (95% interval {interval}), and the chance that it is an improvement "
             f"is {chance}. Before the prior, the data show {observed}.",

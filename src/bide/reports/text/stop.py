@@ -46,8 +46,11 @@ def reasons(result: StopResult) -> list[str]:
         if not _withheld(result) or row["observed"] is None:
             return []
         return [f"The rows show {effect(row['observed'], spec.absolute)}, which the split may explain."]
+    if row.get("immature") == row["rows"]:
+        return [f"No outcome is final yet: every row is younger than --matures {spec.given['matures']}."]
     lines = words.reasons(row, None if spec.worth else spec.totals[-1] if spec.totals else "events")
-    if row["crossed_at"] is not None:
+    # Undated rows that name their arms are users, segments or totals, and their order tells no story.
+    if row["crossed_at"] is not None and (result.job.source.time_names or not spec.arm):
         since = "" if row["crossed_to"] == row["decision"] else ", but later rows changed that"
         lines.append(f"The rule first said {row['crossed_to']} at {_label(result, 'crossed_at')}{since}.")
     assumed = [

@@ -12,15 +12,25 @@ from bide.stopping.experiment.rows import Rows, floats
 
 _COUNTS = floats("control", "treatment")
 # A stage is a run of periods with one split. `squares` sums each period's size times its share squared.
-_STAGE = floats("periods", "squares", size=_COUNTS, rows=_COUNTS)
+_STAGE = floats("periods", "squares", "start", size=_COUNTS, rows=_COUNTS)
 # `compared` counts the periods that had outcomes from both arms, and `unmatched` the outcomes since then.
 TRAFFIC = floats(
-    *("period", "compared", "ramped"), size=_COUNTS, rows=_COUNTS, unmatched=_COUNTS, stage=_STAGE
+    *("period", "compared", "ramped"),
+    "earlier",  # the share of the stage before this one
+    size=_COUNTS,
+    rows=_COUNTS,
+    unmatched=_COUNTS,
+    stage=_STAGE,
+    late=_STAGE,  # the stage's last periods, from where its share seems to have moved
 )
 # `count` is the number of independent units that the `share` is worth; 0 if it cannot be checked.
-_SEEN = floats("compared", "share", "count", "ramped")
+_SHARE = floats("share", "count")
+# Where the share has moved within the stage, `before` and `after` have counts too.
+_SEEN = floats("compared", "share", "count", "ramped", "moved_at", before=_SHARE, after=_SHARE)
+WHEN = "{when}"  # stands for "moved_at" in a problem, until that is put on the calendar
 
 _CHANCE = 3.29  # standard errors: one sound test in 1,000 is further off
+_MOVED = 4.5  # standard errors: more than that, since a move is looked for at every period
 _CLOSE = 0.25  # in log-odds: as if an arm had lost up to a fifth of its units
 _RAMP = 0.2  # in log-odds: a smaller step from one period to the next is not taken for a deliberate one
 _SETTLED = 3  # periods at one split, after which a ramp is over
@@ -54,6 +64,13 @@ class Checks(NamedTuple):
         """Move each group's `traffic` on, and return what it shows after each row."""
         seen = np.zeros(len(rows.times), _SEEN)
         _watch(traffic, np.zeros(1, TRAFFIC), rows, self.units, seen)
+        # A share that has moved is judged as it is now, unless that would hide an earlier fault.
+        moved = (seen["after"]["count"] > 0) & self.dated
+        moved[moved] = self.mismatched(seen["after"][moved]) | ~self.mismatched(seen["before"][moved])
+        for name in ("share", "count"):
+            seen[name][moved] = seen["after"][name][moved]
+        stepped = (seen["after"]["count"] == 0) & (seen["before"]["share"] > 0) & self.dated
+        seen["moved_at"][~(moved | stepped)] = np.nan
         return seen
 
     def early(self, seen: Record, verdicts: Floats) -> Bools:
@@ -76,13 +93,22 @@ class Checks(NamedTuple):
         for i in np.flatnonzero(_beyond_chance(seen, self.planned) & (mismatched | (seen["ramped"] == 0))):
             share, nearest = seen["share"][i], _nearest_round(seen["share"][i])
             meant = nearest if mismatched[i] and _apart(share, self.planned) >= _CLOSE else self.planned
+            found = f"the treatment has {share:.2%} of the traffic"
+            if mismatched[i] and np.isfinite(seen["moved_at"][i]):
+                before = seen["before"]["share"][i]
+                found = f"the treatment's share moved from {before:.2%} to {share:.2%} at about {WHEN}"
+            plan = (
+                _typed(share, seen["count"][i])
+                if _beyond_chance(seen[i], nearest)
+                else f"{100 * nearest:.4g}%"
+            )
             (problem if mismatched[i] else warning)[i] = (
-                f"the treatment has {share:.2%} of the traffic, too far from {100 * meant:.4g}% to be "
-                "chance. Check how units are assigned and logged. If that share was planned, give --split "
-                f"{_typed(share, seen['count'][i])}"
+                f"{found}, too far from {100 * meant:.4g}% to be chance. Check how units are assigned and "
+                f"logged. If that share was planned, give --split {plan}"
             )
         warning[self.early(seen, verdicts) & ~mismatched] = _EARLY
-        return {"problem": problem, "warning": warning, "withheld": mismatched}
+        moved_at = np.where(mismatched, seen["moved_at"], np.nan)
+        return {"problem": problem, "warning": warning, "withheld": mismatched, "moved_at": moved_at}
 
 
 def _beyond_chance(seen: Record, share: Any) -> Bools:
@@ -160,22 +186,53 @@ def _close(traffic: Record, units: bool) -> None:
     now, before = (rows, stage["rows"]) if by_rows else (size, stage["size"])
     n, paired = _both(now), now["control"] * now["treatment"] > 0
     if paired or (0 < n < _CROWD and stage["periods"] + rows["treatment"] > 0):
-        share = now["treatment"] / n
+        late = traffic["late"]
+        lately = late["rows"] if by_rows else late["size"]
         if _stepped(before, now):
             traffic["ramped"] = 1.0
-            stage["periods"] = stage["squares"] = 0.0
-            _clear(stage["size"])
-            _clear(stage["rows"])
-        stage["periods"] += 1
-        stage["squares"] += n * share**2
-        _add(stage["size"], size["control"], size["treatment"])
-        _add(stage["rows"], rows["control"], rows["treatment"])
+            traffic["earlier"] = before["treatment"] / _both(before)
+            # A step near the limit may only be noticed some periods after it was taken.
+            begun = _contrast(lately, before) > _MOVED**2 and not _stepped(lately, now)
+            _restart(stage, late["start"] if begun else traffic["period"])
+            _restart(late, traffic["period"])
+        _extend(stage, traffic, now)
+        _extend(late, traffic, now)
+        if _contrast(now, before) >= _contrast(lately, before):
+            _restart(late, traffic["period"])
+            _extend(late, traffic, now)
         _add(unmatched, size["control"], size["treatment"])
     if unmatched["control"] * unmatched["treatment"] > 0:
         traffic["compared"] += 1
         _clear(unmatched)
     _clear(size)
     _clear(rows)
+
+
+@step
+def _restart(stage: Record, period: float) -> None:
+    stage["start"] = period
+    stage["periods"] = stage["squares"] = 0.0
+    _clear(stage["size"])
+    _clear(stage["rows"])
+
+
+@step
+def _extend(stage: Record, traffic: Record, now: Record) -> None:
+    """By the open period, whose units are `now`."""
+    stage["periods"] += 1
+    stage["squares"] += now["treatment"] ** 2 / _both(now)
+    _add(stage["size"], traffic["size"]["control"], traffic["size"]["treatment"])
+    _add(stage["rows"], traffic["rows"]["control"], traffic["rows"]["treatment"])
+
+
+@step
+def _contrast(part: Record, whole: Record) -> float:
+    """The squared standard errors between a part's share and that of the rest."""
+    m, n = _both(part), _both(whole)
+    if not (0 < m < n and whole["control"] * whole["treatment"] > 0):
+        return 0.0
+    share = whole["treatment"] / n
+    return float((part["treatment"] - m * share) ** 2 / (share * (1 - share) * m * (n - m) / n))
 
 
 @step
@@ -191,9 +248,12 @@ def _stepped(before: Record, now: Record) -> bool:
 @step
 def _show(traffic: Record, units: bool, seen: Record) -> None:
     stage, periods = traffic["stage"], traffic["stage"]["periods"]
-    counts = stage["rows"] if _by_rows(stage, periods, units) else stage["size"]
+    by_rows, late = _by_rows(stage, periods, units), traffic["late"]
+    counts, after = (stage["rows"], late["rows"]) if by_rows else (stage["size"], late["size"])
     seen["compared"] = traffic["compared"]
     seen["ramped"] = traffic["ramped"]
+    seen["moved_at"] = stage["start"]
+    seen["before"]["share"] = traffic["earlier"]
     if counts["control"] * counts["treatment"] > 0:
         n = _both(counts)
         share = seen["share"] = counts["treatment"] / n
@@ -202,3 +262,18 @@ def _show(traffic: Record, units: bool, seen: Record) -> None:
         clump = max(swing / (share * (1 - share)), 1.0)
         if not traffic["ramped"] or (periods >= _SETTLED and clump < _SETTLED):
             seen["count"] = n / clump
+        both_have_both = (
+            0 < after["control"] < counts["control"] and 0 < after["treatment"] < counts["treatment"]
+        )
+        if both_have_both and periods - late["periods"] >= _SETTLED:
+            # A move is no swing, so the clumps are measured again without it.
+            contrast, df = _contrast(after, counts), max(periods - 2, 1.0)
+            clump = max((swing * (periods - 1) / (share * (1 - share)) - contrast) / df, 1.0)
+            sure = contrast > clump * (_MOVED + 20 / df) ** 2  # few periods measure the clumps poorly
+            if sure and (not traffic["ramped"] or clump < _SETTLED):
+                m = _both(after)
+                seen["moved_at"] = late["start"]
+                seen["after"]["share"] = after["treatment"] / m
+                seen["after"]["count"] = m / clump
+                seen["before"]["share"] = (counts["treatment"] - after["treatment"]) / (n - m)
+                seen["before"]["count"] = (n - m) / clump
