@@ -15,9 +15,9 @@ from benchmarks import skewed
 pytestmark = pytest.mark.filterwarnings("ignore:.*neither type fits")
 
 
-def last(values, good=3.6, bad=2.4, **options):
+def last(values, good=3.6, bad=2.4, horizon=5000, **options):
     frame = pl.DataFrame({"x": np.asarray(values, float)})
-    found = bide.stop(frame, value="x", good=good, bad=bad, safe=(good + bad) / 2, horizon=5000, **options)
+    found = bide.stop(frame, value="x", good=good, bad=bad, safe=(good + bad) / 2, horizon=horizon, **options)
     return found.row(0, named=True)
 
 
@@ -144,3 +144,54 @@ def test_counts_that_differ_between_users_are_noisier_than_poisson():
     frame = pl.DataFrame({"day": 1, "x": counts})
     found = bide.stop(frame, time="day", counts="x", good=3.3, bad=2.7, safe=3, horizon=365)
     assert found["noise"][0] == pytest.approx(counts.var() / counts.mean(), rel=0.05)
+
+
+@settings(max_examples=10, derandomize=True, deadline=None)
+@given(st.integers(0, 1000), st.sampled_from([1, 3, 28]), st.sampled_from([2, 50]))
+def test_totals_over_trials_say_what_the_totals_say(seed, days, visitors):
+    totals = purchases(seed, days * 10).reshape(days, 10).sum(axis=1)
+    frame = pl.DataFrame({"x": totals, "n": visitors})
+    types = {"good": 30 / visitors, "bad": 20 / visitors, "safe": 25 / visitors}
+    over = bide.stop(frame, value="x", trials="n", horizon=5000, **types).row(0, named=True)
+    plain = last(totals, 30, 20)
+    assert over["log_odds"] == pytest.approx(plain["log_odds"], rel=1e-6, abs=1e-9)
+    assert over["decision"] == plain["decision"]
+
+
+@settings(max_examples=20, derandomize=True, deadline=None)
+@given(st.integers(0, 1000), st.sampled_from([-100, -3, -0.05, 0.7, 100]), st.sampled_from([1, -1]))
+def test_a_fixed_cost_or_income_changes_nothing(seed, shift, sign):
+    values = sign * purchases(seed)
+    plain = last(values, sign * 3.6, sign * 2.4)
+    shifted = last(values + shift, sign * 3.6 + shift, sign * 2.4 + shift)
+    assert shifted["log_odds"] == pytest.approx(plain["log_odds"], rel=1e-6)
+    assert shifted["cutoff"] == pytest.approx(plain["cutoff"], rel=0.01)
+
+
+def test_few_good_arms_are_stopped_on_a_log_of_uneven_orders():
+    values = skewed.spend(np.random.default_rng(6), 400, skewed.BUYING["good"], 1.0)
+    arm, day, _ = np.nonzero(values)
+    log = pl.DataFrame({"shop": arm, "day": day, "x": values[values > 0]})
+    found = bide.stop(log, events="day", value="x", by="shop", good=180, bad=120, safe=150, horizon=180)
+    assert (found["crossed_to"] == "stop").sum() < 0.08 * 400
+
+
+@settings(max_examples=10, derandomize=True, deadline=None)
+@given(st.integers(0, 1000), st.integers(3, 5))
+def test_a_few_small_orders_among_zeros_stop_the_arm(seed, orders):
+    rng, values = np.random.default_rng(seed), np.zeros(28)
+    values[rng.choice(28, orders, replace=False)] = rng.uniform(10, 25, orders)
+    assert last(values, 90, 60, horizon=180)["decision"] == "stop"
+
+
+@settings(max_examples=40, derandomize=True, deadline=None)
+@given(st.integers(0, 1000), st.sampled_from([10, 30, 300]), st.sampled_from([0.02, 0.3, 1, 3]))
+def test_the_mean_that_would_flip_the_verdict_lies_the_right_way(seed, rows, scale):
+    found = last(scale * purchases(seed, rows))
+    flip = found["mean_to_flip"]
+    assert flip is None or (flip < found["mean"]) == (found["decision"] == "continue")
+
+
+def test_zeros_show_no_noise():
+    found = last(np.zeros(28))
+    assert (found["noise"], found["mean_to_flip"]) == (None, None)

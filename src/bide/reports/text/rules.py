@@ -90,6 +90,13 @@ class _TwoTypes(Wording):
             lines.append(f"It has averaged {self._rate(row['mean'])}.")
             if (flip := row["mean_to_flip"]) is not None:
                 lines[-1] += f" An average of about {self._rate(flip)} would have flipped the verdict."
+        if row["noise"] is None and row["mean"] is not None:
+            alike = "Zeros" if row["mean"] == 0 else "Equal values"
+            lines.append(
+                f"{alike} alone cannot tell rare large payoffs from none. With --sigma, they can."
+                if row["rows"] > 1
+                else "One row shows no noise, so it is no evidence yet. With --sigma, it is."
+            )
         if going:
             worth = number(row["worth"], 3) + (f" in {payoff}" if payoff else "")
             lines.append(f"Continuing is worth {worth} more than falling back now.")
@@ -116,9 +123,10 @@ class _TwoTypes(Wording):
     def noise(self, row: Row, measure: Measure) -> list[str]:
         if not measure.free_noise:
             return super().noise(row, measure)
-        return [
-            f"noise of {number(row['noise'] ** 0.5, 3)} a reading{' (estimated)' * (not self.spec.sigma)}"
-        ]
+        if row["noise"] is None:
+            return []
+        each = "a trial" if measure.opaque else "a reading"
+        return [f"noise of {number(row['noise'] ** 0.5, 3)} {each}{' (estimated)' * (not self.spec.sigma)}"]
 
     def _rate(self, mean: float) -> str:
         """In the form in which the user gave the types."""

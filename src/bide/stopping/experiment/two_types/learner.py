@@ -25,14 +25,14 @@ from bide.stopping.experiment.rows import (
 from bide.stopping.experiment.scatter import PERIODS, add_period, between_periods
 from bide.stopping.experiment.two_types.bursts import BURSTS, add_gap
 from bide.stopping.experiment.two_types.likelihood import (
-    PAYOFFS,
     SPREAD,
-    add_payoff,
     doubt_bursts,
     estimate,
+    estimate_orders,
     noise_between,
     weigh,
 )
+from bide.stopping.experiment.two_types.payoffs import PAYOFFS, add_payoff, reading_size
 
 # `noise` is the variance of a value between the types, or else its ratio to the textbook's.
 # `pace` is the size that comes in one unit of time. `exact` says that the noise was not estimated.
@@ -99,6 +99,8 @@ def _learn(settings: Record, states: Record, spare: Record, rows: Rows, period: 
         arm, clock = sums["arm"], sums["clock"]
         for t in range(rows.starts[i], rows.starts[i + 1]):
             time, n, x, q = rows.times[t], rows.size[t, 0], rows.total[t, 0], rows.squares[t, 0]
+            if given["opaque"]:
+                q = math.nan
             seen = n == n and x == x
             if seen and clock["times"] == 0:
                 start(clock, time, rows.periods[t])
@@ -113,7 +115,7 @@ def _learn(settings: Record, states: Record, spare: Record, rows: Rows, period: 
                     _compare_periods(sums, given)
                 tick(clock, time, rows.periods[t])
                 _take(arm, given, n, x, q)
-                add_payoff(sums["payoffs"], given, x)
+                add_payoff(sums["payoffs"], given, n, x)
                 if not given["timed"]:
                     add_unit(sums["noise"], n, x, q if given["free_noise"] else math.nan)
             spare[0] = sums  # the period may go on, so the belief comes from closing a copy
@@ -137,6 +139,7 @@ def _compare_periods(sums: Record, given: Record) -> None:
         wide, sums["widening_df"] = unit_noise(sums["noise"], math.nan, given["hazard"] > 0)
         # Noise far below the gap between the types is of no account, however it is correlated.
         least = (given["good"] - given["bad"]) ** 2 / max(df, 1.0)
+        least *= reading_size(sums["payoffs"], given, sums["arm"])
         sums["widening"] = (wide + least) / (plain + least) if plain > 0 and wide > 0 else 0.0
 
 
@@ -197,6 +200,8 @@ def _close(sums: Record, given: Record, spread: Record) -> None:
     spread["skew"]["weight"] = 0.0
     if given["free_noise"] and not given["sigma"]:
         estimate(spread, given, arm, sums["payoffs"])
+    elif given["timed"]:
+        estimate_orders(spread, given, arm, sums["payoffs"])
     if given["hazard"] and n > 0:
         x = min(max(x, n * given["lowest"]), n * given["highest"])
         news = weigh(spread, given, n, x)[0]
@@ -248,18 +253,24 @@ def _flipped(log_odds: float, hazard: float, time: float) -> float:
 
 @kernel.without_allocation
 def _solve(settings: Record, beliefs: Record, evidence: Floats, means: Floats) -> None:
-    """Bisect for the means that give this evidence."""
+    """Bisect for the means that give this evidence, on the side of the mean seen where they should be."""
     given = settings[0]
     good, bad = given["good"], given["bad"]
     reach = 1e4 * abs(good - bad)
     least = given["lowest"] if given["lowest"] > -math.inf else bad - reach
     most = given["highest"] if given["highest"] < math.inf else bad + reach
     for i in range(len(means)):
-        n = beliefs[i]["size"]
-        low, high = least, most
-        for _ in range(40 if n > 0 else 0):
-            mean = (low + high) / 2
-            found = weigh(beliefs[i]["spread"], given, n, n * mean)[0]
-            low, high = (low, mean) if (found > evidence[i]) == (good > bad) else (mean, high)
-        if least < low and high < most:
-            means[i] = low
+        n, spread = beliefs[i]["size"], beliefs[i]["spread"]
+        if not n > 0:
+            continue
+        near = beliefs[i]["mean"]
+        above = weigh(spread, given, n, n * near)[0] > evidence[i]
+        far = end = least if above == (good > bad) else most
+        for _ in range(50):
+            mean = (near + far) / 2
+            if (weigh(spread, given, n, n * mean)[0] > evidence[i]) == above:
+                near = mean
+            else:
+                far = mean
+        if far != end:
+            means[i] = far

@@ -10,24 +10,23 @@ import math
 from bide._jit import Record, step
 from bide.stopping.experiment.measures import VALUES
 from bide.stopping.experiment.rows import floats
+from bide.stopping.experiment.two_types.payoffs import base_of, reading_size, sparseness
 
-# `empty` counts the rows that paid nothing, and `refunds` sums those of the opposite sign to the types.
-PAYOFFS = floats("rows", "empty", "refunds")
 # Doubt about a variance with `df` degrees of freedom. `tied` is 1 if it follows from the mean, as a count's
 # does. `hidden` is the chance of a tail that the rows have not shown, making the variance `wider` times.
 _DOUBT = ("df", "tied", "hidden", "wider")
 # `dispersion` is the variance over the squared mean, at the mean `paid`. `weight` is its share of evidence.
-SKEW = floats("weight", "paid", "dispersion", "power", *_DOUBT)
+# Payoffs are measured from `level`, toward `side`.
+SKEW = floats("weight", "level", "side", "paid", "dispersion", "power", *_DOUBT)
 # `scatter` is the variance of a value, or else its ratio to the textbook's.
 SPREAD = floats("scatter", *_DOUBT, skew=SKEW)
 
 _WORST_FIT = 25.0  # the most of the better type's misfit that is put down to noise
-_SIGNED = 0.25  # payoffs are signed once refunds come to this share of the types' mean
-_NEAR_ZERO = 0.05  # a type below this share of the other is too near zero for variance to follow the mean
-_SPARSE = 0.1  # this share of empty rows shows that the noise comes from how many purchases there are
 # The rest were set on simulated purchases, as in benchmarks/skewed.py.
 _DF_EACH = 10.0  # the dispersion's degrees of freedom for each purchase, when there are many
 _FEW = 3.0  # a few purchases have mostly missed the large ones, so they give only their square over this
+_SHORT = 8.0  # missing the large purchases seldom leaves a total this many times too small
+_LONE = 1.5  # unless it comes from about one purchase, which may be of any size
 _EVEN = 1.5  # amounts up to this uneven get Poisson's power, and from 2 gamma's
 _HIDDEN = 0.015  # the chance of a long tail that has not yet shown
 _REVEALING = 500.0  # so many paying rows would show it; a tenth of them may hide ten times the noise
@@ -37,30 +36,37 @@ misfit = VALUES.misfit  # each measure puts its own step in its place
 
 
 @step
-def add_payoff(payoffs: Record, given: Record, total: float) -> None:
-    payoffs["rows"] += 1
-    paid = total * math.copysign(1, given["good"])
-    payoffs["empty"] += paid <= 0
-    payoffs["refunds"] += max(-paid, 0.0)
-
-
-@step
 def estimate(spread: Record, given: Record, arm: Record, payoffs: Record) -> None:
     """Complete the spread of values, given their plain `scatter` and its `df`."""
     good, bad, df = given["good"], given["bad"], spread["df"]
     squares = df * spread["scatter"] if df > 0 else 0.0
+    each = reading_size(payoffs, given, arm)
     # Noise is taken to be no less than about the gap between the types, until many rows say otherwise.
-    spread["scatter"] = (squares + (good - bad) ** 2) / max(df, 1.0)
-    if good * bad <= 0:
+    least = each * (good - bad) ** 2
+    spread["scatter"] = (squares + least) / max(df, 1.0)
+    base = base_of(payoffs, given, arm, math.sqrt(squares / max(df, 1.0) / each))
+    if base.weight == 0:
         return
-    skew, size, total = spread["skew"], arm["size"], arm["total"] * math.copysign(1, good)
-    refunds = max(payoffs["refunds"], -total)  # saved state may not have kept them
-    one_signed = max(1 - refunds / (_SIGNED * size * abs(good + bad) / 2), 0.0)
-    skew["weight"] = one_signed * min(min(good / bad, bad / good) / _NEAR_ZERO, 1.0)
-    paid = (total + refunds) / size
+    skew, size = spread["skew"], arm["size"]
+    skew["weight"] = base.weight
+    skew["level"] = base.level
+    skew["side"] = base.side
+    good, bad = _from_base(skew, good), _from_base(skew, bad)
+    paid = _from_base(skew, arm["total"] / size) + base.refunds / size
+    if base.empty == payoffs["rows"] > 0 and base.refunds == 0 and base.level != 0:
+        paid = 0.0  # whatever rounding has left
     if paid > 0 and df > 0:
         skew["paid"] = paid
-        _fit_skew(skew, payoffs, size, squares / paid / paid + (good - bad) ** 2 / (good * bad), df)
+        sparse = sparseness(base.empty, payoffs["rows"])
+        df += sparse  # a count's variance is tied to its mean, which then costs no degree of freedom
+        skew["dispersion"] = (squares / paid / paid + least / (good * bad)) / max(df, 1.0)
+        purchases = size / skew["dispersion"]  # as many, if all were of one amount, would be as noisy
+        paying = payoffs["rows"] - base.empty
+        skew["power"] = _power(1 - base.empty / max(payoffs["rows"], 1.0) + paying / purchases)
+        skew["df"] = _dispersion_df(df, purchases, min(good, bad) / paid if sparse == 1 else 1.0)
+        skew["tied"] = sparse
+        skew["hidden"] = _HIDDEN * (1 - sparse)
+        skew["wider"] = max(_REVEALING / max(size / each - base.empty, 1.0), 1.0)
     else:
         # There is no evidence yet. The cut-off is set as if the next row were the first to pay.
         skew["paid"] = math.sqrt(good * bad)
@@ -70,21 +76,46 @@ def estimate(spread: Record, given: Record, arm: Record, payoffs: Record) -> Non
 
 
 @step
-def _fit_skew(skew: Record, payoffs: Record, size: float, squares: float, df: float) -> None:
-    """`squares` are in units of the mean."""
-    empty = payoffs["empty"] / max(payoffs["rows"], 1.0)
-    sparse = min(empty / _SPARSE, 1.0)
-    df += sparse  # a count's variance is tied to its mean, which then costs no degree of freedom
-    skew["dispersion"] = squares / max(df, 1.0)
-    purchases = size / skew["dispersion"]  # as many, if all were of one amount, would be as noisy
-    # One plus the squared coefficient of variation of the rows that paid. Even amounts give Poisson's power
-    # of 1. Uneven ones leave their own mean in doubt, and give gamma's 2. The formula excludes the ends.
-    unevenness = 1 - empty + (payoffs["rows"] - payoffs["empty"]) / purchases
-    skew["power"] = min(max(1 + (unevenness - _EVEN) / (2 - _EVEN), 1.001), 1.999)
-    skew["df"] = 1 / (1 / df + (1 / _DF_EACH + _FEW / purchases) / purchases)
-    skew["tied"] = sparse
-    skew["hidden"] = _HIDDEN * (1 - sparse)
-    skew["wider"] = max(_REVEALING / max(size - payoffs["empty"], 1.0), 1.0)
+def estimate_orders(spread: Record, given: Record, arm: Record, payoffs: Record) -> None:
+    """Complete the spread of a log. Amounts that differ leave their own mean and spread in doubt."""
+    orders, total = payoffs["rows"] - payoffs["empty"], arm["total"]
+    if not total > 0 or arm["squares"] == total or min(given["good"], given["bad"]) <= 0:
+        return
+    unevenness = orders * arm["squares"] / total**2
+    if orders > 1 and abs(unevenness - 1) < 1e-9:
+        return  # orders at one price are a count
+    skew = spread["skew"]
+    skew["weight"] = skew["side"] = skew["tied"] = 1.0
+    skew["level"] = 0.0
+    skew["paid"] = total / arm["size"]
+    skew["dispersion"] = spread["scatter"] / skew["paid"]
+    skew["power"] = _power(unevenness)
+    shortfall = min(given["good"], given["bad"]) / skew["paid"]
+    skew["df"] = _dispersion_df(min(spread["df"], max(orders, 1.0)), total**2 / arm["squares"], shortfall)
+    skew["hidden"] = spread["hidden"]
+    skew["wider"] = spread["wider"]
+
+
+@step
+def _from_base(skew: Record, mean: float) -> float:
+    return float(skew["side"] * (mean - skew["level"]))
+
+
+@step
+def _power(unevenness: float) -> float:
+    """`unevenness` is one plus the squared coefficient of variation of the amounts paid.
+
+    Even amounts give Poisson's power of 1. Uneven ones leave their own mean in doubt, and give gamma's 2.
+    The formula for the misfit excludes the ends.
+    """
+    return min(max(1 + (unevenness - _EVEN) / (2 - _EVEN), 1.001), 1.999)
+
+
+@step
+def _dispersion_df(df: float, purchases: float, shortfall: float) -> float:
+    """`shortfall` is the lower type over the mean seen. A very large one is not put down to luck."""
+    purchases += max(purchases - _LONE, 0.0) * max(shortfall / _SHORT - 1, 0.0)
+    return 1 / (1 / df + (1 / _DF_EACH + _FEW / purchases) / purchases)
 
 
 @step
@@ -103,8 +134,10 @@ def noise_between(spread: Record, given: Record) -> float:
     noise: float = spread["scatter"]
     skew = spread["skew"]
     if skew["weight"] > 0:
-        between = math.sqrt(given["good"] * given["bad"])
+        between = math.sqrt(_from_base(skew, given["good"]) * _from_base(skew, given["bad"]))
         skewed = skew["dispersion"] * skew["paid"] ** 2 * (between / skew["paid"]) ** skew["power"]
+        if given["timed"]:
+            skewed /= between  # as a ratio to Poisson's
         noise = 1 / ((1 - skew["weight"]) / noise + skew["weight"] / skewed)
     return noise
 
@@ -117,9 +150,9 @@ def weigh(spread: Record, given: Record, size: float, total: float) -> tuple[flo
     ratio, lost = _compared(good, bad, spread)
     skew = spread["skew"]
     if skew["weight"] > 0:
-        mean = max(total / size * math.copysign(1, given["good"]), 0.0)
-        good = size * _tweedie_misfit(skew, mean, abs(given["good"]))
-        bad = size * _tweedie_misfit(skew, mean, abs(given["bad"]))
+        mean = max(_from_base(skew, total / size), 0.0)
+        good = size * _tweedie_misfit(skew, mean, _from_base(skew, given["good"]))
+        bad = size * _tweedie_misfit(skew, mean, _from_base(skew, given["bad"]))
         skewed_ratio, skewed_lost = _compared(good, bad, skew)
         ratio += skew["weight"] * (skewed_ratio - ratio)
         lost += skew["weight"] * (skewed_lost - lost)

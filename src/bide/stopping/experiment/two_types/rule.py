@@ -33,8 +33,11 @@ class TwoTypes:
     def by_group(self, beliefs: Record, review: Floats) -> Fields:
         decisions, worth = self.decider.appraise(beliefs, review)
         evidence = {name: beliefs[name] for name in ("log_odds", "noise", "mean", "size", "misfit")}
-        evidence["noise"] = beliefs["spread"]["scatter"]  # as the rows show it
+        spread = beliefs["spread"]
+        unseen = (spread["df"] == 0) | ((spread["skew"]["weight"] > 0) & (spread["skew"]["df"] == 0))
+        evidence["noise"] = np.where(unseen, np.nan, spread["scatter"])  # as the rows show it
         flip = self.learner.mean_for(log_odds_of(decisions.lower), beliefs)
+        flip[unseen] = np.nan
         return evidence | worth | {"mean_to_flip": flip} | _shown(beliefs, decisions)
 
     def doubts(self, figures: Fields) -> tuple[Any, Any]:
