@@ -54,6 +54,7 @@ def on_dask(kind: type[Job], spec: Any, frame: Any, detail: bool) -> Any:
     sample = next((head for part in frame.partitions if len(head := part.head(5000))), None)
     if sample is None:
         raise DataError("The frame has no rows of data.")
+    spec = spec.separated(sample.columns)
     table = _part(sample, spec)
     spec = spec if wide_by_time(spec, table) else kind.pinned(spec, table)  # a header leaves nothing to guess
     try:

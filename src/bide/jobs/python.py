@@ -153,6 +153,7 @@ def on_table(kind: "type[Job]", spec: Any, data: Any, detail: bool) -> Any:
         spec, table = kind.open(spec, [os.fspath(data)])
     else:
         table = from_frame(_labelled(data), reading_of(spec))
+    spec = spec.separated(table.names)
     with saved_state(state, kind.name, kind.settings(spec)) as saved:
         result = run(kind, spec, table, saved, detail)
         frame, alike = result.job.detail(result) if detail else (result.summary, False)

@@ -1,7 +1,6 @@
 """`bide.stop` and `bide.Stopper`."""
 
 import math
-import os
 from types import SimpleNamespace
 from typing import Any
 
@@ -37,15 +36,7 @@ def stop(frame: Frame | str, spec: StopSpec) -> Frame:
         raise ModelError(
             f"stop takes a frame, not a {type(frame).__name__}. For an array, use Bandit.posterior."
         )
-    if spec.joined and not isinstance(frame, str | os.PathLike):  # a file's columns are known once it is open
-        spec = spec.separated(_column_names(frame))
     return on_table(StopJob, spec, frame, not spec.summary)
-
-
-def _column_names(frame: Any) -> Any:
-    if hasattr(type(frame), "collect_schema"):
-        return frame.collect_schema()
-    return frame.column_names if hasattr(type(frame), "column_names") else frame.columns
 
 
 class Stopper:

@@ -19,7 +19,7 @@ _LEVELS = 10  # of the variance, in each sum over it
 _WILD_ODDS = 2.0  # that periods swing more than their units explain; more slows clean tests
 _WILDNESS = 5.0  # the mean logarithm of the factor, if so
 # Of each correlation beforehand. More on the high ones slows clean tests; less lets drifting ones mislead.
-_CORRELATION_CHANCES = (0.83, 0.005, 0.12, 0.035, 0.01)
+_CORRELATION_CHANCES = (0.83, 0.003, 0.112, 0.04, 0.015)
 # The share of a correlation's widening that reaches small errors; large ones get it through the tails.
 # In full, it would take an effect that changes size for noise.
 _CENTRAL_SHARE = 0.6

@@ -39,6 +39,7 @@ BELIEF = floats(
     "noise",  # the variance over the textbook's
 )
 _CROWD = 40  # single units of one arm that make a period without the other
+_ORDINARY = 3.0  # standard errors; further out, an estimate tells against the prior more than the noise
 _RESOLUTION = 1e-12  # of `lift`: the standard error of rows that show no noise at all
 variance = VALUES.variance  # each measure puts its own step in its place
 
@@ -166,8 +167,9 @@ def _read(sums: Record, given: Record, belief: Record) -> None:
     floored = _luck(noise.df + min(least_df, 1.0))
     t = min(abs(x) / math.sqrt(R), _luck(noise.df), max(floored, 3 * given["lift"] / math.sqrt(R)))
     # Under a wide prior the belief follows the tail of Student's t, and under a narrow one its slope.
-    narrow = R / (R + given["lift"] ** 2)
-    doubt = (1 - narrow) * doubt_at(t, noise.df) + narrow * (1 + (t * t - 1) / (noise.df + 1))
+    narrow, near = R / (R + given["lift"] ** 2), min(t, _ORDINARY)
+    slope = 1 + (near * near - 1) / (noise.df + 1)
+    doubt = doubt_at(t, noise.df) + narrow * (slope - doubt_at(near, noise.df))
     belief["doubt"] = max(doubt, 1.0) / min(delta, 1.0)
 
 
