@@ -59,7 +59,7 @@ def load_experiment(table: Table, columns: StopSpec, earlier: list[Any]) -> Expe
         t, groups, data = _in_order(_own_counts(groups, data[0]), groups, data)
     size, total, squares = data
     rows = Rows(t, periods, size, total, squares, groups.starts)
-    source = replace(source, groups=groups)
+    as_read, source = source, replace(source, groups=groups)
     units = Units.of(source, columns) if columns.unit_column else None
     if units:
         rows = units.added_up(rows)
@@ -67,7 +67,7 @@ def load_experiment(table: Table, columns: StopSpec, earlier: list[Any]) -> Expe
     _check_sizes(source, columns, rows)
     if columns.covariate:
         rows = adjusted(rows, source, columns.covariate, units)
-    read = source.describe(" and ".join(map(source.table.find, columns.totals)) or "events", missing)
+    read = as_read.describe(" and ".join(map(source.table.find, columns.totals)) or "events", missing)
     return Experiment(source, columns, rows, scattered, read, units.hindsight() if units else None)
 
 
