@@ -39,8 +39,8 @@ from bide.stopping.experiment.two_types.payoffs import PAYOFFS, add_payoff, read
 # `misfit` is how many standard errors the mean is from the nearer type.
 BELIEF = floats("log_odds", "noise", "pace", "exact", "mean", "size", "misfit", spread=SPREAD)
 _USUAL_SILENCE = 8.0  # expected gaps between events
-_USUAL_WIDENING = 1.4  # doubt about correlation alone often widens the noise of independent values this much
-_CLEAR_WIDENING = 1.8  # and seldom this much
+_USUAL_WIDENING = 1.2  # doubt about correlation alone often widens the noise of independent values this much
+_CLEAR_WIDENING = 1.5  # and seldom this much
 variance = VALUES.variance  # each measure puts its own step in its place
 
 
