@@ -10,7 +10,7 @@ class Roles(NamedTuple):
 
     Attributes:
         amounts: Readings, counts or successes.
-        sizes: What those are out of: one for all of them, or one for each.
+        sizes: What those are out of: one for all of them, or one for each arm in turn.
         summaries: Means and variances, which do not add up, and where a blank is never zero.
         arm: Which arm each row is in.
         units: Whether a row may be one user, rather than one period.
@@ -32,4 +32,4 @@ class Roles(NamedTuple):
 
     def size_of(self, place: int) -> str | None:
         """The size that goes with the amount at this place."""
-        return self.sizes[min(place, len(self.sizes) - 1)] if self.sizes else None
+        return self.sizes[place % len(self.sizes)] if self.sizes else None

@@ -1,6 +1,7 @@
 """`bide.stop` and `bide.Stopper`."""
 
 import math
+from collections.abc import Mapping
 from types import SimpleNamespace
 from typing import Any
 
@@ -60,10 +61,11 @@ class Stopper:
         counts: Any = None,
         exposure: Any = None,
         time: float | None = None,
+        guards: Mapping[str, Any] | None = None,
     ) -> SimpleNamespace:
         """Take one row, and return the fields of `--json`.
 
-        Against a control, each is a pair: its own first.
+        Against a control, each is a pair: its own first. `guards` has such a pair for each guard, by name.
         """
         totals = {VALUES: value, SUCCESSES: successes, COUNTS: counts}
         given = [measure for measure, total in totals.items() if total is not None]
@@ -74,6 +76,7 @@ class Stopper:
         if self._rows and now < self._time:
             raise DataError(f"time goes back from {self._time:g} to {now:g}.")
         row, clock = _row(measure, totals[measure], size, now, 2 if self._options.lift else 1), Times.rows(1)
+        guarded = self._guarded(guards or {}, row)
         if size is not None and self._options.cumulative is None and self._rows < 7:
             if self._rows == 6 and all(map(only_rises, np.transpose([*self._sizes, row.size[0]]))):
                 raise DataError(
@@ -86,10 +89,18 @@ class Stopper:
                 self._plan = plan_for(self._options, measure, clock, size is not None)
             self._state = blank_state(self._plan, 1)
         self._rows, self._time = self._rows + 1, now
-        figures = run_rows(self._plan, self._state, row).figures
+        figures = run_rows(self._plan, self._state, row, guards=guarded).figures
         clock = clock if time is None else Times(clock.values, "number", clock.stamps, math.nan, "number")
         summary = summarise(self._plan.rule, figures, [self._rows], self._options.worth or 1.0, clock)
         return SimpleNamespace(**summary.row(0, named=True))
+
+    def _guarded(self, totals: Mapping[str, Any], row: Rows) -> list[Rows]:
+        """The row again for each guard, with that guard's totals."""
+        names = [guard.name for guard in self._options.guard]
+        if not isinstance(totals, Mapping) or set(totals) != set(names):
+            wanted = ", ".join(f"{name!r}: (control, treatment)" for name in dict.fromkeys(names))
+            raise DataError(f"guards must match the Stopper's guard, as {{{wanted}}}, but is {totals!r}.")
+        return [row._replace(total=_row(VALUES, totals[name], None, 0.0, 2).total) for name in names]
 
 
 def _row(measure: Measure, total: Any, size: Any, time: float, arms: int) -> Rows:

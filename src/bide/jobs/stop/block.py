@@ -1,6 +1,6 @@
 """Groups of rows through a stopping rule: from what each row adds to its checked verdict."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ from bide._checks import Bools, Floats, Ints, readonly
 from bide._fields import Fields, fields_of, fill, pick
 from bide._jit import Record
 from bide.filtering.series import ranges
+from bide.jobs.stop.guards import GuardRule, guarded_groups, guarded_rows, own_state, readings
 from bide.jobs.stop.maturing import blanked, ripen
 from bide.jobs.stop.rule import length, rule_for
 from bide.jobs.stop.spec import StreamSpec
@@ -50,6 +51,7 @@ class StopPlan(NamedTuple):
     sized: bool = False
     matures: float = 0.0
     checks: Checks | None = None
+    guards: tuple[GuardRule, ...] = ()
 
 
 class Verdicts(NamedTuple):
@@ -62,13 +64,16 @@ class Verdicts(NamedTuple):
 def plan_for(spec: StreamSpec, measure: Measure, times: Times, sized: bool) -> StopPlan:
     """For rows that come period by period."""
     checks = Checks(np.nan if measure.timed else spec.split, dated=True, units=not sized)
+    rule = rule_for(spec, measure, times, sized)
+    guards = [GuardRule.beside(rule, one, sized) for one in spec.guard if isinstance(rule, AgainstControl)]
     return StopPlan(
-        rule_for(spec, measure, times, sized),
+        rule,
         length(spec.review, times),
         cumulative=bool(spec.cumulative),
         sized=sized,
         matures=times.span(spec.matures) if spec.matures else 0.0,
         checks=checks if spec.lift else None,
+        guards=tuple(guards),
     )
 
 
@@ -78,17 +83,29 @@ def blank_state(plan: StopPlan, count: int) -> Fields:
     state["gaps"] = np.full((count, EVENT_GAPS if learner.measure.timed else GAPS), np.nan)
     if plan.checks:
         state |= fields_of(np.zeros(count, TRAFFIC), "traffic")
-    if plan.cumulative:
-        state |= fields_of(np.zeros(count, RUNNING), "running")
-    return state | fields_of(np.zeros(count, learner.sums), "sums")
+    for number in range(len(plan.guards)):
+        with own_state(state, number) as own:
+            own |= _blank_sums(plan, count)
+    return state | _blank_sums(plan, count)
+
+
+def _blank_sums(plan: StopPlan, count: int) -> Fields:
+    running = fields_of(np.zeros(count, RUNNING), "running") if plan.cumulative else {}
+    return running | fields_of(np.zeros(count, plan.rule.learner.sums), "sums")
 
 
 def run_rows(
-    plan: StopPlan, state: Fields, rows: Rows, until: float | None = None, hindsight: Bools | None = None
+    plan: StopPlan,
+    state: Fields,
+    rows: Rows,
+    until: float | None = None,
+    hindsight: Bools | None = None,
+    guards: Sequence[Rows] = (),
 ) -> Verdicts:
     """Move the state on. A group may have no rows. An event log is quiet from its last row `until` then.
 
-    Where rows were added up into units, those with `hindsight` get no verdict of their own.
+    Where rows were added up into units, those with `hindsight` get no verdict of their own. `guards` are the
+    same rows, with the totals of each of the plan's guards.
     """
     rule = plan.rule
     period = np.fmax(note_gaps(state, rows), plan.least_period)
@@ -114,6 +131,8 @@ def run_rows(
         for shown in (figures, path):  # what cannot be negative cannot fall by more than all of itself
             shown |= {name: np.maximum(shown[name], -1.0) for name in ("effect", "low", "high")}
     withheld = learnt.unfair
+    if plan.guards:
+        _guard(plan, state, guards, period, Verdicts(path, figures))
     if plan.checks:
         withheld = withheld | _check(plan.checks, state, learnt.fresh, Verdicts(path, figures), followed)
         figures["problem"][latest.unfair] = _UNFAIR
@@ -158,6 +177,24 @@ def _learn(plan: StopPlan, state: Fields, rows: Rows, period: Floats) -> _Learnt
         alone = _rows_at(whole, np.flatnonzero(growing), np.arange(growing.sum() + 1))
         beliefs[growing] = learner.learn(np.zeros(growing.sum(), learner.sums), alone, span[growing])
     return _Learnt(rows, beliefs, unfair)
+
+
+def _guard(plan: StopPlan, state: Fields, given: Sequence[Rows], period: Floats, verdicts: Verdicts) -> None:
+    """Learn each guard as the main measure was learnt, and let the guards change the verdicts."""
+    path, figures = verdicts
+    by_row, by_group = [], []
+    for number, (guard, rows) in enumerate(zip(plan.guards, given, strict=True)):
+        own_plan = plan._replace(rule=guard.rule)
+        with own_state(state, number) as own:
+            rows = ripen(own, rows, plan.matures).rows
+            by_row.append(_learn(own_plan, own, rows, period).beliefs)
+            by_group.append(_learn(own_plan, dict(own), _closing(own["time"], 2, np.nan), period).beliefs)
+    path["verdict"] = guarded_rows(
+        readings(plan.guards, by_row), path["verdict"], np.zeros(len(path["verdict"]), bool)
+    )
+    figures |= guarded_groups(
+        plan.guards, readings(plan.guards, by_group), figures, np.zeros(len(period), bool)
+    )
 
 
 def _check(checks: Checks, state: Fields, rows: Rows, verdicts: Verdicts, followed: Floats | None) -> Bools:

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from bide._checks import Ints
+from bide._checks import Ints, readonly
 from bide._errors import DataError, ModelError, StateError
 from bide._fields import Fields, assign, pick
 from bide._words import count
@@ -86,6 +86,8 @@ class StopJob(Job):
         if not spec.events:  # only an event log's sums depend on the split, so others may confirm it later
             stakes["split"] = None
         return stakes | {
+            # Only an effect that may change is learnt with an eye on the margin.
+            "guard": [guard if spec.may_change else guard.name for guard in spec.guard] or None,
             "cumulative": bool(spec.cumulative),
             "measure": spec.measure.name,
             "keys": len(spec.by),
@@ -100,7 +102,7 @@ class StopJob(Job):
             raise ModelError("On a cluster, an event log needs --until, the time at which it ends.")
         if spec.sum_per and spec.successes and not spec.trials:
             spec = spec.changed(trials=ROW_COUNT)
-        named = (*spec.totals, *spec.sizes, *spec.variance, *spec.about_units, spec.arm)
+        named = (*spec.totals, *spec.sizes, *spec.variance, *spec.about_units, *spec.guarded, spec.arm)
         found = {} if spec.events else guessed(table, spec, named, not spec.totals)
         if found.get("value") == ROW_COUNT:
             found["counts"] = found.pop("value")
@@ -127,10 +129,10 @@ class StopJob(Job):
         return plan._replace(least_period=least_period, per_time=spec.per_time)
 
     def rows(self, first: int, stop: int) -> Rows:
-        data, _ = part(self.experiment.rows, first, stop, np.zeros(stop - first, np.int64))
-        return Rows(
-            data.starts, data.times, {"size": data.size, "total": data.total, "squares": data.squares}
-        )
+        data, at = part(self.experiment.rows, first, stop, np.zeros(stop - first, np.int64))
+        columns = {"size": data.size, "total": data.total, "squares": data.squares}
+        guards = {f"guard{i}": guard.total[at] for i, guard in enumerate(self.experiment.guards)}
+        return Rows(data.starts, data.times, columns | guards)
 
     def advance(self, first: int, stop: int, earlier: Resumed | None, wanted: Wanted) -> Outcome:
         if earlier is not None and self.spec.about_units:
@@ -145,7 +147,11 @@ class StopJob(Job):
         if not self.source.time_names:
             new = counted_on(new, state, self.experiment.scattered)
         hindsight = None if self.experiment.hindsight is None else self.experiment.hindsight[at]
-        verdicts = run_rows(self.plan, state, new, self._until, hindsight)
+        guards = [
+            new._replace(size=readonly(guard.size[at]), total=readonly(guard.total[at]))
+            for guard in self.experiment.guards
+        ]
+        verdicts = run_rows(self.plan, state, new, self._until, hindsight, guards)
         detail: Fields = {}
         if wanted.detail:
             assign(detail, at - data.starts[first], verdicts.path, data.starts[stop] - data.starts[first])

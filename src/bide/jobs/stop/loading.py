@@ -30,6 +30,7 @@ class Experiment:
     Attributes:
         scattered: Whether the arms do not share their rows' times, so that a period is a day or all the rows.
         hindsight: With --unit, the rows by which some unit has been credited with what it did later.
+        guards: The same rows, with each guard's totals.
     """
 
     source: Source
@@ -38,6 +39,7 @@ class Experiment:
     scattered: bool
     read: str
     hindsight: Bools | None = None
+    guards: tuple[Rows, ...] = ()
 
 
 def load_experiment(table: Table, columns: StopSpec, earlier: list[Any]) -> Experiment:
@@ -57,18 +59,20 @@ def load_experiment(table: Table, columns: StopSpec, earlier: list[Any]) -> Expe
         source.table.notes.append(f"compared the arms within each {' and '.join(segments.names)}")
     elif columns.arm and columns.sizes and not source.time_names:
         t, groups, data = _in_order(_own_counts(groups, data[0]), groups, data)
-    size, total, squares = data
+    size, total, squares, *guarded = data
     rows = Rows(t, periods, size, total, squares, groups.starts)
+    guards = tuple(rows._replace(total=own) for own in guarded)
     as_read, source = source, replace(source, groups=groups)
     units = Units.of(source, columns) if columns.unit_column else None
     if units:
         rows = units.added_up(rows)
+        guards = tuple(map(units.added_up, guards))
         source.table.notes.append(units.describe(columns))
     _check_sizes(source, columns, rows)
     if columns.covariate:
         rows = adjusted(rows, source, columns.covariate, units)
     read = as_read.describe(" and ".join(map(source.table.find, columns.totals)) or "events", missing)
-    return Experiment(source, columns, rows, scattered, read, units.hindsight() if units else None)
+    return Experiment(source, columns, rows, scattered, read, units.hindsight() if units else None, guards)
 
 
 def _arranged(table: Table, columns: StopSpec) -> Source:
@@ -81,7 +85,7 @@ def _arranged(table: Table, columns: StopSpec) -> Source:
             else "Two types are for one arm. To test against a control, use --lift; to pick one arm, --where."
         )
     roles = Roles(
-        amounts=() if columns.mean else columns.totals,
+        amounts=() if columns.mean else (*columns.totals, *columns.guarded),
         sizes=columns.sizes,
         summaries=(*columns.mean, *columns.variance),
         arm=columns.arm,
@@ -99,7 +103,7 @@ def _arranged(table: Table, columns: StopSpec) -> Source:
 
 
 def _laid_out(source: Source, columns: StopSpec, earlier: list[Any]) -> tuple[Groups, list[Floats], int]:
-    """The groups; their size, total and squares; and how many of the table's rows lack one of those."""
+    """The groups; their size, total, squares and guards' totals; and how many rows lack a size or total."""
     table = source.table
     arms = [_arm(source, columns, i) for i in range(max(len(columns.totals), 1))]
     absent = np.any([np.isnan(column) for arm in arms for column in arm[:2]], axis=0)
@@ -112,6 +116,11 @@ def _laid_out(source: Source, columns: StopSpec, earlier: list[Any]) -> tuple[Gr
         variances = np.where(absent, 0.0, np.sum([arm[2] for arm in arms], axis=0))
         table.notes.extend(lacking(variances, "a variance"))
         missing += int(np.isnan(variances).sum())
+    for names in columns.guard_columns:
+        for arm, name in zip(arms, names, strict=True):
+            arm.append(table.numbers(name))
+            source.check_zeros(name, arm[-1], arm[0] if columns.sizes else None)
+            table.notes.extend(lacking(np.where(absent, 0.0, arm[-1]), quoted(table.find(name))))
     if columns.arm:
         return *from_labels(table, columns, source.groups, arms[0], earlier), missing
     if len(arms) > 1:

@@ -1,6 +1,7 @@
 """What a user can ask of `stop`, of a `Stopper` and of `plan`."""
 
 import math
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -29,6 +30,7 @@ from bide.jobs.spec import (
     flag_of,
     quantity,
 )
+from bide.jobs.stop.margins import GUARDS, Guard
 from bide.tables.quantities import parse_number
 
 if TYPE_CHECKING:
@@ -76,8 +78,13 @@ class Stakes(Spec):
     sigma: Number = Option(quantity("NOISE", "positive"), "The standard deviation of one value, if known.")
     review: Length = Option(LENGTH, "The time between decisions. By default, one period.")
     worth: Number = Option(quantity("MONEY", "positive"), "What one success or unit is worth, in money.")
+    guard: Option[str | Sequence[str] | None, tuple[Guard, ...]] = Option(
+        GUARDS, "For stop: another measure, and how far it may move, such as refunds:+5%.", ()
+    )
 
     def __post_init__(self) -> None:
+        if self.guard and not self.lift:
+            raise ModelError("--guard compares a variant with its control, so it needs --lift.")
         if len(self.asked("good", "bad", "safe")) != (0 if self.lift else 3):
             raise ModelError(
                 "Give either --good, --bad and --safe for two types, or --lift for a test against a control."
@@ -207,6 +214,29 @@ class StopSpec(StreamSpec, Arms, Scheduled, TableSpec):
             raise ModelError("--until is for an event log. To leave out later rows, use --where.")
         if self.about_units:
             self._check_units()
+        for name in self.asked("mean", "events") if self.guard else ():
+            raise ModelError(
+                f"--guard needs totals over the same rows or trials, so it cannot go with {flag_of(name)}. "
+                "Give --value, --successes or --counts."
+            )
+
+    @property
+    def guard_columns(self) -> list[tuple[str, ...]]:
+        """For each guard: one column, or where the arms are in paired columns, one for each arm."""
+        if len(self.totals) < 2:
+            return [(guard.name,) for guard in self.guard]
+        found = [tuple(name.strip() for name in guard.name.split(",")) for guard in self.guard]
+        if any(len(names) != len(self.totals) for names in found):
+            raise ModelError(
+                f"The arms are in {len(self.totals)} columns, so --guard needs as many, the control's first. "
+                "Write it like refunds_old,refunds_new:+5%."
+            )
+        return found
+
+    @property
+    def guarded(self) -> tuple[str, ...]:
+        """All the guards' columns."""
+        return tuple(name for names in self.guard_columns for name in names)
 
     @property
     def without_units(self) -> list[str]:
@@ -236,4 +266,10 @@ class Traffic(Spec):
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class PlanSpec(Stakes, Traffic):
-    pass
+    def __post_init__(self) -> None:
+        if self.guard:
+            raise ModelError(
+                "A plan cannot take --guard: how long a guard takes depends on its own noise, which only "
+                "data shows. Plan without it, expect guards to add time, and give it to stop."
+            )
+        super().__post_init__()

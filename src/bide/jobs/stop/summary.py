@@ -7,6 +7,7 @@ import polars as pl
 
 from bide._checks import Floats
 from bide._fields import Fields
+from bide.jobs.stop.guards import with_guards_listed
 from bide.stopping.experiment.control.checks import WHEN
 from bide.stopping.experiment.roles import Rule
 from bide.tables import Times
@@ -30,7 +31,8 @@ def summarise(rule: Rule, figures: Fields, rows: Any, worth: float, times: Times
         name: np.where(problem == "", figures[name], np.nan) for name in ("verdict", "belief")
     }
     columns |= {rule.leading: figures[rule.leading], "rows": rows}
-    columns |= {name: column for name, column in figures.items() if name not in (*columns, *_UNSHOWN)}
+    listed = with_guards_listed(figures)
+    columns |= {name: column for name, column in listed.items() if name not in (*columns, *_UNSHOWN)}
     columns |= {name: np.where(problem == "", figures[name], np.nan) for name in ("crossed_at", "crossed_to")}
     columns |= {name: figures[name] * worth for name in rule.payoffs}
     columns |= {name: verdict_words(columns[name]) for name in ("verdict", "crossed_to")}

@@ -162,6 +162,7 @@ class _AgainstControl(Wording):
         chance, size, interval = self.cells(row)
         low, high, observed = self._effects(row, "lower_edge", "upper_edge", "observed")
         below, above = ("adopt", "stop") if self.spec.lower_is_better else ("stop", "adopt")
+        rule = "Guards aside, the rule" if "guard" in row else "The rule"
         unit = f", in {payoff}" if payoff else ""
         amounts = {act: row[f"loss_if_{act}"] for act in ("stop", "continue", "adopt")}
         least = _NEGLIGIBLE * max(amounts.values())
@@ -169,10 +170,10 @@ class _AgainstControl(Wording):
         lines = [
             f"The effect is about {size} (95% interval {interval}), and the chance that it is an improvement "
             f"is {chance}. Before the prior, the data show {observed}.",
-            f"The rule says {below} below {low}, {above} above {high}, and continue between.",
+            f"{rule} says {below} below {low}, {above} above {high}, and continue between.",
             f"Expected loss against knowing the effect{unit}: {', '.join(losses)}.",
         ]
-        if row["decision"] == "continue":
+        if row["decision"] == "continue" and row["time_to_verdict"] is not None:
             rough = float(f"{row['time_to_verdict']:.2g}")
             lines.append(f"Expect a verdict in about {self.length(rough)}.")
         return lines

@@ -10,6 +10,7 @@ from bide.jobs.runner import Result
 from bide.jobs.stop.job import StopJob
 from bide.jobs.stop.spec import Stakes
 from bide.reports.listing import verdict
+from bide.reports.text.guards import guard_cell, guard_sentences
 from bide.reports.text.rules import Wording, wording
 from bide.tables import Times
 
@@ -49,6 +50,8 @@ def reasons(result: StopResult) -> list[str]:
     if row.get("immature") == row["rows"]:
         return [f"No outcome is final yet: every row is younger than --matures {spec.given['matures']}."]
     lines = words.reasons(row, None if spec.worth else spec.totals[-1] if spec.totals else "events")
+    # A guard that decided the verdict comes before the main measure.
+    lines = [*guard_sentences(row), *lines] if row.get("guard") else [*lines, *guard_sentences(row)]
     # Undated rows that name their arms are users, segments or totals, and their order tells no story.
     if row["crossed_at"] is not None and (result.job.source.time_names or not spec.arm):
         since = "" if row["crossed_to"] == row["decision"] else ", but later rows changed that"
@@ -70,7 +73,8 @@ def brief(result: StopResult) -> str:
     row = result.summary.row(0, named=True)
     if result.summary.height > 1 or row["decision"] is None:
         return headline(result)
-    return f"{row['decision'].capitalize()}: {_words(result).brief(row)}."
+    guard = f" (guard: {guard_cell(row)})" if row.get("guard") else ""
+    return f"{row['decision'].capitalize()}: {_words(result).brief(row)}{guard}."
 
 
 def premises(spec: Stakes) -> list[str]:
@@ -93,10 +97,12 @@ def by_urgency(result: StopResult) -> pl.Series:
 def group_rows(result: StopResult, most: int) -> tuple[list[str], list[list[Any]]]:
     """A header and the most urgent groups."""
     keys, words, rows = result.summary.columns[: result.job.source.groups.keys.width], _words(result), []
+    guarded = ["guard"] if result.job.spec.guard else []
     for row in result.summary[by_urgency(result)[:most]].iter_rows(named=True):
         cells = words.cells(row) if row["decision"] else [""] * len(words.header)
+        cells += [guard_cell(row)] if guarded else []
         rows.append([*(row[key] for key in keys), row["decision"] or "no answer", *cells, row["rows"]])
-    return [*keys, "decision", *words.header, "rows"], rows
+    return [*keys, "decision", *words.header, *guarded, "rows"], rows
 
 
 def _words(result: StopResult) -> Wording:

@@ -30,6 +30,7 @@ from bide.stopping.experiment.weighing import Floor, Noise, doubt_at, least_of, 
 BELIEF = floats(
     *("observed", "observed_variance", "watched"),  # the effect before the prior, from this much time
     "doubt",  # a factor on that variance, which allows for not knowing the noise
+    "df",  # the degrees of freedom with which the noise is known
     "kept",  # the share of that time which still counts, if the effect may change
     "periods",  # that had both arms
     *("baseline", "baseline_variance"),  # the control's mean
@@ -118,7 +119,7 @@ def _believe(sums: Record, given: Record, period: float, belief: Record) -> None
     belief["signed"] = sums["gains"] > 0 and sums["losses"] > 0
     belief["observed"] = belief["unit"] = belief["noise"] = belief["baseline"] = math.nan
     belief["observed_variance"] = belief["baseline_variance"] = math.inf
-    belief["doubt"] = belief["kept"] = 1.0
+    belief["doubt"] = belief["kept"] = belief["df"] = 1.0
     if sums["weight"] > 0:
         _read(sums, given, belief)
     if given["hazard"] > 0 and belief["observed_variance"] < math.inf:
@@ -146,6 +147,7 @@ def _read(sums: Record, given: Record, belief: Record) -> None:
         noise = weigh(sums["periods"], D / C if C else 0.0, floor, given["hazard"] > 0)
     if not noise.variance >= 0:
         return
+    belief["df"] = noise.df
     least_df = least_of(floor)[1]
     old, new = _by_arm(sums, given, floor)
     usual = floor.textbook if floor.textbook > 0 else floor.units

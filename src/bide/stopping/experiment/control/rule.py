@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from bide._checks import Floats
+from bide._checks import Bools, Floats
 from bide._fields import Fields
 from bide._jit import Record
 from bide.stopping.experiment.control.decider import EffectDecider, estimate_of
@@ -37,9 +37,7 @@ class AgainstControl:
         figures["observed"] = self._lift(beliefs["observed"], beliefs)
         figures["standard_error"] = self._standard_error(beliefs)
         figures["misfit"] = self._misfit(beliefs, review)
-        margin = _CLEAR_OF_ZERO * np.sqrt(beliefs["baseline_variance"])
-        unclear = np.isfinite(margin) & (np.abs(beliefs["baseline"]) <= margin)
-        figures["near_zero"] = beliefs["signed"] * unclear * (not self.learner.absolute)
+        figures["near_zero"] = 1.0 * self.near_zero(beliefs)
         with np.errstate(invalid="ignore"):
             figures["share"] = beliefs["treatment_size"] / size
         return figures | {"size": size, "noise": beliefs["noise"]} | self._shown(beliefs, review, decisions)
@@ -49,6 +47,12 @@ class AgainstControl:
         warning = np.where(figures["misfit"] > 5, _LARGE, "")
         problem = np.where(figures["near_zero"] > 0, _NEAR_ZERO, "")
         return np.where(both, problem, "it needs rows for both the control and a variant"), warning
+
+    def near_zero(self, beliefs: Record) -> Bools:
+        """Where a relative effect means nothing, since the control's mean could be zero."""
+        margin = _CLEAR_OF_ZERO * np.sqrt(beliefs["baseline_variance"])
+        unclear = np.isfinite(margin) & (np.abs(beliefs["baseline"]) <= margin)
+        return np.logical_and(beliefs["signed"] > 0, unclear) & (not self.learner.absolute)
 
     def _misfit(self, beliefs: Record, review: Floats) -> Floats:
         """The estimate in standard deviations of what --lift foresaw; 0 if the prior barely pulls it in."""

@@ -1,0 +1,188 @@
+"""Guards, on simulated tests."""
+
+import json
+
+import numpy as np
+import polars as pl
+import pytest
+from click.testing import CliRunner
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import stats
+
+import bide
+from bide.cli import main
+from bide.stopping.experiment.control.guards import Standing
+
+STAKES = {"lift": "5%", "horizon": 200, "tails": "normal"}
+COLUMNS = {"time": "day", "arm": "arm", "control": "A", "successes": "orders", "trials": "visitors"}
+ASKED = STAKES | COLUMNS | {"guard": ["refunds:+5%", "pages:-1%"]}
+
+
+def simulated(refunds=0.0, gain=0.1, days=20, tests=1, visitors=100_000, seed=0):
+    rng, treated = np.random.default_rng(seed), np.tile([0, 1], days * tests)
+    n = rng.poisson(visitors, len(treated))
+    return pl.DataFrame(
+        {
+            "test": np.repeat(np.arange(tests), 2 * days),
+            "day": np.tile(np.repeat(np.arange(days), 2), tests),
+            "arm": np.array(["A", "B"])[treated],
+            "visitors": n,
+            "orders": rng.binomial(n, 0.05 * (1 + gain * treated)),
+            "refunds": rng.binomial(n, 0.02 * (1 + refunds * treated)),
+            "pages": rng.poisson(3 * n),
+        }
+    )
+
+
+def last(frame, **options):
+    return bide.stop(frame, **ASKED | options).row(0, named=True)
+
+
+def assert_same(one, other):
+    assert (one["decision"], one["guard"]) == (other["decision"], other["guard"])
+    for a, b in zip(one["guards"], other["guards"], strict=True):
+        for name in ("effect", "low", "high", "holds"):
+            assert a[name] == pytest.approx(b[name], rel=1e-6, abs=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("refunds", "decision", "guard"),
+    [(0, "adopt", None), (0.05, "continue", "refunds"), (0.2, "stop", "refunds")],
+)
+def test_the_guard_that_decides_is_named(refunds, decision, guard):
+    frame = simulated(refunds)
+    row = last(frame)
+    assert (row["decision"], row["guard"]) == (decision, guard)
+    assert row["guards"][0]["low"] < refunds < row["guards"][0]["high"]
+    path = bide.stop(frame, **ASKED, summary=False).filter(pl.col("decision") != "continue")
+    assert set(path["decision"]) == {decision} - {"continue"}
+    assert row["crossed_at"] == path["day"].min()
+
+
+def test_a_guard_on_users_is_near_welchs_test_and_is_not_shrunk():
+    rng = np.random.default_rng(1)
+    old, new = rng.normal(10, 2, 3000), rng.normal(10.5, 2, 3000)
+    frame = pl.DataFrame(
+        {"arm": ["A"] * 3000 + ["B"] * 3000, "x": rng.normal(5, 1, 6000), "wait": np.r_[old, new]}
+    )
+    asked = STAKES | {"lift": "0.1%", "arm": "arm", "value": "x"}
+    plain, relative = bide.stop(frame, **asked, guard=["wait:+0.55", "wait:+5.5%"])["guards"][0]
+    assert plain["effect"] == pytest.approx(new.mean() - old.mean())
+    assert relative["effect"] == pytest.approx(new.mean() / old.mean() - 1)
+    for guard, limit in ((plain, old + 0.55), (relative, old * 1.055)):
+        welch = stats.ttest_ind(new, limit, equal_var=False, alternative="less")
+        assert guard["holds"] == pytest.approx(1 - welch.pvalue, abs=0.01)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_daily_looks_seldom_stop_a_sound_variant_or_pass_a_guard_at_its_margin():
+    def first_verdicts(refunds, visitors):
+        frame = simulated(refunds, gain=0.5, days=28, tests=400, visitors=visitors)
+        return bide.stop(frame, **ASKED | {"guard": "refunds:+5%"}, by="test")["crossed_to"]
+
+    assert (first_verdicts(0, 2000) == "stop").sum() < 0.02 * 400
+    assert (first_verdicts(0.05, 100_000) == "adopt").sum() < 0.1 * 400
+
+
+@pytest.mark.parametrize("options", [{}, {"matures": 3}, {"cumulative": True}, {"may_change": "1%"}])
+def test_resuming_and_streaming_equal_one_run(tmp_path, options):
+    frame = simulated(0.03)
+    if options.get("cumulative"):
+        frame = frame.with_columns(pl.col("visitors", "orders", "refunds", "pages").cum_sum().over("arm"))
+    whole, state = last(frame, **options), tmp_path / "state.json"
+    last(frame[:14], **options, state=state)
+    assert_same(last(frame[14:], **options, state=state), whole)
+    stopper = bide.Stopper(**STAKES, **options, guard=ASKED["guard"])
+    for day in frame.partition_by("day"):
+        guards = {name: day[name].to_list() for name in ("refunds", "pages")}
+        row = stopper.update(
+            successes=day["orders"].to_list(), trials=day["visitors"].to_list(), guards=guards
+        )
+    assert_same(vars(row), whole)
+
+
+def test_corrected_guards_are_learnt_afresh_and_margins_may_change(tmp_path):
+    frame, state = simulated(), tmp_path / "state.json"
+    last(frame, state=state)
+    assert last(frame, state=state, guard=["refunds:+0.001%", "pages:-1%"])["decision"] == "continue"
+    corrected = frame.with_columns(refunds=simulated(0.2)["refunds"])
+    assert last(corrected, state=state)["decision"] == "stop"
+
+
+def test_every_layout_gives_the_same_guards(tmp_path):
+    frame = simulated(0.03).drop("test")
+    whole = last(frame)
+    paired = {"successes": "orders_A,orders_B", "trials": "visitors_A,visitors_B", "time": "day"}
+    guard = ["refunds_A,refunds_B:+5%", "pages_A,pages_B:-1%"]
+    wide = frame.pivot("arm", index="day")
+    assert_same(bide.stop(wide, **STAKES, **paired, guard=guard).row(0, named=True), whole)
+    assert_same(last(frame, sum_per=1), whole)
+    for arm in "AB":
+        frame.filter(arm=arm).drop("arm").write_csv(tmp_path / f"{arm}.csv")
+    flags = "--successes orders --trials visitors --time day --lift 5% --tails normal --horizon 200"
+    files = [str(tmp_path / f"{arm}.csv") for arm in "AB"]
+    command = ["stop", *files, *flags.split(), "--guard", "refunds:+5%", "--guard", "pages:-1%"]
+    assert_same(json.loads(CliRunner().invoke(main, [*command, "--json"]).stdout), whole)
+    said = CliRunner().invoke(main, [*command, "--report", str(tmp_path / "r.html")]).stdout
+    assert "The guard on pages holds" in said
+    assert "The guard on pages holds" in (tmp_path / "r.html").read_text()
+
+
+def test_a_units_rows_are_added_up():
+    rng, user = np.random.default_rng(2), np.repeat(np.arange(400), 3)
+    rows = pl.DataFrame(
+        {"user": user, "arm": user % 2, "x": rng.gamma(2, size=1200), "wait": rng.gamma(2, size=400)[user]}
+    )
+    asked = STAKES | {"arm": "arm", "control": 0, "value": "x", "guard": "wait:+10%", "time": "none"}
+    users = rows.group_by("user", "arm", maintain_order=True).sum()
+    assert_same(
+        bide.stop(rows, **asked, unit="user").row(0, named=True), bide.stop(users, **asked).row(0, named=True)
+    )
+
+
+def test_dask_agrees():
+    dd = pytest.importorskip("dask.dataframe")
+    frame = simulated(0.08, tests=3)
+    spread = bide.stop(dd.from_pandas(frame.to_pandas(), npartitions=2), **ASKED, by="test").compute()
+    local = bide.stop(frame, **ASKED, by="test")
+    assert (
+        pl.from_pandas(spread).sort("test").select("guard", "guards").equals(local.select("guard", "guards"))
+    )
+
+
+@pytest.mark.parametrize("margin", ["+5%", "+0.001"])
+def test_a_guard_that_has_shown_nothing_does_not_hold(margin):
+    row = last(simulated().with_columns(refunds=0), guard=f"refunds:{margin}")
+    assert (row["decision"], row["guard"], row["guards"][0]["holds"]) == ("continue", "refunds", None)
+
+
+@settings(derandomize=True, max_examples=100)
+@given(st.lists(st.floats(0, 1), min_size=2, max_size=4), st.sampled_from([-1.0, 0.0, 1.0]), st.booleans())
+def test_one_more_guard_never_helps_a_variant(chances, own, final):
+    def verdict(holds):
+        return Standing.of(np.array([holds])).verdicts(np.array([own]), np.array([final]))[0]
+
+    assert verdict(chances) <= verdict(chances[1:]) <= own
+
+
+@pytest.mark.parametrize(
+    ("guard", "message"),
+    [
+        ("refunds:5%", "sign"),
+        ("refunds", "sign"),
+        ("refunds:+0%", "zero"),
+        ("refunds:-100%", "100%"),
+        ("x:+1", "no column"),
+    ],
+)
+def test_bad_guards_are_refused(guard, message):
+    with pytest.raises(bide.BideError, match=message):
+        last(simulated(), guard=guard)
+
+
+def test_a_plan_and_a_bare_update_are_refused():
+    with pytest.raises(bide.BideError, match="plan cannot take guard"):
+        bide.plan(**STAKES, guard="refunds:+5%")
+    with pytest.raises(bide.BideError, match="refunds"):
+        bide.Stopper(**STAKES, guard="refunds:+5%").update((1, 2))
