@@ -13,7 +13,7 @@ from bide._jit import Record
 from bide.stopping.experiment.control.rule import AgainstControl
 
 # A test is looked at every day, and each look is another chance for luck to pass a guard that is at its
-# margin. Over a month, 95% would pass about one such guard in four, and 99% about one in fifteen.
+# margin. At this level, four weeks of looks pass about one such guard in twenty.
 HOLDS = 0.99
 # Stricter, since every guard of every variant can raise a false alarm, and a stop is final. A breach that is
 # slow to be called costs only more testing, as the variant cannot be adopted meanwhile.
