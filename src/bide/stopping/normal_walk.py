@@ -2,7 +2,9 @@
 
 After n reviews' worth of data with unit noise, the posterior mean m has variance 1/n, and
 
-    V(n, m) = max(0, m, (1 - delta) w m + delta E[V(n + 1, m')]).
+    V(n, m) = max(0, m, (1 - delta)(w m - k) + delta E[V(n + 1, m')]),
+
+where k is the cost of testing.
 
 Between the two edges V is smooth, and outside them it is 0 or m. So the expectation is a Gauss rule over
 the inside plus closed forms, and Newton's method finds the edges. With w = 1 this is an arm against a safe
@@ -20,7 +22,7 @@ from bide._jit import kernel, step
 SAMPLES = 33  # of the value and the time to go, evenly from edge to edge
 _NODES, _WEIGHTS = (tuple(x.tolist()) for x in np.polynomial.legendre.leggauss(8))
 _MOST_PANELS = 512
-_OVERSHOOT = 0.5825971579390107  # of a normal walk past a far barrier, -zeta(1/2)/sqrt(2 pi)
+OVERSHOOT = 0.5825971579390107  # of a normal walk past a far barrier, -zeta(1/2)/sqrt(2 pi)
 
 
 class Walk(NamedTuple):
@@ -40,26 +42,31 @@ class Walk(NamedTuple):
         return Walk._make(x[order] for x in (np.log(self.n), *scaled, self.reviews))
 
 
-def strides(first: float, last: float, rate: float, fineness: float) -> Floats:
-    """Precisions from `first` on. Where one review changes little, several are taken as one."""
+def strides(first: float, last: float, rate: float, fineness: float, exactly: bool = False) -> Floats:
+    """Precisions from `first` on. Where one review changes little, several are taken as one.
+
+    To end `exactly` at a deadline, they shorten again as it nears, since the edges then close fast.
+    """
     n = [first]
-    while n[-1] < last:
-        n.append(n[-1] + max(math.floor(fineness * min(n[-1], 1 / rate)), 1))
+    while n[-1] < last - 1e-6 * exactly:
+        left = 4 * (last - n[-1]) if exactly else math.inf
+        n.append(n[-1] + max(math.floor(fineness * min(n[-1], 1 / rate, left)), 1))
     return np.array(n, float)
 
 
 def overshoot(n: Floats, stride: Floats) -> Floats:
     """How much further past an edge a stride of several reviews lands than single ones would."""
     extra = np.sqrt(stride / (n * (n + stride))) - np.sqrt(1 / (n * (n + 1)))
-    return _OVERSHOOT * extra * (stride > 1.5)
+    return OVERSHOOT * extra * (stride > 1.5)
 
 
-def solve_walk(n: Floats, rate: float, w: float, detail: bool = True) -> Walk:
+def solve_walk(n: Floats, rate: float, w: float, detail: bool = True, k: float = 0.0) -> Walk:
     """Back from n[-1], where a choice is forced. `rate` is the discount rate a review."""
     out = np.zeros((len(n), 2 + 2 * SAMPLES * detail))
-    _backward(readonly(n), rate, w, out)
+    _backward(readonly(n), rate, w, k, out)
     shift = overshoot(n[:-1], np.diff(n))
     out = out[:-1]
+    shift *= out[:, 0] < out[:, 1]
     return Walk(n[:-1], out[:, 0] - shift, out[:, 1] + shift, out[:, 2 : 2 + SAMPLES], out[:, 2 + SAMPLES :])
 
 
@@ -87,13 +94,17 @@ def _ahead(m: float, sd: float, upper: float, grid: Floats, count: int) -> tuple
 
 
 @kernel
-def _backward(n: Floats, rate: float, w: float, out: Floats) -> None:
+def _backward(n: Floats, rate: float, w: float, cost: float, out: Floats) -> None:
     later, now = np.empty((8 * _MOST_PANELS, 3)), np.empty((8 * _MOST_PANELS, 3))
     count, lower, upper = 0, 0.0, 0.0
     for t in range(len(n) - 2, -1, -1):
         stride = n[t + 1] - n[t]
         sd, delta = math.sqrt(stride / (n[t] * n[t + 1])), math.exp(-rate * stride)
         flow = -math.expm1(-rate * stride) * w
+        fee = -math.expm1(-rate * stride) * cost
+        if delta * _ahead(0.0, sd, upper, later, count)[0] < fee:  # testing does not pay even at break-even
+            count, lower, upper = 0, 0.0, 0.0
+            continue
         for side in range(2):
             m = upper if side else lower
             if side and w == 1:
@@ -101,7 +112,7 @@ def _backward(n: Floats, rate: float, w: float, out: Floats) -> None:
             # Each function is convex, so Newton's method is safe.
             for _ in range(100 if w < 1 or not side else 0):
                 value, slope, _time = _ahead(m, sd, upper, later, count)
-                change = (flow * m + delta * value - side * m) / (flow + delta * slope - side)
+                change = (flow * m - fee + delta * value - side * m) / (flow + delta * slope - side)
                 m -= change
                 if abs(change) < 1e-7 * sd:
                     break
@@ -117,7 +128,7 @@ def _backward(n: Floats, rate: float, w: float, out: Floats) -> None:
             share = (i // 8 + (1 + _NODES[i % 8]) / 2) / panels if k < 0 else k / (samples - 1)
             m = lower + width * share
             value, _slope, time = _ahead(m, sd, upper, later, count)
-            value, time = flow * m + delta * value, stride + time
+            value, time = flow * m - fee + delta * value, stride + time
             if k < 0:
                 weight = _WEIGHTS[i % 8] * width / (2 * panels)
                 now[i, 0], now[i, 1], now[i, 2] = m, weight * value, weight * time

@@ -102,17 +102,21 @@ def _against_control(
     variance = measure.variance(level) * (spec.sigma or 1) ** 2
     noise = variance / (size * spec.split * (1 - spec.split)) / scale**2
     prior, horizon = rule.decider.prior, rule.decider.horizon / review
+    decider, whole = rule.decider, scale * size * horizon  # the payoff of an effect of 1 over the horizon
+    ship, run = decider.ship_cost / whole, decider.run_cost / (decider.run_per or 1) * decider.horizon / whole
+    deadline = decider.deadline / review if spec.deadline else None
     test: ABTest | FatTailedTest
     if isinstance(prior, StudentPrior):
-        test = FatTailedTest(prior, noise, horizon, spec.split)
+        test = FatTailedTest(prior, noise, horizon, spec.split, ship, run, deadline)
         edges = np.ravel(test.edges(np.ones(1)))
     else:
-        test = ABTest(prior.lift, noise, horizon, spec.split)
+        test = ABTest(prior.lift, noise, horizon, spec.split, ship, run, deadline)
         edges = np.array(test.outlook()[:2])
     record = test.record()
     lower, upper = sorted(float(rule.decider.sign * edge) for edge in edges)
     return {
-        "decision": "start",
+        "decision": "start" if test.value > 0 or not (ship or run) else "skip",
+        "break_even": ship,
         "lower_edge": lower,
         "upper_edge": upper,
         "worth": test.value * scale * stake,

@@ -131,10 +131,11 @@ def run_rows(
         for shown in (figures, path):  # what cannot be negative cannot fall by more than all of itself
             shown |= {name: np.maximum(shown[name], -1.0) for name in ("effect", "low", "high")}
     withheld = learnt.unfair
-    if plan.guards:
-        _guard(plan, state, guards, period, Verdicts(path, figures))
-    if plan.checks:
-        withheld = withheld | _check(plan.checks, state, learnt.fresh, Verdicts(path, figures), followed)
+    if plan.checks and isinstance(rule, AgainstControl):
+        due = rule.decider.due(learnt.beliefs), rule.decider.due(latest.beliefs)
+        if plan.guards:
+            _guard(plan, state, guards, period, Verdicts(path, figures), due)
+        withheld = withheld | _check(plan.checks, state, learnt.fresh, Verdicts(path, figures), followed, due)
         figures["problem"][latest.unfair] = _UNFAIR
     figures |= first_crossing(state, rows, path["verdict"], figures)
     path["verdict"] = np.where(withheld, np.nan, path["verdict"])
@@ -171,17 +172,20 @@ def _learn(plan: StopPlan, state: Fields, rows: Rows, period: Floats) -> _Learnt
         rows = rows._replace(size=readonly(rows.size * each_period[:, None]))
     with _records(state, "sums", learner.sums) as sums:
         beliefs = learner.learn(sums, blanked(rows, grew) if grew.any() else rows, period)
+    span = rows.times - np.repeat(sums["clock"]["first"], np.diff(rows.starts)) + each_period
     if growing.any():
         # Each such checkpoint is learnt by itself, as one period that began with the test.
-        span = rows.times - np.repeat(sums["clock"]["first"], np.diff(rows.starts)) + each_period
         alone = _rows_at(whole, np.flatnonzero(growing), np.arange(growing.sum() + 1))
         beliefs[growing] = learner.learn(np.zeros(growing.sum(), learner.sums), alone, span[growing])
+    if isinstance(plan.rule, AgainstControl):
+        beliefs["age"], beliefs["period"] = span, each_period
     return _Learnt(rows, beliefs, unfair)
 
 
-def _guard(plan: StopPlan, state: Fields, given: Sequence[Rows], period: Floats, verdicts: Verdicts) -> None:
+def _guard(plan: StopPlan, state: Fields, given: Sequence[Rows], period: Floats, verdicts: Verdicts, due: tuple[Bools, Bools]) -> None:
     """Learn each guard as the main measure was learnt, and let the guards change the verdicts."""
     path, figures = verdicts
+    rows_due, groups_due = due
     by_row, by_group = [], []
     for number, (guard, rows) in enumerate(zip(plan.guards, given, strict=True)):
         own_plan = plan._replace(rule=guard.rule)
@@ -190,17 +194,25 @@ def _guard(plan: StopPlan, state: Fields, given: Sequence[Rows], period: Floats,
             by_row.append(_learn(own_plan, own, rows, period).beliefs)
             by_group.append(_learn(own_plan, dict(own), _closing(own["time"], 2, np.nan), period).beliefs)
     path["verdict"] = guarded_rows(
-        readings(plan.guards, by_row), path["verdict"], np.zeros(len(path["verdict"]), bool)
+        readings(plan.guards, by_row), path["verdict"], rows_due
     )
     figures |= guarded_groups(
-        plan.guards, readings(plan.guards, by_group), figures, np.zeros(len(period), bool)
+        plan.guards, readings(plan.guards, by_group), figures, groups_due
     )
 
 
-def _check(checks: Checks, state: Fields, rows: Rows, verdicts: Verdicts, followed: Floats | None) -> Bools:
+def _check(
+    checks: Checks,
+    state: Fields,
+    rows: Rows,
+    verdicts: Verdicts,
+    followed: Floats | None,
+    due: tuple[Bools, Bools],
+) -> Bools:
     """Make verdicts that come too early continue, and return the rows whose verdicts are withheld.
 
-    Units who all came in one period may have been `followed` through more.
+    Units who all came in one period may have been `followed` through more. No verdict is early once it is
+    `due`, which is given by row and by group.
     """
     path, figures = verdicts
     with _records(state, "traffic", TRAFFIC) as traffic:
@@ -209,11 +221,12 @@ def _check(checks: Checks, state: Fields, rows: Rows, verdicts: Verdicts, follow
     if followed is not None:
         latest["compared"] = np.maximum(latest["compared"], followed)
         seen["compared"][rows.starts[1:] - 1] = latest["compared"]
-    figures |= checks.findings(latest, figures["verdict"])
-    early = checks.early(latest, figures["verdict"])
+    rows_due, groups_due = due
+    figures |= checks.findings(latest, np.where(groups_due, 0.0, figures["verdict"]))
+    early = checks.early(latest, figures["verdict"]) & ~groups_due
     figures["verdict"][early] = 0.0
     figures["time_to_verdict"][early] = figures["review"][early]
-    path["verdict"][checks.early(seen, path["verdict"])] = 0.0
+    path["verdict"][checks.early(seen, path["verdict"]) & ~rows_due] = 0.0
     return checks.mismatched(seen)
 
 

@@ -21,7 +21,7 @@ from bide.jobs.stop.cumulative import check_cumulative
 from bide.jobs.stop.loading import Experiment, load_experiment
 from bide.jobs.stop.maturing import too_young
 from bide.jobs.stop.rule import length
-from bide.jobs.stop.spec import StopSpec, StreamSpec
+from bide.jobs.stop.spec import COSTS, StopSpec, StreamSpec
 from bide.jobs.stop.summary import summarise, verdict_frame, verdict_words
 from bide.jobs.stop.timing import counted_on
 from bide.tables import Table
@@ -81,7 +81,9 @@ class StopJob(Job):
     @classmethod
     def settings(cls, spec: StopSpec) -> dict[str, Any]:
         stakes = {
-            name: getattr(spec, name) for name in StreamSpec.options() if name not in ("worth", "tails")
+            name: getattr(spec, name)
+            for name in StreamSpec.options()
+            if name not in ("worth", "tails", *COSTS)
         }
         if not spec.events:  # only an event log's sums depend on the split, so others may confirm it later
             stakes["split"] = None

@@ -15,7 +15,7 @@ from bide.stopping.experiment.two_types.decider import TypeDecider
 from bide.stopping.experiment.two_types.learner import TypeLearner
 from bide.stopping.experiment.two_types.rule import TwoTypes
 from bide.tables import Times
-from bide.tables.quantities import Duration
+from bide.tables.quantities import Duration, Rate
 
 
 def length(duration: Duration | None, times: Times) -> float:
@@ -38,9 +38,20 @@ def rule_for(spec: Stakes, measure: Measure, times: Times, sized: bool) -> TwoTy
         )
     units = not sized and not measure.timed
     prior = NormalPrior(spec.lift) if math.isinf(spec.tails) else StudentPrior(spec.lift, spec.tails)
+    worth, run = spec.worth or 1.0, spec.run_cost or Rate(0.0, None)
+    decider = EffectDecider(
+        prior,
+        horizon,
+        -1.0 if spec.lower_is_better else 1.0,
+        hazard,
+        ship_cost=(spec.ship_cost or 0.0) / worth,
+        run_cost=run.amount / worth,
+        run_per=times.span(run.per) if run.per else 1.0 if measure.timed else None,  # a log has no periods
+        deadline=times.span(spec.deadline) if spec.deadline else math.inf,
+    )
     return AgainstControl(
         EffectLearner(measure, spec.lift, spec.absolute, units, spec.split, sigma, hazard),
-        EffectDecider(prior, horizon, -1.0 if spec.lower_is_better else 1.0, hazard),
+        decider,
     )
 
 

@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from bide.stopping.experiment.measures import Measure
 
 _MEAN = replace(RATE, metavar="MEAN")
+COSTS = ("ship_cost", "run_cost", "deadline")  # applied after the sums, so they may change between runs
 _NEEDS = {"exposure": "counts", "count": "mean", "variance": "mean", "mean": "count"}
 
 
@@ -81,6 +82,11 @@ class Stakes(Spec):
     guard: Option[str | Sequence[str] | None, tuple[Guard, ...]] = Option(
         GUARDS, "For stop: another measure, and how far it may move, such as refunds:+5%.", ()
     )
+    ship_cost: Number = Option(
+        quantity("COST", "non_negative"), "With --lift: of adopting, once. In money, with --worth."
+    )
+    run_cost: Pace = Option(replace(RATE, metavar="COST"), "Of testing: 150 each period, or 1000/w.")
+    deadline: Length = Option(LENGTH, "How long after the test's start a verdict is due, such as 6w.")
 
     def __post_init__(self) -> None:
         if self.guard and not self.lift:
@@ -97,6 +103,13 @@ class Stakes(Spec):
             *(["prior"] if self.lift else ["tails", "split", "lower_is_better", "absolute"])
         ):
             raise ModelError(f"{flag_of(name)} goes with {'two types' if self.lift else '--lift'} alone.")
+        for name in [] if self.lift else self.asked(*COSTS):
+            raise ModelError(
+                f"{flag_of(name)} goes with --lift alone. With two types, going on is the same as adopting: "
+                "to allow for what that costs, count it as part of what the fallback pays, in --safe."
+            )
+        if self.run_cost and not 0 <= self.run_cost.amount < math.inf:
+            raise ModelError(f"--run-cost is what testing costs, 0 or more, not {self.given['run_cost']}.")
         if not 0 < self.split < 1:
             raise ModelError(
                 f"--split is the treatment's share of the traffic, between 0 and 1, not {self.split:g}."

@@ -36,6 +36,8 @@ def summarise(rule: Rule, figures: Fields, rows: Any, worth: float, times: Times
     columns |= {name: np.where(problem == "", figures[name], np.nan) for name in ("crossed_at", "crossed_to")}
     columns |= {name: figures[name] * worth for name in rule.payoffs}
     columns |= {name: verdict_words(columns[name]) for name in ("verdict", "crossed_to")}
+    if "if_now" in figures:
+        columns["if_now"] = pl.Series(figures["if_now"], dtype=pl.String).set(pl.Series(problem != ""), None)
     columns |= {name: times.at(columns[name]).stamps for name in ("crossed_at", "time")}
     for name, texts in (("warning", warning), ("problem", problem)):
         columns[name] = pl.Series([text or None for text in texts.tolist()], dtype=pl.String)

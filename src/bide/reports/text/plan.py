@@ -11,6 +11,8 @@ def sentences(result: PlanResult) -> str:
 
 def headline(result: PlanResult) -> str:
     figures, options = result.figures, result.spec
+    if figures["decision"] == "skip" and options.lift:
+        return "Do not start: the test is expected to cost more than it would gain."
     if figures["decision"] == "skip":
         return f"Do not start: the prior of {percent(options.prior)} is not above the cut-off."
     unit = "" if options.worth else " in the payoff's units"
@@ -19,6 +21,8 @@ def headline(result: PlanResult) -> str:
 
 def brief(result: PlanResult) -> str:
     """The worth and the length."""
+    if result.figures["decision"] == "skip" and result.spec.lift:
+        return headline(result)
     words = wording(result.spec, result.clock)
     return f"Worth {number(result.figures['worth'], 3)}, with {words.plan_brief(result.figures)}."
 

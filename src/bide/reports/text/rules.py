@@ -154,6 +154,8 @@ class _AgainstControl(Wording):
         )
 
     def reasons(self, row: Row, payoff: str | None) -> list[str]:
+        if row["lower_edge"] is None and row["decision"] == "stop":
+            return ["The deadline has come, and the rows are too few to show a gain."]
         if row["lower_edge"] is None:
             return [
                 "There is too little to go on yet. It takes outcomes from both arms in the same period, and "
@@ -170,13 +172,31 @@ class _AgainstControl(Wording):
         lines = [
             f"The effect is about {size} (95% interval {interval}), and the chance that it is an improvement "
             f"is {chance}. Before the prior, the data show {observed}.",
-            f"{rule} says {below} below {low}, {above} above {high}, and continue between.",
+            f"{rule} says {below} below {low}, {above} above {high}, and continue between."
+            if row["lower_edge"] < row["upper_edge"]
+            else f"{self._ended()}, so {rule.lower()} says {below} below {low} and {above} above it.",
+            *self._break_even(row),
             f"Expected loss against knowing the effect{unit}: {', '.join(losses)}.",
         ]
         if row["decision"] == "continue" and row["time_to_verdict"] is not None:
             rough = float(f"{row['time_to_verdict']:.2g}")
-            lines.append(f"Expect a verdict in about {self.length(rough)}.")
+            today = "adopt" if row["if_now"] == "adopt" else "keep the control"
+            worth = number(row["worth_waiting"], 3) + (f" in {payoff}" if payoff else "")
+            lines += [
+                f"If you must decide today, {today}. Waiting for the verdict is worth {worth}.",
+                f"At this pace, half of such tests end within {self.length(rough)}.",
+            ]
         return lines
+
+    def _ended(self) -> str:
+        causes = ["more testing would not pay"] * bool(self.spec.run_cost or not self.spec.deadline)
+        return " or ".join(["the deadline has come"] * bool(self.spec.deadline) + causes).capitalize()
+
+    def _break_even(self, row: Row) -> list[str]:
+        size = effect(
+            -row["break_even"] if self.spec.lower_is_better else row["break_even"], self.spec.absolute
+        )
+        return [f"Adopting pays for itself at an effect of {size}."] if self.spec.ship_cost else []
 
     def brief(self, row: Row) -> str:
         chance, size, _ = self.cells(row)
@@ -187,15 +207,20 @@ class _AgainstControl(Wording):
         return [belief(row["belief"]), size, f"{low} to {high}"]
 
     def plan_reasons(self, row: Row) -> list[str]:
+        if row["decision"] == "skip":
+            return self._break_even(row)
         low, high = self._effects(row, "lower_edge", "upper_edge")
         return [
+            *self._break_even(row),
             f"At first, go on while the estimated effect is between {low} and {high}. That range narrows as "
-            "data comes.",
+            "data comes."
+            if row["lower_edge"] < row["upper_edge"]
+            else "Decide at the first review.",
             f"A verdict takes {self.periods(row['expected_length'])} on average, and half the time no "
             f"more than {self.periods(row['median_length'])}.",
             f"A harmful change is adopted {percent(round(row['adopts_harm'], 2))} of the time, and a "
             f"helpful one dropped {percent(round(row['drops_gain'], 2))}. Most of those mistakes are over "
-            "small effects.",
+            f"{'effects too small to pay for the costs' if self.spec.ship_cost else 'small effects'}.",
         ]
 
     def plan_brief(self, row: Row) -> str:

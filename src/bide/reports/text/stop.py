@@ -59,6 +59,8 @@ def reasons(result: StopResult) -> list[str]:
     assumed = [
         f"a horizon of {words.length(result.job.plan.rule.decider.horizon)}",
         f"a review every {words.length(row['review']).removeprefix('1 ')}",
+        *_costs(spec),
+        *([f"a deadline of {words.length(words.times.span(spec.deadline))}"] if spec.deadline else []),
         *words.noise(row, spec.measure),
     ]
     if spec.may_change and spec.may_change.amount:
@@ -84,8 +86,14 @@ def premises(spec: Stakes) -> list[str]:
         wording(spec, Times.rows(1)).premise(),
         f"The truth has a {chance} chance of changing." if chance else "The truth does not change over time.",
         f"The decision matters for about {spec.given['horizon']}; payoffs fade at that pace.",
-        "Running the experiment costs nothing but the payoff that it gives up.",
+        f"Beyond the payoff that it gives up, the experiment has {' and '.join(_costs(spec)) or 'no costs'}.",
     ]
+
+
+def _costs(spec: Stakes) -> list[str]:
+    each = "" if spec.run_cost and spec.run_cost.per else " a period"
+    phrases = {"ship_cost": "a cost of {} to adopt", "run_cost": "a cost of {}" + each + " to run"}
+    return [phrase.format(spec.given[name]) for name, phrase in phrases.items() if getattr(spec, name)]
 
 
 def by_urgency(result: StopResult) -> pl.Series:

@@ -55,27 +55,44 @@ class ABTest:
         noise_var: The variance of one review's estimate of the effect.
         horizon: In reviews: one over the discount rate.
         share: Of the traffic that gets the treatment while the test runs.
+        ship_cost: Of adopting, as the effect that just pays for it: the cost over one horizon's stake.
+        run_cost: Of testing, likewise: one review's cost over one review's stake.
+        deadline: The review at which a verdict is forced.
     """
 
     lift: float
     noise_var: float
     horizon: float
     share: float = 0.5
+    ship_cost: float = 0.0
+    run_cost: float = 0.0
+    deadline: float | None = None
 
     def __post_init__(self) -> None:
         for name in ("lift", "noise_var", "horizon", "share"):
             object.__setattr__(self, name, one(positive, name, getattr(self, name)))
+        for name in ("ship_cost", "run_cost"):
+            given = getattr(self, name)
+            object.__setattr__(self, name, one(non_negative, name, 0.0 if given is None else given))
+        if self.deadline is not None:
+            object.__setattr__(self, "deadline", one(positive, "deadline", self.deadline))
         if not self.share < 1:
             raise ModelError(f"share must be between 0 and 1, but is {self.share:g}.")
         check_horizon(self.horizon)
 
     def outlook(self, reviews: float = 0, mean: ArrayLike = 0) -> Outlook:
         """After so many reviews, with this posterior mean of the effect."""
-        n = self.noise_var / self.lift**2 + non_negative("reviews", reviews)
-        walk = _exact_walk(n, 1 / self.horizon, self.share)
-        scale = math.sqrt(self.noise_var)
+        walk, scale = self._walk(non_negative("reviews", reviews)), math.sqrt(self.noise_var)
         lower, upper, values = (x[0] * scale for x in (walk.lower, walk.upper, walk.value))
-        return _outlook(lower, upper, values, walk.reviews[0], np.asarray(finite("mean", mean)))
+        net = _outlook(
+            lower, upper, values, walk.reviews[0], np.asarray(finite("mean", mean)) - self.ship_cost
+        )
+        return net._replace(lower=lower + self.ship_cost, upper=upper + self.ship_cost)
+
+    def _walk(self, reviews: float) -> Walk:
+        """From this review on, with unit noise. A cost of shipping only shifts it."""
+        n, run = self.noise_var / self.lift**2 + reviews, self.run_cost / math.sqrt(self.noise_var)
+        return _exact_walk(n, 1 / self.horizon, self.share, run, float(reviews_left(self.deadline, reviews)))
 
     def decision(self, reviews: float, mean: float) -> str:
         lower, upper, _, _ = self.outlook(reviews)
@@ -88,14 +105,31 @@ class ABTest:
 
     def edges(self, reviews: ArrayLike) -> tuple[Floats, Floats]:
         """The lower and upper edges after each number of reviews, to about 3 digits."""
-        n = self.noise_var / self.lift**2 + np.asarray(non_negative("reviews", reviews))
-        return edges_at(n, self.noise_var / n, 1 / self.horizon, self.share)
+        seen = np.asarray(non_negative("reviews", reviews))
+        if self.run_cost or self.deadline:
+            lower, upper = self._solved_edges(seen)
+        else:
+            n = self.noise_var / self.lift**2 + seen
+            lower, upper = edges_at(n, self.noise_var / n, 1 / self.horizon, self.share)
+        return lower + self.ship_cost, upper + self.ship_cost
+
+    def _solved_edges(self, seen: Floats) -> tuple[Floats, Floats]:
+        """One walk serves two horizons, after which it nears its forced end and the next takes over."""
+        edges, run = np.zeros((2, *seen.shape)), np.floor(seen / math.ceil(2 * self.horizon))
+        for k in np.unique(run):
+            walk = self._walk(k * math.ceil(2 * self.horizon))
+            n = self.noise_var / self.lift**2 + seen
+            edges += (run == k) * np.array([np.interp(n, walk.n, x) for x in (walk.lower, walk.upper)])
+        lower, upper = edges * math.sqrt(self.noise_var) * (reviews_left(self.deadline, seen) > 0)
+        return lower, upper
 
     def record(self, paths: int = 20_000, seed: int = 0) -> Record:
         """The test's length and error rates."""
         rng, n0 = np.random.default_rng(seed), self.noise_var / self.lift**2
-        n = strides(n0, n0 + 30 * self.horizon, 1 / self.horizon, _FINENESS)
-        lower, upper = self.edges(n - n0)
+        last = n0 + min(math.ceil(30 * self.horizon), float(reviews_left(self.deadline, 0)))
+        n = strides(n0, last, 1 / self.horizon, _FINENESS, exactly=bool(self.deadline))
+        n = np.r_[n, n[-1] + 1]
+        lower, upper = self.edges(np.rint(n - n0))
         spread = np.sqrt(self.noise_var * np.diff(n) / (n[:-1] * n[1:]))
         # Looking once in several reviews, the edges come in by the overshoot.
         inward = 0.5826 * (spread - np.sqrt(self.noise_var / (n[:-1] * (n[:-1] + 1))))
@@ -106,7 +140,9 @@ class ABTest:
             going = going[(lower[t] + inward[t] < m[going]) & (m[going] < upper[t] - inward[t])]
             if not len(going):
                 break
-        return record_of(n[ended] - n0, m > 0, normal_cdf(-m * np.sqrt(n[ended] / self.noise_var)))
+        return record_of(
+            n[ended] - n0, m > self.ship_cost, normal_cdf(-m * np.sqrt(n[ended] / self.noise_var))
+        )
 
     def plot(self, ax: "Axes | None" = None, relative: bool = False, flipped: bool = False) -> "Axes":
         """Draw the edges over the horizon: in percent if `relative`, and with less as better if `flipped`."""
@@ -120,6 +156,11 @@ def record_of(length: Floats, adopted: Any, harmful: Floats) -> Record:
     """From simulated tests, and the chance at each verdict that the effect is negative."""
     rates = 2 * np.mean(harmful * adopted), 2 * np.mean((1 - harmful) * ~adopted)
     return Record(*map(float, (length.mean(), np.median(length), adopted.mean(), *rates)))
+
+
+def reviews_left(deadline: float | None, reviews: ArrayLike) -> Floats:
+    """Until the first review at or after a deadline, allowing for rounding in the times."""
+    return np.maximum(np.ceil((deadline or math.inf) - np.asarray(reviews) - 1e-6), 0)
 
 
 def check_horizon(reviews: Any) -> None:
@@ -163,7 +204,7 @@ def between(lower: Any, upper: Any, values: Floats, reviews: Floats, m: Floats) 
 
     Outside the edges both are zero.
     """
-    at = np.clip((m - lower) / (upper - lower), 0, 1) * (SAMPLES - 1)
+    at = np.clip((m - lower) / np.where(upper > lower, upper - lower, 1), 0, 1) * (SAMPLES - 1)
     i = np.clip(np.rint(at), 1, SAMPLES - 2).astype(int)
 
     def curve(samples: Floats) -> Floats:
@@ -175,9 +216,12 @@ def between(lower: Any, upper: Any, values: Floats, reviews: Floats, m: Floats) 
     return inside * curve(values), inside * curve(reviews)
 
 
-@lru_cache(256)
-def _exact_walk(n: float, rate: float, share: float) -> Walk:
-    return _first_of(strides(n, n + 7 / rate + 3, rate, _FINENESS), rate, share)
+@lru_cache(64)
+def _exact_walk(n: float, rate: float, share: float, run: float, left: float) -> Walk:
+    if not left:
+        return Walk(np.array([n]), np.zeros(1), np.zeros(1), *np.zeros((2, 1, SAMPLES)))
+    far = 7 / rate + 3
+    return solve_walk(strides(n, n + min(left, far), rate, _FINENESS, left < far), rate, share, k=run)
 
 
 def _first_of(n: Floats, rate: float, share: float) -> Walk:

@@ -38,6 +38,10 @@ BELIEF = floats(
     *("control_size", "treatment_size"),
     "unit",  # the payoff that an effect of 1 adds to one unit of size
     "noise",  # the variance over the textbook's
+    *(
+        "age",
+        "period",
+    ),  # the time since the test began, and a period's length; whoever has the clock sets them
 )
 _CROWD = 40  # single units of one arm that make a period without the other
 _ORDINARY = 3.0  # standard errors; further out, an estimate tells against the prior more than the noise

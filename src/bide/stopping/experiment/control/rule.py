@@ -26,7 +26,12 @@ class AgainstControl:
     decider: EffectDecider
     arms: ClassVar[int] = 2
     leading: ClassVar[str] = "effect"
-    payoffs: ClassVar[tuple[str, ...]] = ("loss_if_stop", "loss_if_continue", "loss_if_adopt")
+    payoffs: ClassVar[tuple[str, ...]] = (
+        "loss_if_stop",
+        "loss_if_continue",
+        "loss_if_adopt",
+        "worth_waiting",
+    )
 
     def by_row(self, beliefs: Record, review: Floats) -> Fields:
         return self._shown(beliefs, review, self.decider.decide(beliefs, review))
@@ -35,6 +40,8 @@ class AgainstControl:
         decisions, figures = self.decider.appraise(beliefs, review)
         size = beliefs["control_size"] + beliefs["treatment_size"]
         figures["observed"] = self._lift(beliefs["observed"], beliefs)
+        sign = self.decider.sign
+        figures["break_even"] = sign * self._lift(sign * figures["break_even"], beliefs)
         figures["standard_error"] = self._standard_error(beliefs)
         figures["misfit"] = self._misfit(beliefs, review)
         figures["near_zero"] = 1.0 * self.near_zero(beliefs)

@@ -7,12 +7,24 @@ import numpy as np
 from bide._checks import Floats
 from bide._normal import Z_95, normal_cdf, normal_gain
 from bide.stopping.experiment.effect import Outlook, edges_at, outlook_at
+from bide.stopping.experiment.priors.mixture import Mixture
 from bide.stopping.experiment.priors.prior import Estimate, Posterior
 
 
 @dataclass(frozen=True)
 class NormalPrior:
     lift: float
+    shifts = True
+
+    def mixture(self, widest: float) -> Mixture:
+        return Mixture(np.array([self.lift**2]), np.zeros(1))
+
+    def observed_for(self, estimate: Estimate, mean: Floats) -> Floats:
+        return mean * (1 + np.nan_to_num(estimate.variance, posinf=0) / self.lift**2)
+
+    def observed_edges(self, estimate: Estimate, rate: float, share: float) -> tuple[Floats, Floats]:
+        lower, upper = self.edges(estimate, rate, share)
+        return self.observed_for(estimate, lower), self.observed_for(estimate, upper)
 
     def mean(self, estimate: Estimate) -> Floats:
         return estimate.observed / (1 + estimate.variance / self.lift**2)

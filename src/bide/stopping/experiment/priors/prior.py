@@ -4,6 +4,7 @@ from typing import NamedTuple, Protocol
 
 from bide._checks import Floats, Ints
 from bide.stopping.experiment.effect import Outlook
+from bide.stopping.experiment.priors.mixture import Mixture
 
 
 class Estimate(NamedTuple):
@@ -34,6 +35,21 @@ class Prior(Protocol):
 
     @property
     def lift(self) -> float: ...
+
+    @property
+    def shifts(self) -> bool:
+        """Whether the posterior has one shape wherever it lies, so that a ship cost only shifts the rule."""
+
+    def __hash__(self) -> int: ...
+
+    def mixture(self, widest: float) -> Mixture:
+        """As a mixture of centred normals, good for effects up to `widest`."""
+
+    def observed_for(self, estimate: Estimate, mean: Floats) -> Floats:
+        """The plain estimates that would give these posterior means, which are not negative."""
+
+    def observed_edges(self, estimate: Estimate, rate: float, share: float) -> tuple[Floats, Floats]:
+        """The plain estimates between which to go on testing."""
 
     def mean(self, estimate: Estimate) -> Floats:
         """The posterior's mean alone."""

@@ -13,9 +13,9 @@ import numpy as np
 
 from bide._checks import Floats, Ints, readonly
 from bide.stopping.experiment.effect import Outlook, between, samples_at
-from bide.stopping.experiment.priors.mixture import student, summarise
+from bide.stopping.experiment.priors.mixture import Mixture, student, summarise
 from bide.stopping.experiment.priors.prior import Estimate, Posterior
-from bide.stopping.experiment.priors.walk import solve_student
+from bide.stopping.experiment.priors.walk import Terms, solve_mixture
 from bide.stopping.normal_walk import SAMPLES, Walk
 
 # Posteriors are tabled by z, most finely near zero, and by ln(lift / standard error): good to about 0.5%.
@@ -25,6 +25,7 @@ _POSTERIOR_STEP = 0.1
 _FLAT = 20.0  # ln(lift / standard error) beyond which either the prior or the data count for nothing
 # Edges are solved this far apart in ln(lift / one review's noise), and in ln(discount rate).
 _LIFT_STEP, _RATE_STEP = 0.35, 0.5
+_MOST_PULL = 40.0  # standard errors; no prior here draws an estimate further toward zero
 _MEAN, _HARM, _LOSS, _LOW, _HIGH = range(5)
 
 
@@ -34,6 +35,19 @@ class StudentPrior:
 
     lift: float
     tails: float
+    shifts = False
+
+    def mixture(self, widest: float) -> Mixture:
+        return student(self.tails, self.lift, widest)
+
+    def observed_for(self, estimate: Estimate, mean: Floats) -> Floats:
+        """By bisection, and then along a straight line."""
+        low, width = mean, _MOST_PULL * self._error(estimate)
+        for _ in range(9):
+            width = width / 2
+            low = low + width * (self.mean(estimate._replace(observed=low + width)) < mean)
+        below, above = (self.mean(estimate._replace(observed=x)) for x in (low, low + width))
+        return low + width * (mean - below) / np.where(above > below, above - below, np.inf)
 
     def mean(self, estimate: Estimate) -> Floats:
         return np.sign(estimate.observed) * self._error(estimate) * self._read(estimate, _MEAN)[0]
@@ -138,5 +152,5 @@ def _posteriors(tails: float, node: int) -> Floats:
 @lru_cache(1024)
 def _walk(tails: float, lift_node: int, rate_node: int, share: float) -> Walk:
     """By ln n, in units of the estimate's move in one review, in which the edges settle as n grows."""
-    walk = solve_student(tails, math.exp(lift_node * _LIFT_STEP), math.exp(rate_node * _RATE_STEP), share)
-    return walk.tabled()
+    prior = StudentPrior(math.exp(lift_node * _LIFT_STEP), tails)
+    return solve_mixture(prior, Terms(math.exp(rate_node * _RATE_STEP), share)).tabled()
