@@ -182,7 +182,14 @@ def _learn(plan: StopPlan, state: Fields, rows: Rows, period: Floats) -> _Learnt
     return _Learnt(rows, beliefs, unfair)
 
 
-def _guard(plan: StopPlan, state: Fields, given: Sequence[Rows], period: Floats, verdicts: Verdicts, due: tuple[Bools, Bools]) -> None:
+def _guard(
+    plan: StopPlan,
+    state: Fields,
+    given: Sequence[Rows],
+    period: Floats,
+    verdicts: Verdicts,
+    due: tuple[Bools, Bools],
+) -> None:
     """Learn each guard as the main measure was learnt, and let the guards change the verdicts."""
     path, figures = verdicts
     rows_due, groups_due = due
@@ -193,12 +200,8 @@ def _guard(plan: StopPlan, state: Fields, given: Sequence[Rows], period: Floats,
             rows = ripen(own, rows, plan.matures).rows
             by_row.append(_learn(own_plan, own, rows, period).beliefs)
             by_group.append(_learn(own_plan, dict(own), _closing(own["time"], 2, np.nan), period).beliefs)
-    path["verdict"] = guarded_rows(
-        readings(plan.guards, by_row), path["verdict"], rows_due
-    )
-    figures |= guarded_groups(
-        plan.guards, readings(plan.guards, by_group), figures, groups_due
-    )
+    path["verdict"] = guarded_rows(readings(plan.guards, by_row), path["verdict"], rows_due)
+    figures |= guarded_groups(plan.guards, readings(plan.guards, by_group), figures, groups_due)
 
 
 def _check(
