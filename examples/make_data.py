@@ -1,4 +1,4 @@
-"""Writes the example files: two public-domain series from statsmodels, and four simulated ones."""
+"""Writes the example files: two public-domain series from statsmodels, and five simulated ones."""
 
 from pathlib import Path
 
@@ -36,3 +36,8 @@ sales = [
     for sku, level in {"0412": 40, "0977": 120, "1530": 300}.items()
 ]
 pd.concat(sales).sort_values("week", kind="stable").to_csv(folder / "sales.csv", index=False)
+
+# Five headlines, of which "question" is truly the best.
+rates = {"how-to": 0.017, "list": 0.014, "plain": 0.008, "question": 0.019, "quote": 0.012}
+ads = pd.DataFrame({"headline": list(rates), "impressions": rng.poisson(3000, 5)})
+ads.assign(clicks=rng.binomial(ads.impressions, list(rates.values()))).to_csv(folder / "ads.csv", index=False)

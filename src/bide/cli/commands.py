@@ -7,6 +7,7 @@ import click
 
 from bide.cli.flags import OUTPUTS, command
 from bide.jobs.band.spec import BandSpec
+from bide.jobs.choose.spec import ChooseSpec
 from bide.jobs.stop.spec import PlanSpec, StopSpec
 from bide.jobs.track.spec import BacktestSpec, TrackSpec
 
@@ -63,6 +64,22 @@ def stop(spec: StopSpec, files: tuple[str, ...], **outputs: Any) -> None:
     from bide.jobs.stop.job import StopJob
 
     Outputs(**outputs).run(StopJob, spec, list(files))
+
+
+@command(ChooseSpec, "How to split the traffic among many arms.", *OUTPUTS)
+@click.argument("file", type=_INPUT)
+def choose(spec: ChooseSpec, file: str, **outputs: Any) -> None:
+    """How should the traffic be split among many arms until the next review, and which can be dropped?
+
+    \b
+      bide choose ads.csv --arm headline --successes clicks --trials impressions --horizon 100000 --lift 25%
+
+    No control is needed. With no time column, --horizon and --review count trials.
+    """
+    from bide.cli.running import Outputs
+    from bide.jobs.choose.job import ChooseJob
+
+    Outputs(**outputs).run(ChooseJob, spec, [file])
 
 
 @command(PlanSpec, "Before an experiment: its worth, length and error rates.", "json", "report")

@@ -105,6 +105,10 @@ class Job(ABC):
     def pools(self) -> Sequence[Pool]:
         return ()
 
+    def lines(self, figures: Fields) -> Ints | None:
+        """How many rows of the summary each group has, unless that is always one."""
+        return None
+
     @abstractmethod
     def summarise(self, figures: Fields, rows: Ints) -> pl.DataFrame:
         """One row a group, with a "problem" where it has no answer. `rows` counts earlier runs' too."""
@@ -147,8 +151,10 @@ class Result(Generic[J]):
     def notices(self) -> list[str]:
         """The first few groups' problems and warnings."""
         groups, notices = self.job.source.groups, []
+        lines = self.job.lines(self.outcome.figures)
+        summary = self.summary if lines is None else self.summary[np.cumsum(lines) - 1]
         for field, (lead, others) in _NOTICES.items():
-            texts = self.summary.get_column(field, default=pl.Series())
+            texts = summary.get_column(field, default=pl.Series())
             for i in texts.is_not_null().arg_true()[:_NAMED]:
                 whose = f" for {groups.name(i) or self.job.what}" * (field == "problem" or len(groups) > 1)
                 notices.append(f"{lead}{whose}: {texts[i].rstrip('.')}.")
@@ -213,7 +219,10 @@ def decide(job: J, resumed: Resumed | None = None, detail: bool = False) -> Resu
     for pool in job.pools():
         whole.figures.update(pool.share(groups.keys, whole.figures))
     counted = np.diff(groups.starts) + (0 if resumed is None else resumed.rows - resumed.seen)
-    return Result(job, whole, beside(groups.keys, job.summarise(whole.figures, counted)), resumed)
+    keys, lines = groups.keys, job.lines(whole.figures)
+    if lines is not None and keys.width:
+        keys = keys[np.repeat(np.arange(len(groups)), lines)]
+    return Result(job, whole, beside(keys, job.summarise(whole.figures, counted)), resumed)
 
 
 def beside(theirs: pl.DataFrame, ours: pl.DataFrame) -> pl.DataFrame:

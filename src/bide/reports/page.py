@@ -17,12 +17,15 @@ from matplotlib.figure import Figure
 
 from bide._fields import Fields, pick
 from bide._text import printable
+from bide.drawing.arms import arm_estimates
 from bide.drawing.canvas import SIZE
 from bide.drawing.revising import held_series
 from bide.drawing.stopping import belief_path, effect_path
 from bide.jobs.plan.job import PlanResult, plan_for
 from bide.jobs.runner import decide
+from bide.reports.listing import SHOWN
 from bide.reports.text import backtest as backtest_text
+from bide.reports.text import choose as choose_text
 from bide.reports.text import plan as plan_text
 from bide.reports.text import stop as stop_text
 from bide.reports.text import track as track_text
@@ -51,9 +54,9 @@ def page(result: Any, command: str) -> str:
         parts, others = _plan(result), variations(result.spec, plan_for)
     else:
         job = result.job
-        parts = {"track": _track, "backtest": _backtest, "stop": _stop}[job.name](result)
+        parts = {"track": _track, "backtest": _backtest, "stop": _stop, "choose": _choose}[job.name](result)
         # A track's saved state holds its costs, so with other costs it starts afresh.
-        resumed = result.resumed if job.name == "stop" else None
+        resumed = result.resumed if job.name in ("stop", "choose") else None
         others = variations(job.spec, lambda spec: decide(replace(job, spec=spec), resumed))
     environment = Environment(
         loader=PackageLoader("bide.reports", "."),
@@ -139,6 +142,24 @@ def _stop(result: stop_text.StopResult) -> _Parts:
     caption = f"{name or 'The experiment'}: the evidence as it came in, and where the rule acts."
     table = stop_text.group_rows(result, MOST_GROUPS) if groups > 1 else None
     return _Parts(stop_text, draw, caption, stop_text.premises(spec), table, groups)
+
+
+def _choose(result: choose_text.ChooseResult) -> _Parts:
+    spec, counts = result.job.spec, result.outcome.figures["arms"]
+    first = choose_text.ranked(result)[: min(counts[0], SHOWN)]
+    arms = {name: first[name].to_numpy() for name in ("estimate", "standard_error", "index", "share")}
+    label = " / ".join([*spec.columns.totals, *spec.trials, *spec.exposure])
+    whose = result.job.source.groups.name(0) or "The arms"
+    return _Parts(
+        choose_text,
+        lambda ax: arm_estimates(
+            ax, choose_text.names(result, first), arms, label, bool(spec.successes), spec.safe
+        ),
+        f"{whose}: each estimate with its 95% interval. The traffic goes to the best indices.",
+        choose_text.premises(spec),
+        choose_text.group_rows(result, MOST_GROUPS),
+        1 if len(counts) == 1 else result.summary.height,
+    )
 
 
 def _plan(result: PlanResult) -> _Parts:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from bide._errors import BideError
+from bide.jobs.choose.spec import ChooseSpec
 from bide.jobs.stop.spec import Stakes
 from bide.tables.quantities import parse_number
 
@@ -15,7 +16,7 @@ _TITLES = {"prior": "prior odds", "revisions": "budget"}
 
 def variations(spec: Any, rerun: Callable[[Any], Any]) -> Iterator[tuple[str, Any]]:
     """What was changed, and the result. A change that the job refuses is left out."""
-    if isinstance(spec, Stakes):
+    if isinstance(spec, Stakes | ChooseSpec):
         names = ["horizon", "lift" if spec.lift else "prior"]
     else:
         names = ["revisions"] if spec.revisions else ["switch_cost", "error_cost"]

@@ -19,7 +19,7 @@ from bide.tables.quantities import LARGEST
 from bide.tables.times import Times
 from bide.tables.typed import plain
 
-_LEARNT = ("decimal", "habits", "value", "control", "scattered")
+_LEARNT = ("decimal", "habits", "value", "control", "scattered", "arms")
 _TIME_PARTS = ("year", "period", "quarter", "month", "week", "day", "hour")
 
 

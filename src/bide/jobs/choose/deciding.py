@@ -1,0 +1,92 @@
+"""From a block's sums and the user's stakes to each arm's share and decision."""
+
+import numpy as np
+
+from bide._checks import Floats
+from bide._errors import ModelError
+from bide._fields import Fields
+from bide.jobs.choose.block import Block
+from bide.jobs.choose.spec import ChooseSpec
+from bide.jobs.stop.rule import length
+from bide.stopping.experiment.arms.evidence import evidence_of
+from bide.stopping.experiment.arms.sums import ArmLearner, Sums
+from bide.stopping.indices.batches import Arms, Terms, allocate
+from bide.tables import Times
+
+# Figures hold places in these.
+DECISIONS = (None, "run", "pause", "drop")
+PROBLEMS = (
+    None,
+    "earlier units' outcomes are still growing, so the running totals have no independent parts. Give "
+    "only the latest row for each arm",
+    "no arm has any trials yet. Start with an even split",
+    "the rows do not yet show how noisy the outcomes are. Keep an even split until each arm has more rows",
+    "the arms' average is too near zero for a relative --lift. Give a plain difference, with --absolute",
+)
+WARNINGS = (
+    None,
+    "some arms never ran in the same period as the others, so they cannot be compared and count as untried. "
+    "If all periods are alike, add --time none",
+    "there is only one arm, so nothing to choose between. Check --arm, or give a fallback with --safe",
+)
+_REVIEWS = 100  # in a horizon, where neither the user nor a time column says how many
+
+
+def decided(learner: ArmLearner, block: Block, spec: ChooseSpec, times: Times | None) -> Fields:
+    """Figures by test, and by test and arm. Without `times`, lengths count trials."""
+    starts = block.sums.starts
+    sums, counts = learner.closed(block.sums), np.diff(starts)
+    seen = sums.arms["seen"]
+    size, total, variance = evidence_of(learner, sums, spec.safe is not None)
+
+    def by_test(column: Floats) -> Floats:
+        return np.add.reduceat(column, starts[:-1])
+
+    trials, known = by_test(seen), np.maximum(by_test(size), 1e-100)
+    average, error = np.abs(by_test(total)) / known, np.sqrt(by_test(size * variance)) / known
+    if not learner.measure.free_noise:
+        average = np.maximum(average, 0.5 / (known + 1))  # no successes yet does not mean a rate of zero
+    unscaled = (average <= error) & learner.measure.free_noise & (not spec.absolute)
+    faults = [by_test(block.grew.astype(float)) > 0, trials == 0, ~(by_test(variance) > 0), unscaled]
+    problem = np.select(faults, range(1, len(PROBLEMS)))
+    doubts = [by_test(1.0 * ((seen > 0) & (size == 0))) > 0, (counts == 1) & (spec.safe is None)]
+
+    # A test with no answer goes through as an untried one, and its figures are then left out.
+    sound = np.repeat(problem == 0, counts)
+    arms = Arms(starts, size * sound, total * sound, np.where(sound, variance, 1.0))
+    lift = np.where(problem == 0, learner.lift * (1.0 if spec.absolute else average), 1.0)
+    period, review, horizon = _lengths(sums, np.maximum(trials, 1e-100), spec, times, learner.hazard)
+    split = allocate(arms, Terms(lift, review, horizon, spec.safe, spec.lower_is_better))._asdict()
+    decision = np.select([~sound, split.pop("drop"), split["share"] > 0], [0, 3, 1], 2)
+    shown = {name: np.where(sound, column, np.nan) for name, column in split.items()}
+    return block.by_test(shown | {"decision": decision, "trials": seen, "name": block.names}) | {
+        "arms": counts,
+        "period": period,
+        "review": review,
+        "horizon": horizon,
+        "problem": problem,
+        "warning": np.select(doubts, range(1, len(WARNINGS))) * (problem == 0),
+    }
+
+
+def _lengths(
+    sums: Sums, trials: Floats, spec: ChooseSpec, times: Times | None, hazard: float
+) -> tuple[Floats, Floats, Floats]:
+    """Each test's period; and its review and horizon in trials, at the pace that its rows have kept."""
+    clock, clocks = times or Times.rows(1), sums.clocks
+    review, horizon = length(spec.review, clock), length(spec.horizon, clock)
+    if review > horizon:
+        raise ModelError(
+            f"--review {spec.given['review']} is longer than --horizon {spec.given['horizon']}, so nothing "
+            "learnt could be used. Check that they are not swapped."
+        )
+    if times is None:
+        ones = np.ones(len(trials))
+        return ones, ones * (review if review > 0 else horizon / _REVIEWS), ones * horizon
+    # One time alone does not show how long a period is.
+    period = np.where(
+        (clocks["gap"] > 0) & np.isfinite(clocks["gap"]), clocks["gap"], review if review > 0 else 1
+    )
+    pace = trials / (clocks["latest"] - clocks["first"] + period)
+    # What is learnt stops paying when the horizon ends or the arm changes, whichever comes first.
+    return period, pace * (review if review > 0 else period), pace / (1 / horizon + hazard)

@@ -1,0 +1,74 @@
+"""What a user can ask of `choose`."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from bide._errors import ModelError
+from bide.jobs.spec import (
+    COLUMNS,
+    LENGTH,
+    RATE,
+    SWITCH,
+    Either,
+    Length,
+    Names,
+    Number,
+    Option,
+    Pace,
+    Scheduled,
+    Switch,
+    TableSpec,
+    Text,
+    quantity,
+)
+from bide.jobs.stop.spec import StopSpec
+
+_STOP = StopSpec.options()  # options that mean the same here
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class ChooseSpec(Scheduled, TableSpec):
+    arm: Text = _STOP["arm"]
+    horizon: Length = Option(
+        LENGTH, "How long the choice matters: 90d, or trials if there is no time column."
+    )
+    review: Length = Option(
+        LENGTH, "The time, or trials, until the next split. By default, a period or 1% of the horizon."
+    )
+    lift: Number = Option(quantity("SIZE", "positive"), "How far apart arms usually are: 25%.")
+    safe: Number = Option(quantity("MEAN"), "What a fallback is known to pay for one trial, if there is one.")
+    lower_is_better: Switch = Option(SWITCH, "The measure is a loss, such as churn.", False)
+    absolute: Switch = _STOP["absolute"]
+    may_change: Pace = Option(RATE, "The chance that an arm changes or wears out, such as 5%/w.")
+    value: Names = Option(COLUMNS, "Each row's payoff.", ())
+    successes: Names = _STOP["successes"]
+    trials: Names = _STOP["trials"]
+    counts: Names = _STOP["counts"]
+    exposure: Names = _STOP["exposure"]
+    mean: Names = _STOP["mean"]
+    count: Names = _STOP["count"]
+    variance: Names = _STOP["variance"]
+    unit: Text = _STOP["unit"]
+    cumulative: Either = _STOP["cumulative"]
+
+    def __post_init__(self) -> None:
+        for name in ("arm", "horizon", "lift"):
+            if getattr(self, name) is None:
+                raise ModelError(f"Give --{name}. {self.options()[name].help}")
+        if max(map(len, (self.value, self.successes, self.counts, self.mean))) > 1:
+            raise ModelError("Name one column of outcomes. Each row is in the one arm that --arm names.")
+        if len(self.asked("value", "successes", "counts", "mean")) > 1:
+            raise ModelError("Give one of --value, --successes, --counts and --mean.")
+        if self.columns.unit_column and self.state:
+            raise ModelError("With --unit, new rows change what old ones mean, so leave out --state.")
+        measure = self.columns.measure
+        if self.safe is not None and not measure.lowest <= self.safe <= measure.highest:
+            raise ModelError(
+                f"--safe {self.given['safe']} is unlike the arms' means, which are {measure.means}."
+            )
+
+    @cached_property
+    def columns(self) -> StopSpec:
+        """The same table as `stop` would be asked to read it, so that both read it alike."""
+        return StopSpec(**{name: given for name, given in self.given.items() if name != "safe"})

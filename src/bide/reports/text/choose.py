@@ -1,0 +1,123 @@
+"""A `choose` result in plain sentences."""
+
+from typing import Any
+
+import polars as pl
+
+from bide._text import printable
+from bide._words import belief, count, number, percent
+from bide.jobs.choose.job import ChooseJob
+from bide.jobs.choose.spec import ChooseSpec
+from bide.jobs.runner import Result
+from bide.reports.listing import SHOWN, listing
+
+ChooseResult = Result[ChooseJob]
+_NAMED = 6  # arms in one sentence
+_ROUNDING = 1e-9  # shares that add up to within this of 1 leave nothing for the safe option
+
+
+def sentences(result: ChooseResult) -> str:
+    """The split and what to drop, then each arm's figures."""
+    header, rows = group_rows(result, SHOWN)
+    table = listing(header, rows, result.summary.height, len(header) - 5)
+    return "\n".join([headline(result), "", table, "", *reasons(result)])
+
+
+def headline(result: ChooseResult) -> str:
+    summary, figures = result.summary, result.outcome.figures
+    if (tests := len(figures["arms"])) > 1:
+        tally = ", ".join(
+            f"{word} {(summary['decision'] == word).sum():,}" for word in ("run", "pause", "drop")
+        )
+        failed = int((figures["problem"] > 0).sum())
+        unanswered = f" No answer for {count(failed, 'test')}." * bool(failed)
+        return f"Of {summary.height:,} arms in {tests:,} tests: {tally}.{unanswered}"
+    if summary["problem"][0]:
+        return f"No answer yet: {summary['problem'][0]}."
+    arms = ranked(result)
+    running, dropped = (arms.filter(decision=word) for word in ("run", "drop"))
+    shares = [
+        f"{percent(share)} to {name}"
+        for name, share in zip(names(result, running), running["share"], strict=True)
+    ]
+    split = _listed(shares)
+    if (rest := 1 - float(arms["share"].sum())) > _ROUNDING:
+        split = f"{split}, and " * bool(shares) + f"{percent(rest)} to the safe option"
+    drop = f"Drop {_listed(names(result, dropped))}." if dropped.height else "Drop none yet."
+    return f"For the next {_length(result, 'review')}, send {split}. {drop}"
+
+
+def reasons(result: ChooseResult) -> list[str]:
+    """What the table's words mean, and for one test what was assumed."""
+    lines = ["The index is an arm's estimate, allowing for what trying it may still teach."]
+    if (result.summary["decision"] == "pause").any():
+        lines.append("A paused arm gets nothing now, but may come back if the leaders slip.")
+    if len(result.outcome.figures["arms"]) == 1:
+        spec = result.job.spec
+        change = [f"a {spec.given['may_change']} chance that an arm changes"] if spec.may_change else []
+        assumed = [f"a horizon of {_length(result, 'horizon')}", f"arms about {_lift(spec)} apart", *change]
+        lines.append(f"Assumed: {'; '.join(assumed)}.")
+    return lines
+
+
+def brief(result: ChooseResult) -> str:
+    return headline(result)
+
+
+def premises(spec: ChooseSpec) -> list[str]:
+    """What the user said, and what the method takes for granted."""
+    chance = spec.given["may_change"]
+    return [
+        f"Before any data, the arms are alike, and usually about {_lift(spec)} from their average.",
+        "Within a period, who sees which arm is left to chance.",
+        f"An arm has a {chance} chance of changing." if chance else "The arms do not change or wear out.",
+        f"The choice matters for about {spec.given['horizon']}; payoffs fade at that pace.",
+    ]
+
+
+def ranked(result: ChooseResult) -> pl.DataFrame:
+    """The summary test by test, and in each the largest share and then the best index first."""
+    keys = result.summary.columns[: result.job.source.groups.keys.width]
+    worse = pl.col("index") * (1 if result.job.spec.lower_is_better else -1)
+    return result.summary.sort(*keys, -pl.col("share"), worse, nulls_last=True, maintain_order=True)
+
+
+def names(result: ChooseResult, arms: pl.DataFrame) -> list[str]:
+    return list(map(printable, arms.to_series(result.job.source.groups.keys.width)))
+
+
+def group_rows(result: ChooseResult, most: int) -> tuple[list[str], list[list[Any]]]:
+    """A header and the first arms."""
+    keys, rows = result.summary.columns[: result.job.source.groups.keys.width + 1], []
+    for row in ranked(result)[:most].iter_rows(named=True):
+        cells = ["no answer", "", "", "", ""]
+        if row["decision"]:
+            estimate, index = (_mean(result.job.spec, row[name]) for name in ("estimate", "index"))
+            cells = [row["decision"], percent(row["share"]), estimate, belief(row["best"]), index]
+        rows.append([*(row[key] for key in keys), *cells, number(row["trials"])])
+    return [*keys, "decision", "share", "estimate", "best", "index", "trials"], rows
+
+
+def _mean(spec: ChooseSpec, mean: float) -> str:
+    return f"{number(100 * mean, 3)}%" if spec.successes else number(mean)
+
+
+def _lift(spec: ChooseSpec) -> str:
+    return number(spec.lift or 0) if spec.absolute else f"{number(100 * (spec.lift or 0))}%"
+
+
+def _length(result: ChooseResult, name: str) -> str:
+    """The review or the horizon: in trials, or in time where the rows have it."""
+    source, given = result.job.source, getattr(result.job.spec, name)
+    if not source.time_names:
+        return count(result.outcome.figures[name][0], "trial").removeprefix("1 " * (name == "review"))
+    span = source.times.span(given) if given else result.outcome.figures["period"][0]
+    words = source.times.describe(span)
+    words += f" of {' '.join(source.time_names)}" * (not words[-1].isalpha())
+    return words if name == "horizon" or " of " in words else words.removeprefix("1 ")
+
+
+def _listed(parts: list[str]) -> str:
+    if len(parts) > _NAMED:
+        return f"{', '.join(parts[: _NAMED - 1])} and {len(parts) - _NAMED + 1} more, as below"
+    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))

@@ -1,0 +1,1 @@
+"""Many arms and no control: what the rows say of each."""

@@ -1,0 +1,176 @@
+"""Running sums for tests of many arms, which compare the arms only within a period.
+
+An arm's mean in a period is that period's level plus the arm's own effect. The sums are the normal equations
+of that model with the levels taken out, so a swing that all arms share favours none of them.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from bide._checks import Floats, Ints
+from bide._jit import Record, kernel, step
+from bide.stopping.experiment.measures import Measure
+from bide.stopping.experiment.noise import NOISE, add_unit, close_period, unit_noise
+from bide.stopping.experiment.rows import floats, settings_of
+from bide.stopping.experiment.scatter import add_period, close_units
+
+# `seen` is the arm's whole size. `size` and `total` fade if arms may change. `lead` is its total beyond its
+# periods' levels, over the `shared` size that it had in company, last at the period numbered `met`.
+# The noise is that of its `own` periods, and that of its lead when `compared` with the other arms.
+ARM = floats("seen", "seen_total", "size", "total", "lead", "shared", "met", own=NOISE, compared=NOISE)
+# `gap` is the shortest between two times, and `opened` is when the latest of the `periods` began.
+CLOCK = floats("first", "latest", "gap", "period", "periods", "opened")
+
+
+class Sums(NamedTuple):
+    """Test i has the clock `clocks[i]`, and the arms `starts[i]` up to `starts[i + 1]`.
+
+    Attributes:
+        links: For each arm, its row of the information matrix of its test's effects.
+    """
+
+    starts: Ints
+    clocks: Record
+    arms: Record
+    links: Floats
+
+
+class ArmRows(NamedTuple):
+    """Tests' rows end to end, in time order. `arm` is a place in `Sums.arms`; see `Rows` for the rest."""
+
+    starts: Ints
+    times: Floats
+    periods: Floats
+    arm: Ints
+    size: Floats
+    total: Floats
+    squares: Floats
+
+
+@dataclass(frozen=True)
+class ArmLearner:
+    """`lift` is how far apart arms usually are, and `hazard` the rate at which one becomes as if new."""
+
+    measure: Measure
+    lift: float
+    absolute: bool = False
+    hazard: float = 0.0
+
+    def learn(self, sums: Sums, rows: ArmRows) -> None:
+        """Move the sums on. The last period stays open, since a later run may add to it."""
+        _learn.using(textbook=self.measure.pooled_variance)(settings_of(self, self.measure), sums, rows)
+
+    def closed(self, sums: Sums) -> Sums:
+        """A copy with the last period counted."""
+        sums = sums._replace(arms=sums.arms.copy(), links=sums.links.copy())
+        _close_all(sums)
+        return sums
+
+
+@step
+def textbook(size: float, total: float, squares: float) -> float:
+    """Stands for a measure's `pooled_variance`."""
+    return math.nan
+
+
+@kernel
+def _learn(settings: Record, sums: Sums, rows: ArmRows) -> None:
+    given = settings[0]
+    for i in range(len(sums.clocks)):
+        clock, first, stop = sums.clocks[i], sums.starts[i], sums.starts[i + 1]
+        for t in range(rows.starts[i], rows.starts[i + 1]):
+            now, n, x = rows.times[t], rows.size[t], rows.total[t]
+            if not (n > 0 and x == x):
+                continue
+            if clock["periods"] == 0:
+                clock["first"] = clock["latest"] = clock["opened"] = now
+                clock["gap"] = math.inf
+                clock["period"] = rows.periods[t]
+                clock["periods"] = 1.0
+            elif rows.periods[t] != clock["period"]:
+                _close(sums.arms[first:stop], sums.links[first:stop], clock["periods"])
+                if given["hazard"] > 0:
+                    _fade(sums.arms[first:stop], sums.links[first:stop], given, now - clock["opened"])
+                clock["opened"] = now
+                clock["period"] = rows.periods[t]
+                clock["periods"] += 1
+            if now > clock["latest"]:
+                clock["gap"] = min(clock["gap"], now - clock["latest"])
+                clock["latest"] = now
+            arm = sums.arms[rows.arm[t]]
+            add_unit(arm["own"], n, x, rows.squares[t])
+            add_unit(arm["compared"], n, x, rows.squares[t])
+
+
+@kernel
+def _close_all(sums: Sums) -> None:
+    for i in range(len(sums.clocks)):
+        first, stop = sums.starts[i], sums.starts[i + 1]
+        _close(sums.arms[first:stop], sums.links[first:stop], sums.clocks[i]["periods"])
+
+
+@step
+def _close(arms: Record, links: Floats, number: float) -> None:
+    """End one test's open period."""
+    N = X = 0.0
+    for a in range(len(arms)):
+        N += arms[a]["own"]["units"]["size"]
+        X += arms[a]["own"]["units"]["total"]
+    for a in range(len(arms)):
+        arm = arms[a]
+        n, x = arm["own"]["units"]["size"], arm["own"]["units"]["total"]
+        if n == 0:
+            continue
+        arm["seen"] += n
+        arm["seen_total"] += x
+        arm["size"] += n
+        arm["total"] += x
+        noise = arm["compared"]
+        close_units(noise["units"], n)
+        if n < N:
+            D, U = x - n * X / N, n * (N - n) / N
+            arm["lead"] += D
+            arm["shared"] += n
+            arm["met"] = number
+            for b in range(len(arms)):
+                links[a, b] += U if a == b else -n * arms[b]["own"]["units"]["size"] / N
+            add_period(noise["periods"], D, U, U)
+            noise["size"] += U
+            noise["total"] += D
+    for a in range(len(arms)):
+        close_period(arms[a]["own"])
+
+
+@step
+def noise_of(arm: Record, usual: float, changing: bool) -> tuple[float, float]:
+    """The variance of one unit and its degrees of freedom, less shared swings if the arm has had company."""
+    return unit_noise(arm["compared"] if arm["shared"] > 0 else arm["own"], usual, changing)
+
+
+@step
+def _fade(arms: Record, links: Floats, given: Record, elapsed: float) -> None:
+    """Let each arm's effect drift: the Kalman filter's step in time, written for information."""
+    size = total = 0.0
+    for a in range(len(arms)):
+        size += arms[a]["size"]
+        total += arms[a]["total"]
+    usual = math.nan if given["free_noise"] else textbook(size, total, 0.0)
+    spread = given["lift"] * (1.0 if given["absolute"] else total / size)
+    changed = -math.expm1(-given["hazard"] * elapsed)
+    for a in range(len(arms)):
+        arm = arms[a]
+        if arm["size"] == 0:
+            continue
+        noise = noise_of(arm, usual, True)[0]
+        # Until the noise is known, the evidence fades only by the chance of a change.
+        drift = 2 * changed * spread**2 / noise if noise > 0 else changed / arm["size"]
+        kept = 1 / (1 + drift * arm["size"])
+        arm["size"] *= kept
+        arm["total"] *= kept
+        arm["shared"] *= kept
+        gain, lead, row = drift / (1 + drift * links[a, a]), arm["lead"], links[a].copy()
+        for b in range(len(arms)):
+            arms[b]["lead"] -= gain * row[b] * lead
+            for c in range(len(arms)):
+                links[b, c] -= gain * row[b] * row[c]
