@@ -117,5 +117,7 @@ def _by_unit(source: Source, columns: StopSpec, rows: ArmRows) -> ArmRows:
     frame = pl.DataFrame({"test": groups.owners, "arm": rows.arm, "id": ids.gather(groups.order)})
     first = frame.with_row_index().select(pl.col("index").min().over(frame.columns)).to_series().to_numpy()
     whole = ~np.isnan(rows.size + rows.total)
-    size, total = (np.bincount(first[whole], x[whole], len(first)).astype(float) for x in (rows.size, rows.total))
+    size, total = (
+        np.bincount(first[whole], x[whole], len(first)).astype(float) for x in (rows.size, rows.total)
+    )
     return rows._replace(size=size if columns.sized else np.sign(size), total=total)

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 from bide._errors import ModelError
 from bide.jobs.spec import (
