@@ -60,6 +60,14 @@ def test_the_guard_that_decides_is_named(refunds, decision, guard):
     assert row["crossed_at"] == path["day"].min()
 
 
+def test_whoever_must_decide_with_a_guard_open_keeps_the_control():
+    frame = simulated(0.05)
+    assert last(frame, guard=None)["if_now"] == "adopt"
+    assert last(frame)["if_now"] == "stop"
+    due = last(frame, deadline=15)
+    assert (due["decision"], due["guard"], due["crossed_at"]) == ("stop", "refunds", 14)
+
+
 def test_a_guard_on_users_is_near_welchs_test_and_is_not_shrunk():
     rng = np.random.default_rng(1)
     old, new = rng.normal(10, 2, 3000), rng.normal(10.5, 2, 3000)

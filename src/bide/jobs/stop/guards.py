@@ -60,12 +60,15 @@ def guarded_groups(guards: Sequence[GuardRule], reading: Reading, figures: Field
     verdicts = standing.verdicts(own, final)
     names = np.array([guard.name for guard, _ in guards], object)
     margins = np.array([guard.written for guard, _ in guards], object)
-    # The time that the main measure needs says nothing of how long an open guard will take.
+    # The main measure says nothing of how long an open guard will take, nor of what that wait is worth.
+    worth = np.where(standing.sound, figures["worth_waiting"], np.nan)
     waits = np.where(standing.sound, figures["time_to_verdict"], np.nan)
     listed = {"name": np.tile(names, (len(own), 1)), "margin": np.tile(margins, (len(own), 1))}
     return {
         "verdict": verdicts,
         "time_to_verdict": np.where(verdicts == 0, waits, 0.0),
+        "worth_waiting": np.where(verdicts == 0, worth, 0.0),
+        "if_now": np.where(standing.sound, figures["if_now"], "stop"),
         "guard": np.where(
             standing.broken | ((own == 1) & ~standing.sound), names[standing.weakest], np.array(None)
         ),

@@ -165,6 +165,7 @@ class _AgainstControl(Wording):
         low, high, observed = self._effects(row, "lower_edge", "upper_edge", "observed")
         below, above = ("adopt", "stop") if self.spec.lower_is_better else ("stop", "adopt")
         rule = "Guards aside, the rule" if "guard" in row else "The rule"
+        aside = ", guards aside" * ("guard" in row)
         unit = f", in {payoff}" if payoff else ""
         amounts = {act: row[f"loss_if_{act}"] for act in ("stop", "continue", "adopt")}
         least = _NEGLIGIBLE * max(amounts.values())
@@ -176,9 +177,11 @@ class _AgainstControl(Wording):
             if row["lower_edge"] < row["upper_edge"]
             else f"{self._ended()}, so {rule.lower()} says {below} below {low} and {above} above it.",
             *self._break_even(row),
-            f"Expected loss against knowing the effect{unit}: {', '.join(losses)}.",
+            f"Expected loss against knowing the effect{unit}{aside}: {', '.join(losses)}.",
         ]
-        if row["decision"] == "continue" and row["time_to_verdict"] is not None:
+        if row["decision"] == "continue" and None in (row["time_to_verdict"], row["worth_waiting"]):
+            lines.append("If you must decide today, keep the control, since a guard is still open.")
+        elif row["decision"] == "continue":
             rough = float(f"{row['time_to_verdict']:.2g}")
             today = "adopt" if row["if_now"] == "adopt" else "keep the control"
             worth = number(row["worth_waiting"], 3) + (f" in {payoff}" if payoff else "")

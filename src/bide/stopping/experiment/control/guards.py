@@ -42,7 +42,7 @@ def read_guard(rule: AgainstControl, beliefs: Record, margin: float) -> Reading:
     outward = np.where(beliefs["baseline"] < 0, -margin, margin)
     limit = margin if rule.learner.absolute else margin / np.maximum(1 + outward / 2, 0.5)
     reach = stdtrit(df, 0.975) * error
-    effect, low, high = (rule._lift(end, beliefs) for end in (x, x - reach, x + reach))
+    effect, low, high = (rule.as_shown(end, beliefs) for end in (x, x - reach, x + reach))
     if not rule.learner.absolute:  # what is never negative cannot fall by more than all of itself
         floor = np.where((beliefs["baseline"] > 0) & (beliefs["signed"] == 0), -1.0, -np.inf)
         effect, low, high = (np.maximum(end, floor) for end in (effect, low, high))

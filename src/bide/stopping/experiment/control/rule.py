@@ -39,9 +39,9 @@ class AgainstControl:
     def by_group(self, beliefs: Record, review: Floats) -> Fields:
         decisions, figures = self.decider.appraise(beliefs, review)
         size = beliefs["control_size"] + beliefs["treatment_size"]
-        figures["observed"] = self._lift(beliefs["observed"], beliefs)
+        figures["observed"] = self.as_shown(beliefs["observed"], beliefs)
         sign = self.decider.sign
-        figures["break_even"] = sign * self._lift(sign * figures["break_even"], beliefs)
+        figures["break_even"] = sign * self.as_shown(sign * figures["break_even"], beliefs)
         figures["standard_error"] = self._standard_error(beliefs)
         figures["misfit"] = self._misfit(beliefs, review)
         figures["near_zero"] = 1.0 * self.near_zero(beliefs)
@@ -68,10 +68,10 @@ class AgainstControl:
         return understated * np.abs(estimate.observed) / np.sqrt(prior.lift**2 + estimate.variance)
 
     def _standard_error(self, beliefs: Record) -> Floats:
-        """Of `observed` as it is shown, so times the slope of `_lift`."""
+        """Of `observed` as it is shown, so times the slope of `as_shown`."""
         variance = beliefs["observed_variance"]
         share = self._control_share(beliefs["observed"], beliefs)
-        slope = 1 / np.where(share < 2, share**2, share)  # past zero, `_lift` is a straight line
+        slope = 1 / np.where(share < 2, share**2, share)  # past zero, `as_shown` is a straight line
         return np.where(np.isfinite(variance), np.sqrt(variance) * slope, np.nan)
 
     def _shown(self, beliefs: Record, review: Floats, decisions: Decisions) -> Fields:
@@ -79,14 +79,14 @@ class AgainstControl:
         return {
             "verdict": decisions.action,
             "belief": effect.positive if self.decider.sign > 0 else 1 - effect.positive,
-            "effect": self._lift(effect.mean, beliefs),
-            "low": self._lift(effect.low, beliefs),
-            "high": self._lift(effect.high, beliefs),
-            "lower_edge": self._lift(decisions.lower, beliefs),
-            "upper_edge": self._lift(decisions.upper, beliefs),
+            "effect": self.as_shown(effect.mean, beliefs),
+            "low": self.as_shown(effect.low, beliefs),
+            "high": self.as_shown(effect.high, beliefs),
+            "lower_edge": self.as_shown(decisions.lower, beliefs),
+            "upper_edge": self.as_shown(decisions.upper, beliefs),
         }
 
-    def _lift(self, x: Floats, beliefs: Record) -> Floats:
+    def as_shown(self, x: Floats, beliefs: Record) -> Floats:
         """From the difference over the arms' average to the difference over the size of the control."""
         return x / self._control_share(x, beliefs)
 
