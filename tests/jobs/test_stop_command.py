@@ -160,7 +160,7 @@ def test_several_variants_and_a_split_that_is_off(run, answers):
     )
     pd.concat([ab, third]).to_csv("abc.csv", index=False)
     b, c = answers(f"stop abc.csv {LONG}")
-    assert b == answers(f"stop ab.csv {LONG}")[0]
+    assert b == answers(f"stop ab.csv {LONG}")[0] | {"best": b["best"]}
     assert (c["group"], c["decision"]) == ("C", "stop")
     assert "33.22% of the traffic" in c["warning"]
 

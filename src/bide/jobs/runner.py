@@ -102,6 +102,10 @@ class Job(ABC):
     def advance(self, first: int, stop: int, earlier: Resumed | None, wanted: Wanted) -> Outcome:
         """Learn from those groups' new rows, and decide."""
 
+    def block_start(self, group: int) -> int:
+        """The first of the groups that must be decided in one block with this one."""
+        return group
+
     def pools(self) -> Sequence[Pool]:
         return ()
 
@@ -207,6 +211,9 @@ def decide(job: J, resumed: Resumed | None = None, detail: bool = False) -> Resu
     wanted, rows = Wanted(detail, resumed is not None), int(groups.starts[-1])
 
     def work(first: int, stop: int) -> tuple[slice, Outcome]:
+        first, stop = job.block_start(first), job.block_start(stop)
+        if first == stop:
+            return slice(0), Outcome({}, {}, {})
         block = job.advance(first, stop, resumed and resumed.between(first, stop), wanted)
         for name, column in block.detail.items():  # at once, so that it is never held twice
             target = whole.detail.setdefault(name, np.empty(rows, column.dtype))

@@ -54,7 +54,7 @@ def compare(record: Fields, starts: Ints, times: Floats | None, columns: Sequenc
     whole = given.begin_with(rows, record["digest"])
     again = given.begin_with(record["input_rows"], record["input_digest"])
     old = np.zeros(len(position), bool) if times is None else times <= np.repeat(record["last_time"], lengths)
-    overlap = np.add.reduceat(old, first)
+    overlap = _count(old, starts)
     seen = np.select([whole, again], [rows, record["input_rows"]], overlap)
     if times is None:
         # Without times, rows are new unless they look like the history with something changed.
@@ -63,14 +63,17 @@ def compare(record: Fields, starts: Ints, times: Floats | None, columns: Sequenc
         conflict = ~(whole | again) & (same_start | same_end)
         # Few or flat readings can repeat by chance, so a match does not show that they are the old rows.
         changes = _Rows((content != np.roll(content, 1)).astype(np.uint64), starts).sum(1, seen)
-        unclear = np.where(seen > 0, changes < 3, _starts_in_tail(record, content, starts))
+        unclear = np.where(seen > 0, changes < 3, _starts_in_tail(record, content, starts)) & (lengths > 0)
         placed = _Rows(_mix(content, position + np.repeat(rows - seen, lengths)), starts)
         return Match(seen, conflict, unclear, _extended(record, seen, given, placed))
     follows = given.tail_matches(record, overlap) == overlap
     goes_back = (seen < lengths) & (times.take(first + seen, mode="clip") < record["last_time"])
     conflict = ~(whole | again | follows) | goes_back
-    after = _extended(record, seen, given, given) | {"last_time": times[starts[1:] - 1]}
-    after["first_time"] = np.where(whole, times[first], record.get("first_time", np.nan))
+    after, some = _extended(record, seen, given, given), lengths > 0  # a variant may have no rows tonight
+    after["last_time"] = np.where(some, times[starts[1:] - 1], record["last_time"])
+    after["first_time"] = np.where(
+        whole & some, times.take(first, mode="clip"), record.get("first_time", np.nan)
+    )
     return Match(seen, conflict, np.zeros_like(conflict), after)
 
 
@@ -78,9 +81,16 @@ def covers(record: Fields, starts: Ints, times: Floats | None) -> Bools:
     """Whether each group has at least as many rows as its history, over the same time."""
     if times is None:
         return np.greater_equal(np.diff(starts), record["rows"])
-    old = np.add.reduceat(times <= np.repeat(record["last_time"], np.diff(starts)), starts[:-1])
-    begins = ~(times[starts[:-1]] > record.get("first_time", np.nan))  # older files did not keep it
+    old = _count(times <= np.repeat(record["last_time"], np.diff(starts)), starts)
+    begins = ~(
+        times.take(starts[:-1], mode="clip") > record.get("first_time", np.nan)
+    )  # older files did not keep it
     return np.logical_and(old >= record["rows"], begins & (times[starts[1:] - 1] >= record["last_time"]))
+
+
+def _count(chosen: Bools, starts: Ints) -> Ints:
+    """How many of each group's rows are chosen."""
+    return np.diff(np.searchsorted(np.flatnonzero(chosen), starts))
 
 
 class _Rows:

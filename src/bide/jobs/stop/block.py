@@ -16,8 +16,10 @@ from bide.jobs.stop.rule import length, rule_for
 from bide.jobs.stop.spec import StreamSpec
 from bide.jobs.stop.timing import EVENT_GAPS, GAPS, first_crossing, note_gaps
 from bide.jobs.stop.units import run_on
+from bide.jobs.stop.variants import decide_now, decide_rows, end_at_adoption, entry
 from bide.stopping.experiment.control.checks import TRAFFIC, Checks
 from bide.stopping.experiment.control.rule import AgainstControl
+from bide.stopping.experiment.control.variants import standing_of
 from bide.stopping.experiment.measures import Measure
 from bide.stopping.experiment.roles import Rule
 from bide.stopping.experiment.rows import Rows
@@ -101,11 +103,13 @@ def run_rows(
     until: float | None = None,
     hindsight: Bools | None = None,
     guards: Sequence[Rows] = (),
+    experiments: Ints | None = None,
 ) -> Verdicts:
     """Move the state on. A group may have no rows. An event log is quiet from its last row `until` then.
 
     Where rows were added up into units, those with `hindsight` get no verdict of their own. `guards` are the
-    same rows, with the totals of each of the plan's guards.
+    same rows, with the totals of each of the plan's guards. Groups that have the same number in
+    `experiments` are variants, and get one decision.
     """
     rule = plan.rule
     period = np.fmax(note_gaps(state, rows), plan.least_period)
@@ -137,7 +141,19 @@ def run_rows(
             _guard(plan, state, guards, period, Verdicts(path, figures), due)
         withheld = withheld | _check(plan.checks, state, learnt.fresh, Verdicts(path, figures), followed, due)
         figures["problem"][latest.unfair] = _UNFAIR
+    if experiments is not None and isinstance(rule, AgainstControl):
+        answered = (rule.doubts(figures)[0] == "") & (figures["problem"] == "")
+        standing = standing_of(rule.decider, latest.beliefs, review)
+        decide_now(rule.decider, experiments, standing | entry(figures, answered), figures)
+        standing = standing_of(rule.decider, learnt.beliefs, np.repeat(review, lengths))
+        standing |= entry(path, (learnt.beliefs["treatment_size"] > 0) & ~withheld)
+        path["verdict"] = decide_rows(rule.decider, experiments, standing, rows, state)
+    for shown in (figures, path):
+        shown.pop("early", None)
+        shown.pop("guards_hold", None)
     figures |= first_crossing(state, rows, path["verdict"], figures)
+    if experiments is not None:
+        figures |= end_at_adoption(experiments, figures)
     path["verdict"] = np.where(withheld, np.nan, path["verdict"])
     if plan.matures:
         figures["immature"] = np.diff(np.r_[0, np.cumsum(young)][rows.starts])
@@ -200,7 +216,7 @@ def _guard(
             rows = ripen(own, rows, plan.matures).rows
             by_row.append(_learn(own_plan, own, rows, period).beliefs)
             by_group.append(_learn(own_plan, dict(own), _closing(own["time"], 2, np.nan), period).beliefs)
-    path["verdict"] = guarded_rows(readings(plan.guards, by_row), path["verdict"], rows_due)
+    path |= guarded_rows(readings(plan.guards, by_row), path["verdict"], rows_due)
     figures |= guarded_groups(plan.guards, readings(plan.guards, by_group), figures, groups_due)
 
 
@@ -230,6 +246,8 @@ def _check(
     figures["verdict"][early] = 0.0
     figures["time_to_verdict"][early] = figures["review"][early]
     path["verdict"][checks.early(seen, path["verdict"]) & ~rows_due] = 0.0
+    figures["early"] = (checks.early(latest, np.ones(len(latest))) & ~groups_due).astype(float)
+    path["early"] = (checks.early(seen, np.ones(len(seen))) & ~rows_due).astype(float)
     return checks.mismatched(seen)
 
 

@@ -50,8 +50,9 @@ def readings(guards: Sequence[GuardRule], beliefs: Sequence[Record]) -> Reading:
     return Reading(*np.stack(each, axis=-1))
 
 
-def guarded_rows(reading: Reading, verdicts: Floats, final: Bools) -> Floats:
-    return Standing.of(reading.holds).verdicts(verdicts, final)
+def guarded_rows(reading: Reading, verdicts: Floats, final: Bools) -> Fields:
+    standing = Standing.of(reading.holds)
+    return {"verdict": standing.verdicts(verdicts, final), "guards_hold": standing.sound}
 
 
 def guarded_groups(guards: Sequence[GuardRule], reading: Reading, figures: Fields, final: Bools) -> Fields:

@@ -13,7 +13,7 @@ from bide._errors import DataError, ModelError, StateError
 from bide._fields import Fields, assign, pick
 from bide._words import count
 from bide.jobs.roles import ROW_COUNT
-from bide.jobs.runner import Job, Outcome, Pool, Result, Wanted, beside
+from bide.jobs.runner import Job, Outcome, Result, Wanted, beside
 from bide.jobs.source import Rows, guessed, reading_of
 from bide.jobs.state.saved import Resumed, SavedState
 from bide.jobs.stop.block import StopPlan, blank_state, part, plan_for, run_rows
@@ -24,21 +24,10 @@ from bide.jobs.stop.rule import length
 from bide.jobs.stop.spec import COSTS, StopSpec, StreamSpec
 from bide.jobs.stop.summary import summarise, verdict_frame, verdict_words
 from bide.jobs.stop.timing import counted_on
+from bide.jobs.stop.variants import replayable, together
 from bide.tables import Table
 from bide.tables.stacking import ARM, read_arms
 from bide.tables.where import moment
-
-
-class Winner:
-    """The `Pool` of an experiment's variants: the adopted one with the largest effect "leads"."""
-
-    def share(self, keys: pl.DataFrame, figures: Fields) -> Fields:
-        gain = pl.Series(
-            np.where(figures["verdict"] == 1, np.abs(figures["effect"]), np.nan), nan_to_null=True
-        )
-        experiment = keys.columns[:-1] or pl.lit(0)
-        leads = keys.select(pl.lit(gain) == pl.lit(gain).max().over(experiment))
-        return {"leads": leads.to_series().fill_null(False).to_numpy()}
 
 
 def _left_out(experiment: Experiment, spec: StopSpec) -> str:
@@ -141,8 +130,13 @@ class StopJob(Job):
             self._check_whole(first, earlier)
             earlier = None
         data, count = self.experiment.rows, stop - first
+        experiments = (
+            None if self.experiments is None else self.experiments[first:stop] - self.experiments[first]
+        )
         state, seen = blank_state(self.plan, count), np.zeros(count, np.int64)
         if earlier is not None:
+            if experiments is not None:
+                earlier = together(earlier, experiments)
             seen = earlier.seen
             assign(state, earlier.rows > 0, pick(earlier.state, earlier.rows > 0), count)
         new, at = part(data, first, stop, seen)
@@ -153,12 +147,12 @@ class StopJob(Job):
             new._replace(size=readonly(guard.size[at]), total=readonly(guard.total[at]))
             for guard in self.experiment.guards
         ]
-        verdicts = run_rows(self.plan, state, new, self._until, hindsight, guards)
+        verdicts = run_rows(self.plan, state, new, self._until, hindsight, guards, experiments)
         detail: Fields = {}
         if wanted.detail:
             assign(detail, at - data.starts[first], verdicts.path, data.starts[stop] - data.starts[first])
             # The rows of earlier runs are replayed wherever the input holds the whole history.
-            if earlier is not None and (whole := (seen == earlier.rows) & (seen > 0)).any():
+            if earlier is not None and (whole := replayable(earlier, experiments)).any():
                 again = np.repeat(whole, np.diff(data.starts[first : stop + 1]))
                 assign(detail, again, pick(self.advance(first, stop, None, wanted).detail, again), len(again))
         return Outcome(verdicts.figures, detail, state if wanted.state else {})
@@ -174,12 +168,23 @@ class StopJob(Job):
                 "mean, so give the whole history each time."
             )
 
-    def pools(self) -> Sequence[Pool]:
-        return [Winner()] if self.source.groups.keys.width > len(self.spec.by) else []
+    @cached_property
+    def experiments(self) -> Ints | None:
+        """For each group that is a named variant, the number of its experiment."""
+        keys = self.source.groups.keys
+        if self.spec.lift is None or keys.width <= len(self.spec.by):
+            return None
+        if keys.width == 1:
+            return np.zeros(keys.height, np.int64)
+        return keys[:, :-1].to_struct().rle_id().to_numpy().astype(np.int64)
+
+    def block_start(self, group: int) -> int:
+        if self.experiments is None or group == len(self.experiments):
+            return group
+        return int(np.searchsorted(self.experiments, self.experiments[group]))
 
     def summarise(self, figures: Fields, rows: Ints) -> pl.DataFrame:
-        shown = {name: column for name, column in figures.items() if name != "leads"}
-        return summarise(self.plan.rule, shown, rows, self.spec.worth or 1.0, self.source.times)
+        return summarise(self.plan.rule, figures, rows, self.spec.worth or 1.0, self.source.times)
 
     def detail(self, result: Result[Any]) -> tuple[pl.DataFrame, bool]:
         """In the table's order; with several variants, group by group."""

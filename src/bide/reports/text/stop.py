@@ -5,11 +5,13 @@ from typing import Any
 
 import polars as pl
 
-from bide._words import effect
+from bide._words import belief, effect
 from bide.jobs.runner import Result
 from bide.jobs.stop.job import StopJob
 from bide.jobs.stop.spec import Stakes
+from bide.jobs.stop.variants import several
 from bide.reports.listing import verdict
+from bide.reports.text import variants
 from bide.reports.text.guards import guard_cell, guard_sentences
 from bide.reports.text.rules import Wording, wording
 from bide.tables import Times
@@ -19,19 +21,22 @@ StopResult = Result[StopJob]
 
 def sentences(result: StopResult) -> str:
     """The verdict, why, and what would flip it; for groups, those that need action first."""
-    return verdict(result, headline, reasons, group_rows)
+    text = verdict(result, headline, reasons, group_rows)
+    if _one_contest(result) and result.summary["decision"].count():
+        text += "\n" + "\n".join(variants.reasons(result.summary))
+    return text
 
 
 def headline(result: StopResult) -> str:
     """The verdict in one sentence."""
     summary, spec, headlines = result.summary, result.job.spec, _words(result).headlines
+    if _one_contest(result) and summary["decision"].count():
+        when = f" as of {_label(result, 'time')}" if result.job.source.time_names else ""
+        return f"{variants.action(summary)}{when}."
     if summary.height > 1:
         tally = ", ".join(f"{word} {(summary['decision'] == word).sum():,}" for word in headlines)
-        failed, best = summary["decision"].null_count(), ""
-        if not spec.by and (summary["decision"] == "adopt").sum() > 1:
-            winner = summary.filter(result.outcome.figures["leads"])[-1, 0]
-            best = f" Each is against the control alone; {winner} looks best."
-        return f"Of {summary.height:,}: {tally}{f'; {failed:,} without an answer' * bool(failed)}.{best}"
+        failed = summary["decision"].null_count()
+        return f"Of {summary.height:,}: {tally}{f'; {failed:,} without an answer' * bool(failed)}."
     row = summary.row(0, named=True)
     if row["decision"] is None:
         return f"No {'verdict' if _withheld(result) else 'answer'} yet: {row['problem']}."
@@ -106,11 +111,18 @@ def group_rows(result: StopResult, most: int) -> tuple[list[str], list[list[Any]
     """A header and the most urgent groups."""
     keys, words, rows = result.summary.columns[: result.job.source.groups.keys.width], _words(result), []
     guarded = ["guard"] if result.job.spec.guard else []
+    rivals = result.job.experiments is not None and bool(several(result.job.experiments).any())
     for row in result.summary[by_urgency(result)[:most]].iter_rows(named=True):
         cells = words.cells(row) if row["decision"] else [""] * len(words.header)
         cells += [guard_cell(row)] if guarded else []
-        rows.append([*(row[key] for key in keys), row["decision"] or "no answer", *cells, row["rows"]])
-    return [*keys, "decision", *words.header, *guarded, "rows"], rows
+        best = ["" if row["best"] is None else belief(row["best"])] if rivals else []
+        rows.append([*(row[key] for key in keys), row["decision"] or "no answer", *best, *cells, row["rows"]])
+    return [*keys, "decision", *["best"] * rivals, *words.header, *guarded, "rows"], rows
+
+
+def _one_contest(result: StopResult) -> bool:
+    """Whether the groups are the several variants of one experiment."""
+    return result.job.experiments is not None and result.summary.height > 1 and not result.job.spec.by
 
 
 def _words(result: StopResult) -> Wording:
@@ -118,7 +130,9 @@ def _words(result: StopResult) -> Wording:
 
 
 def _label(result: StopResult, name: str) -> str:
-    return replace(result.job.source.times, stamps=result.summary[name]).label(0)
+    return replace(
+        result.job.source.times, stamps=result.summary[name].sort(descending=True, nulls_last=True)
+    ).label(0)
 
 
 def _withheld(result: StopResult) -> bool:

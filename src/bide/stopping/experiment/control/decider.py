@@ -38,7 +38,7 @@ class EffectDecider:
     deadline: float = math.inf
 
     @property
-    def _lasts(self) -> float:
+    def lasts(self) -> float:
         """An effect that may change pays only while it lasts, which shortens the horizon."""
         return 1 / (1 / self.horizon + self.hazard)
 
@@ -47,15 +47,15 @@ class EffectDecider:
         return reviews_left(1.0, beliefs["age"] / self.deadline) == 0
 
     def decide(self, beliefs: Record, review: Floats) -> Decisions:
-        gain, costs = estimate_of(beliefs, review, self.sign), self._costs(beliefs, review)
+        gain, costs = estimate_of(beliefs, review, self.sign), self.costs(beliefs, review)
         edges = np.zeros((2, len(beliefs)))
         for rows, weight, policy in self._solved_splits(beliefs, review):
             edges[:, rows] += weight * policy.edges(gain.at(rows), costs.at(rows))
         return self._decisions(beliefs, self.prior.mean(gain), edges)
 
     def appraise(self, beliefs: Record, review: Floats) -> tuple[Decisions, Fields]:
-        check_horizon(self._lasts / review)
-        gain, costs = estimate_of(beliefs, review, self.sign), self._costs(beliefs, review)
+        check_horizon(self.lasts / review)
+        gain, costs = estimate_of(beliefs, review, self.sign), self.costs(beliefs, review)
         m, known = self.prior.mean(gain), _known(beliefs)
         outlook, wait = np.zeros((4, len(beliefs))), np.zeros(len(beliefs))
         splits = list(self._solved_splits(beliefs, review))
@@ -69,9 +69,9 @@ class EffectDecider:
                 wait[open_] = median_wait(policy, gain.at(open_), costs.at(open_))
         with np.errstate(divide="ignore", invalid="ignore"):
             share = beliefs["treatment_size"] / (beliefs["control_size"] + beliefs["treatment_size"])
-        stake = _pace(beliefs) * self._lasts
+        stake = _pace(beliefs) * self.lasts
         # Where the verdict is in, to continue is to test for one more review and then act on it.
-        net, waiting = m - costs.ship, -np.expm1(-review / self._lasts)
+        net, waiting = m - costs.ship, -np.expm1(-review / self.lasts)
         now = np.maximum(net, 0)
         onward = np.where(going, value, now + waiting * (share * net - costs.run - now))
         missed, wasted = self._regrets(gain, costs, known)
@@ -85,13 +85,13 @@ class EffectDecider:
             "worth_waiting": np.maximum(onward - now, 0) * going * stake,
         }
 
-    def _costs(self, beliefs: Record, review: Floats) -> Costs:
+    def costs(self, beliefs: Record, review: Floats) -> Costs:
         """Each cost as the effect that would just pay for it."""
         pace = _pace(beliefs)
         pace = np.where(pace > 0, pace, np.inf)
         run = self.run_cost / (self.run_per or beliefs["period"]) if self.run_cost else 0.0
         left = np.maximum(reviews_left(1.0, 1 - (self.deadline - beliefs["age"]) / review), 1)
-        return Costs(self.ship_cost / (pace * self._lasts), run / pace, np.where(self.due(beliefs), 0, left))
+        return Costs(self.ship_cost / (pace * self.lasts), run / pace, np.where(self.due(beliefs), 0, left))
 
     def _regrets(self, gain: Estimate, costs: Costs, known: Bools) -> tuple[Floats, Floats]:
         """What stopping and adopting are expected to lose, against knowing the effect."""
@@ -111,7 +111,7 @@ class EffectDecider:
         place = np.clip(np.log(odds), -6, 6) * _known(beliefs) / _SHARE_STEP
         for node, weight in ((np.floor(place), 1 - place % 1), (np.ceil(place), place % 1)):
             for i, rows in alike(node, review):
-                rate = float(f"{review[i] / self._lasts:.3g}")
+                rate = float(f"{review[i] / self.lasts:.3g}")
                 yield rows, weight[rows], Policy(self.prior, rate, 1 / (1 + math.exp(-node[i] * _SHARE_STEP)))
 
     def _decisions(self, beliefs: Record, m: Floats, edges: Floats) -> Decisions:

@@ -21,7 +21,7 @@ class Mixture(NamedTuple):
 
 def student(tails: float, lift: float, widest: float) -> Mixture:
     """Good to about five digits for effects up to `widest`."""
-    scale = lift / _lift_over_scale(tails)
+    scale = lift / lift_over_scale(tails)
     variances, log_weights = _standard(tails, widest / scale)
     return Mixture(variances * scale**2, log_weights)
 
@@ -37,7 +37,7 @@ def _standard(tails: float, widest: float) -> Mixture:
 
 
 @lru_cache(256)
-def _lift_over_scale(tails: float) -> float:
+def lift_over_scale(tails: float) -> float:
     variances, log_weights = _standard(tails, 1)
     low, high = 1.0, 100.0
     while high - low > 1e-9:
