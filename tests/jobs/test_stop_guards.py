@@ -40,8 +40,9 @@ def last(frame, **options):
 
 
 def assert_same(one, other):
-    assert (one["decision"], one["guard"]) == (other["decision"], other["guard"])
+    assert one["decision"] == other["decision"]
     for a, b in zip(one["guards"], other["guards"], strict=True):
+        assert (a["name"] == one["guard"]) == (b["name"] == other["guard"])
         for name in ("effect", "low", "high", "holds"):
             assert a[name] == pytest.approx(b[name], rel=1e-6, abs=1e-12)
 
