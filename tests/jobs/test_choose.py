@@ -195,3 +195,23 @@ def test_the_command_leads_with_the_split_and_writes_its_files(tmp_path):
     assert [row["share"] for row in rows] == pytest.approx(
         pl.read_csv(tmp_path / "out.csv")["share"].to_list()
     )
+
+
+def test_two_spellings_of_an_arm_are_refused_only_within_a_test():
+    frame = pl.concat([ADS.with_columns(test=0), ADS.with_columns(pl.col("ad").str.to_uppercase(), test=1)])
+    assert bide.choose(frame, **CLICKS, by="test", horizon=1e5).height == 6
+    with pytest.raises(bide.DataError, match="look like one"):
+        bide.choose(frame.with_columns(ad=pl.Series(list("abcAaC"))), **CLICKS, by="test", horizon=1e5)
+
+
+def test_the_chance_of_being_best_is_honest_when_days_swing_and_the_split_moves():
+    rng, tests = np.random.default_rng(5), 600
+    rates = 0.03 * (1 + 0.15 * rng.normal(size=(tests, 3)))
+    frame = pl.concat(
+        daily(rates[k], (1500 * rng.dirichlet(np.ones(3), 8)).astype(int), k, 0.3).with_columns(test=k)
+        for k in range(tests)
+    )
+    found = bide.choose(frame, **CLICKS | {"lift": "15%"}, by="test", horizon="90d", cumulative=False)
+    best = found["best"].to_numpy().reshape(tests, 3)
+    right = best.argmax(axis=1) == rates.argmax(axis=1)
+    assert abs(right.mean() - best.max(axis=1).mean()) < 0.06  # about three standard errors

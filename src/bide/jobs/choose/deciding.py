@@ -59,7 +59,9 @@ def decided(learner: ArmLearner, block: Block, spec: ChooseSpec, times: Times | 
     split = allocate(arms, Terms(lift, review, horizon, spec.safe, spec.lower_is_better))._asdict()
     decision = np.select([~sound, split.pop("drop"), split["share"] > 0], [0, 3, 1], 2)
     shown = {name: np.where(sound, column, np.nan) for name, column in split.items()}
-    return block.by_test(shown | {"decision": decision, "trials": seen, "name": block.names}) | {
+    return block.by_test(
+        shown | {"decision": decision, "trials": seen, "rows": sums.arms["rows"], "name": block.names}
+    ) | {
         "arms": counts,
         "period": period,
         "review": review,

@@ -87,7 +87,7 @@ class ChooseJob(Job):
         return figures["arms"]
 
     def summarise(self, figures: Fields, rows: Ints) -> pl.DataFrame:
-        """One row for each arm. `rows` and `problem` are those of its whole test."""
+        """One row for each arm. A warning or a problem is that of its whole test."""
         test, slot = np.nonzero(~np.isnan(figures["name"]))
 
         def words(texts: tuple[str | None, ...], places: Any) -> pl.Series:
@@ -97,7 +97,7 @@ class ChooseJob(Job):
             "arm": self.tests.names.gather(figures["name"][test, slot].astype(np.int64)),
             "decision": words(DECISIONS, figures["decision"][test, slot]),
             **{name: figures[name][test, slot] for name in _OF_ARMS},
-            "rows": rows[test],
+            "rows": figures["rows"][test, slot].astype(np.int64),
             "warning": words(WARNINGS, figures["warning"][test]),
             "problem": words(PROBLEMS, figures["problem"][test]),
         }

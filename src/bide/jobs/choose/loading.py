@@ -9,7 +9,7 @@ from bide._checks import Floats, Ints, readonly
 from bide._errors import DataError, ModelError
 from bide._text import quoted
 from bide.jobs.groups import Groups
-from bide.jobs.keys import check_spelling
+from bide.jobs.keys import check_spelling, plain
 from bide.jobs.source import Source
 from bide.jobs.stop.cumulative import check_cumulative
 from bide.jobs.stop.layouts import MOST_ARMS
@@ -67,10 +67,19 @@ def _named(source: Source, column: str) -> tuple[pl.Series, Ints, Ints]:
     table.learnt["arms"] = known.to_list()
     names = known.sort()
     arm = source.groups.take(labels.cast(pl.Enum(names)).to_physical().to_numpy().astype(np.int64))
-    # Tests are apart, so two of them may spell a name differently.
-    if len(source.groups) == 1:
-        check_spelling(labels, earlier)
+    if plain(names).is_duplicated().any():
+        _check_spellings(source.groups, labels, earlier)
     return names, known.arg_sort().to_numpy().astype(np.int64), arm
+
+
+def _check_spellings(groups: Groups, labels: pl.Series, earlier: pl.Series) -> None:
+    """Test by test, since two tests may well spell a name differently."""
+    if len(groups) == 1:
+        check_spelling(labels, earlier)
+    arms = pl.DataFrame({"test": groups.owners, "name": labels.gather(groups.order)}).unique()
+    clashes = arms.with_columns(plain(arms["name"])).is_duplicated()
+    for test in arms.filter(clashes).sort("test").partition_by("test"):
+        check_spelling(test["name"].alias(labels.name))
 
 
 def _clock(source: Source, arm: Ints, sized: bool) -> tuple[Floats, Floats]:

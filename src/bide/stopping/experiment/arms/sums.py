@@ -18,7 +18,9 @@ from bide.stopping.experiment.scatter import add_period, close_units
 # `seen` is the arm's whole size. `size` and `total` fade if arms may change. `lead` is its total beyond its
 # periods' levels, over the `shared` size that it had in company, last at the period numbered `met`.
 # The noise is that of its `own` periods, and that of its lead when `compared` with the other arms.
-ARM = floats("seen", "seen_total", "size", "total", "lead", "shared", "met", own=NOISE, compared=NOISE)
+ARM = floats(
+    "rows", "seen", "seen_total", "size", "total", "lead", "shared", "met", own=NOISE, compared=NOISE
+)
 # `gap` is the shortest between two times, and `opened` is when the latest of the `periods` began.
 CLOCK = floats("first", "latest", "gap", "period", "periods", "opened")
 
@@ -99,6 +101,7 @@ def _learn(settings: Record, sums: Sums, rows: ArmRows) -> None:
                 clock["gap"] = min(clock["gap"], now - clock["latest"])
                 clock["latest"] = now
             arm = sums.arms[rows.arm[t]]
+            arm["rows"] += 1
             add_unit(arm["own"], n, x, rows.squares[t])
             add_unit(arm["compared"], n, x, rows.squares[t])
 
