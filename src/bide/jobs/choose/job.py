@@ -18,7 +18,7 @@ from bide.jobs.runner import Job, Outcome, Result, Wanted
 from bide.jobs.source import Rows
 from bide.jobs.state.saved import Resumed, SavedState
 from bide.jobs.stop.job import StopJob
-from bide.jobs.stop.rule import _hazard
+from bide.jobs.stop.rule import hazard_of
 from bide.stopping.experiment.arms.sums import ArmLearner
 from bide.tables import Table
 
@@ -66,7 +66,7 @@ class ChooseJob(Job):
     @cached_property
     def learner(self) -> ArmLearner:
         columns = self.spec.columns
-        hazard = _hazard(columns, self.source.times)
+        hazard = hazard_of(columns, self.source.times)
         return ArmLearner(columns.measure, columns.lift or 0.0, columns.absolute, hazard)
 
     def rows(self, first: int, stop: int) -> Rows:

@@ -13,7 +13,7 @@ from bide.jobs.keys import check_spelling, plain
 from bide.jobs.source import Source
 from bide.jobs.stop.cumulative import check_cumulative
 from bide.jobs.stop.layouts import MOST_ARMS
-from bide.jobs.stop.loading import Experiment, _arm, _arranged, _check_sizes
+from bide.jobs.stop.loading import Experiment, arranged, check_sizes, numbers_of_arm
 from bide.jobs.stop.spec import StopSpec
 from bide.stopping.experiment.arms.sums import ArmRows
 from bide.stopping.experiment.rows import Rows
@@ -37,10 +37,10 @@ class Tests:
 
 
 def load_tests(table: Table, columns: StopSpec) -> Tests:
-    source = _arranged(table, columns)
+    source = arranged(table, columns)
     groups = source.groups
     names, codes, arm = _named(source, str(columns.arm))
-    size, total, squares = map(groups.take, _arm(source, columns, 0))
+    size, total, squares = map(groups.take, numbers_of_arm(source, columns, 0))
     if columns.measure.opaque or not columns.measure.free_noise:
         squares = np.full(len(size), np.nan)  # such a row hides the spread of what it adds up
     times, periods = _clock(source, arm, bool(columns.sizes))
@@ -111,7 +111,7 @@ def _check_by_arm(source: Source, columns: StopSpec, rows: ArmRows) -> None:
         times, times, rows.size[order, None], rows.total[order, None], rows.squares[order, None], starts
     )
     source = replace(source, groups=Groups(pl.DataFrame(), starts, groups.order[order]))
-    _check_sizes(source, columns, apart)
+    check_sizes(source, columns, apart)
     check_cumulative(
         Experiment(source, columns, apart, False, ""), columns.cumulative, bool(source.table.earlier)
     )

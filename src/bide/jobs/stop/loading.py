@@ -44,7 +44,7 @@ class Experiment:
 
 def load_experiment(table: Table, columns: StopSpec, earlier: list[Any]) -> Experiment:
     """`earlier` holds the keys of the groups in saved state."""
-    source = _arranged(table, columns)
+    source = arranged(table, columns)
     groups, data, missing = _laid_out(source, columns, earlier)
     t = source.sorted_times(groups)
     scattered, periods = _periods(source, columns, t, data[0])
@@ -68,14 +68,14 @@ def load_experiment(table: Table, columns: StopSpec, earlier: list[Any]) -> Expe
         rows = units.added_up(rows)
         guards = tuple(map(units.added_up, guards))
         source.table.notes.append(units.describe(columns))
-    _check_sizes(source, columns, rows)
+    check_sizes(source, columns, rows)
     if columns.covariate:
         rows = adjusted(rows, source, columns.covariate, units)
     read = as_read.describe(" and ".join(map(source.table.find, columns.totals)) or "events", missing)
     return Experiment(source, columns, rows, scattered, read, units.hindsight() if units else None, guards)
 
 
-def _arranged(table: Table, columns: StopSpec) -> Source:
+def arranged(table: Table, columns: StopSpec) -> Source:
     controlled = columns.lift is not None
     if controlled != bool(columns.arm or len(columns.totals) > 1):
         raise ModelError(
@@ -105,7 +105,7 @@ def _arranged(table: Table, columns: StopSpec) -> Source:
 def _laid_out(source: Source, columns: StopSpec, earlier: list[Any]) -> tuple[Groups, list[Floats], int]:
     """The groups; their size, total, squares and guards' totals; and how many rows lack a size or total."""
     table = source.table
-    arms = [_arm(source, columns, i) for i in range(max(len(columns.totals), 1))]
+    arms = [numbers_of_arm(source, columns, i) for i in range(max(len(columns.totals), 1))]
     absent = np.any([np.isnan(column) for arm in arms for column in arm[:2]], axis=0)
     missing = int(absent.sum())
     if columns.sizes:
@@ -128,7 +128,7 @@ def _laid_out(source: Source, columns: StopSpec, earlier: list[Any]) -> tuple[Gr
     return source.groups, one_arm(source.groups, arms[0]), missing
 
 
-def _arm(source: Source, columns: StopSpec, i: int) -> list[Floats]:
+def numbers_of_arm(source: Source, columns: StopSpec, i: int) -> list[Floats]:
     """One arm's size, total and squares, by the table's row. Constant columns take no memory."""
     table, measure = source.table, columns.measures[0]
 
@@ -192,7 +192,7 @@ def _apart(t: Floats, size: Floats, sized: bool) -> bool:
     return bool(seldom_tied or (len(treatment) > 0 and shared < len(control) / 2))
 
 
-def _check_sizes(source: Source, columns: StopSpec, rows: Rows) -> None:
+def check_sizes(source: Source, columns: StopSpec, rows: Rows) -> None:
     """A learner passes over a row of no size, which must not lose a value."""
     if columns.value and columns.trials and (lost := (rows.size == 0) & (np.abs(rows.total) > 0)).any():
         at = int(lost.any(axis=1).argmax())

@@ -29,7 +29,7 @@ def rule_for(spec: Stakes, measure: Measure, times: Times, sized: bool) -> TwoTy
         raise ModelError("--sigma is the noise of a --value or --mean. That of counts is estimated.")
     if isinstance(spec, StreamSpec) and spec.cumulative and measure.timed:
         raise ModelError("An event log cannot be --cumulative. For running totals, use --counts.")
-    horizon, hazard, sigma = length(spec.horizon, times), _hazard(spec, times), spec.sigma or 0.0
+    horizon, hazard, sigma = length(spec.horizon, times), hazard_of(spec, times), spec.sigma or 0.0
     if spec.lift is None:
         good, bad, safe = _types(spec, measure, times, sized)
         return TwoTypes(
@@ -77,7 +77,7 @@ def _types(spec: Stakes, measure: Measure, times: Times, sized: bool) -> tuple[f
     return good, bad, safe
 
 
-def _hazard(spec: Stakes, times: Times) -> float:
+def hazard_of(spec: Stakes, times: Times) -> float:
     if not isinstance(spec, StreamSpec) or spec.may_change is None:
         return 0.0
     chance, per = spec.may_change
