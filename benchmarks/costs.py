@@ -9,11 +9,11 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from scipy.special import ndtr
 
 import bide
 
-TESTS, DAYS, HORIZON = 1500, 270, 365
+TESTS, DAYS = 1500, 270
+HORIZON = 365
 SHIP, RUN = 20_000, 150  # in money, with a conversion worth 1: two weeks of a small team, and an hour a day
 SCALE, LARGEST = 0.001, 0.2  # effects are Student's t with 1 degree of freedom, as ASOS's are
 STAKES = {"lift": 0.0018, "horizon": HORIZON}
@@ -46,7 +46,8 @@ def usual_rules(old: np.ndarray, new: np.ndarray, visitors: np.ndarray, planned:
         "Peek daily, ship if p < 0.05": first(clear, z > 1.96, planned),
         "Peek daily, at the end ship if positive": first(clear, z > 0, planned),
         "Peek daily, ship if the estimate pays": first(clear, pays, planned),
-        "Peek daily for a 95% chance to win": first(ndtr(np.abs(z)) > 0.95, ndtr(z) > 0.95, planned),
+        "Peek daily for a 95% chance to win": first(np.abs(z) > 1.645, z > 1.645, planned),
+        "One week, ship if the estimate pays": first(np.zeros_like(clear), pays, np.array(7)),
         "Always-valid test (mSPRT)": first(sure, sure & (z > 0), planned),
         "mSPRT, ship if the estimate pays": first(sure, pays, planned),
     }
@@ -88,12 +89,14 @@ def simulated(real: pl.DataFrame) -> None:
         days, ratio = rules[name][0], regrets["bide"].mean() / regret.mean()
         error = (regrets["bide"] - ratio * regret).std() / regret.mean() / TESTS**0.5
         within = np.mean(days <= 2 * planned.ravel())
-        print(f"| {name} | {regret.mean():,.0f} | {ratio:.2f} ({error:.2f}) | {np.median(days):g} | {within:.0%} |")
+        against = f"{ratio:.2f} ({error:.2f})"
+        print(f"| {name} | {regret.mean():,.0f} | {against} | {np.median(days):g} | {within:.0%} |")
 
     early = bide.stop(table.filter(pl.col("day") <= 7), **columns, **STAKES, **COSTS, cumulative=False)
     given = 7 + early["time_to_verdict"].to_numpy()
-    going = rules["bide"][0] > 7
-    print(f"\nOf {going.sum()} open on day 7, {np.mean((rules['bide'][0] <= given)[going]):.0%} ended by the day given.")
+    days = rules["bide"][0]
+    on_time = (days <= given)[days > 7]
+    print(f"\nOf {len(on_time)} open on day 7, {on_time.mean():.0%} ended by the day given.")
 
 
 def replayed(real: pl.DataFrame, name: str, costs: dict) -> None:
@@ -108,7 +111,9 @@ def replayed(real: pl.DataFrame, name: str, costs: dict) -> None:
         ended = (pl.col("decision") != "continue") & (pl.col("day") <= pl.col("due"))
         tests = later.group_by("test").agg(ended=ended.any(), passed=(pl.col("day") >= pl.col("due")).any())
         hits = tests.filter("passed")["ended"]
-        print(f"Real, {name}, on day {day}: {hits.sum()} of {len(hits)} ended by the day given ({len(dates)} open).")
+        print(
+            f"Real, {name}, on day {day}: {hits.sum()} of {len(hits)} ended by the day given."
+        )
 
 
 def main() -> None:

@@ -171,3 +171,11 @@ def test_costs_that_make_no_sense_are_refused():
     for name in ("ship_cost", "run_cost", "deadline"):
         with pytest.raises(bide.ModelError, match=name):
             bide.Stopper(lift=0.1, horizon=50, **{name: -1})
+
+
+def test_an_open_guard_keeps_the_control_today_and_at_the_deadline():
+    table = pl.DataFrame({"day": [0, 0, 1, 1], "arm": list("ABAB"), "orders": [1000, 1300] * 2})
+    table = table.with_columns(visitors=10_000, refunds=10)
+    asked = SHOP | {"successes": "orders", "arm": "arm", "control": "A", "guard": "refunds:+1%"}
+    assert bide.stop(table, **asked).select("decision", "if_now").row(0) == ("continue", "stop")
+    assert bide.stop(table, **asked, deadline=2)["decision"][0] == "stop"
