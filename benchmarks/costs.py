@@ -111,9 +111,7 @@ def replayed(real: pl.DataFrame, name: str, costs: dict) -> None:
         ended = (pl.col("decision") != "continue") & (pl.col("day") <= pl.col("due"))
         tests = later.group_by("test").agg(ended=ended.any(), passed=(pl.col("day") >= pl.col("due")).any())
         hits = tests.filter("passed")["ended"]
-        print(
-            f"Real, {name}, on day {day}: {hits.sum()} of {len(hits)} ended by the day given."
-        )
+        print(f"Real, {name}, on day {day}: {hits.sum()} of {len(hits)} ended by the day given.")
 
 
 def main() -> None:
