@@ -30,7 +30,9 @@ def regret(summary: pl.DataFrame, effects: np.ndarray) -> np.ndarray:
 def decided(frame: pl.DataFrame, by: list[str]) -> pl.DataFrame:
     """With the effect that was `shown` at each variant's first verdict."""
     asked = ASKED | {"by": by, "lift": f"{LIFT:%}", "horizon": HORIZON}
-    rows = bide.stop(frame, **asked, summary=False).group_by("test", "arm", crossed_at="day")
+    rows = bide.stop(frame, **asked, summary=False).group_by(
+        "test", "arm", crossed_at=pl.col("day").cast(pl.Float64)
+    )
     shown = rows.agg(shown=pl.col("effect").last())
     return bide.stop(frame, **asked).join(shown, ["test", "arm", "crossed_at"], "left")
 

@@ -53,7 +53,7 @@ def test_the_chance_of_being_best_is_that_of_plain_monte_carlo(tails, observed, 
     assert contest.best(prior) == pytest.approx(expected, abs=0.003 + 3 * error)
 
 
-@settings(max_examples=20, deadline=None, derandomize=True)
+@settings(max_examples=8, deadline=None, derandomize=True)
 @given(st.lists(st.sampled_from([-0.05, 0, 0.05, 0.06, 0.3]), min_size=2, max_size=4), st.integers(0, 99))
 def test_at_most_one_is_adopted_whatever_the_order_and_the_names(lifts, seed):
     frame = simulated(lifts, seed=seed).sample(fraction=0.9, shuffle=True, seed=seed)

@@ -1,4 +1,4 @@
-"""The one way in which a job runs: resume, learn and decide block by block, pool, and summarise.
+"""The one way in which a job runs: resume, learn and decide block by block, and summarise.
 
 The command, frames and Dask all come through `run`.
 """
@@ -6,7 +6,7 @@ The command, frames and Dask all come through `run`.
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 import polars as pl
@@ -42,13 +42,6 @@ class Outcome(NamedTuple):
     figures: Fields
     detail: Fields
     state: Fields
-
-
-class Pool(Protocol):
-    """The stage across groups, after each has been decided by itself."""
-
-    def share(self, keys: pl.DataFrame, figures: Fields) -> Fields:
-        """The figures that it adds or changes, given every group's."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,9 +98,6 @@ class Job(ABC):
     def block_start(self, group: int) -> int:
         """The first of the groups that must be decided in one block with this one."""
         return group
-
-    def pools(self) -> Sequence[Pool]:
-        return ()
 
     def lines(self, figures: Fields) -> Ints | None:
         """How many rows of the summary each group has, unless that is always one."""
@@ -223,8 +213,6 @@ def decide(job: J, resumed: Resumed | None = None, detail: bool = False) -> Resu
     for at, block in in_chunks(work, len(groups), BLOCK_ROWS * len(groups) // rows, "Deciding"):
         assign(whole.figures, at, block.figures, len(groups))
         assign(whole.state, at, block.state, len(groups))
-    for pool in job.pools():
-        whole.figures.update(pool.share(groups.keys, whole.figures))
     counted = np.diff(groups.starts) + (0 if resumed is None else resumed.rows - resumed.seen)
     keys, lines = groups.keys, job.lines(whole.figures)
     if lines is not None and keys.width:
