@@ -12,12 +12,11 @@ from scipy import stats
 
 from benchmarks.small_bandits import Case, least_regret, regret_of, whole_trials
 from bide.stopping.indices.batches import Arms, Terms, split
-from bide.stopping.indices.shrinking import chances_of_best
 
-TESTS, ARMS = 1000, 5
+TESTS, ARMS = 1500, 5
 CLICKS, LIFT = 0.015, 0.275  # the usual chance of a click, and the SD of its logarithm within a test
 BATCH, HORIZON = 1000, 100  # impressions a review, and reviews
-REVIEWS = 4 * HORIZON  # after which each rule's last split is kept
+REVIEWS = 3 * HORIZON  # after which each rule's last split is kept
 SMALL = (
     Case(arms=2, a=1, b=1, batch=2, horizon=10, reviews=40),
     Case(arms=2, a=4, b=4, batch=6, horizon=6, reviews=24),
@@ -39,14 +38,8 @@ def by_index(size, wins, lift=LIFT):
     return solve(size, wins, lambda rate: lift * rate, BATCH, HORIZON)[1].share.reshape(size.shape)
 
 
-def shrunk_thompson(size, wins):
-    """Each arm's share is its chance of being best, under bide's own beliefs."""
-    starts, solved = solve(size, wins, lambda rate: LIFT * rate, BATCH, HORIZON)
-    return chances_of_best(starts, solved.beliefs).reshape(size.shape)
-
-
-def thompson(size, wins, rng, draws=20):
-    """From uniform priors, with a fresh draw for each twentieth of a batch."""
+def thompson(size, wins, rng, draws=10):
+    """From uniform priors, with a fresh draw for each tenth of a batch."""
     drawn = rng.beta(wins + 1, size - wins + 1, (draws, *size.shape))
     return (drawn == drawn.max(axis=2, keepdims=True)).mean(axis=0)
 
@@ -100,7 +93,6 @@ def main():
     results = {
         "bide": regrets(by_index),
         "Thompson sampling": regrets(partial(thompson, rng=np.random.default_rng(1))),
-        "Thompson sampling with bide's prior": regrets(shrunk_thompson),
         "best test-then-roll": best_test_then_roll(),
         "bide, --lift a third": regrets(partial(by_index, lift=LIFT / 3)),
         "bide, --lift tripled": regrets(partial(by_index, lift=LIFT * 3)),

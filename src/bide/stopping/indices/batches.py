@@ -13,9 +13,12 @@ from numpy.typing import ArrayLike
 
 from bide._checks import Bools, Floats, Ints, readonly
 from bide._jit import kernel, step
-from bide.stopping.indices.leads import LOG_BATCHES, log_leads
+from bide.stopping.indices.leads import LOG_PULLS, log_leads
 from bide.stopping.indices.shrinking import Beliefs, chances_of_best, shrink
 
+# An arm can be tried on part of a batch, so an index that commits it to whole ones explores too little.
+# One pull is therefore this part of a batch. In simulations, finer parts gained nothing more.
+SLICES = 8
 _PLAUSIBLE = 2.33  # standard errors: an arm's mean is lower than this one time in a hundred
 _LEAST_NOISE = 1e-6  # of the lift. It stands in for no noise at all, which would divide by zero.
 _HALVINGS = 40  # of the range in which the level lies
@@ -60,11 +63,11 @@ class Split(NamedTuple):
 
 
 class _Bids(NamedTuple):
-    """With a share x of the batch, an arm's index is mean + noise g(batches + x)."""
+    """With a share x of the batch, an arm's index is mean + noise g(pulls + SLICES x)."""
 
     mean: Floats
-    noise: Floats  # the standard error of a whole batch's average
-    batches: Floats  # how many would teach as much as is known
+    noise: Floats  # the standard error of one pull's average
+    pulls: Floats  # how many would teach as much as is known
 
 
 def allocate(arms: Arms, terms: Terms) -> Allocation:
@@ -88,14 +91,14 @@ def allocate(arms: Arms, terms: Terms) -> Allocation:
 def split(arms: Arms, terms: Terms) -> Split:
     test = _tests(arms)
     lift = _by_test(arms, terms.lift)[test]
-    review = _by_test(arms, terms.review)
+    pull = _by_test(arms, terms.review) / SLICES
     variance = np.maximum(arms.variance, (_LEAST_NOISE * lift) ** 2)
     beliefs = shrink(test, arms.size, _sign(terms) * arms.total, variance, lift)
-    noise = np.sqrt(variance / review[test])
+    noise = np.sqrt(variance / pull[test])
     bids = _Bids(beliefs.mean, noise, (noise / beliefs.sd) ** 2)
-    leads, row = log_leads(_by_test(arms, terms.horizon) / review)
+    leads, row = log_leads(_by_test(arms, terms.horizon) / pull)
     result = Split(beliefs, index=np.empty(len(test)), share=np.empty(len(test)))
-    _split_all(readonly(arms.starts, np.int64), bids, _safe(arms, terms), LOG_BATCHES, leads, row, result)
+    _split_all(readonly(arms.starts, np.int64), bids, _safe(arms, terms), LOG_PULLS, leads, row, result)
     untried = ~_tried(arms)[test]
     result.share[untried] = 1 / np.diff(arms.starts)[test[untried]]
     return result
@@ -131,10 +134,10 @@ def _split_all(
         arms = slice(starts[test], starts[test + 1])
         log_g = leads[row[test]]
         for i in range(arms.start, arms.stop):
-            lead = math.exp(_look_up(math.log(bids.batches[i]), log_n, log_g))
+            lead = math.exp(_look_up(math.log(bids.pulls[i]), log_n, log_g))
             out.index[i] = bids.mean[i] + bids.noise[i] * lead
         if arms.stop > arms.start:
-            own = _Bids(bids.mean[arms], bids.noise[arms], bids.batches[arms])
+            own = _Bids(bids.mean[arms], bids.noise[arms], bids.pulls[arms])
             out.share[arms] = _fill(own, out.index[arms], safe[test], log_g[::-1], log_n[::-1])
 
 
@@ -171,7 +174,7 @@ def _want(bids: _Bids, index: Floats, level: float, log_g: Floats, log_n: Floats
             share[i] = 0.0
         else:
             n = math.exp(_look_up(math.log((level - bids.mean[i]) / bids.noise[i]), log_g, log_n))
-            share[i] = min(max(n - bids.batches[i], 0.0), 1.0)
+            share[i] = min(max(n - bids.pulls[i], 0.0) / SLICES, 1.0)
 
 
 @step
