@@ -1,4 +1,4 @@
-"""Writes the example files: two public-domain series from statsmodels, and five simulated ones."""
+"""Writes the example files: two public-domain series from statsmodels, and six simulated ones."""
 
 from pathlib import Path
 
@@ -41,3 +41,18 @@ pd.concat(sales).sort_values("week", kind="stable").to_csv(folder / "sales.csv",
 rates = {"how-to": 0.017, "list": 0.014, "plain": 0.008, "question": 0.019, "quote": 0.012}
 ads = pd.DataFrame({"headline": list(rates), "impressions": rng.poisson(3000, 5)})
 ads.assign(clicks=rng.binomial(ads.impressions, list(rates.values()))).to_csv(folder / "ads.csv", index=False)
+
+# Forty past tests. True effects are Student's t with 3 degrees of freedom: two in three are within 2.4%.
+own = np.random.default_rng(1)
+past = pd.DataFrame(
+    [
+        (f"T{test + 1:02}", day, arm)
+        for test in range(40)
+        for day in pd.date_range("2025-01-06", periods=14) + pd.Timedelta(weeks=test)
+        for arm in "AB"
+    ],
+    columns=["test", "day", "arm"],
+)
+past["visitors"] = own.poisson(10_000, len(past))
+rate = 0.1 * np.where(past.arm == "B", 1 + 0.02 * own.standard_t(3, 40).repeat(28), 1)
+past.assign(orders=own.binomial(past.visitors, rate)).to_csv(folder / "past_tests.csv", index=False)

@@ -21,6 +21,7 @@ from .filtering.statespace.model import StateSpace as StateSpace
 from .jobs.backtest.api import backtest as backtest
 from .jobs.backtest.scoring import Backtest as Backtest
 from .jobs.choose.api import choose as choose
+from .jobs.learn.api import learn as learn
 from .jobs.plan.job import plan as plan
 from .jobs.stop.api import Stopper as Stopper
 from .jobs.stop.api import stop as stop

@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from bide._errors import BideError
-from bide.cli.commands import backtest, band, choose, plan, stop, track
+from bide.cli.commands import backtest, band, choose, learn, plan, stop, track
 
 
 class _Commands(click.Group):
@@ -62,5 +62,5 @@ def main() -> None:
     log.handlers = [logging.StreamHandler()]
 
 
-for _command in (track, backtest, stop, choose, plan, band):
+for _command in (track, backtest, stop, choose, learn, plan, band):
     main.add_command(_command)

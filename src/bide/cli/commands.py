@@ -8,6 +8,7 @@ import click
 from bide.cli.flags import OUTPUTS, command
 from bide.jobs.band.spec import BandSpec
 from bide.jobs.choose.spec import ChooseSpec
+from bide.jobs.learn.spec import LearnSpec
 from bide.jobs.stop.spec import PlanSpec, StopSpec
 from bide.jobs.track.spec import BacktestSpec, TrackSpec
 
@@ -93,6 +94,21 @@ def plan(spec: PlanSpec, **outputs: Any) -> None:
     from bide.cli.running import Outputs
 
     Outputs(**outputs).plan(spec)
+
+
+@command(LearnSpec, "From past tests: --lift, --tails and what each rule earned.", "json", "report", "out")
+@click.argument("file", type=_INPUT)
+def learn(spec: LearnSpec, file: str, **outputs: Any) -> None:
+    """How big are your effects, and what would bide and the usual rules have earned on your past tests?
+
+    \b
+      bide learn past.csv --by test --time day --arm arm --control A --successes orders --trials visitors
+
+    Give every test, the failures too. Each rule decides on a test's first half, and is scored on its second.
+    """
+    from bide.cli.running import Outputs
+
+    Outputs(**outputs).learn(spec, file)
 
 
 @command(BandSpec, "From costs to a band and a test size, and back.", "json")

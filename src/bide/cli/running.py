@@ -11,10 +11,13 @@ import click
 
 from bide._errors import ModelError
 from bide._text import printable
+from bide.jobs.learn.spec import LearnSpec
 from bide.jobs.runner import Job, run
+from bide.jobs.source import reading_of
 from bide.jobs.state.saved import saved_state
 from bide.jobs.stop.spec import PlanSpec
 from bide.reports.listing import summary_listing
+from bide.tables import read
 from bide.tables.writing import atomic, check_outputs, write_table
 
 
@@ -53,6 +56,17 @@ class Outputs:
         check_outputs([], {"--report": self.report})
         result = plan_for(spec)
         self._write_page(result)
+        self._show(result, sentences)
+
+    def learn(self, spec: LearnSpec, file: str) -> None:
+        from bide.jobs.learn.job import learn_from
+        from bide.reports.text.learn import sentences
+
+        check_outputs([file], {"--out": self.out, "--report": self.report})
+        result = learn_from(spec, read(file, reading_of(spec)))
+        self._write_page(result)
+        if self.out:
+            write_table(result.tests, self.out)
         self._show(result, sentences)
 
     def _write_page(self, result: Any) -> None:

@@ -157,13 +157,18 @@ class Result(Generic[J]):
         return notices
 
 
-def run(kind: type[J], spec: Any, table: Table, saved: SavedState | None, detail: bool) -> Result[J]:
-    """Some group must have an answer, unless a later run or another part of the table may bring one."""
+def loaded(kind: type[J], spec: Any, table: Table, saved: SavedState | None) -> tuple[J, bool]:
+    """The job on a table, and whether that table was wide."""
     table = without_totals(table, (*spec.by, *spec.time), spec.where)
     given = table.recalling(saved.reading if saved else None)
     spec, table = kind.lengthened(spec, given)
-    job, resumed = kind.load(kind.pinned(spec, table), table, saved), None
-    source = job.source
+    return kind.load(kind.pinned(spec, table), table, saved), table is not given
+
+
+def run(kind: type[J], spec: Any, table: Table, saved: SavedState | None, detail: bool) -> Result[J]:
+    """Some group must have an answer, unless a later run or another part of the table may bring one."""
+    job, reshaped = loaded(kind, spec, table, saved)
+    source, resumed = job.source, None
     if saved is not None:
         _check_keys(saved, source.groups.keys)
         rows = job.rows(0, len(source.groups))
@@ -171,7 +176,7 @@ def run(kind: type[J], spec: Any, table: Table, saved: SavedState | None, detail
         resumed = saved.resume(
             source.groups, rows.times if source.time_names else None, columns, job.relearns
         )
-    result = replace(decide(job, resumed, detail), reshaped=table is not given)
+    result = replace(decide(job, resumed, detail), reshaped=reshaped)
     problems = result.summary["problem"]
     if saved is not None:
         saved.keep(

@@ -19,13 +19,16 @@ from bide._fields import Fields, pick
 from bide._text import printable
 from bide.drawing.arms import arm_estimates
 from bide.drawing.canvas import SIZE
+from bide.drawing.learning import past_effects
 from bide.drawing.revising import held_series
 from bide.drawing.stopping import belief_path, effect_path
+from bide.jobs.learn.job import Learnt
 from bide.jobs.plan.job import PlanResult, plan_for
 from bide.jobs.runner import decide
 from bide.reports.listing import SHOWN
 from bide.reports.text import backtest as backtest_text
 from bide.reports.text import choose as choose_text
+from bide.reports.text import learn as learn_text
 from bide.reports.text import plan as plan_text
 from bide.reports.text import stop as stop_text
 from bide.reports.text import track as track_text
@@ -52,6 +55,8 @@ class _Parts:
 def page(result: Any, command: str) -> str:
     if isinstance(result, PlanResult):
         parts, others = _plan(result), variations(result.spec, plan_for)
+    elif isinstance(result, Learnt):
+        parts, others = _learn(result), None
     else:
         job = result.job
         parts = {"track": _track, "backtest": _backtest, "stop": _stop, "choose": _choose}[job.name](result)
@@ -71,7 +76,8 @@ def page(result: Any, command: str) -> str:
         narrow=_picture(parts.draw, (4.6, 3.6)),
         parts=parts,
         more=max(parts.groups - MOST_GROUPS, 0),
-        what_if=[(change, parts.text.brief(other)) for change, other in [("As given", result), *others]],
+        what_if=others
+        and [(change, parts.text.brief(other)) for change, other in [("As given", result), *others]],
         read=result.read,
         command=command,
         version=version("bide"),
@@ -159,6 +165,19 @@ def _choose(result: choose_text.ChooseResult) -> _Parts:
         choose_text.premises(spec),
         choose_text.group_rows(result, MOST_GROUPS),
         1 if len(counts) == 1 else result.summary.height,
+    )
+
+
+def _learn(result: Learnt) -> _Parts:
+    tests = result.tests.filter(result.tests["problem"].is_null())
+    observed, error = tests["observed"].to_numpy(), tests["standard_error"].to_numpy()
+    header, rows = learn_text.rule_rows(result)
+    return _Parts(
+        learn_text,
+        lambda ax: past_effects(ax, observed, error, result.prior.lift, not result.spec.absolute),
+        "Each past test. Noise spreads the estimates wider than the true effects.",
+        learn_text.premises(result),
+        (header, rows) if rows else None,
     )
 
 

@@ -112,8 +112,7 @@ def run_rows(
     `experiments` are variants, and get one decision.
     """
     rule = plan.rule
-    period = np.fmax(note_gaps(state, rows), plan.least_period)
-    period = np.where(period > 0, period, plan.review if plan.review > 0 else 1.0)
+    period = _period(plan, state, rows)
     review = period if np.isnan(plan.review) else np.full(len(period), plan.review)
     now = state["time"] if until is None else np.fmax(state["time"], until)
     rows, new, young = ripen(state, rows, plan.matures)
@@ -167,6 +166,7 @@ class _Learnt(NamedTuple):
     fresh: Rows
     beliefs: Record
     unfair: Bools
+    growing: Bools  # whether earlier units' outcomes are still growing
 
 
 @contextmanager
@@ -195,7 +195,7 @@ def _learn(plan: StopPlan, state: Fields, rows: Rows, period: Floats) -> _Learnt
         beliefs[growing] = learner.learn(np.zeros(growing.sum(), learner.sums), alone, span[growing])
     if isinstance(plan.rule, AgainstControl):
         beliefs["age"], beliefs["period"] = span, each_period
-    return _Learnt(rows, beliefs, unfair)
+    return _Learnt(rows, beliefs, unfair, growing)
 
 
 def _guard(
@@ -218,6 +218,17 @@ def _guard(
             by_group.append(_learn(own_plan, dict(own), _closing(own["time"], 2, np.nan), period).beliefs)
     path |= guarded_rows(readings(plan.guards, by_row), path["verdict"], rows_due)
     figures |= guarded_groups(plan.guards, readings(plan.guards, by_group), figures, groups_due)
+
+
+def learn_afresh(plan: StopPlan, rows: Rows) -> _Learnt:
+    """The learner alone, on whole histories."""
+    state = blank_state(plan, len(rows.starts) - 1)
+    return _learn(plan, state, rows, _period(plan, state, rows))
+
+
+def _period(plan: StopPlan, state: Fields, rows: Rows) -> Floats:
+    period = np.fmax(note_gaps(state, rows), plan.least_period)
+    return np.where(period > 0, period, plan.review if plan.review > 0 else 1.0)
 
 
 def _check(

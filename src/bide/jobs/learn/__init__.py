@@ -1,0 +1,1 @@
+"""What past tests say of the prior, and what each rule would have earned on them."""
