@@ -160,7 +160,9 @@ def test_several_variants_and_a_split_that_is_off(run, answers):
     )
     pd.concat([ab, third]).to_csv("abc.csv", index=False)
     b, c = answers(f"stop abc.csv {LONG}")
-    assert b == answers(f"stop ab.csv {LONG}")[0] | {"best": b["best"]}
+    (alone,) = answers(f"stop ab.csv {LONG}")
+    stakes = {name: pytest.approx(1.5 * x, rel=0.01) for name, x in alone.items() if name.startswith("loss")}
+    assert b == alone | stakes | {"best": b["best"]}  # a winner would get three arms' traffic
     assert (c["group"], c["decision"]) == ("C", "stop")
     assert "33.22% of the traffic" in c["warning"]
 

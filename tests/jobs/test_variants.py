@@ -118,3 +118,12 @@ def test_a_variant_that_is_absent_tonight_still_counts(tmp_path):
     resumed = bide.stop(frame.filter(pl.col("day") > 17), **asked)
     assert_frame_equal(resumed, bide.stop(frame, **ASKED))
     assert resumed["decision"].to_list() == ["stop", "adopt"]
+
+
+def test_a_ship_cost_is_spread_over_every_arms_traffic():
+    rng = np.random.default_rng(0)
+    rows = [(day, arm, 1000, rng.binomial(1000, 0.1)) for day in range(20) for arm in "ABCDE"]
+    frame = pl.DataFrame(rows, ["day", "arm", "n", "won"], orient="row")
+    options = {"arm": "arm", "control": "A", "successes": "won", "trials": "n", "lift": 0.01, "horizon": 100}
+    found = bide.stop(frame, absolute=True, ship_cost=500, **options)
+    assert found["break_even"].to_list() == pytest.approx([500 / (5000 * 100)] * 4)

@@ -122,6 +122,9 @@ def run_rows(
     learnt = _learn(plan, state, rows, period)
     followed = None if hindsight is None else run_on(state, rows)
     latest = _learn(plan, dict(state), closing, period)
+    if experiments is not None and isinstance(rule, AgainstControl):
+        latest.beliefs["rivals"] = np.bincount(experiments)[experiments] - 1
+        learnt.beliefs["rivals"] = np.repeat(latest.beliefs["rivals"], lengths)
 
     figures = rule.by_group(latest.beliefs, review) | {"review": review, "time": now}
     path = rule.by_row(learnt.beliefs, np.repeat(review, lengths))

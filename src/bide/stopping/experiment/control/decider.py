@@ -122,8 +122,11 @@ class EffectDecider:
 
 
 def _pace(beliefs: Record) -> Floats:
-    """The payoff that an effect of 1 brings in a unit of time."""
-    size = beliefs["control_size"] + beliefs["treatment_size"]
+    """The payoff that an effect of 1 brings in a unit of time.
+
+    A winner gets its rivals' traffic too, and each is taken to have as much as it has.
+    """
+    size = beliefs["control_size"] + beliefs["treatment_size"] * (1 + beliefs["rivals"])
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.where(_known(beliefs), size / beliefs["watched"] * beliefs["unit"], np.nan)
 

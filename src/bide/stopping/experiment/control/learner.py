@@ -28,6 +28,7 @@ from bide.stopping.experiment.scatter import between_units
 from bide.stopping.experiment.weighing import Floor, Noise, doubt_at, least_of, weigh
 
 BELIEF = floats(
+    "rivals",  # how many other variants the experiment has, which only the caller knows
     *("observed", "observed_variance", "watched"),  # the effect before the prior, from this much time
     "doubt",  # a factor on that variance, which allows for not knowing the noise
     "df",  # the degrees of freedom with which the noise is known
@@ -75,7 +76,7 @@ class EffectLearner:
         return settings_of(self, self.measure)
 
     def learn(self, sums: Record, rows: Rows, period: Floats) -> Record:
-        beliefs = np.empty(len(rows.times), BELIEF)
+        beliefs = np.zeros(len(rows.times), BELIEF)
         run = _learn.using(pooled_variance=self.measure.pooled_variance, variance=self.measure.variance)
         run(self._settings, sums, np.zeros(2, self.sums), rows, readonly(period), beliefs)
         return beliefs
