@@ -166,3 +166,11 @@ def test_the_outputs_agree_and_go_into_stop(tmp_path):
     assert pl.read_csv(tmp_path / "o.csv").height == fit["tests"] == 40
     assert "never ship" in (tmp_path / "r.html").read_text()
     assert bide.stop(frame, **COLUMNS, lift=fit["lift"], tails=fit["tails"], horizon=100).height == 40
+
+
+def test_variants_that_share_a_control_are_one_test():
+    rng = np.random.default_rng(0)
+    rows = [(t, day, arm, 9000, rng.binomial(9000, 0.1)) for t in "xy" for day in range(8) for arm in "ABDE"]
+    frame = pl.DataFrame(rows, ["test", "day", "arm", "n", "won"], orient="row")
+    with pytest.raises(bide.DataError, match="has 2 that can be used"):
+        bide.learn(frame, by="test", arm="arm", control="A", successes="won", trials="n")

@@ -18,6 +18,7 @@ def variations(spec: Any, rerun: Callable[[Any], Any]) -> Iterator[tuple[str, An
     """What was changed, and the result. A change that the job refuses is left out."""
     if isinstance(spec, Stakes | ChooseSpec):
         names = ["horizon", "lift" if spec.lift else "prior"]
+        names += [name for name in ("ship_cost", "run_cost") if spec.given.get(name)]
     else:
         names = ["revisions"] if spec.revisions else ["switch_cost", "error_cost"]
     for name in names:

@@ -60,13 +60,14 @@ def learn_from(spec: LearnSpec, table: Table) -> Learnt:
         f"{problems[i].rstrip('.')}."
         for i in problems.is_not_null().arg_true()[:1]
     ]
-    if fitted.sum() < FEWEST:
+    separate = len(np.unique(_families(job)[fitted]))  # variants that share a control are one test
+    if separate < FEWEST:
         raise DataError(
-            f"Learning takes at least {FEWEST} tests, and {job.what} has {fitted.sum()} that can be used. "
+            f"Learning takes at least {FEWEST} tests, and {job.what} has {separate} that can be used. "
             + (notices[0] if notices else "If the table holds more, name their column with --by.")
         )
     prior = fit_prior(beliefs["observed"][fitted], error[fitted] ** 2)
-    warning = _doubt(prior, int(fitted.sum()), spec.absolute)
+    warning = _doubt(prior, separate, spec.absolute)
 
     halves, replayed = _halves(job, fitted)
     played = replay(_knowing(job, halves), halves) if halves else None
