@@ -195,3 +195,51 @@ def test_a_plan_and_a_bare_update_are_refused():
         bide.plan(**STAKES, guard="refunds:+5%")
     with pytest.raises(bide.BideError, match="refunds"):
         bide.Stopper(**STAKES, guard="refunds:+5%").update((1, 2))
+
+
+def test_a_guard_that_is_a_running_total_is_refused():
+    frame = simulated().with_columns(pl.col("refunds").cum_sum().over("arm"))
+    with pytest.raises(bide.DataError, match=r"refunds.* looks cumulative"):
+        last(frame)
+
+
+def test_a_guard_that_must_hold_is_refused():
+    with pytest.raises(bide.DataError, match=r"mean \+5%"):
+        last(simulated(), guard="refunds:+5")
+    with pytest.raises(bide.ModelError, match="always hold"):
+        last(simulated(), guard="visitors:-5%")
+
+
+def with_a_rival(refunds):
+    rival = simulated(gain=0.05, seed=1).filter(arm="B").with_columns(arm=pl.lit("C"))
+    return pl.concat([simulated(refunds), rival]).sort("day", "arm")
+
+
+def test_a_barred_variant_is_not_best():
+    found = bide.stop(with_a_rival(0.3), **ASKED)
+    assert found["best"].to_list() == pytest.approx([0, 1], abs=0.01)
+
+
+def test_break_even_is_in_proportion_to_the_cost():
+    frame = simulated()
+    control = frame.filter(arm="A")
+    stake = control["orders"].sum() / control["visitors"].sum() * frame["visitors"].sum() / 20 * 200
+    for cost in (1e6, 5e6):
+        assert last(frame, ship_cost=cost)["break_even"] == pytest.approx(cost / stake, rel=0.01)
+
+
+def test_several_variants_keep_their_context(tmp_path):
+    with_a_rival(0.05).write_csv(path := tmp_path / "test.csv")
+    flags = [f"--{name}={value}" for name, value in (STAKES | COLUMNS).items()]
+    command = ["stop", str(path), *flags, "--guard=refunds:+5%"]
+    text = " ".join(CliRunner().invoke(main, command).output.split())
+    assert "B: The guard on refunds" in text
+    assert "waiting for an open guard" in text
+    assert "rivals" not in text
+    assert "Assumed:" in text
+    assert "deadline has come" in CliRunner().invoke(main, [*command, "--deadline=3"]).output
+
+
+def test_a_deadline_is_not_a_date():
+    with pytest.raises(bide.ModelError, match="from the test's start"):
+        last(simulated(), deadline="2026-03-20")

@@ -1,5 +1,7 @@
 """Running totals must never be read as fresh evidence."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from bide._checks import Floats
@@ -7,8 +9,10 @@ from bide._errors import DataError
 from bide._text import quoted
 from bide.jobs.stop.loading import Experiment
 from bide.jobs.stop.spec import StopSpec
+from bide.stopping.experiment.rows import Rows
 
 _MANY_USERS = 100  # undated rows in one arm; few tests run for so many periods
+_MANY_EVENTS = 30  # a count that starts lower may double in a few rows by chance
 
 
 def check_cumulative(experiment: Experiment, cumulative: bool | None, settled: bool) -> None:
@@ -18,6 +22,13 @@ def check_cumulative(experiment: Experiment, cumulative: bool | None, settled: b
             f"{experiment.source.table.source} looks cumulative: {sign}. If its rows are running totals, add "
             "--cumulative. If each row is fresh, add --no-cumulative."
         )
+    for guard, own in zip(experiment.columns.guard, experiment.guards, strict=True):
+        votes = [_piles_up(size, total, experiment) for size, total in _series(own)]
+        if cumulative is None and not settled and 2 * sum(votes) > len(votes):
+            raise DataError(
+                f"The guard on {quoted(guard.name)} looks cumulative: it only ever rises, though the other "
+                "columns look fresh. Give each row's own amount. If each row is fresh, add --no-cumulative."
+            )
     rows = experiment.rows
     for size in rows.size.T if cumulative and experiment.columns.sizes else ():
         seen = np.flatnonzero(size > 0)
@@ -32,19 +43,31 @@ def check_cumulative(experiment: Experiment, cumulative: bool | None, settled: b
             )
 
 
-def _sign(experiment: Experiment) -> str | None:
-    """The sign of it, if most of the first groups' rows look like running totals."""
-    rows, columns, votes = experiment.rows, experiment.columns, []
+def _series(rows: Rows) -> Iterator[tuple[Floats, Floats]]:
+    """The sizes and totals of each arm of the first groups, where they run through time."""
     for a, b in zip(rows.starts[:50], rows.starts[1:51], strict=False):
         for arm in range(rows.size.shape[1]):
             seen = ~np.isnan(rows.size[a:b, arm] + rows.total[a:b, arm])
-            size, total = rows.size[a:b, arm][seen], rows.total[a:b, arm][seen]
-            if len(size) >= 3 and (np.diff(rows.times[a:b][seen]) > 0).all():
-                votes.append(
-                    only_rises(size) and (columns.measure.lowest < 0 or only_rises(total))
-                    if columns.sizes
-                    else _wanders(total, columns) and not _sorted_users(total, experiment)
-                )
+            if seen.sum() >= 3 and (np.diff(rows.times[a:b][seen]) > 0).all():
+                yield rows.size[a:b, arm][seen], rows.total[a:b, arm][seen]
+
+
+def _piles_up(size: Floats, total: Floats, experiment: Experiment) -> bool:
+    """Whether a guard's total only rises, by more than growing traffic explains."""
+    enough = (np.diff(total) != 0).sum() >= 4 or total[0] >= _MANY_EVENTS
+    outgrows = total[-1] * size[0] > 1.6 * total[0] * size[-1]
+    return bool(enough and outgrows and only_rises(total) and not _sorted_users(total, experiment))
+
+
+def _sign(experiment: Experiment) -> str | None:
+    """The sign of it, if most of the first groups' rows look like running totals."""
+    columns = experiment.columns
+    votes = [
+        only_rises(size) and (columns.measure.lowest < 0 or only_rises(total))
+        if columns.sizes
+        else _wanders(total, columns) and not _sorted_users(total, experiment)
+        for size, total in _series(experiment.rows)
+    ]
     if columns.measure.timed or 2 * sum(votes) <= len(votes):
         return None
     return (

@@ -18,6 +18,7 @@ from bide.jobs.source import Rows, guessed, reading_of
 from bide.jobs.state.saved import Resumed, SavedState
 from bide.jobs.stop.block import StopPlan, blank_state, part, plan_for, run_rows
 from bide.jobs.stop.cumulative import check_cumulative
+from bide.jobs.stop.guard_checks import check_guards
 from bide.jobs.stop.loading import Experiment, load_experiment
 from bide.jobs.stop.maturing import too_young
 from bide.jobs.stop.rule import length
@@ -103,6 +104,7 @@ class StopJob(Job):
     def load(cls, spec: StopSpec, table: Table, saved: SavedState | None) -> Self:
         experiment = load_experiment(table, spec, saved.keys if saved else [])
         check_cumulative(experiment, spec.cumulative, settled=bool(table.earlier))
+        check_guards(experiment)
         read = experiment.read + _left_out(experiment, spec)
         return cls(spec, experiment.source, table.source, read, experiment)
 

@@ -31,7 +31,7 @@ from bide.jobs.spec import (
     quantity,
 )
 from bide.jobs.stop.margins import GUARDS, Guard
-from bide.tables.quantities import parse_number
+from bide.tables.quantities import Duration, parse_number
 
 if TYPE_CHECKING:
     from bide.stopping.experiment.measures import Measure
@@ -55,6 +55,13 @@ def _parse_tails(flag: str, given: Any) -> float:
         f"{flag} is the prior's degrees of freedom, from 0.5 to 30, or 'normal', not {given!r}. The fewer, "
         "the more often an effect is large."
     )
+
+
+def _parse_deadline(flag: str, given: Any) -> Duration:
+    with suppress(ModelError):
+        length: Duration = LENGTH.parse(flag, given)
+        return length
+    raise ModelError(f"{flag} is a length of time from the test's start, such as 6w, not {given!r}.")
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -86,7 +93,10 @@ class Stakes(Spec):
         quantity("COST", "non_negative"), "With --lift: of adopting, once. In money, with --worth."
     )
     run_cost: Pace = Option(replace(RATE, metavar="COST"), "Of testing: 150 each period, or 1000/w.")
-    deadline: Length = Option(LENGTH, "How long after the test's start a verdict is due, such as 6w.")
+    deadline: Length = Option(
+        replace(LENGTH, parse=_parse_deadline),
+        "How long after the test's start a verdict is due, such as 6w.",
+    )
 
     def __post_init__(self) -> None:
         if self.guard and not self.lift:

@@ -13,7 +13,7 @@ from bide.stopping.experiment.roles import Rule
 from bide.tables import Times
 
 _VERDICTS = pl.Series(["stop", "continue", "adopt", None])
-_UNSHOWN = ("misfit", "near_zero", "problem", "warning", "withheld", "moved_at")
+_UNSHOWN = ("due", "misfit", "near_zero", "problem", "warning", "withheld", "moved_at")
 
 
 def summarise(rule: Rule, figures: Fields, rows: Any, worth: float, times: Times) -> pl.DataFrame:

@@ -44,11 +44,16 @@ def decide_now(decider: EffectDecider, experiments: Ints, standing: Fields, figu
     """Make the variants' figures one decision for each experiment, and add the chance of being `best`."""
     figures["best"] = np.where(standing["counts"] > 0, figures["belief"], np.nan)
     entered = np.flatnonzero(several(experiments) & (standing["counts"] > 0))
+    # A variant that a guard has stopped cannot be chosen, so it takes no chance from the others.
+    barred = (standing["verdict"] < 0) & np.asarray(figures.get("guard", False), bool)
+    figures["best"][barred] *= 0.0
+    if len(eligible := entered[~barred[entered]]):
+        race = Contest.of(pick(standing, eligible), experiments[eligible], decider.prior)
+        figures["best"][eligible] = race.best(decider.prior)
     if not len(entered):
         return
     contest = Contest.of(pick(standing, entered), experiments[entered], decider.prior)
     verdicts = contest.verdicts(decider)
-    figures["best"][entered] = contest.best(decider.prior)
     figures["verdict"][entered] = verdicts
     wait = np.maximum(figures["time_to_verdict"], figures["review"])[entered]
     figures["time_to_verdict"][entered] = np.where(verdicts == 0, wait, 0.0)

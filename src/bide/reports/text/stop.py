@@ -5,6 +5,7 @@ from typing import Any
 
 import polars as pl
 
+from bide._text import printable
 from bide._words import belief, effect
 from bide.jobs.runner import Result
 from bide.jobs.stop.job import StopJob
@@ -14,16 +15,18 @@ from bide.reports.listing import verdict
 from bide.reports.text import variants
 from bide.reports.text.guards import guard_cell, guard_sentences
 from bide.reports.text.rules import Wording, wording
+from bide.stopping.experiment.control.guards import HOLDS
 from bide.tables import Times
 
 StopResult = Result[StopJob]
+_RIVALS = "It is still worth waiting to tell the leader from its rivals."
 
 
 def sentences(result: StopResult) -> str:
     """The verdict, why, and what would flip it; for groups, those that need action first."""
     text = verdict(result, headline, reasons, group_rows)
     if _one_contest(result) and result.summary["decision"].count():
-        text += "\n" + "\n".join(variants.reasons(result.summary))
+        text += "\n" + "\n".join(_contest_reasons(result))
     return text
 
 
@@ -61,6 +64,32 @@ def reasons(result: StopResult) -> list[str]:
     if row["crossed_at"] is not None and (result.job.source.time_names or not spec.arm):
         since = "" if row["crossed_to"] == row["decision"] else ", but later rows changed that"
         lines.append(f"The rule first said {row['crossed_to']} at {_label(result, 'crossed_at')}{since}.")
+    return [*lines, _assumed(result, row)]
+
+
+def _contest_reasons(result: StopResult) -> list[str]:
+    """For several variants: what the table does not show, and what was assumed."""
+    rows = result.summary.filter(pl.col("decision").is_not_null()).rows(named=True)
+    names = [printable(str(row[result.summary.columns[0]])) for row in rows]
+    lines, held = [], []
+    for name, row in zip(names, rows, strict=True):
+        going = row["decision"] == "continue"
+        unmet = [one for one in row.get("guards") or [] if (one["holds"] or 0) < HOLDS]
+        if row.get("guard") or row["decision"] != "stop":
+            lines += [f"{name}: {line}" for line in guard_sentences(row | {"guards": unmet})]
+        if going and row.get("guard"):
+            held.append(name)
+    if held:
+        lines.append(f"The test is waiting for an open guard, for {' and '.join(held)}.")
+    if result.outcome.figures["due"].any():
+        lines.append("The deadline has come, which forces a verdict on the evidence so far.")
+    rivals = sum(row["decision"] == "continue" for row in rows) - len(held) > 1
+    general = [line for line in variants.reasons(result.summary) if rivals or line != _RIVALS]
+    return [*lines, *general, _assumed(result, max(rows, key=lambda row: row["noise"] or 0))]
+
+
+def _assumed(result: StopResult, row: dict[str, Any]) -> str:
+    spec, words = result.job.spec, _words(result)
     assumed = [
         f"a horizon of {words.length(result.job.plan.rule.decider.horizon)}",
         f"a review every {words.length(row['review']).removeprefix('1 ')}",
@@ -72,7 +101,7 @@ def reasons(result: StopResult) -> list[str]:
         assumed.append(
             f"a {spec.given['may_change']} chance of change, for which the threshold is approximate"
         )
-    return [*lines, f"Assumed: {'; '.join(assumed)}."]
+    return f"Assumed: {'; '.join(assumed)}."
 
 
 def brief(result: StopResult) -> str:

@@ -40,8 +40,8 @@ class AgainstControl:
         decisions, figures = self.decider.appraise(beliefs, review)
         size = beliefs["control_size"] + beliefs["treatment_size"]
         figures["observed"] = self.as_shown(beliefs["observed"], beliefs)
-        sign = self.decider.sign
-        figures["break_even"] = sign * self.as_shown(sign * figures["break_even"], beliefs)
+        figures["break_even"] = self._threshold(figures["break_even"], beliefs, review)
+        figures["due"] = 1.0 * self.decider.due(beliefs)
         figures["standard_error"] = self._standard_error(beliefs)
         figures["misfit"] = self._misfit(beliefs, review)
         figures["near_zero"] = 1.0 * self.near_zero(beliefs)
@@ -82,9 +82,15 @@ class AgainstControl:
             "effect": self.as_shown(effect.mean, beliefs),
             "low": self.as_shown(effect.low, beliefs),
             "high": self.as_shown(effect.high, beliefs),
-            "lower_edge": self.as_shown(decisions.lower, beliefs),
-            "upper_edge": self.as_shown(decisions.upper, beliefs),
+            "lower_edge": self._threshold(decisions.lower, beliefs, review),
+            "upper_edge": self._threshold(decisions.upper, beliefs, review),
         }
+
+    def _threshold(self, x: Floats, beliefs: Record, review: Floats) -> Floats:
+        """A cost is a fixed amount, so what pays for it is over the control as it is now estimated."""
+        if not self.decider.ship_cost:
+            return self.as_shown(x, beliefs)
+        return x / self._control_share(self.decider.prior.mean(estimate_of(beliefs, review)), beliefs)
 
     def as_shown(self, x: Floats, beliefs: Record) -> Floats:
         """From the difference over the arms' average to the difference over the size of the control."""
