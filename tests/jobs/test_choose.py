@@ -102,7 +102,8 @@ def test_an_arm_that_wore_out_loses_its_traffic_if_arms_may_change():
     frame = daily(
         np.where(np.arange(60)[:, None] < 48, [0.03, 0.02], [0.012, 0.02]), np.full((60, 2), 20_000)
     )
-    assert bide.choose(frame, **CLICKS, horizon="90d")["share"][0] == 1
+    with pytest.warns(UserWarning, match="of late clearly beaten"):
+        assert bide.choose(frame, **CLICKS, horizon="90d")["share"][0] == 1
     assert bide.choose(frame, **CLICKS, horizon="90d", may_change="10%/w")["share"][1] == 1
 
 
@@ -215,3 +216,35 @@ def test_the_chance_of_being_best_is_honest_when_days_swing_and_the_split_moves(
     best = found["best"].to_numpy().reshape(tests, 3)
     right = best.argmax(axis=1) == rates.argmax(axis=1)
     assert abs(right.mean() - best.max(axis=1).mean()) < 0.06  # about three standard errors
+
+
+def test_an_arm_that_ran_apart_keeps_its_own_evidence():
+    frame = daily([0.02, 0.018, 0.004], [[3000, 3000, 0]] * 14 + [[0, 0, 3000]] * 14)
+    with pytest.warns(UserWarning, match="never ran in the same period"):
+        found = bide.choose(frame, **CLICKS, horizon="90d", safe="1.5%")
+    assert found["share"][2] == 0
+    assert found["estimate"][2] < 0.015  # below the safe option
+
+
+def test_an_arm_that_fell_while_alone_is_estimated_where_it_now_runs():
+    rates = np.where(np.arange(60)[:, None] < 30, [0.03, 0.02], [0.008, 0.02])
+    frame = daily(rates, [[3000, 3000]] * 7 + [[3000, 0]] * 53)
+    found = bide.choose(frame, **CLICKS, horizon="90d", may_change="5%/w", safe="0.5%")
+    assert 0.007 < found["estimate"][0] < 0.011
+
+
+def test_no_successes_yet_is_not_a_rate_of_zero():
+    found = bide.choose(ADS.with_columns(views=50, clicks=0), **CLICKS, horizon=1e5, review=2000, safe="1%")
+    np.testing.assert_allclose(found["estimate"], 1 / 152, rtol=0.01)
+    assert found["decision"].to_list() == ["run"] * 3
+
+
+@pytest.mark.parametrize("lift", ["5%", "25%"])
+def test_arms_far_wider_apart_than_the_lift_are_believed(lift):
+    frame = pl.DataFrame({"ad": list("abc"), "views": [10**5, 10**5, 1000], "clicks": [1000, 1050, 100]})
+    assert 0.095 < bide.choose(frame, **CLICKS | {"lift": lift}, horizon=1e6)["estimate"][2] < 0.1
+
+
+def test_a_huge_bare_length_on_dates_is_questioned():
+    with pytest.raises(bide.ModelError, match="trials or days"):
+        bide.choose(daily(0.02, np.full((5, 2), 1000)), **CLICKS, horizon=1e5, review=2000)

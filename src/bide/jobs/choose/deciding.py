@@ -8,9 +8,10 @@ from bide._fields import Fields
 from bide.jobs.choose.block import Block
 from bide.jobs.choose.spec import ChooseSpec
 from bide.jobs.stop.rule import length
-from bide.stopping.experiment.arms.evidence import evidence_of
+from bide.stopping.experiment.arms.evidence import evidence_of, overtaken
 from bide.stopping.experiment.arms.sums import ArmLearner, Sums
 from bide.stopping.indices.batches import Arms, Terms, allocate
+from bide.stopping.indices.shrinking import widened
 from bide.tables import Times
 
 # Figures hold places in these.
@@ -25,9 +26,11 @@ PROBLEMS = (
 )
 WARNINGS = (
     None,
-    "some arms never ran in the same period as the others, so they cannot be compared and count as untried. "
+    "some arms never ran in the same period as the others, so the comparison is rough. "
     "If all periods are alike, add --time none",
     "there is only one arm, so nothing to choose between. Check --arm, or give a fallback with --safe",
+    "another arm has of late clearly beaten the one that is best over all the rows. If arms can change or "
+    "wear out, add --may-change, such as --may-change 5%/w",
 )
 _REVIEWS = 100  # in a horizon, where neither the user nor a time column says how many
 
@@ -37,26 +40,36 @@ def decided(learner: ArmLearner, block: Block, spec: ChooseSpec, times: Times | 
     starts = block.sums.starts
     sums, counts = learner.closed(block.sums), np.diff(starts)
     seen = sums.arms["seen"]
-    size, total, variance = evidence_of(learner, sums, spec.safe is not None)
+    size, total, variance, apart = evidence_of(learner, sums, spec.safe is not None)
+    test = np.repeat(np.arange(len(counts)), counts)
 
     def by_test(column: Floats) -> Floats:
         return np.add.reduceat(column, starts[:-1])
 
     trials, known = by_test(seen), np.maximum(by_test(size), 1e-100)
-    average, error = np.abs(by_test(total)) / known, np.sqrt(by_test(size * variance)) / known
     if not learner.measure.free_noise:
-        average = np.maximum(average, 0.5 / (known + 1))  # no successes yet does not mean a rate of zero
+        shift, least = _off_the_bounds(known, by_test(total), learner.measure.highest)
+        total = np.clip(total + size * shift[test], 0, None)
+        variance = np.maximum(variance, least[test])
+    average, error = np.abs(by_test(total)) / known, np.sqrt(by_test(size * variance)) / known
     unscaled = (average <= error) & learner.measure.free_noise & (not spec.absolute)
     faults = [by_test(block.grew.astype(float)) > 0, trials == 0, ~(by_test(variance) > 0), unscaled]
     problem = np.select(faults, range(1, len(PROBLEMS)))
-    doubts = [by_test(1.0 * ((seen > 0) & (size == 0))) > 0, (counts == 1) & (spec.safe is None)]
 
     # A test with no answer goes through as an untried one, and its figures are then left out.
     sound = np.repeat(problem == 0, counts)
     arms = Arms(starts, size * sound, total * sound, np.where(sound, variance, 1.0))
     lift = np.where(problem == 0, learner.lift * (1.0 if spec.absolute else average), 1.0)
+    lift = widened(test, arms.size, arms.total, arms.variance, lift)
     period, review, horizon = _lengths(sums, np.maximum(trials, 1e-100), spec, times, learner.hazard)
     split = allocate(arms, Terms(lift, review, horizon, spec.safe, spec.lower_is_better))._asdict()
+    sign = -1.0 if spec.lower_is_better else 1.0
+    turned = overtaken(learner, sums, sign * split["estimate"], sign) & (learner.hazard == 0)
+    doubts = [
+        by_test(apart.astype(float)) > 0,
+        (counts == 1) & (spec.safe is None),
+        by_test(turned.astype(float)) > 0,
+    ]
     decision = np.select([~sound, split.pop("drop"), split["share"] > 0], [0, 3, 1], 2)
     shown = {name: np.where(sound, column, np.nan) for name, column in split.items()}
     return block.by_test(
@@ -69,6 +82,17 @@ def decided(learner: ArmLearner, block: Block, spec: ChooseSpec, times: Times | 
         "problem": problem,
         "warning": np.select(doubts, range(1, len(WARNINGS))) * (problem == 0),
     }
+
+
+def _off_the_bounds(size: Floats, total: Floats, highest: float) -> tuple[Floats, Floats]:
+    """By test, what to add to the arms' means, and the least variance of a trial.
+
+    No successes yet does not mean a rate of zero. As in Laplace's rule, such a test is lent one success, and
+    the loan fades as real ones come in. Failures are treated alike.
+    """
+    successes, failures = 1 / (1 + total), 1 / (1 + np.maximum(highest * size - total, 0))
+    mean = (total + successes) / (size + (successes + failures) * np.isfinite(highest))
+    return mean - total / size, np.maximum(successes, failures) * mean * (1 - mean / highest)
 
 
 def _lengths(

@@ -23,6 +23,7 @@ from bide.stopping.experiment.arms.sums import ArmLearner
 from bide.tables import Table
 
 _OF_ARMS = ("share", "estimate", "best", "index", "standard_error", "trials")
+_IMPLAUSIBLE = 1000  # days. A bare number so large is more likely to be a count of trials.
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +61,15 @@ class ChooseJob(Job):
                 raise ModelError(
                     "With no time column, --horizon and --review count trials, as in --horizon 100000. For "
                     "lengths of time, name a column of dates with --time."
+                )
+        for name in ("horizon", "review"):
+            given = getattr(spec, name)
+            bare = given.amount if given and not given.days else 0
+            if bare >= _IMPLAUSIBLE and bare * tests.source.times.days_per_unit >= _IMPLAUSIBLE:
+                raise ModelError(
+                    f"Is --{name} {bare:.0f} in trials or days? The table has dates, so give a "
+                    "length with its unit, such as 90d. To count trials and ignore the dates, add "
+                    "--time none."
                 )
         return cls(spec, tests.source, table.source, tests.read, tests)
 

@@ -56,6 +56,8 @@ def reasons(result: ChooseResult) -> list[str]:
         spec = result.job.spec
         change = [f"a {spec.given['may_change']} chance that an arm changes"] if spec.may_change else []
         assumed = [f"a horizon of {_length(result, 'horizon')}", f"arms about {_lift(spec)} apart", *change]
+        if spec.safe is not None:
+            assumed.append(f"a safe option that pays {_mean(spec, spec.safe)}")
         lines.append(f"Assumed: {'; '.join(assumed)}.")
     return lines
 

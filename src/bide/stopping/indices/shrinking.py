@@ -16,6 +16,9 @@ _NODES, _WEIGHTS = (tuple(x.tolist()) for x in np.polynomial.legendre.leggauss(4
 # Gauss's rule for a standard normal. Three points do, since mu moves all the arms in nearly the same way.
 _AVERAGES = ((-math.sqrt(3), 1 / 6), (0.0, 2 / 3), (math.sqrt(3), 1 / 6))
 _REACH = 4.5  # standard deviations, beyond which an arm's mean is taken never to lie
+# How surprising the arms' scatter is, as a normal score, where the lift begins to give way and where it has.
+_DOUBTED, _REFUTED = 3.0, 4.5
+_ROUNDS = 30  # of the search for a spread, each of which takes it most of the remaining way
 
 
 class Beliefs(NamedTuple):
@@ -38,6 +41,25 @@ def shrink(test: Ints, size: Floats, total: Floats, variance: Floats, lift: Floa
     mu_variance = np.divide(1, precision, out=np.zeros(len(test)), where=precision > 0)
     mu = np.bincount(test, weight * total)[test] * mu_variance
     return Beliefs(B * mu + lift**2 * weight * total, lift * np.sqrt(B), B * np.sqrt(mu_variance))
+
+
+def widened(test: Ints, size: Floats, total: Floats, variance: Floats, lift: Floats) -> Floats:
+    """Each test's `lift`, or where its arms lie far wider apart than that allows, the spread they show."""
+    mean = total / np.maximum(size, 1e-300)
+    df = np.maximum(np.bincount(test, size > 0) - 1, 1)
+
+    def scatter(spread: Floats) -> Floats:
+        """Cochran's Q over its degrees of freedom, which is about 1 if the spread is right."""
+        weight = size / np.maximum(variance + spread[test] ** 2 * size, 1e-300)
+        mu = np.bincount(test, weight * mean) / np.maximum(np.bincount(test, weight), 1e-300)
+        return np.asarray(np.bincount(test, weight * (mean - mu[test]) ** 2) / df)
+
+    surprise = (np.cbrt(scatter(lift)) - 1 + 2 / (9 * df)) * np.sqrt(4.5 * df)  # Wilson and Hilferty's score
+    belief = np.clip((surprise - _DOUBTED) / (_REFUTED - _DOUBTED), 0, 1)
+    shown = lift
+    for _ in range(_ROUNDS if belief.any() else 0):
+        shown = shown * np.sqrt(np.maximum(scatter(shown), 1))
+    return np.asarray(lift * (shown / lift) ** belief)
 
 
 def chances_of_best(starts: Ints, beliefs: Beliefs) -> Floats:

@@ -18,8 +18,21 @@ from bide.stopping.experiment.scatter import add_period, close_units
 # `seen` is the arm's whole size. `size` and `total` fade if arms may change. `lead` is its total beyond its
 # periods' levels, over the `shared` size that it had in company, last at the period numbered `met`.
 # The noise is that of its `own` periods, and that of its lead when `compared` with the other arms.
+# The `recent` sums are a lead, its size and its variance in units, in which old periods count for less.
+_RECENT = ("recent_lead", "recent_size", "recent_noise")
+_KEPT = 0.85  # of the recent sums at each period, so that they mostly tell of the last two weeks of days
 ARM = floats(
-    "rows", "seen", "seen_total", "size", "total", "lead", "shared", "met", own=NOISE, compared=NOISE
+    "rows",
+    "seen",
+    "seen_total",
+    "size",
+    "total",
+    "lead",
+    "shared",
+    "met",
+    *_RECENT,
+    own=NOISE,
+    compared=NOISE,
 )
 # `gap` is the shortest between two times, and `opened` is when the latest of the `periods` began.
 CLOCK = floats("first", "latest", "gap", "period", "periods", "opened")
@@ -136,6 +149,9 @@ def _close(arms: Record, links: Floats, number: float) -> None:
             arm["lead"] += D
             arm["shared"] += n
             arm["met"] = number
+            arm["recent_lead"] = _KEPT * arm["recent_lead"] + D
+            arm["recent_size"] = _KEPT * arm["recent_size"] + n
+            arm["recent_noise"] = _KEPT**2 * arm["recent_noise"] + n
             for b in range(len(arms)):
                 links[a, b] += U if a == b else -n * arms[b]["own"]["units"]["size"] / N
             add_period(noise["periods"], D, U, U)
