@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 from bide._checks import Floats
-from bide._jit import inlined
+from bide._jit import Record, inlined
 from bide.filtering.learner import Belief, Known, Steps
 
 
@@ -19,6 +19,8 @@ class Terms(NamedTuple):
         rows: How many the series has had in this run, this one included.
         constants: The decider's own.
         scratch: Floats that the decider may overwrite. They start as 0.
+        run: The series' record of `RUN`, with all its "costs". None for a decider that needs only the ratio.
+        reading: This row's, or NaN.
     """
 
     cost_ratio: float
@@ -26,6 +28,8 @@ class Terms(NamedTuple):
     rows: float
     constants: Any
     scratch: Floats
+    run: Record = None
+    reading: float = math.nan
 
 
 class Decision(NamedTuple):

@@ -14,10 +14,15 @@ from bide.filtering.series import Series
 from bide.revising.decider import Decide, Decider, Terms, reach, settle
 
 _CLOCK = record(origin=(), step=(), model_step=(), training_rows=())
-_COSTS = record(switch=(), error=(), ratio=())  # the error cost is of one step
+# Costs of error are for one step, and lengths are in steps. NaN marks a term that was not asked for.
+_COSTS = record(
+    **dict.fromkeys(("switch", "error", "ratio", "over", "under", "move"), ()),
+    **dict.fromkeys(("lowest", "highest", "rung", "lead", "review"), ()),
+)
 _LAST = record(
     **dict.fromkeys(("estimate", "standard_error", "half_width", "held", "revised"), ()),
     **dict.fromkeys(("previous", "rows_since_revision", "revisions"), ()),
+    **dict.fromkeys(("keep_low", "keep_high", "saving"), ()),
 )
 RUN = np.dtype([("clock", _CLOCK), ("costs", _COSTS), ("last", _LAST)])
 _NONE = readonly([])
@@ -49,6 +54,8 @@ class Decisions(NamedTuple):
         half_width: The rule revises when the value in force is further than this from the estimate.
         held: The value in force from this row until the next.
         revised: Whether this row changed it. Publishing the first value is not a revision.
+        keep_low: With `keep_high`, the least and the greatest value in force that is worth keeping.
+        saving: What revising at this row is expected to save, net of its cost.
     """
 
     estimate: Floats
@@ -56,10 +63,13 @@ class Decisions(NamedTuple):
     half_width: Floats
     held: Floats
     revised: Bools
+    keep_low: Floats
+    keep_high: Floats
+    saving: Floats
 
     @classmethod
     def empty(cls, rows: int) -> Self:
-        return cls(np.empty(rows), np.empty(rows), np.empty(rows), np.empty(rows), np.empty(rows, np.bool_))
+        return cls._make(np.empty(rows, bool if name == "revised" else float) for name in cls._fields)
 
 
 class Rule(NamedTuple):
@@ -136,6 +146,7 @@ def _loop(
         if math.isnan(runs[i]["clock"]["step"]):
             for t in range(start, stop):
                 out.estimate[t] = out.standard_error[t] = out.half_width[t] = out.held[t] = math.nan
+                out.keep_low[t] = out.keep_high[t] = out.saving[t] = math.nan
                 out.revised[t] = False
             continue
         live = rows.goes_live[i] if len(rows.goes_live) else 0.0
@@ -146,7 +157,8 @@ def _loop(
             belief = learn(
                 known, Row(rows.values[t], rows.times[t], rows.trials[t] if len(rows.trials) else 1.0)
             )
-            terms = Terms(ratio, held, float(np.int64(t) - first + 1), tools.decider, tools.scratch)
+            count = float(np.int64(t) - first + 1)
+            terms = Terms(ratio, held, count, tools.decider, tools.scratch, runs[i], rows.values[t])
             decision = decide(belief, terms, forecast, known)
             note_hold(known, decision.steps)
             target, previous = decision.target, held
@@ -156,7 +168,11 @@ def _loop(
             revisions += revised
             out.estimate[t], out.standard_error[t] = target, error_at(known, belief, target)
             out.half_width[t], out.held[t], out.revised[t] = width, held, revised
+            out.keep_low[t], out.keep_high[t] = target - decision.below, target + decision.above
+            out.saving[t] = decision.value * runs[i]["costs"]["error"]
         if stop > start:
+            last["keep_low"], last["keep_high"] = out.keep_low[stop - 1], out.keep_high[stop - 1]
+            last["saving"] = out.saving[stop - 1]
             last["estimate"], last["standard_error"] = out.estimate[stop - 1], out.standard_error[stop - 1]
             last["half_width"], last["revised"] = out.half_width[stop - 1], out.revised[stop - 1]
             last["held"], last["previous"] = held, previous

@@ -166,7 +166,10 @@ def _cheapest(trial: _Trial, grid: Grid, work: Floats, score: Record, a: int, b:
             belief = Belief(trial.signal[t], trial.error[t], math.nan)
             for j in range(lanes):
                 decision = decide(
-                    belief, Terms(ratio, held[j], t - first + 1.0, settings[j], work), None, None
+                    belief,
+                    Terms(ratio, held[j], t - first + 1.0, settings[j], work, None, math.nan),
+                    None,
+                    None,
                 )
                 held[j], revised = settle(held[j], decision.target, reach(decision, held[j]))
                 revisions[j] += 1.0 if revised else 0.0

@@ -1,5 +1,6 @@
 """Any rule on any clock: from the caller's times and costs to steps and a cost ratio."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -23,6 +24,11 @@ class Costs:
         error_cost: Of a squared unit of error for one period.
         period: By default, each series' step.
         revisions: A budget of so many in each `revisions_per`, which is a period by default.
+        over: With `under`, of one unit above or below the reading for one period, in place of `error_cost`.
+        move: Of each unit by which a revision moves the value.
+        lowest: With `highest` and `rung`, the values allowed: the lowest, or else 0, plus whole rungs.
+        lead: How long a revision takes to come into force.
+        review: The time between decisions.
     """
 
     switch_cost: Any
@@ -30,6 +36,14 @@ class Costs:
     period: float | None = None
     revisions: float | None = None
     revisions_per: float | None = None
+    over: Any = math.nan
+    under: Any = math.nan
+    move: Any = math.nan
+    lowest: Any = math.nan
+    highest: Any = math.nan
+    rung: Any = math.nan
+    lead: float = math.nan
+    review: float = math.nan
 
     def __post_init__(self) -> None:
         if (self.switch_cost is None) == (self.revisions is None):
@@ -70,6 +84,10 @@ def begin(rule: Rule, raw: Series, train: Ints, costs: Costs, lone_step: float =
     series = in_steps(raw, clock)
     state = State(runs, rule.learner.start(series, train))
     prices["error"] = costs.error_cost * step / period
+    prices["over"], prices["under"] = costs.over * step / period, costs.under * step / period
+    prices["lead"], prices["review"] = costs.lead / step, costs.review / step
+    for name in ("move", "lowest", "highest", "rung"):
+        prices[name] = getattr(costs, name)
     if costs.revisions is None:
         prices["switch"] = costs.switch_cost
         prices["ratio"] = prices["switch"] / prices["error"]

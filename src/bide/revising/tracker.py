@@ -37,6 +37,9 @@ class Decision:
     half_width: Any
     held: Any
     revised: Any
+    keep_low: Any
+    keep_high: Any
+    saving: Any
     previous: Any
 
     @property
@@ -117,7 +120,9 @@ class Tracker:
         clock, held = state.runs["clock"], state.runs["last"]["held"]
         self._origin, self._step, self._now = float(clock["origin"][0]), float(clock["step"][0]), now
         held = held.copy() if len(held) > 1 else held.item()
-        self._last: Any = Decision(math.nan, math.nan, math.nan, held, False, math.nan)
+        self._last: Any = Decision(
+            math.nan, math.nan, math.nan, held, False, math.nan, math.nan, math.nan, math.nan
+        )
 
     def _steps_to(self, time: Any) -> float:
         if self._clock and not isinstance(time, int | float):
@@ -183,6 +188,7 @@ class _LevelTracker(Tracker):
         self._last = last = _blank(Decision)
         last.previous, last.half_width, last.standard_error = self._held, self._width, self._error
         held, last.revised = settle(self._held, m, self._width)
+        last.keep_low, last.keep_high, last.saving = m - self._width, m + self._width, math.nan
         self._m = last.estimate = m
         self._held = last.held = held
         return last

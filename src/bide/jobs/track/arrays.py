@@ -48,6 +48,8 @@ class Track:
         half_width: The rule revises when the value in force is further than this from the estimate.
         held: The value in force from this row until the next.
         revised: Whether this row changed it. Publishing the first value is not a revision.
+        keep_low: With `keep_high`, the least and the greatest value in force that is worth keeping.
+        saving: What revising at this row is expected to save, net of its cost.
         train: How many rows the model was fitted on; 0 if it was given.
         switch_cost: As given, or as a budget of revisions implies.
     """
@@ -57,6 +59,9 @@ class Track:
     half_width: Any
     held: Any
     revised: Any
+    keep_low: Any
+    keep_high: Any
+    saving: Any
     y: Floats
     times: Any
     train: int

@@ -21,6 +21,9 @@ def rule_of(spec: SeriesSpec, rates: bool) -> Rule:
 def costs_of(spec: SeriesSpec, span: Callable[[Duration], float]) -> Costs:
     """The costs on a clock, given what a duration measures on it."""
     budget, per = spec.revisions or (None, None)
-    return Costs(
-        spec.switch_cost, spec.error_cost.gamma, spec.period and span(spec.period), budget, per and span(per)
-    )
+    amounts = {"over": spec.over, "under": spec.under, "move": spec.move_cost}
+    amounts |= {"lowest": spec.min, "highest": spec.max, "rung": spec.step}
+    amounts |= {"lead": spec.lead and span(spec.lead), "review": spec.review and span(spec.review)}
+    given = {name: amount for name, amount in amounts.items() if amount is not None}
+    period = spec.period and span(spec.period)
+    return Costs(spec.switch_cost, spec.error_cost.gamma, period, budget, per and span(per), **given)

@@ -49,7 +49,7 @@ class TrackJob(SeriesJob):
         numbers |= {
             "rows": rows,
             "previous": last["previous"],
-            "standard_error": last["standard_error"],
+            **{name: last[name] for name in ("keep_low", "keep_high", "saving", "standard_error")},
             "critical_value": test.critical_value,
             "test_size": test.size,
             "rows_since_revision": last["rows_since_revision"],

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, NamedTuple, SupportsFloat
+from typing import Any, NamedTuple, SupportsFloat, TypeAlias
 
 from bide._errors import ModelError
 from bide.jobs.spec import (
@@ -68,6 +68,12 @@ def _seasons(flag: str, given: Any) -> tuple[float, ...]:
     return tuple(parse_number(length) for length in several(flag, given) if length != "none")
 
 
+Amount: TypeAlias = Option[SupportsFloat | str | Sequence[float] | None, Any]
+_COST = quantity("COST", "positive", arrays=True)
+_MOVE = quantity("COST", "non_negative", arrays=True)
+_BOUND = quantity("VALUE", arrays=True)
+
+
 @dataclass(eq=False, repr=False)
 class Costs(Spec):
     switch_cost: Option[SupportsFloat | str | Sequence[float] | None, Any] = Option(
@@ -80,6 +86,14 @@ class Costs(Spec):
         1,
         required=True,
     )
+    _: KW_ONLY
+    over: Amount = Option(
+        _COST, "In place of --error-cost: what a unit above the next reading costs a period."
+    )
+    under: Amount = Option(_COST, "With --over: what a unit below it costs.")
+    move_cost: Amount = Option(_MOVE, "What a revision costs for each unit moved, on top of --switch-cost.")
+    min: Amount = Option(_BOUND, "The least value allowed.")
+    max: Amount = Option(_BOUND, "The greatest value allowed.")
 
 
 @dataclass(eq=False, repr=False)
@@ -87,6 +101,11 @@ class SeriesSpec(Costs):
     """The series, and its model."""
 
     _: KW_ONLY
+    step: Amount = Option(
+        quantity("SIZE", "positive", arrays=True), "Allow only --min, or 0, plus whole steps."
+    )
+    lead: Length = Option(LENGTH, "How long a revision takes to come into force.")
+    review: Length = Option(LENGTH, "The time between decisions. By default, every row.")
     revisions: Pace = Option(RATE, "In place of --switch-cost: how many you can afford, such as 12/y.")
     period: Length = Option(LENGTH, "What --error-cost is per, such as 1d. By default, the usual spacing.")
     value: Option[str | Sequence[str] | None, str | tuple[str, ...] | None] = Option(
@@ -122,6 +141,8 @@ class SeriesSpec(Costs):
                 f"--revisions {budget:g} needs a time, such as {budget:g}/y, or {budget:g}/100 for 100 of "
                 "the time column's units."
             )
+        if len(self.asked("over", "under")) == 1:
+            raise ModelError("--over and --under go together. Give what a unit costs each way.")
         if self.value is not None and self.successes is not None:
             raise ModelError("Give either --value, or --successes with --trials, not both.")
         if isinstance(self.trials, str) and self.successes is None:
