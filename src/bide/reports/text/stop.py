@@ -19,7 +19,6 @@ from bide.stopping.experiment.control.guards import HOLDS
 from bide.tables import Times
 
 StopResult = Result[StopJob]
-_RIVALS = "It is still worth waiting to tell the leader from its rivals."
 
 
 def sentences(result: StopResult) -> str:
@@ -83,8 +82,7 @@ def _contest_reasons(result: StopResult) -> list[str]:
         lines.append(f"The test is waiting for an open guard, for {' and '.join(held)}.")
     if result.outcome.figures["due"].any():
         lines.append("The deadline has come, which forces a verdict on the evidence so far.")
-    rivals = sum(row["decision"] == "continue" for row in rows) - len(held) > 1
-    general = [line for line in variants.reasons(result.summary) if rivals or line != _RIVALS]
+    general = variants.reasons(result.summary, len(held))
     return [*lines, *general, _assumed(result, max(rows, key=lambda row: row["noise"] or 0))]
 
 

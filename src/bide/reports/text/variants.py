@@ -17,13 +17,13 @@ def action(summary: pl.DataFrame) -> str:
     return first + f", and stop {stopped}" * bool(stopped)
 
 
-def reasons(summary: pl.DataFrame) -> list[str]:
-    """What the table of variants does not show."""
+def reasons(summary: pl.DataFrame, held: int = 0) -> list[str]:
+    """What the table of variants does not show. `held` of them go on only for an open guard."""
     control = belief(max(1 - float(summary["best"].sum()), 0.0))
     lines = [
         f'The chance that the control is best is {control}. "better" and "effect" are against the control.'
     ]
-    if (summary["decision"] == "continue").sum() > 1:
+    if (summary["decision"] == "continue").sum() - held > 1:
         lines.append("It is still worth waiting to tell the leader from its rivals.")
     if "continue" in summary["decision"]:
         today = _named(summary, "adopt", "if_now")
