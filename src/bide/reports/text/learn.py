@@ -10,9 +10,9 @@ from bide.reports.listing import listing
 
 TITLES = {
     "bide": "bide",
-    "significant": "p < 0.05 at the end",
+    "significant": "p < 0.05 at halfway",
     "peeking": "peek at p < 0.05",
-    "positive": "positive at the end",
+    "positive": "positive at halfway",
     "never": "never ship",
 }
 
@@ -37,6 +37,8 @@ def reasons(result: Learnt) -> list[str]:
     ]
     if prior.tails_low < prior.tails_high:
         lines.append(f"Any --tails from {_tails(prior.tails_low)} to {_tails(prior.tails_high)} fits them.")
+    if prior.tails <= 1:
+        lines.append("With such tails, effects have no average size. For bide plan, give --tails above 1.")
     needs = "dated rows in both halves of a test" + ", with no unit in two periods" * bool(result.spec.unit)
     if not result.job.source.time_names:
         return [*lines, "The tests are not replayed, since the rows have no times. Name them with --time."]
