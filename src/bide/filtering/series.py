@@ -1,6 +1,7 @@
 """Any number of scalar series of any lengths, in the one layout that kernels loop over."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from types import MappingProxyType
 from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -23,6 +24,7 @@ class Series(NamedTuple):
         step_days: One a series: the days in a step (a month has 30.436875), or NaN without a calendar.
         trials: One a row for a success rate, and otherwise None.
         step: One a series: the length of a step in the unit of time of a caller's model. None means 1.
+        columns: Other figures, one a row, by name. They go wherever their rows go.
     """
 
     values: Floats
@@ -31,6 +33,7 @@ class Series(NamedTuple):
     step_days: Floats
     trials: Floats | None = None
     step: Floats | None = None
+    columns: Mapping[str, Floats] = MappingProxyType({})
 
     @classmethod
     def from_columns(cls, y: Floats, times: Floats | None = None, trials: Floats | None = None) -> Self:
@@ -70,19 +73,22 @@ class Series(NamedTuple):
         if len(chosen) == len(self.step_days) and not np.any(skip):
             return self, slice(None)
         rows, starts = ranges(self.starts[chosen] + skip, self.starts[chosen + 1])
-        trials = None if self.trials is None else readonly(self.trials[rows])
-        values, times = readonly(self.values[rows]), readonly(self.times[rows])
         step = None if self.step is None else readonly(self.step[chosen])
-        return Series(values, times, starts, readonly(self.step_days[chosen]), trials, step), rows
+        return self._at(rows, starts)._replace(step_days=readonly(self.step_days[chosen]), step=step), rows
 
     def head(self, rows: Ints) -> "Series":
         """The first `rows[i]` of each series."""
         if (rows == self.lengths).all():
             return self
-        at, starts = ranges(self.starts[:-1], self.starts[:-1] + rows)
-        trials = None if self.trials is None else readonly(self.trials[at])
+        return self._at(*ranges(self.starts[:-1], self.starts[:-1] + rows))
+
+    def _at(self, rows: Ints, starts: Ints) -> Self:
         return self._replace(
-            values=readonly(self.values[at]), times=readonly(self.times[at]), starts=starts, trials=trials
+            values=readonly(self.values[rows]),
+            times=readonly(self.times[rows]),
+            starts=starts,
+            trials=None if self.trials is None else readonly(self.trials[rows]),
+            columns={name: column[rows] for name, column in self.columns.items()},
         )
 
     def reduce(self, reduction: np.ufunc, column: Floats | Bools) -> Floats:

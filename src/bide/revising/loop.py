@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from bide._checks import Bools, Floats, Ints, readonly
-from bide._jit import Record, kernel, record
+from bide._jit import Record, inlined, kernel, record
 from bide._threads import in_chunks
 from bide.filtering.learner import Known, Learner, Memory, Row, Steps
 from bide.filtering.series import Series
@@ -17,6 +17,7 @@ _CLOCK = record(origin=(), step=(), model_step=(), training_rows=())
 # Costs of error are for one step, and lengths are in steps. NaN marks a term that was not asked for.
 _COSTS = record(
     **dict.fromkeys(("switch", "error", "ratio", "over", "under", "move"), ()),
+    relative=(),  # of an error as large as the level; "error" and "ratio" then follow the level
     **dict.fromkeys(("lowest", "highest", "rung", "lead", "review"), ()),
 )
 _LAST = record(
@@ -26,6 +27,7 @@ _LAST = record(
 )
 RUN = np.dtype([("clock", _CLOCK), ("costs", _COSTS), ("last", _LAST)])
 _NONE = readonly([])
+_LEAST_LEVEL = 1e-100  # nearer to 0 than this, a share of the level would overflow
 
 
 def blank_runs(count: int) -> Record:
@@ -78,16 +80,20 @@ class Rule(NamedTuple):
     learner: Learner
     decider: Decider
 
-    def run(self, state: State, series: Series, goes_live: Floats = _NONE) -> Decisions:
+    def run(
+        self, state: State, series: Series, goes_live: Floats = _NONE, prices: Record | None = None
+    ) -> Decisions:
         """Decide each row from it and earlier rows, and move `state` on in place. Times are in steps.
 
         Running the rows in several pieces gives exactly the result of running them in one. Series i
-        publishes afresh at its row number `goes_live[i]`, counted from 1.
+        publishes afresh at its row number `goes_live[i]`, counted from 1. With `prices`, each row has its
+        own "costs"; relative ones are written back as the level made them.
         """
         learner, decider, out = self.learner, self.decider, Decisions.empty(len(series.values))
         loop = _loop_for(learner.steps, decider.step_for(learner.steps))
         trials = _NONE if series.trials is None else series.trials
-        rows = _Rows(series.values, series.times, trials, series.starts, goes_live)
+        prices = np.empty(0, _COSTS) if prices is None else prices
+        rows = _Rows(series.values, series.times, trials, series.starts, goes_live, prices)
 
         def work(a: int, b: int) -> Any:
             tools = _Tools(learner.constants, decider.constants, np.zeros(decider.scratch))
@@ -113,12 +119,21 @@ class _Rows(NamedTuple):
     trials: Floats
     starts: Ints
     goes_live: Floats
+    prices: Record
 
 
 class _Tools(NamedTuple):
     learner: Any
     decider: Any
     scratch: Floats
+
+
+@inlined
+def _follow_level(costs: Record, level: float, standard_error: float) -> None:
+    """Price an error as a share of the level, which is taken to be no nearer to 0 than it is known."""
+    size = max(abs(level), standard_error)
+    costs["error"] = costs["relative"] / size**2 if size > _LEAST_LEVEL else costs["relative"]
+    costs["ratio"] = costs["switch"] / costs["error"]
 
 
 # `Rule.run` puts a learner's steps and a decider's in place of these.
@@ -141,7 +156,7 @@ def _loop(
 ) -> None:
     for i in range(*series):
         known, last = Known(memory.states[i], memory.tables[i], tools.learner), runs[i]["last"]
-        first, ratio = rows.starts[i], runs[i]["costs"]["ratio"]
+        first, costs = rows.starts[i], runs[i]["costs"]
         start, stop = first + piece[0], min(first + piece[1], rows.starts[i + 1])
         if math.isnan(runs[i]["clock"]["step"]):
             for t in range(start, stop):
@@ -157,6 +172,13 @@ def _loop(
             belief = learn(
                 known, Row(rows.values[t], rows.times[t], rows.trials[t] if len(rows.trials) else 1.0)
             )
+            if len(rows.prices):
+                runs[i]["costs"] = rows.prices[t]
+            if costs["relative"] == costs["relative"]:
+                _follow_level(costs, belief.level, error_at(known, belief, belief.level))
+                if len(rows.prices):
+                    rows.prices[t] = costs
+            ratio = costs["ratio"]
             count = float(np.int64(t) - first + 1)
             terms = Terms(ratio, held, count, tools.decider, tools.scratch, runs[i], rows.values[t])
             decision = decide(belief, terms, forecast, known)

@@ -19,6 +19,8 @@ _HALVINGS = 14  # of a range of e^40, which finds a budget's cost to a quarter o
 class Costs:
     """What revising and being wrong cost. Lengths of time are on the series' own clock.
 
+    A cost or a bound is a number, an array with one a series, or the name of one of the series' `columns`.
+
     Attributes:
         switch_cost: Of one revision; or None to find the cost that `revisions` implies.
         error_cost: Of a squared unit of error for one period.
@@ -29,10 +31,11 @@ class Costs:
         lowest: With `highest` and `rung`, the values allowed: the lowest, or else 0, plus whole rungs.
         lead: How long a revision takes to come into force.
         review: The time between decisions.
+        relative: Whether `error_cost` is for an error as large as the level, and not for one unit.
     """
 
     switch_cost: Any
-    error_cost: float | Floats = 1.0
+    error_cost: Any = 1.0
     period: float | None = None
     revisions: float | None = None
     revisions_per: float | None = None
@@ -44,15 +47,17 @@ class Costs:
     rung: Any = math.nan
     lead: float = math.nan
     review: float = math.nan
+    relative: bool = False
 
     def __post_init__(self) -> None:
         if (self.switch_cost is None) == (self.revisions is None):
             raise ModelError(
                 "Give either the cost of a revision (switch cost) or a budget of revisions, such as 12/y."
             )
-        if self.switch_cost is not None:
+        if not isinstance(self.switch_cost, str | None):
             object.__setattr__(self, "switch_cost", non_negative("The switch cost", self.switch_cost))
-        object.__setattr__(self, "error_cost", positive("The error cost", self.error_cost))
+        if not isinstance(self.error_cost, str):
+            object.__setattr__(self, "error_cost", positive("The error cost", self.error_cost))
         for name, value in (("The period", self.period), ("The budget of revisions", self.revisions)):
             if value is not None:
                 positive(name, value)
@@ -66,6 +71,36 @@ class Costs:
                     f"{name} has shape {value.shape}. Give one number, or {count}: one a series."
                 )
         return replace(self, **{name: value[chosen] for name, value in arrays.items()})
+
+    def at(self, series: Series, rows: Ints | slice) -> "Costs":
+        """With each cost that names a column read at these rows."""
+        named = {name: column for name, column in vars(self).items() if isinstance(column, str)}
+        read: dict[str, Any] = {name: series.columns[column][rows] for name, column in named.items()}
+        return replace(self, **read)
+
+
+def set_prices(prices: Record, costs: Costs, step: Floats) -> None:
+    """Put the costs in terms of each `step`. Under a budget, the switch cost that it implied is kept."""
+    period = step if costs.period is None else costs.period
+    prices["error"] = costs.error_cost * step / period
+    prices["relative"] = prices["error"] if costs.relative else math.nan
+    prices["over"], prices["under"] = costs.over * step / period, costs.under * step / period
+    prices["lead"], prices["review"] = costs.lead / step, costs.review / step
+    for name in ("move", "lowest", "highest", "rung"):
+        prices[name] = getattr(costs, name)
+    if costs.switch_cost is not None:
+        prices["switch"] = costs.switch_cost
+    prices["ratio"] = prices["switch"] / prices["error"]
+
+
+def prices_by_row(costs: Costs, series: Series, runs: Record) -> Record | None:
+    """The "costs" of each row, for `Rule.run`; or None if they cannot differ within a series."""
+    if not (series.columns or costs.relative):
+        return None
+    owner = np.repeat(np.arange(len(runs)), series.lengths)
+    prices = runs["costs"][owner]
+    set_prices(prices, costs.part(owner, len(runs)).at(series, slice(None)), runs["clock"]["step"][owner])
+    return prices
 
 
 def begin(rule: Rule, raw: Series, train: Ints, costs: Costs, lone_step: float = 1.0) -> State:
@@ -83,33 +118,29 @@ def begin(rule: Rule, raw: Series, train: Ints, costs: Costs, lone_step: float =
     clock["model_step"] = np.where(np.isnan(raw.step_days), step, step / period)
     series = in_steps(raw, clock)
     state = State(runs, rule.learner.start(series, train))
-    prices["error"] = costs.error_cost * step / period
-    prices["over"], prices["under"] = costs.over * step / period, costs.under * step / period
-    prices["lead"], prices["review"] = costs.lead / step, costs.review / step
-    for name in ("move", "lowest", "highest", "rung"):
-        prices[name] = getattr(costs, name)
-    if costs.revisions is None:
-        prices["switch"] = costs.switch_cost
-        prices["ratio"] = prices["switch"] / prices["error"]
-    else:
+    set_prices(prices, costs.at(raw, raw.starts[:-1] + train - 1), step)
+    if costs.revisions is not None:
         budget = costs.revisions * step / (costs.revisions_per or period)
-        prices["ratio"] = _ratio_for_budget(rule, state, series.head(train), budget)
+        prices["ratio"] = _ratio_for_budget(rule, state, series.head(train), costs, budget)
         prices["switch"] = prices["ratio"] * prices["error"]
     return state
 
 
-def _ratio_for_budget(rule: Rule, state: State, past: Series, per_step: Floats) -> Floats:
+def _ratio_for_budget(rule: Rule, state: State, past: Series, costs: Costs, per_step: Floats) -> Floats:
     """The least cost ratio at which a replay of each series keeps to `per_step` revisions a step."""
     span = past.reduce(np.fmax, past.times) - past.reduce(np.fmin, past.times)
     reach = past.reduce(np.fmax, past.values) - past.reduce(np.fmin, past.values)
-    reach = np.where(reach > 0, reach, 1.0) if past.trials is None else np.ones_like(reach)
+    reach = (
+        np.where(reach > 0, reach, 1.0) if past.trials is None and not costs.relative else np.ones_like(reach)
+    )
     # Being off by the whole range for the whole span costs less than one revision at the top.
     high = np.log(reach**2 * np.maximum(span + 1, 1 / per_step))
     low = high - 40
     for _ in range(_HALVINGS):
         middle, replay = (low + high) / 2, state.copy()
         replay.runs["costs"]["ratio"] = np.exp(middle)
-        rule.run(replay, past)
+        replay.runs["costs"]["switch"] = np.exp(middle) * replay.runs["costs"]["error"]
+        rule.run(replay, past, prices=prices_by_row(costs, past, replay.runs))
         # A budget too small for one revision in these rows sits at the brink of one.
         within = replay.runs["last"]["revisions"] <= per_step * span + 0.5
         low, high = np.where(within, low, middle), np.where(within, middle, high)

@@ -16,7 +16,7 @@ from bide.filtering.series import Series, ranges
 from bide.jobs.state.saved import Resumed
 from bide.revising.decider import settle
 from bide.revising.loop import RUN, Decisions, Rule, State, blank_runs
-from bide.revising.run import Costs, begin, in_steps, readings_in
+from bide.revising.run import Costs, begin, in_steps, prices_by_row, readings_in
 
 WARM_UP = 24
 """Unless `train` says otherwise, a series warms up until it has this many rows."""
@@ -40,12 +40,14 @@ class Block(NamedTuple):
         decisions: One a row of the input; blank for rows seen before and for series that failed.
         problems: For each series that has no model, why.
         warming: The rows of the series that are still warming up, if state is being kept.
+        prices: The costs of each row that was decided, if they can differ within a series.
     """
 
     state: State
     decisions: Decisions
     problems: dict[int, str]
     warming: Fields
+    prices: Record | None = None
 
     def report(self) -> Fields:
         """Each series' clock, costs and last decision."""
@@ -77,7 +79,8 @@ def run_block(plan: Plan, raw: Series, train: Ints | int | None, resumed: Resume
     # Nobody could have used a fitted model before its last training row, so what a replay holds by then
     # was never in force. That row publishes afresh.
     goes_live = rows * (trained & (rows == train) & plan.train_given & (learner.needs > 0))
-    decisions = plan.rule.run(state, in_steps(series, state.runs["clock"]), readonly(goes_live))
+    prices = prices_by_row(plan.costs, series, state.runs)
+    decisions = plan.rule.run(state, in_steps(series, state.runs["clock"]), readonly(goes_live), prices)
     warming: Fields = {}
     if resumed is not None:
         early = (series.lengths < WARM_UP) | too_short if train is None else series.lengths <= train
@@ -89,7 +92,7 @@ def run_block(plan: Plan, raw: Series, train: Ints | int | None, resumed: Resume
         int(i): f"{need}, and the training rows have {readings[i] or 'none'}"
         for i in np.flatnonzero(too_short)
     }
-    return Block(state, decisions, problems, warming)
+    return Block(state, decisions, problems, warming, prices)
 
 
 def every_row(plan: Plan, raw: Series, block: Block, resumed: Resumed | None) -> Decisions:
@@ -160,7 +163,11 @@ def _after_stored(raw: Series, resumed: Resumed) -> Series:
         for name in _COLUMNS
         if getattr(raw, name) is not None
     }
-    return raw._replace(starts=readonly(starts[::2], np.int64), **joined)  # type: ignore[arg-type]
+    # Costs are not stored. A stored row has those of its row in the input, or else of the input's first.
+    whole = np.diff(starts[::2])
+    nearest = np.maximum(ranges(raw.starts[1:] - whole, raw.starts[1:])[0], np.repeat(raw.starts[:-1], whole))
+    columns = {name: column[nearest] for name, column in raw.columns.items()}
+    return raw._replace(starts=readonly(starts[::2], np.int64), columns=columns, **joined)  # type: ignore[arg-type]
 
 
 def _at_new_rows(decisions: Decisions, series: Series, raw: Series, seen: Ints) -> Decisions:
