@@ -126,7 +126,7 @@ def test_band(run):
         ("track nile.csv --switch-cost 1 --error-cost 1@0", "above 0"),
         ("track us_macro.csv --switch-cost 1", "--value"),
         ("track nile.csv --revisions 5", "needs a time"),
-        ("track nile.csv --switch-cost 1 --error-cost 100@5%", "not a share"),
+        ("track nile.csv --switch-cost 1 --min 5%", "not a share"),
         ("track nile.csv --switch-cost 1 --model level --train 2", "Too little data"),
         ("track pnl.csv --revisions 12/y", "no time column"),
         ("track sales.csv --switch-cost 1 --value units --where sku=9", "No row"),

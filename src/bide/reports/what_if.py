@@ -20,7 +20,9 @@ def variations(spec: Any, rerun: Callable[[Any], Any]) -> Iterator[tuple[str, An
         names = ["horizon", "lift" if spec.lift else "prior"]
         names += [name for name in ("ship_cost", "run_cost") if spec.given.get(name)]
     else:
-        names = ["revisions"] if spec.revisions else ["switch_cost", "error_cost"]
+        names = ["revisions"] if spec.revisions else ["switch_cost"]
+        names += ["over", "under"] if spec.over is not None else ["error_cost"] * (not spec.revisions)
+        names = [name for name in names if name not in dict(spec.named_columns)]
     for name in names:
         for word, factor in _FACTORS.items():
             title = _TITLES.get(name, name.replace("_", " ")).capitalize()

@@ -15,6 +15,8 @@ class BandSpec(Costs):
     noise_var: Figure = Option(quantity("VARIANCE", "positive"), "For a constant: of a period's reading.", 1)
 
     def __post_init__(self) -> None:
+        self.refuse_columns()
+        self.check_costs()
         if len(self.asked("switch_cost", "size")) != 1:
             raise ModelError("Give either --switch-cost, or the test size that you use: --size 5%.")
         if self.variance and (not self.switch_cost or self.asked("noise_var")):

@@ -38,7 +38,7 @@ def by_columns(y: Any, spec: TrackSpec | BacktestSpec) -> bool:
     named = spec.asked(*spec.given.keys() & {"value", "successes", "state", "summary", *TableSpec.options()})
     if named and not is_table(y):
         raise ModelError(f"{min(named)} goes with a frame, and y is a {type(y).__name__}.")
-    table = is_table(y) and bool(named or not _is_panel(y))
+    table = is_table(y) and bool(named or spec.named_columns or not _is_panel(y))
     if table and spec.times is not None:
         raise ModelError("times goes with an array. For a frame, name its column with time=.")
     return table

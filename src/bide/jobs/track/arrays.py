@@ -23,7 +23,7 @@ from bide._checks import (
 from bide._errors import DataError, ModelError
 from bide.filtering.rate import SuccessRate
 from bide.filtering.series import Series, spacing
-from bide.jobs.track.asked import costs_of, rule_of
+from bide.jobs.track.asked import check_percentages, costs_of, could_be_shares, rule_of
 from bide.jobs.track.block import Plan, apply_current, every_row, run_block
 from bide.jobs.track.spec import SeriesSpec, TrackSpec
 from bide.revising.bands.ztest import ZTest, equivalent_test
@@ -139,6 +139,7 @@ def array_series(y: Any, options: SeriesSpec) -> tuple[Series, Plan, Any]:
             raise DataError(f"trials has shape {np.shape(trials)}, but y has {values.shape}.")
         trials = readings("trials", np.broadcast_to(1.0 if trials is None else trials, values.shape))
         counts(values, trials)
+    relative = _is_relative(options, rates or could_be_shares(values))
     calendar = _index_times(y) if times is None else None
     if calendar is None and (times is None or np.asarray(times).dtype.kind in "fiu"):
         series = Series.from_columns(
@@ -146,7 +147,7 @@ def array_series(y: Any, options: SeriesSpec) -> tuple[Series, Plan, Any]:
         )
         return (
             series,
-            Plan(rule_of(options, rates), costs_of(options, _bare), 1.0, options.train is not None),
+            Plan(rule_of(options, rates), costs_of(options, _bare, relative), 1.0, options.train is not None),
             times,
         )
     from bide.jobs.track.loading import calendar_of, plan_on, tick_days, ticks
@@ -162,7 +163,13 @@ def array_series(y: Any, options: SeriesSpec) -> tuple[Series, Plan, Any]:
     clock = timestamps(ticks(calendar, np.sort(calendar.values)), len(values))
     series = Series.from_columns(values, clock, trials)
     series = series._replace(step_days=readonly(np.full(len(series.step_days), tick_days(calendar))))
-    return series, plan_on(calendar, options, rates), calendar
+    return series, plan_on(calendar, options, rates, relative), calendar
+
+
+def _is_relative(options: SeriesSpec, share: bool) -> bool:
+    """Whether the error cost is for a share of the level. An array has no columns to hold costs."""
+    options.refuse_columns()
+    return check_percentages(options.percentages, share, "y")
 
 
 def _index_times(y: Any) -> "Times | None":
@@ -231,6 +238,8 @@ def track_vector(y: Any, options: TrackSpec) -> Any:
 
     if options.switch_cost is None or options.revisions is not None:
         raise ModelError("A StateSpace needs a switch_cost, and takes no budget of revisions.")
+    if _is_relative(options, could_be_shares(readings("y", y))):
+        raise ModelError("With a StateSpace, error_cost is not a percentage. Give it in the state's units.")
     times, period, step = options.times, options.period and _bare(options.period), 1.0
     if times is not None:
         t = timestamps(times, len(y))

@@ -2,8 +2,11 @@
 
 from collections.abc import Callable
 
+from bide._checks import Floats
+from bide._errors import ModelError
 from bide.filtering.auto.learner import Auto
 from bide.filtering.level.model import LocalLevel
+from bide.jobs.spec import flag_of
 from bide.jobs.track.spec import SeriesSpec
 from bide.revising.loop import Rule
 from bide.revising.rules import rule_for
@@ -18,7 +21,7 @@ def rule_of(spec: SeriesSpec, rates: bool) -> Rule:
     return rule_for(spec.model if auto == Auto() else auto, rates)
 
 
-def costs_of(spec: SeriesSpec, span: Callable[[Duration], float]) -> Costs:
+def costs_of(spec: SeriesSpec, span: Callable[[Duration], float], relative: bool) -> Costs:
     """The costs on a clock, given what a duration measures on it."""
     budget, per = spec.revisions or (None, None)
     amounts = {"over": spec.over, "under": spec.under, "move": spec.move_cost}
@@ -26,4 +29,23 @@ def costs_of(spec: SeriesSpec, span: Callable[[Duration], float]) -> Costs:
     amounts |= {"lead": spec.lead and span(spec.lead), "review": spec.review and span(spec.review)}
     given = {name: amount for name, amount in amounts.items() if amount is not None}
     period = spec.period and span(spec.period)
-    return Costs(spec.switch_cost, spec.error_cost.gamma, period, budget, per and span(per), **given)
+    return Costs(
+        spec.switch_cost, spec.error_cost.gamma, period, budget, per and span(per), relative=relative, **given
+    )
+
+
+def could_be_shares(readings: Floats) -> bool:
+    """Whether none is further than 1 from zero."""
+    return not (abs(readings) > 1).any()
+
+
+def check_percentages(options: list[str], share: bool, what: str) -> bool:
+    """Whether the error cost is relative to the level, given the options that are percentages.
+
+    Of a series that is itself a share, 5% is 0.05.
+    """
+    if not share and (bounds := [option for option in options if option != "error_cost"]):
+        raise ModelError(
+            f"{flag_of(bounds[0])} is a percentage, and {what} is not a share. Give it in the same units."
+        )
+    return not share and "error_cost" in options

@@ -16,8 +16,10 @@ from bide.jobs.runner import Job
 from bide.jobs.shape import by_series, series_columns
 from bide.jobs.source import Rows, arrange, guessed
 from bide.jobs.state.saved import SavedState
+from bide.jobs.track.amounts import CHECKS
 from bide.jobs.track.asked import costs_of, rule_of
 from bide.jobs.track.block import Plan
+from bide.jobs.track.columns import CostColumns, own_names, read_costs
 from bide.jobs.track.spec import BacktestSpec, SeriesSpec, TrackSpec
 from bide.tables import Table, Times, from_frame
 
@@ -33,9 +35,9 @@ def tick_days(times: Times) -> float:
     return times.days_per_unit / ticks(times, 1.0)
 
 
-def plan_on(times: Times, spec: SeriesSpec, rates: bool) -> Plan:
+def plan_on(times: Times, spec: SeriesSpec, rates: bool, relative: bool) -> Plan:
     """The rule, and the costs on this clock."""
-    costs = costs_of(spec, lambda duration: ticks(times, times.span(duration)))
+    costs = costs_of(spec, lambda duration: ticks(times, times.span(duration)), relative)
     return Plan(rule_of(spec, rates), costs, ticks(times, 1.0), spec.train is not None)
 
 
@@ -55,6 +57,7 @@ class SeriesJob(Job):
     failure = "Too little data"
     spec: TrackSpec | BacktestSpec
     columns: Fields
+    costs: CostColumns
 
     @classmethod
     def settings(cls, spec: TrackSpec) -> dict[str, Any]:
@@ -70,7 +73,9 @@ class SeriesJob(Job):
         if spec.sum_per and spec.successes and not spec.trials:
             spec = spec.changed(trials=ROW_COUNT)
         named = series_columns(spec.value, table) or (str(value),) * (value is not None)
-        return spec.changed(**guessed(table, spec, (*named, spec.trials), value is None))
+        return spec.changed(
+            **guessed(table, spec, (*named, spec.trials, *own_names(spec, table)), value is None)
+        )
 
     @classmethod
     def lengthened(cls, spec: TrackSpec, table: Table) -> tuple[TrackSpec, Table]:
@@ -79,11 +84,17 @@ class SeriesJob(Job):
     @classmethod
     def load(cls, spec: TrackSpec, table: Table, saved: SavedState | None) -> Self:
         variances = vars(spec.model).values() if hasattr(spec.model, "noise_var") else ()
-        if any(map(np.ndim, (spec.switch_cost, spec.error_cost.gamma, *variances))):
+        amounts = [getattr(spec, option) for option in CHECKS]
+        if any(map(np.ndim, (*amounts, spec.error_cost.gamma, *variances))):
             raise ModelError(
-                "With a table, each cost and variance is one number. For one a series, pass a 2-D array."
+                "With a table, each cost and variance is one number, though a cost may name a column. For an "
+                "array with one a series, pass the readings as a 2-D array."
             )
-        roles = Roles((str(spec.successes or spec.value),), (spec.trials,) if spec.trials else ())
+        roles = Roles(
+            (str(spec.successes or spec.value),),
+            (spec.trials,) if spec.trials else (),
+            others=own_names(spec, table),
+        )
         source = arrange(table, spec, spec.time, roles)
         table = source.table
         name = table.find(str(spec.successes or spec.value))
@@ -97,15 +108,14 @@ class SeriesJob(Job):
                 source.check_zeros(name, columns["value"], trials)
                 table.notes.extend(lacking(trials, "trials"))
             columns = {"value": np.where(np.isnan(trials), np.nan, columns["value"]), "trials": trials}
-        elif spec.error_cost.in_percent and np.nanmin(np.abs(columns["value"]), initial=np.inf) > 1:
-            raise ModelError(
-                f"In --error-cost, 5% means 0.05, and {name} is not a share. Give the error in its own units."
-            )
-        return cls(spec, source, name, source.describe(name, int(np.isnan(columns["value"]).sum())), columns)
+        costs = read_costs(spec, source, name, columns["value"])
+        return cls(
+            spec, source, name, source.describe(name, int(np.isnan(columns["value"]).sum())), columns, costs
+        )
 
     @property
     def plan(self) -> Plan:
-        return plan_on(self.source.times, self.spec, "trials" in self.columns)
+        return plan_on(self.source.times, self.spec, "trials" in self.columns, self.costs.relative)
 
     def rows(self, first: int, stop: int) -> Rows:
         """With times in `ticks`."""
@@ -121,7 +131,9 @@ class SeriesJob(Job):
         if counted is not None and not self.source.time_names:
             times = times + np.repeat(counted, np.diff(starts))
         days = readonly(np.full(stop - first, tick_days(self.source.times)))
-        return Series(columns["value"], readonly(times), starts, days, columns.get("trials"))
+        groups = self.source.groups.between(first, stop)
+        costs = {name: groups.take(column) for name, column in self.costs.columns.items()}
+        return Series(columns["value"], readonly(times), starts, days, columns.get("trials"), columns=costs)
 
 
 def _stated(model: Any) -> Any:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, NamedTuple, SupportsFloat, TypeAlias
+from typing import Any, SupportsFloat, TypeAlias
 
 from bide._errors import ModelError
 from bide.jobs.spec import (
@@ -22,31 +22,12 @@ from bide.jobs.spec import (
     Switch,
     TableSpec,
     Text,
+    flag_of,
     quantity,
     several,
 )
+from bide.jobs.track.amounts import BOUNDS, CHECKS, ErrorCost, amount, is_percentage, parse_error_cost
 from bide.tables.quantities import parse_number
-
-
-class ErrorCost(NamedTuple):
-    """Gamma, and whether the error that it was stated for had a % sign."""
-
-    gamma: Any
-    in_percent: bool = False
-
-
-def _error_cost(flag: str, given: Any) -> ErrorCost:
-    from bide._checks import finite, positive
-
-    if not isinstance(given, str):  # a matrix may hold zeros
-        return ErrorCost((finite if hasattr(given, "__len__") else positive)(flag, given))
-    cost, at, error = given.partition("@")
-    size = parse_number(error) if at else 1.0
-    if not size * size > 0:
-        raise ModelError(
-            f"The error in {given} must be above 0, as in 100@0.10: being off by 0.10 costs 100."
-        )
-    return ErrorCost(positive(flag, parse_number(cost) / (size * size)), "%" in error)
 
 
 def _rows(flag: str, given: Any) -> int:
@@ -69,31 +50,70 @@ def _seasons(flag: str, given: Any) -> tuple[float, ...]:
 
 
 Amount: TypeAlias = Option[SupportsFloat | str | Sequence[float] | None, Any]
-_COST = quantity("COST", "positive", arrays=True)
-_MOVE = quantity("COST", "non_negative", arrays=True)
-_BOUND = quantity("VALUE", arrays=True)
 
 
 @dataclass(eq=False, repr=False)
 class Costs(Spec):
     switch_cost: Option[SupportsFloat | str | Sequence[float] | None, Any] = Option(
-        quantity("COST", "non_negative", arrays=True), "What one revision costs."
+        amount("switch_cost", "COST"),
+        "What one revision costs. With a table, any cost or bound may name a column.",
     )
     error_cost: Option[SupportsFloat | str | Sequence[Any], ErrorCost] = Option(
-        Kind("COST@ERROR", _error_cost),
+        Kind("COST@ERROR", parse_error_cost),
         "What an error costs a period: 100@0.10 means that being off by 0.10 costs 100. The cost grows as "
-        "the square. A bare number is the cost of being off by 1.",
+        "the square. 100@10% is for a tenth of the level. A bare number is the cost of being off by 1.",
         1,
         required=True,
     )
     _: KW_ONLY
     over: Amount = Option(
-        _COST, "In place of --error-cost: what a unit above the next reading costs a period."
+        amount("over", "COST"), "In place of --error-cost: what a unit above the next reading costs a period."
     )
-    under: Amount = Option(_COST, "With --over: what a unit below it costs.")
-    move_cost: Amount = Option(_MOVE, "What a revision costs for each unit moved, on top of --switch-cost.")
-    min: Amount = Option(_BOUND, "The least value allowed.")
-    max: Amount = Option(_BOUND, "The greatest value allowed.")
+    under: Amount = Option(amount("under", "COST"), "With --over: what a unit below it costs.")
+    move_cost: Amount = Option(
+        amount("move_cost", "COST"), "What a revision costs for each unit moved, on top of --switch-cost."
+    )
+    min: Amount = Option(amount("min", "VALUE"), "The least value allowed.")
+    max: Amount = Option(amount("max", "VALUE"), "The greatest value allowed.")
+
+    @property
+    def named_columns(self) -> list[tuple[str, str]]:
+        """Each option that names a column, with that name."""
+        amounts = {option: getattr(self, option, None) for option in CHECKS}
+        named = [(option, name) for option, name in amounts.items() if isinstance(name, str)]
+        return named + [("error_cost", name) for name in self.error_cost.columns]
+
+    @property
+    def percentages(self) -> list[str]:
+        """The options that were typed with a % sign."""
+        bounds = [option for option in BOUNDS if is_percentage(self.given.get(option))]
+        return bounds + ["error_cost"] * self.error_cost.in_percent
+
+    def check_costs(self) -> None:
+        if len(self.asked("over", "under")) == 1:
+            raise ModelError("--over and --under go together. Give what a unit costs each way.")
+        if len(self.asked("over", "error_cost")) == 2:
+            raise ModelError("--over and --under take the place of --error-cost. Give one or the other.")
+        if not any(isinstance(bound, str | None) for bound in (self.min, self.max)):
+            _check_order(self.min, self.max)
+
+    def refuse_columns(self) -> None:
+        """For input that has none."""
+        for option, name in self.named_columns:
+            raise ModelError(
+                f"{flag_of(option)} has {name!r}, which is not a number, and there is no table in which it "
+                "could name a column. Write it like 0.5, 1,200 or 1e-3."
+            )
+
+
+def _check_order(low: Any, high: Any) -> None:
+    import numpy as np
+
+    if np.ndim(low) and np.ndim(high) and np.shape(low) != np.shape(high):
+        raise ModelError(f"--min has {np.size(low)} values and --max {np.size(high)}. Give one a series.")
+    for least, most in np.broadcast(low, high):
+        if least > most:
+            raise ModelError(f"--min {least:g} is above --max {most:g}, so no value is allowed. Correct one.")
 
 
 @dataclass(eq=False, repr=False)
@@ -101,9 +121,7 @@ class SeriesSpec(Costs):
     """The series, and its model."""
 
     _: KW_ONLY
-    step: Amount = Option(
-        quantity("SIZE", "positive", arrays=True), "Allow only --min, or 0, plus whole steps."
-    )
+    step: Amount = Option(amount("step", "SIZE"), "Allow only --min, or 0, plus whole steps.")
     lead: Length = Option(LENGTH, "How long a revision takes to come into force.")
     review: Length = Option(LENGTH, "The time between decisions. By default, every row.")
     revisions: Pace = Option(RATE, "In place of --switch-cost: how many you can afford, such as 12/y.")
@@ -141,8 +159,7 @@ class SeriesSpec(Costs):
                 f"--revisions {budget:g} needs a time, such as {budget:g}/y, or {budget:g}/100 for 100 of "
                 "the time column's units."
             )
-        if len(self.asked("over", "under")) == 1:
-            raise ModelError("--over and --under go together. Give what a unit costs each way.")
+        self.check_costs()
         if self.value is not None and self.successes is not None:
             raise ModelError("Give either --value, or --successes with --trials, not both.")
         if isinstance(self.trials, str) and self.successes is None:
