@@ -62,6 +62,10 @@ class Decider(ABC):
         """What its step shares between all series."""
         return 0.0
 
+    def under(self, costs: Record) -> "Decider":
+        """The form of it that series with these costs need."""
+        return self
+
     @abstractmethod
     def step_for(self, learner: Steps) -> Decide:
         """Its step, which may be a quicker one if the learner's forecasts are flat."""

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from bide._checks import Bools, Floats, Ints, readonly
-from bide._jit import Record, inlined, kernel, record
+from bide._jit import Record, inlined, kernel, record, step
 from bide._threads import in_chunks
 from bide.filtering.learner import Known, Learner, Memory, Row, Steps
 from bide.filtering.series import Series
@@ -23,7 +23,7 @@ _COSTS = record(
 _LAST = record(
     **dict.fromkeys(("estimate", "standard_error", "half_width", "held", "revised"), ()),
     **dict.fromkeys(("previous", "rows_since_revision", "revisions"), ()),
-    **dict.fromkeys(("keep_low", "keep_high", "saving"), ()),
+    **dict.fromkeys(("keep_low", "keep_high", "saving", "reviewed_at"), ()),
 )
 RUN = np.dtype([("clock", _CLOCK), ("costs", _COSTS), ("last", _LAST)])
 _NONE = readonly([])
@@ -54,6 +54,7 @@ class Decisions(NamedTuple):
         estimate: The value that a revision at this row would publish.
         standard_error: Of the estimated level, for the equivalent z-test.
         half_width: The rule revises when the value in force is further than this from the estimate.
+            Between reviews it is infinite.
         held: The value in force from this row until the next.
         revised: Whether this row changed it. Publishing the first value is not a revision.
         keep_low: With `keep_high`, the least and the greatest value in force that is worth keeping.
@@ -89,7 +90,9 @@ class Rule(NamedTuple):
         publishes afresh at its row number `goes_live[i]`, counted from 1. With `prices`, each row has its
         own "costs"; relative ones are written back as the level made them.
         """
-        learner, decider, out = self.learner, self.decider, Decisions.empty(len(series.values))
+        learner = self.learner
+        decider = self.decider.under(state.runs["costs"] if prices is None else prices)
+        out = Decisions.empty(len(series.values))
         loop = _loop_for(learner.steps, decider.step_for(learner.steps))
         trials = _NONE if series.trials is None else series.trials
         prices = np.empty(0, _COSTS) if prices is None else prices
@@ -144,6 +147,13 @@ note_hold: Any = None
 decide: Any = None
 
 
+@step
+def _review_due(time: float, reviewed_at: float, review: float) -> bool:
+    """Reviews fall every `review` steps from a series' first row. After a gap, the next row makes up for one."""
+    early = 0.499  # of a step, so that a row that comes a little before its time still counts
+    return not np.floor((time + early) / review) <= np.floor((reviewed_at + early) / review)
+
+
 @kernel.without_allocation
 def _loop(
     rows: _Rows,
@@ -167,6 +177,7 @@ def _loop(
         live = rows.goes_live[i] if len(rows.goes_live) else 0.0
         held = previous = last["held"]
         since, revisions = last["rows_since_revision"], last["revisions"]
+        review = runs[i]["costs"]["review"]
         # Unsigned, so that no index is checked for being negative.
         for t in range(np.uint64(start), np.uint64(max(start, stop))):
             belief = learn(
@@ -184,7 +195,13 @@ def _loop(
             decision = decide(belief, terms, forecast, known)
             note_hold(known, decision.steps)
             target, previous = decision.target, held
-            width = 0.0 if terms.rows == live and target == target else reach(decision, held)
+            afresh = terms.rows == live and target == target
+            width = 0.0 if afresh else reach(decision, held)
+            if review > 0 and target == target:
+                if afresh or held != held or _review_due(rows.times[t], last["reviewed_at"], review):
+                    last["reviewed_at"] = rows.times[t]
+                else:
+                    width = math.inf
             held, revised = settle(held, target, width)
             since = 0.0 if revised else since + 1
             revisions += revised

@@ -1,0 +1,134 @@
+"""Bounds, a lead and reviews, as the squared loss meets them.
+
+The forecasts that fall within the lead are past helping, and are skipped. The rest are averaged over each
+review, which makes a coarser series that can be revised at every one of its steps.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+from bide._checks import Floats
+from bide._jit import Record, inlined, step
+from bide.filtering.learner import Belief, Known, Stretch
+
+LIMITS = ("lowest", "highest", "lead", "review")
+
+# Where `by_review` keeps its place: the learner's stretch in hand, and what it has counted so far.
+_LEFT, _MEAN, _SCATTER, _MOVE, _JUMPS, _RATE, _COVERED, _WITHIN, _RESOLVED = range(9)
+CURSOR = 9
+_CRUMB = 1e-9  # of a step: rounding error in a review that is not whole
+
+
+class Limits(NamedTuple):
+    """The least and the greatest value allowed, and the lead and the time between reviews in steps."""
+
+    lowest: float
+    highest: float
+    lead: float
+    review: float
+
+
+@inlined
+def no_limits() -> Limits:
+    return Limits(-math.inf, math.inf, 0.0, 1.0)
+
+
+@step
+def limits_of(costs: Record) -> Limits:
+    """Those that a series was given. A lead that ends between two rows lasts until the later."""
+    return Limits(
+        costs["lowest"] if costs["lowest"] == costs["lowest"] else -math.inf,
+        costs["highest"] if costs["highest"] == costs["highest"] else math.inf,
+        float(math.ceil(costs["lead"] - 1e-6)) if costs["lead"] > 0 else 0.0,
+        costs["review"] if costs["review"] > 1 else 1.0,
+    )
+
+
+@step
+def clip(value: float, lowest: float, highest: float) -> float:
+    """The nearest value allowed. NaN stays NaN."""
+    return lowest if value < lowest else highest if value > highest else value
+
+
+@step
+def felt_move(move: float, beyond: float, cost_ratio: float) -> float:
+    """The variance that sizes the band, when the forecast lies so far `beyond` a bound.
+
+    The target stays at the bound until the forecast comes back, so a revision lasts longer. Smooth pasting
+    far from the bound says that a regret of 1.5 lambda move / beyond^2 a step is just worth ending. A band
+    puts up with sqrt(6 lambda move), and this variance makes the one tend to the other.
+    """
+    if beyond == 0 or not move * cost_ratio > 0:
+        return move
+    return move / (1 + beyond**2 * math.sqrt(8 / (3 * cost_ratio * move))) ** 2
+
+
+@step
+def reach_within(target: float, edge: float) -> float:
+    """The distance to an edge, shortened if rounding would carry target +/- distance past it."""
+    distance = abs(edge - target)
+    passes = target + distance > edge if edge > target else target - distance < edge
+    return distance * (1 - 2.0**-52) if passes else distance
+
+
+@inlined
+def by_step(
+    forecast: Any, known: Known, belief: Belief, covered: float, limits: Limits, cursor: Floats
+) -> Stretch:
+    """The learner's own stretches."""
+    return forecast(known, belief, covered)  # type: ignore[no-any-return]
+
+
+@inlined
+def by_review(
+    forecast: Any, known: Known, belief: Belief, covered: float, limits: Limits, cursor: Floats
+) -> Stretch:
+    """The stretch after the lead and `covered` reviews. Its steps are reviews."""
+    if covered == 0:
+        for i in range(CURSOR):
+            cursor[i] = 0.0
+        cursor[_MEAN] = belief.level
+    skip, length = limits.lead if covered == 0 else 0.0, limits.review
+    taken = first = total = squares = scatter = move = jumps = 0.0
+    resolved = False
+    while length - taken > _CRUMB:
+        if cursor[_LEFT] <= _CRUMB:
+            stretch = forecast(known, belief, cursor[_COVERED])
+            if stretch.steps > 0:
+                _take_up(stretch, cursor)
+            elif covered > 0 or cursor[_COVERED] == 0:
+                return stretch
+            else:  # the learner cannot see to the end of the first review, so its last forecast stands
+                cursor[_LEFT] = skip + length - taken
+        if skip > 0:
+            n = min(skip, cursor[_LEFT])
+            skip -= n
+        else:
+            if taken == 0:
+                first = cursor[_MEAN]
+                length *= max(math.floor(cursor[_LEFT] / length), 1)
+            n = min(length - taken, cursor[_LEFT])
+            taken += n
+            total += n * (cursor[_MEAN] - first)
+            squares += n * (cursor[_MEAN] - first) ** 2
+            scatter += n * cursor[_SCATTER]
+            move += n * cursor[_MOVE]
+            jumps += n * cursor[_JUMPS]
+            resolved |= cursor[_SCATTER] == 0
+        cursor[_LEFT] -= n
+    # No plan can follow a season within a review. The near reviews show how much of it lies there.
+    if resolved:
+        cursor[_WITHIN] += (squares + scatter) / taken - (total / taken) ** 2
+        cursor[_RESOLVED] += 1
+    between = max(scatter / taken - cursor[_WITHIN] / max(cursor[_RESOLVED], 1.0), 0.0)
+    reviews, rate = float(round(length / limits.review)), min(cursor[_RATE] * limits.review, 1.0)
+    return Stretch(reviews, first + total / taken, between, move / reviews, jumps / reviews, rate)
+
+
+@step
+def _take_up(stretch: Stretch, cursor: Floats) -> None:
+    cursor[_LEFT] = stretch.steps
+    cursor[_MEAN], cursor[_SCATTER] = stretch.mean, stretch.scatter
+    cursor[_MOVE] = stretch.move
+    cursor[_JUMPS], cursor[_RATE] = stretch.jumps, stretch.jump_rate
+    cursor[_COVERED] += stretch.steps
