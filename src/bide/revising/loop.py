@@ -149,7 +149,7 @@ decide: Any = None
 
 @step
 def _review_due(time: float, reviewed_at: float, review: float) -> bool:
-    """Reviews fall every `review` steps from a series' first row. After a gap, the next row makes up for one."""
+    """Reviews fall every `review` steps from a series' first row. One with no row falls to the next row."""
     early = 0.499  # of a step, so that a row that comes a little before its time still counts
     return not np.floor((time + early) / review) <= np.floor((reviewed_at + early) / review)
 

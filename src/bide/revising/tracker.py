@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import cache
 from typing import Any
 
@@ -20,9 +20,10 @@ from bide.revising.bands.stepped import band_table
 from bide.revising.bands.ztest import ZTest, equivalent_test
 from bide.revising.decider import settle
 from bide.revising.loop import Rule, State
-from bide.revising.losses.squared import Squared, band
+from bide.revising.losses.squared import Squared, band, worth
 from bide.revising.rules import rule_for
 from bide.revising.run import Costs, begin, to_steps
+from bide.revising.terms import TERMS, checked_terms
 from bide.revising.vector import VectorRun
 
 _blank = object.__new__  # calling a constructor would take half as long as the rest of an update
@@ -48,6 +49,28 @@ class Decision:
         return equivalent_test(self.estimate, self.previous, self.standard_error, self.half_width)
 
 
+class _LevelDecision(Decision):
+    """Works out its edges and its saving when they are read, since most updates never ask."""
+
+    __slots__ = ("_prices",)
+    _prices: tuple[float, float]
+
+    keep_low = property(lambda self: self.estimate - self.half_width)
+    keep_high = property(lambda self: self.estimate + self.half_width)
+
+    @property
+    def saving(self) -> float:  # type: ignore[override]
+        ratio, error_cost = self._prices
+        gap = self.estimate - self.previous
+        return worth(gap * gap, self.half_width, ratio) * error_cost
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Decision, astuple(self)
+
+    def __repr__(self) -> str:
+        return repr(Decision(*astuple(self)))
+
+
 class Tracker:
     """Decides each reading as it comes, exactly as `bide.track` would. Its memory never grows.
 
@@ -60,20 +83,42 @@ class Tracker:
         period: The usual time between readings, in the model's unit of time. `track` finds that from the
             times, but a stream must be told.
         current: The value now in force. By default the first estimate is published free of charge.
+        over: With `under`, in place of `error_cost`: of one unit above or below the reading for one period.
+        move_cost: Of each unit moved, on top of `switch_cost`.
+        min: With `max` and `step`, the values allowed: `min`, or else 0, plus whole steps.
+        lead: How long a revision takes to come into force, in the model's unit of time.
+        review: The time between decisions, in the same unit. A `StateSpace` takes none of these eight.
     """
 
     _clock: Callable[[Any], float] | None = None  # from a date to a number, if the history had dates
 
-    def __new__(cls, model: Any = None, *_: Any, **__: Any) -> "Tracker":
+    def __new__(cls, model: Any = None, *_: Any, **keywords: Any) -> "Tracker":
         if cls is Tracker and hasattr(model, "riccati"):
             return object.__new__(_VectorTracker)
         scalar = isinstance(model, LocalLevel) and not any(map(np.ndim, vars(model).values()))
-        return object.__new__(cls if cls is not Tracker else _LevelTracker if scalar else _RuleTracker)
+        plain = all(keywords.get(name) is None for name in TERMS)
+        return object.__new__(
+            cls if cls is not Tracker else _LevelTracker if scalar and plain else _RuleTracker
+        )
 
     def __init__(
-        self, model: Any, switch_cost: Any, error_cost: Any = 1, *, period: float = 1, current: Any = None
+        self,
+        model: Any,
+        switch_cost: Any,
+        error_cost: Any = 1,
+        *,
+        period: float = 1,
+        current: Any = None,
+        over: Any = None,
+        under: Any = None,
+        move_cost: Any = None,
+        min: Any = None,
+        max: Any = None,
+        step: Any = None,
+        lead: float | None = None,
+        review: float | None = None,
     ) -> None:
-        count = max(map(np.size, vars(model).values())) if isinstance(model, LocalLevel) else 1
+        count = np.broadcast(*vars(model).values()).size if isinstance(model, LocalLevel) else 1
         given = isinstance(model, LocalLevel | Learner | Rule)
         if not given or (rule := rule_for(model, isinstance(model, SuccessRate))).learner.needs:
             raise ModelError(
@@ -81,7 +126,20 @@ class Tracker:
                 "bide.track(history, ...).tracker()."
             )
         blank = Series.from_columns(np.full((1, count), np.nan))
-        costs = Costs(switch_cost, error_cost, positive("period", period)).part(np.arange(count), count)
+        terms = checked_terms(
+            error_cost,
+            over=over,
+            under=under,
+            move_cost=move_cost,
+            min=min,
+            max=max,
+            step=step,
+            lead=lead,
+            review=review,
+        )
+        costs = Costs(switch_cost, error_cost, positive("period", period), **terms).part(
+            np.arange(count), count
+        )
         state = begin(rule, blank, blank.lengths, costs)
         if current is not None:
             state.runs["last"]["held"] = finite("current", current)
@@ -143,7 +201,9 @@ def tracker_after(
 ) -> Tracker:
     """Carry on from a batch run."""
     scalar = isinstance(rule.learner, LevelLearner) and rule.decider == Squared() and len(state.runs) == 1
-    tracker: Tracker = object.__new__(_LevelTracker if scalar else _RuleTracker)
+    asked = ["relative", *(term.saved_as for term in TERMS.values())]
+    plain = all(np.isnan(state.runs["costs"][name]).all() for name in asked)
+    tracker: Tracker = object.__new__(_LevelTracker if scalar and plain else _RuleTracker)
     now = to_steps(last_time, *(np.nanmax(state.runs["clock"][name]) for name in ("origin", "step")))
     tracker._adopt(rule, state.copy(), float(now))
     tracker._clock = clock
@@ -163,6 +223,7 @@ class _LevelTracker(Tracker):
         self._q, self._R = float(level["process_var"]), float(level["noise_var"])
         self._m, self._P = float(level["mean"]), float(level["variance"])
         self._held, self._ratio = float(run["last"]["held"]), float(run["costs"]["ratio"])
+        self._prices = self._ratio, float(run["costs"]["error"])
         self._ahead, self._sized_at = self._P + (self._q if now >= 0 else 0), -1.0
         self._error = self._width = math.nan
 
@@ -185,10 +246,10 @@ class _LevelTracker(Tracker):
             self._ahead = P + self._q
             self._error, move = spread(P, self._q, self._R)
             self._width = band(_plain_table(), move, self._ratio)
-        self._last = last = _blank(Decision)
+        self._last = last = _blank(_LevelDecision)
         last.previous, last.half_width, last.standard_error = self._held, self._width, self._error
         held, last.revised = settle(self._held, m, self._width)
-        last.keep_low, last.keep_high, last.saving = m - self._width, m + self._width, math.nan
+        last._prices = self._prices
         self._m = last.estimate = m
         self._held = last.held = held
         return last

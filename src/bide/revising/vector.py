@@ -14,6 +14,7 @@ from bide.filtering.statespace.filter import Belief, run_filter
 from bide.filtering.statespace.model import StateSpace
 from bide.filtering.statespace.system import checked_rows, moves
 from bide.revising.bands.ellipsoid import Ellipsoid, ellipsoid
+from bide.revising.terms import TERMS
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -87,7 +88,15 @@ class VectorRun:
         *,
         period: float = 1,
         current: Any = None,
+        **terms: Any,
     ) -> None:
+        if unknown := sorted(terms.keys() - TERMS.keys()):
+            raise TypeError(f"Tracker() got an unexpected keyword argument {unknown[0]!r}")
+        if given := [name for name, value in terms.items() if value is not None]:
+            raise ModelError(
+                f"A StateSpace cannot take {', '.join(given)}: its joint band is for squared errors, with no "
+                "limit on values or timing. Leave that out, or track each series by itself."
+            )
         n = model.shape[1]
         self._model, self._belief, self._step = model, Belief.prior(model, False), positive("period", period)
         self._switch_cost, self._Gamma = (

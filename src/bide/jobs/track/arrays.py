@@ -28,6 +28,7 @@ from bide.jobs.track.block import Plan, apply_current, every_row, run_block
 from bide.jobs.track.spec import SeriesSpec, TrackSpec
 from bide.revising.bands.ztest import ZTest, equivalent_test
 from bide.revising.loop import Rule, State
+from bide.revising.terms import TERMS
 from bide.revising.tracker import Tracker, tracker_after
 
 if TYPE_CHECKING:
@@ -246,7 +247,10 @@ def track_vector(y: Any, options: TrackSpec) -> Any:
         rows = np.array([min(options.train or len(t), len(t))])
         step = np.nan_to_num(spacing(t, np.array([0, len(t)]), rows)[0], nan=period or 1.0)
     error_cost = options.error_cost.gamma * step / (period or step)
-    tracker = VectorRun(options.model, options.switch_cost, error_cost, period=step, current=options.current)
+    terms = {name: getattr(options, name) for name in TERMS}
+    tracker = VectorRun(
+        options.model, options.switch_cost, error_cost, period=step, current=options.current, **terms
+    )
     out = tracker.run(y, times)
     return replace(
         out,

@@ -56,11 +56,12 @@ def felt_move(move: float, beyond: float, cost_ratio: float) -> float:
 
     The target stays at the bound until the forecast comes back, so a revision lasts longer. Smooth pasting
     far from the bound says that a regret of 1.5 lambda move / beyond^2 a step is just worth ending. A band
-    puts up with sqrt(6 lambda move), and this variance makes the one tend to the other.
+    puts up with sqrt(6 lambda move), and this variance makes the one tend to the other: it has
+    the forecast travel to the bound, and then across the usual band.
     """
     if beyond == 0 or not move * cost_ratio > 0:
         return move
-    return move / (1 + beyond**2 * math.sqrt(8 / (3 * cost_ratio * move))) ** 2
+    return move / (1 + abs(beyond) * (8 / (3 * cost_ratio * move)) ** 0.25) ** 4
 
 
 @step

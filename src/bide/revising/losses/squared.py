@@ -75,7 +75,7 @@ def band(table: Floats, move: float, cost_ratio: float) -> float:
 
 @inlined
 def worth(regret: float, b: float, cost_ratio: float) -> float:
-    """What revising saves: the continuous-time value inside a band of half-width b, and one step's outside."""
+    """What revising saves: the continuous-time value inside a half-width b, and one step's outside."""
     excess = regret - b * b
     return -cost_ratio * (excess / (b * b)) ** 2 if excess < 0 < b else excess
 
@@ -170,7 +170,7 @@ def _best_plan(
         if g > running:
             slack = math.sqrt(g - running)
             low, high = min(low, mean - slack), max(high, mean + slack)
-    if target == lowest or target == highest:  # adding `first` back could miss the bound by a rounding error
+    if target in (lowest, highest):  # adding `first` back could miss the bound by a rounding error
         return Decision(
             limits.lowest if target == lowest else limits.highest, target - low, high - target, value, best_T
         )
