@@ -1,41 +1,28 @@
 """The simple deciders that a backtest sets beside bide's, all scored alike.
 
-Every rule publishes afresh at the last training row. After that it pays for each revision, and for the
-squared gap between the value that it holds and the next reading.
+All of them keep to the user's bounds, ladder, lead and reviews, and pay the user's costs.
 """
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 
-from bide._checks import Floats, Ints, readonly
-from bide._jit import Record, inlined, kernel, record
+from bide._checks import Bools, Floats, Ints, readonly
+from bide._jit import Record, inlined
 from bide._normal import Z_95
 from bide.filtering.learner import Belief, Steps
 from bide.filtering.level.learner import LevelLearner
 from bide.filtering.series import Series
-from bide.revising.decider import Decide, Decider, Decision, Terms, around, reach, settle
-from bide.revising.loop import Rule, State
+from bide.revising.decider import Decide, Decider, Decision, Terms, around
+from bide.revising.autoscaler import score_autoscaler
+from bide.revising.loop import Rule, State, blank_runs
+from bide.revising.trial import Grid, Trial, as_it_is, nearest_allowed
 
-SCORE = record(setting=(), revisions=(), squares=())
 # Zero, then shares of a signal's whole range in equal ratios, from about 1/2000 to just over 1.
 _SHARES = [0.0, *(1.05**power for power in range(-157, 2))]
-
-
-class Grid(NamedTuple):
-    """The settings to try. For series i they are `scale[i]` times the first `tried[i]` of `values`."""
-
-    values: Floats
-    scale: Floats
-    tried: Ints
-
-    @classmethod
-    def of(cls, values: Any, scale: Floats, tried: Any = None) -> "Grid":
-        tried = np.full(len(scale), len(values) if tried is None else tried)
-        return cls(readonly(values), readonly(scale), readonly(tried, np.int64))
 
 
 def widths(signal: Series) -> Grid:
@@ -103,86 +90,81 @@ RIVALS = (
 RULES = tuple(rival.name for rival in RIVALS)
 
 
-class _Trial(NamedTuple):
-    """Rows `first[i]` up to `stop[i]` of series i, which starts at `starts[i]`."""
-
-    readings: Floats
-    signal: Floats
-    error: Floats
-    cost_ratio: Floats
-    starts: Ints
-    first: Ints
-    stop: Ints
+AUTOSCALER = "hindsight autoscaler"
+IN_HINDSIGHT = (*(rival.name for rival in RIVALS if rival.hindsight), AUTOSCALER)
 
 
-def score_rivals(series: Series, train: Ints, runs: Record, ours: Floats) -> Record:
-    """A `SCORE` for each series and rival. `runs` and `ours` are bide's, and the values that it held."""
+def rules_for(lopsided: bool) -> tuple[str, ...]:
+    return (*RULES, AUTOSCALER) if lopsided else RULES
+
+
+def score_rivals(series: Series, train: Ints, runs: Record, ours: Floats, lopsided: bool = False) -> Record:
+    """A `SCORE` for each series and rule. `runs` and `ours` are bide's, and the values that it held."""
     series = series._replace(values=readonly(series.shares), trials=None)
-    rule = Rule(LevelLearner(), RIVALS[1])
-    level = rule.run(State(runs.copy(), rule.learner.start(series, train)), series)
-    signals = {"level": readonly(level.estimate), "readings": series.values, "bide": readonly(ours)}
-    error, ratio = readonly(level.standard_error), readonly(runs["costs"]["ratio"])
-    starts, live = series.starts[:-1], readonly(series.starts[:-1] + train, np.int64)
-    scores = np.zeros((len(RIVALS), len(train)), SCORE)
-    for rival, score in zip(RIVALS, scores, strict=True):
-        signal = series._replace(values=signals[rival.watches])
-        trial = _Trial(series.values, signal.values, error, ratio, starts, live, series.starts[1:])
-        grid = Grid.of([1.0], np.full(len(train), rival.setting))
-        if rival.grid and rival.hindsight:
-            grid = rival.grid(signal)
-        elif rival.grid:
-            _score(
-                rival, series, trial._replace(first=starts, stop=live), rival.grid(signal.head(train)), score
-            )
-            grid = Grid.of([1.0], score["setting"].copy())
-        _score(rival, series, trial, grid, score)
-        if not (rival.grid or rival.setting):
-            score["setting"] = np.nan
-    return scores.T
-
-
-def _score(rival: Rival, series: Series, trial: _Trial, grid: Grid, score: Record) -> None:
-    cheapest, lanes = _cheapest.using(decide=rival.decide), len(grid.values)
-    series.each(
-        lambda a, b: cheapest(trial, grid, np.empty((4, lanes)), score, a, b),
-        "Backtesting",
-        8_000_000 // (lanes + 15),
+    rule, free = Rule(LevelLearner(), RIVALS[1]), blank_runs(len(runs))
+    free["clock"] = runs["clock"]  # with no costs, so that no bound or review bends the level
+    level = rule.run(State(free, rule.learner.start(series, train)), series)
+    costs, starts = runs["costs"].copy(), series.starts[:-1]
+    signals = {"level": level.estimate, "readings": series.values}
+    if lopsided:
+        signals = {name: x + _safety_margin(series, x, train, costs) for name, x in signals.items()}
+    scored = Trial(
+        readings=series.values,
+        times=series.times,
+        signal=readonly(ours),
+        error=readonly(level.standard_error),
+        due=_reviews(series, costs["review"]),
+        costs=costs,
+        starts=starts,
+        first=readonly(starts + train, np.int64),
+        stop=series.starts[1:],
     )
+    # bide is charged for exactly what it held.
+    as_held = scored._replace(due=readonly(np.ones(len(ours)), np.bool_))
+    scores = [_score(RIVALS[0], series, as_held)]
+    scores += [_score(rival, series, scored._replace(signal=readonly(signals[rival.watches]))) for rival in RIVALS[1:]]
+    if lopsided:
+        scores.append(score_autoscaler(series, scored))
+    return np.stack(scores, axis=1)
 
 
-decide: Any = None  # `_score` puts a rival's step here
+def _score(rival: Rival, series: Series, trial: Trial) -> Record:
+    limited = any(np.isfinite(trial.costs[name]).any() for name in ("lowest", "highest", "rung"))
+    allowed = nearest_allowed if limited and rival.watches != "bide" else as_it_is
+    signal = series._replace(values=trial.signal)
+    grid = Grid.of([1.0], np.full(len(trial.first), rival.setting))
+    if rival.grid and rival.hindsight:
+        grid = rival.grid(signal)
+    elif rival.grid:
+        training = trial._replace(first=trial.starts, stop=trial.first)
+        choices = rival.grid(signal.head(trial.first - trial.starts))
+        grid = Grid.of([1.0], training.cheapest(rival.decide, allowed, choices, series)["setting"].copy())
+    score = trial.cheapest(rival.decide, allowed, grid, series)
+    score["headroom"] = np.nan
+    if not (rival.grid or rival.setting):
+        score["setting"] = np.nan
+    return score
 
 
-@kernel.without_allocation
-def _cheapest(trial: _Trial, grid: Grid, work: Floats, score: Record, a: int, b: int) -> None:
-    """Run every setting side by side, in vector lanes, and keep the cheapest."""
-    settings, held, revisions, squares = work[0], work[1], work[2], work[3]
-    for i in range(a, b):
-        first, stop, lanes, ratio = trial.first[i], trial.stop[i], grid.tried[i], trial.cost_ratio[i]
-        for j in range(lanes):
-            settings[j], held[j] = grid.scale[i] * grid.values[j], math.nan
-            revisions[j] = squares[j] = 0.0
-        for t in range(max(first - 1, trial.starts[i]), stop):
-            belief = Belief(trial.signal[t], trial.error[t], math.nan)
-            for j in range(lanes):
-                decision = decide(
-                    belief,
-                    Terms(ratio, held[j], t - first + 1.0, settings[j], work, None, math.nan),
-                    None,
-                    None,
-                )
-                held[j], revised = settle(held[j], decision.target, reach(decision, held[j]))
-                revisions[j] += 1.0 if revised else 0.0
-            y = trial.readings[t + 1] if first <= t < stop - 1 else math.nan
-            if y == y and held[0] == held[0]:
-                for j in range(lanes):
-                    squares[j] += (held[j] - y) ** 2
-        best = 0
-        for j in range(lanes):
-            if ratio * revisions[j] + squares[j] < ratio * revisions[best] + squares[best]:
-                best = j
-        score[i]["setting"], score[i]["revisions"], score[i]["squares"] = (
-            settings[best],
-            revisions[best],
-            squares[best],
-        )
+def _reviews(series: Series, review: Floats) -> Bools:
+    """Whether each row is the first of its interval between reviews."""
+    due = np.ones(len(series.times), bool)
+    if (review > 0).any():
+        turns = np.floor(series.times / np.repeat(review, series.lengths) + 1e-9)
+        due[1:] = turns[1:] != turns[:-1]
+    return readonly(due, np.bool_)
+
+
+def _safety_margin(series: Series, signal: Floats, train: Ints, costs: Record) -> Floats:
+    """For each row, what a planner would add to the signal: the newsvendor's quantile of its training errors.
+
+    Without it a rival would aim at the middle, and be too easy to beat.
+    """
+    margins = np.zeros(len(train))
+    for i, (start, terms) in enumerate(zip(series.starts[:-1], costs, strict=True)):
+        rows, ahead = slice(start, start + train[i]), 1 + int(np.nan_to_num(terms["lead"]))
+        errors = series.values[rows][ahead:] - signal[rows][:-ahead]
+        errors, share = errors[~np.isnan(errors)], terms["under"] / (terms["over"] + terms["under"])
+        if errors.size and share == share:
+            margins[i] = np.quantile(errors, share, method="inverted_cdf")
+    return np.repeat(margins, series.lengths)

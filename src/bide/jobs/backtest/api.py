@@ -16,7 +16,7 @@ from bide.jobs.track.spec import BacktestSpec
 
 @table_call(BacktestSpec, Backtest)
 def backtest(y: Frame | Sequence[Any] | NDArray[Any] | str, spec: BacktestSpec) -> Frame | Backtest:
-    """What bide and five simple rules would have cost after the first `train` rows (by default a third).
+    """What bide and simple rules would have cost after the first `train` rows (by default a third).
 
     An array gives a `Backtest`, and a frame a row for each group and rule.
     """
@@ -26,7 +26,7 @@ def backtest(y: Frame | Sequence[Any] | NDArray[Any] | str, spec: BacktestSpec) 
 
         return on_table(BacktestJob, spec, y, True)
     series, plan, _ = array_series(y, spec)
-    result = backtest_series(plan, series, spec.train)
+    result = backtest_series(plan, series, spec)
     if all(result.problems):
         raise DataError(f"Too little data: {result.problems[0]}.")
     if failed := [i for i, problem in enumerate(result.problems) if problem]:

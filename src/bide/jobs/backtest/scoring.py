@@ -9,13 +9,15 @@ from bide._checks import Floats, Ints
 from bide.filtering.level.fit import FEWEST_READINGS
 from bide.filtering.series import Series
 from bide.jobs.track.block import Plan, run_block
-from bide.revising.rivals import RULES, score_rivals
+from bide.revising.rivals import RULES, rules_for, score_rivals
+from bide.jobs.track.spec import SeriesSpec
 from bide.revising.run import in_steps, readings_in
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 FIGURES = ("setting", "revisions", "revision_cost", "error_cost", "total")
+LOPSIDED_FIGURES = ("short", "headroom", "window")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -23,7 +25,9 @@ class Backtest:
     """Each rule's record after the training rows. Axis 0 is the series, and axis 1 the `rules`.
 
     Attributes:
-        setting: What was tuned: k, a deadband's half-width, or the critical value.
+        setting: What was tuned: k, a deadband's half-width, the critical value, or the autoscaler's tolerance.
+        short: With `over` and `under`, the share of readings that were above the value in force.
+        headroom: With `window`, the autoscaler's other settings.
         problems: For each series, why it has no result, or None.
     """
 
@@ -32,6 +36,9 @@ class Backtest:
     revision_cost: Floats
     error_cost: Floats
     total: Floats
+    short: Floats
+    headroom: Floats
+    window: Floats
     train: Ints
     rows: Ints
     problems: list[str | None]
@@ -40,7 +47,7 @@ class Backtest:
     @property
     def totals(self) -> dict[str, float]:
         """Each rule's total cost, over all the series."""
-        return dict(zip(RULES, np.nansum(self.total, axis=0).tolist(), strict=True))
+        return dict(zip(self.rules, np.nansum(self.total, axis=0).tolist(), strict=True))
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw each rule's costs, over all the series."""
@@ -51,38 +58,57 @@ class Backtest:
     def __repr__(self) -> str:
         sums = (np.nansum(x, axis=0) for x in (self.revisions, self.error_cost, self.total))
         lines = [
-            f"{rule:<19}{n:>10,.0f}{error:>13.5g}{total:>13.5g}"
-            for rule, n, error, total in zip(RULES, *sums, strict=True)
+            f"{rule:<21}{n:>10,.0f}{error:>13.5g}{total:>13.5g}"
+            for rule, n, error, total in zip(self.rules, *sums, strict=True)
         ]
-        return "\n".join([f"{'rule':<19}{'revisions':>10}{'error cost':>13}{'total':>13}", *lines])
+        return "\n".join([f"{'rule':<21}{'revisions':>10}{'error cost':>13}{'total':>13}", *lines])
 
 
-def backtest_series(plan: Plan, raw: Series, train: int | None) -> Backtest:
+def backtest_series(plan: Plan, raw: Series, spec: SeriesSpec) -> Backtest:
     """By default the first third of each series is for training."""
-    rows = raw.lengths // 3 if train is None else np.minimum(train, raw.lengths)
-    before, after = (
-        readings_in(raw, rows),
-        readings_in(raw, raw.lengths) - readings_in(raw, np.minimum(rows + 1, raw.lengths)),
-    )
-    usable = (before >= FEWEST_READINGS) & (after > 0)
-    problems = [
-        None
-        if ok
-        else (
-            f"a backtest needs {FEWEST_READINGS} readings to train on and 2 after them, and the training "
-            f"rows have {before[i] or 'none'}"
-        )
-        for i, ok in enumerate(usable)
-    ]
-    figures, chosen = np.full((len(FIGURES), len(rows), len(RULES)), np.nan), np.flatnonzero(usable)
+    rows = raw.lengths // 3 if spec.train is None else np.minimum(spec.train, raw.lengths)
+    problems = _problems(raw, rows)
+    chosen = np.flatnonzero([problem is None for problem in problems])
+    lopsided = spec.over is not None
+    rules = rules_for(lopsided)
+    figures = {name: np.full((len(rows), len(rules)), np.nan) for name in (*FIGURES, *LOPSIDED_FIGURES)}
     if chosen.size:
         part, _ = raw.part(chosen)
         block = run_block(
             plan._replace(costs=plan.costs.part(chosen, len(rows)), train_given=True), part, rows[chosen]
         )
         runs = block.state.runs
-        scores = score_rivals(in_steps(part, runs["clock"]), rows[chosen], runs, block.decisions.held)
-        paid = scores["revisions"] * runs["costs"]["switch"][:, None]
-        error = scores["squares"] * runs["costs"]["error"][:, None]
-        figures[:, chosen] = scores["setting"], scores["revisions"], paid, error, paid + error
-    return Backtest(*figures, rows, raw.lengths, problems)  # type: ignore[call-arg]
+        series = in_steps(part, runs["clock"])
+        scores = score_rivals(series, rows[chosen], runs, block.decisions.held, lopsided)
+        for name in scores.dtype.names:
+            figures[name][chosen] = scores[name]
+        figures["total"] = figures["revision_cost"] + figures["error_cost"]
+    return Backtest(**figures, train=rows, rows=raw.lengths, problems=problems, rules=rules)
+
+
+def _problems(raw: Series, train: Ints) -> list[str | None]:
+    """For each series, which of its two parts lacks readings, if either does."""
+    before, in_all = readings_in(raw, train), readings_in(raw, raw.lengths)
+    # The first decision that is scored is made at the row after training, and meets the reading after that.
+    after = in_all - readings_in(raw, np.minimum(train + 1, raw.lengths))
+    problems: list[str | None] = [None] * len(train)
+    for i in np.flatnonzero((before < FEWEST_READINGS) | (after == 0)):
+        rows = raw.values[raw.starts[i] : raw.starts[i + 1]]
+        if in_all[i] < FEWEST_READINGS + 2 and before[i] < FEWEST_READINGS:
+            problems[i] = (
+                f"a backtest needs {FEWEST_READINGS} readings to train on and 2 after them, and the series has "
+                f"{in_all[i] or 'none'}"
+            )
+        elif before[i] < FEWEST_READINGS:
+            problems[i] = (
+                f"a backtest needs {FEWEST_READINGS} readings to train on, and the training rows have "
+                f"{before[i] or 'none'}. Give a larger --train"
+            )
+        else:
+            last = np.flatnonzero(~np.isnan(rows))[-1] + 1
+            advice = f"Give a --train below {last - 1}" if in_all[i] >= FEWEST_READINGS + 2 else "Give more rows"
+            problems[i] = (
+                f"the readings end at row {last:,} of {len(rows):,}, which leaves none to score after the "
+                f"{train[i]:,} training rows. {advice}"
+            )
+    return problems
