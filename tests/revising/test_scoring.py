@@ -12,11 +12,11 @@ from bide.revising.autoscaler import HEADROOMS, TOLERANCES, WINDOWS
 
 TRAIN = 15
 CASES = [
-    dict(over=1, under=9),
-    dict(over=2, under=5, move_cost=0.7, lead=2),
-    dict(over=1, under=9, min=17.5, max=24, step=2, review=3, lead=1),
-    dict(move_cost=1.5, min=18, max=23, review=2),
-    dict(error_cost=3, step=0.5, lead=3),
+    {"over": 1, "under": 9},
+    {"over": 2, "under": 5, "move_cost": 0.7, "lead": 2},
+    {"over": 1, "under": 9, "min": 17.5, "max": 24, "step": 2, "review": 3, "lead": 1},
+    {"move_cost": 1.5, "min": 18, "max": 23, "review": 2},
+    {"error_cost": 3, "step": 0.5, "lead": 3},
 ]
 
 
@@ -31,7 +31,10 @@ def bill(y, held, terms):
     """The revisions, the total and the share short, for the values ordered at each row."""
     moves = [abs(held[t] - held[t - 1]) for t in range(TRAIN, len(y)) if held[t] != held[t - 1]]
     total = sum(4 + terms.get("move_cost", 0) * move for move in moves)
-    gaps = [reading - value for value, reading in zip(held[TRAIN:], y[TRAIN + terms.get("lead", 0) + 1 :], strict=False)]
+    gaps = [
+        reading - value
+        for value, reading in zip(held[TRAIN:], y[TRAIN + terms.get("lead", 0) + 1 :], strict=False)
+    ]
     gaps = [gap for gap in gaps if not math.isnan(gap)]
     for gap in gaps:
         if "over" in terms:
@@ -131,3 +134,25 @@ def test_too_little_data_names_the_part_that_lacks_it(blank, cause):
     y[blank] = np.nan
     with pytest.raises(bide.DataError, match=cause):
         bide.backtest(y, switch_cost=3)
+
+
+def test_costs_and_bounds_from_columns_apply_from_their_row_on():
+    y, late = load(0), np.arange(40) >= 28
+    fee, dear, cap = np.where(late, 9.0, 2.0), np.where(late, 3.0, 8.0), np.where(late, 10.0, 50.0)
+    frame = pl.DataFrame({"cpu": y, "fee": fee, "dear": dear, "cap": cap}).fill_nan(None)
+    terms = {
+        "value": "cpu",
+        "switch_cost": "fee",
+        "over": 1,
+        "under": "dear",
+        "max": "cap",
+        "train": TRAIN,
+        "model": "level",
+    }
+    held, rules = bide.track(frame, **terms)["held"], bide.backtest(frame, **terms)
+    paid = sum(fee[t] for t in range(TRAIN, 40) if held[t] != held[t - 1])
+    lost = np.nansum([max(held[t] - y[t + 1], dear[t] * (y[t + 1] - held[t])) for t in range(TRAIN, 39)])
+    assert (rules["revision_cost"][0], rules["error_cost"][0]) == pytest.approx((paid, lost))
+    # The cap falls below every reading, so each rival is short from then on.
+    assert y[29:].min() > 10
+    assert rules["error_cost"][1:].min() >= 3 * (y[29:] - 10).sum()

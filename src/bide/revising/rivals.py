@@ -16,8 +16,8 @@ from bide._normal import Z_95
 from bide.filtering.learner import Belief, Steps
 from bide.filtering.level.learner import LevelLearner
 from bide.filtering.series import Series
-from bide.revising.decider import Decide, Decider, Decision, Terms, around
 from bide.revising.autoscaler import score_autoscaler
+from bide.revising.decider import Decide, Decider, Decision, Terms, around
 from bide.revising.loop import Rule, State, blank_runs
 from bide.revising.trial import Grid, Trial, as_it_is, nearest_allowed
 
@@ -98,23 +98,30 @@ def rules_for(lopsided: bool) -> tuple[str, ...]:
     return (*RULES, AUTOSCALER) if lopsided else RULES
 
 
-def score_rivals(series: Series, train: Ints, runs: Record, ours: Floats, lopsided: bool = False) -> Record:
-    """A `SCORE` for each series and rule. `runs` and `ours` are bide's, and the values that it held."""
+def score_rivals(
+    series: Series, train: Ints, runs: Record, ours: Floats, prices: Record | None = None
+) -> Record:
+    """A `SCORE` for each series and rule. `runs`, `ours` and `prices` are from bide's run.
+
+    `ours` are the values that it held. With `prices`, each row has its own costs.
+    """
     series = series._replace(values=readonly(series.shares), trials=None)
     rule, free = Rule(LevelLearner(), RIVALS[1]), blank_runs(len(runs))
     free["clock"] = runs["clock"]  # with no costs, so that no bound or review bends the level
     level = rule.run(State(free, rule.learner.start(series, train)), series)
     costs, starts = runs["costs"].copy(), series.starts[:-1]
+    lopsided = np.isfinite(costs["over"]).any()
     signals = {"level": level.estimate, "readings": series.values}
     if lopsided:
-        signals = {name: x + _safety_margin(series, x, train, costs) for name, x in signals.items()}
+        known = costs if prices is None else prices[starts + train - 1]
+        signals = {name: x + _safety_margin(series, x, train, known) for name, x in signals.items()}
     scored = Trial(
         readings=series.values,
         times=series.times,
         signal=readonly(ours),
         error=readonly(level.standard_error),
         due=_reviews(series, costs["review"]),
-        costs=costs,
+        costs=costs if prices is None else prices,
         starts=starts,
         first=readonly(starts + train, np.int64),
         stop=series.starts[1:],
@@ -122,7 +129,10 @@ def score_rivals(series: Series, train: Ints, runs: Record, ours: Floats, lopsid
     # bide is charged for exactly what it held.
     as_held = scored._replace(due=readonly(np.ones(len(ours)), np.bool_))
     scores = [_score(RIVALS[0], series, as_held)]
-    scores += [_score(rival, series, scored._replace(signal=readonly(signals[rival.watches]))) for rival in RIVALS[1:]]
+    scores += [
+        _score(rival, series, scored._replace(signal=readonly(signals[rival.watches])))
+        for rival in RIVALS[1:]
+    ]
     if lopsided:
         scores.append(score_autoscaler(series, scored))
     return np.stack(scores, axis=1)
@@ -150,7 +160,7 @@ def _reviews(series: Series, review: Floats) -> Bools:
     """Whether each row is the first of its interval between reviews."""
     due = np.ones(len(series.times), bool)
     if (review > 0).any():
-        turns = np.floor(series.times / np.repeat(review, series.lengths) + 1e-9)
+        turns = np.floor((series.times + 0.499) / np.repeat(review, series.lengths))
         due[1:] = turns[1:] != turns[:-1]
     return readonly(due, np.bool_)
 

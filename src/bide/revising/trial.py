@@ -19,10 +19,19 @@ from bide.revising.decider import Decide, Terms, reach, settle
 # `short` is the share of readings above the value in force, and is counted only with lopsided costs.
 SCORE = record(setting=(), headroom=(), window=(), revisions=(), revision_cost=(), error_cost=(), short=())
 _SLACK = 1e-9  # so that rounding error, as in 0.3 / 0.1, costs no rung and no row
-_TALLIES = 6
+_TALLIES = 6  # the rows of `_cheapest`'s work space
 
-Allowed = Callable[[float, Record], float]
-"""A compiled step: what to publish in place of a value, given a series' costs."""
+
+class _Limits(NamedTuple):
+    """NaN binds nothing."""
+
+    lowest: float
+    highest: float
+    rung: float
+
+
+Allowed = Callable[[float, float, _Limits], float]
+"""A compiled step: what to publish in place of a value, given the one that is held."""
 
 
 class Grid(NamedTuple):
@@ -49,7 +58,7 @@ class Trial(NamedTuple):
     Attributes:
         signal: What the decider watches, with its standard `error`.
         due: Whether each row is a review.
-        costs: Each series' record of them.
+        costs: A record of them for each series, or for each row if they can differ within a series.
     """
 
     readings: Floats
@@ -64,7 +73,7 @@ class Trial(NamedTuple):
 
     def cheapest(self, decide: Decide, allowed: Allowed, grid: Grid, series: Series) -> Record:
         """A `SCORE` for each series."""
-        score = np.full((len(self.first), len(SCORE)), np.nan).view(SCORE)[:, 0]
+        score = np.full(len(self.first), np.nan, SCORE)
         run, lanes = _cheapest.using(decide=decide, allowed=allowed), len(grid.values)
         series.each(
             lambda a, b: run(self, grid, np.empty((_TALLIES, lanes)), score, a, b),
@@ -75,28 +84,28 @@ class Trial(NamedTuple):
 
 
 @inlined
-def as_it_is(value: float, costs: Record) -> float:
+def as_it_is(value: float, held: float, limits: _Limits) -> float:
     return value
 
 
 @inlined
-def nearest_allowed(value: float, costs: Record) -> float:
-    return _allowed(value, costs, 0.5)
+def nearest_allowed(value: float, held: float, limits: _Limits) -> float:
+    return _allowed(value, held, limits, 0.5)
 
 
 @inlined
-def next_allowed(value: float, costs: Record) -> float:
+def next_allowed(value: float, held: float, limits: _Limits) -> float:
     """Rounded up, as replicas are."""
-    return _allowed(value, costs, 1 - _SLACK)
+    return _allowed(value, held, limits, 1 - _SLACK)
 
 
 @inlined
-def _allowed(value: float, costs: Record, nudge: float) -> float:
-    """Within the bounds, and `nudge` of a rung higher before it is rounded down. NaN bounds bind nothing."""
-    lowest, highest, rung = costs["lowest"], costs["highest"], costs["rung"]
+def _allowed(value: float, held: float, limits: _Limits, nudge: float) -> float:
+    """Within the bounds, and `nudge` of a rung higher before it is rounded down."""
+    lowest, highest, rung = limits
     if rung > 0:
         base = lowest if lowest == lowest else 0.0
-        value = base + rung * np.floor((value - base) / rung + nudge)
+        value = held if value == held else base + rung * np.floor((value - base) / rung + nudge)
         highest = base + rung * np.floor((highest - base) / rung + _SLACK)
     value = highest if value > highest else value
     return lowest if value < lowest else value
@@ -119,48 +128,52 @@ allowed: Any = None
 @kernel.without_allocation
 def _cheapest(trial: Trial, grid: Grid, work: Floats, score: Record, a: int, b: int) -> None:
     """Run every setting side by side, in vector lanes."""
-    settings, held, revisions, moved, losses, short = work[0], work[1], work[2], work[3], work[4], work[5]
+    settings, held, revisions, paid, lost, short = work[0], work[1], work[2], work[3], work[4], work[5]
+    by_row = len(trial.costs) == len(trial.readings)
     for i in range(a, b):
-        first, stop, lanes, costs = trial.first[i], trial.stop[i], grid.tried[i], trial.costs[i]
-        ratio, over, under = costs["ratio"], costs["over"], costs["under"]
-        move = costs["move"] if costs["move"] > 0 else 0.0
+        first, stop, lanes = trial.first[i], trial.stop[i], grid.tried[i]
         for j in range(lanes):
             settings[j], held[j] = grid.scale[i] * grid.values[j], math.nan
-            revisions[j] = moved[j] = losses[j] = short[j] = 0.0
-        met, reviews, scored = 0, 0.0, 0
+            revisions[j] = paid[j] = lost[j] = short[j] = 0.0
+        met = reviews = counted = 0
         for t in range(max(first - 1, trial.starts[i]), stop):
-            reviews += 1.0 if t >= first and trial.due[t] else 0.0
+            costs = trial.costs[t if by_row else i]
+            switch, move = costs["switch"], costs["move"] if costs["move"] > 0 else 0.0
+            limits = _Limits(costs["lowest"], costs["highest"], costs["rung"])
             signal, error = trial.signal[t], trial.error[t]
+            reviews += t >= first and trial.due[t]
             for j in range(lanes if trial.due[t] or held[0] != held[0] else 0):
                 before = held[j]
                 belief = Belief(grid.headroom[j] * signal, error, math.nan)
-                terms = Terms(ratio, before, reviews, settings[j], work, None, math.nan)
+                terms = Terms(math.nan, before, float(reviews), settings[j], work, None, math.nan)
                 decision = decide(belief, terms, None, None)
-                wanted, revised = settle(before, decision.target, reach(decision, before))
-                after = allowed(wanted, costs)
-                held[j] = after
-                revisions[j] += 1.0 if revised and after != before else 0.0
-                if move > 0:
-                    moved[j] += abs(after - before) if revised else 0.0
+                wanted, _ = settle(before, decision.target, reach(decision, before))
+                held[j] = after = allowed(wanted, before, limits)
+                moved = abs(after - before)
+                revisions[j] += 1.0 if moved > 0 else 0.0
+                paid[j] += switch + move * moved if moved > 0 else 0.0
             unmet = max(met, t) + 1
             met = _last_met(trial.times, t, stop, costs["lead"], met)
             for u in range(unmet, met + 1):
-                y = trial.readings[u]
+                # A row's costs are for the time that follows it.
+                y, price = trial.readings[u], trial.costs[u - 1 if by_row else i]
                 if t < first or y != y or held[0] != held[0]:
                     continue
-                scored += 1
+                over, under, square = price["over"], price["under"], price["error"]
                 if over == over:
+                    counted += 1
                     for j in range(lanes):
-                        losses[j] += max(over * (held[j] - y), under * (y - held[j]))
+                        lost[j] += max(over * (held[j] - y), under * (y - held[j]))
                         short[j] += 1.0 if y - held[j] > _SLACK * abs(y) else 0.0
                 else:
                     for j in range(lanes):
-                        losses[j] += (held[j] - y) ** 2
-        least, unit = math.inf, 1.0 if over == over else costs["error"]
+                        lost[j] += square * (held[j] - y) ** 2
+        best = 0
         for j in range(lanes):
-            paid, lost = costs["switch"] * revisions[j] + move * moved[j], unit * losses[j]
-            if j == 0 or paid + lost < least:
-                least, best = paid + lost, score[i]
-                best["setting"], best["headroom"] = settings[j], grid.headroom[j]
-                best["revisions"], best["revision_cost"], best["error_cost"] = revisions[j], paid, lost
-                best["short"] = short[j] / scored if scored and over == over else math.nan
+            # Sums of the same costs in another order are a tie, which the first setting wins.
+            if paid[j] + lost[j] < (paid[best] + lost[best]) * (1 - 1e-13):
+                best = j
+        out = score[i]
+        out["setting"], out["headroom"] = settings[best], grid.headroom[best]
+        out["revisions"], out["revision_cost"], out["error_cost"] = revisions[best], paid[best], lost[best]
+        out["short"] = short[best] / counted if counted else math.nan

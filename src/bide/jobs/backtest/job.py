@@ -36,12 +36,16 @@ class BacktestJob(SeriesJob):
         # A rule that is tuned in hindsight is a yardstick: nobody could have run it.
         totals = np.where(np.isin(self.rules, IN_HINDSIGHT), np.inf, np.nan_to_num(figures["total"]))
         best = pl.Series(self.rules).gather(totals.argmin(axis=1))
-        return rules[:: len(self.rules)].drop("rule", "setting", "headroom", "window", strict=False).with_columns(
-            rows=rows,
-            training_rows=figures["train"],
-            best_rule=pl.when(problems.is_null()).then(best),
-            rules=rules.to_struct().reshape((len(rows), len(self.rules))).arr.to_list(),
-            problem=problems,
+        return (
+            rules[:: len(self.rules)]
+            .drop("rule", "setting", "headroom", "window", strict=False)
+            .with_columns(
+                rows=rows,
+                training_rows=figures["train"],
+                best_rule=pl.when(problems.is_null()).then(best),
+                rules=rules.to_struct().reshape((len(rows), len(self.rules))).arr.to_list(),
+                problem=problems,
+            )
         )
 
     def detail(self, result: Result[Any]) -> tuple[pl.DataFrame, bool]:

@@ -9,8 +9,8 @@ from bide._checks import Floats, Ints
 from bide.filtering.level.fit import FEWEST_READINGS
 from bide.filtering.series import Series
 from bide.jobs.track.block import Plan, run_block
-from bide.revising.rivals import RULES, rules_for, score_rivals
 from bide.jobs.track.spec import SeriesSpec
+from bide.revising.rivals import RULES, rules_for, score_rivals
 from bide.revising.run import in_steps, readings_in
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ class Backtest:
     """Each rule's record after the training rows. Axis 0 is the series, and axis 1 the `rules`.
 
     Attributes:
-        setting: What was tuned: k, a deadband's half-width, the critical value, or the autoscaler's tolerance.
+        setting: What was tuned: k, a deadband's half-width, the critical value or the autoscaler's tolerance.
         short: With `over` and `under`, the share of readings that were above the value in force.
         headroom: With `window`, the autoscaler's other settings.
         problems: For each series, why it has no result, or None.
@@ -69,8 +69,7 @@ def backtest_series(plan: Plan, raw: Series, spec: SeriesSpec) -> Backtest:
     rows = raw.lengths // 3 if spec.train is None else np.minimum(spec.train, raw.lengths)
     problems = _problems(raw, rows)
     chosen = np.flatnonzero([problem is None for problem in problems])
-    lopsided = spec.over is not None
-    rules = rules_for(lopsided)
+    rules = rules_for(spec.over is not None)
     figures = {name: np.full((len(rows), len(rules)), np.nan) for name in (*FIGURES, *LOPSIDED_FIGURES)}
     if chosen.size:
         part, _ = raw.part(chosen)
@@ -79,7 +78,7 @@ def backtest_series(plan: Plan, raw: Series, spec: SeriesSpec) -> Backtest:
         )
         runs = block.state.runs
         series = in_steps(part, runs["clock"])
-        scores = score_rivals(series, rows[chosen], runs, block.decisions.held, lopsided)
+        scores = score_rivals(series, rows[chosen], runs, block.decisions.held, block.prices)
         for name in scores.dtype.names:
             figures[name][chosen] = scores[name]
         figures["total"] = figures["revision_cost"] + figures["error_cost"]
@@ -89,15 +88,15 @@ def backtest_series(plan: Plan, raw: Series, spec: SeriesSpec) -> Backtest:
 def _problems(raw: Series, train: Ints) -> list[str | None]:
     """For each series, which of its two parts lacks readings, if either does."""
     before, in_all = readings_in(raw, train), readings_in(raw, raw.lengths)
-    # The first decision that is scored is made at the row after training, and meets the reading after that.
+    # The first scored decision is made at the row after training, and meets the reading after that.
     after = in_all - readings_in(raw, np.minimum(train + 1, raw.lengths))
     problems: list[str | None] = [None] * len(train)
     for i in np.flatnonzero((before < FEWEST_READINGS) | (after == 0)):
         rows = raw.values[raw.starts[i] : raw.starts[i + 1]]
         if in_all[i] < FEWEST_READINGS + 2 and before[i] < FEWEST_READINGS:
             problems[i] = (
-                f"a backtest needs {FEWEST_READINGS} readings to train on and 2 after them, and the series has "
-                f"{in_all[i] or 'none'}"
+                f"a backtest needs {FEWEST_READINGS} readings to train on and 2 after them, and the "
+                f"series has {in_all[i] or 'none'}"
             )
         elif before[i] < FEWEST_READINGS:
             problems[i] = (
@@ -106,7 +105,9 @@ def _problems(raw: Series, train: Ints) -> list[str | None]:
             )
         else:
             last = np.flatnonzero(~np.isnan(rows))[-1] + 1
-            advice = f"Give a --train below {last - 1}" if in_all[i] >= FEWEST_READINGS + 2 else "Give more rows"
+            advice = (
+                f"Give a --train below {last - 1}" if in_all[i] >= FEWEST_READINGS + 2 else "Give more rows"
+            )
             problems[i] = (
                 f"the readings end at row {last:,} of {len(rows):,}, which leaves none to score after the "
                 f"{train[i]:,} training rows. {advice}"

@@ -49,12 +49,18 @@ def reasons(result: BacktestResult) -> list[str]:
         )
     trained, scored = test.train[done].sum(), (test.rows - test.train)[done].sum()
     spec = result.job.spec
-    met = "each reading and the value in force, after the lead" if spec.lead else "the value held and the next reading"
+    met = (
+        "each reading and the value in force, after the lead"
+        if spec.lead
+        else "the value held and the next reading"
+    )
     lines.append(
         f"Rules were tuned on the first {count(trained, 'row')} and scored on the next {scored:,}, by the "
         f"gap between {met}."
     )
-    if limits := [f"--{name}" for name in ("min", "max", "step", "review") if getattr(spec, name) is not None]:
+    if limits := [
+        f"--{name}" for name in ("min", "max", "step", "review") if getattr(spec, name) is not None
+    ]:
         lines.append(f"Every rule keeps to {', '.join(limits)}.")
     if AUTOSCALER in test.rules:
         return [*lines, *_lopsided_reasons(test)]
@@ -81,7 +87,9 @@ def _lopsided_reasons(test: Backtest) -> list[str]:
 def _short(test: Backtest, j: int) -> str:
     """Over all the series, each counting for its scored rows."""
     done = ~np.isnan(test.short[:, j])
-    return percent(np.average(test.short[done, j], weights=(test.rows - test.train)[done])) if done.any() else ""
+    return (
+        percent(np.average(test.short[done, j], weights=(test.rows - test.train)[done])) if done.any() else ""
+    )
 
 
 def _named(result: BacktestResult, j: int) -> str:
