@@ -12,6 +12,7 @@ from bide._threads import in_chunks
 from bide.filtering.learner import Known, Learner, Memory, Row, Steps
 from bide.filtering.series import Series
 from bide.revising.decider import Decide, Decider, Terms, reach, settle
+from bide.revising.losses.errors import ERRORS
 
 _CLOCK = record(origin=(), step=(), model_step=(), training_rows=())
 # Costs of error are for one step, and lengths are in steps. NaN marks a term that was not asked for.
@@ -25,7 +26,7 @@ _LAST = record(
     **dict.fromkeys(("previous", "rows_since_revision", "revisions"), ()),
     **dict.fromkeys(("keep_low", "keep_high", "saving", "reviewed_at"), ()),
 )
-RUN = np.dtype([("clock", _CLOCK), ("costs", _COSTS), ("last", _LAST)])
+RUN = np.dtype([("clock", _CLOCK), ("costs", _COSTS), ("last", _LAST), ("errors", ERRORS)])
 _NONE = readonly([])
 _LEAST_LEVEL = 1e-100  # nearer to 0 than this, a share of the level would overflow
 

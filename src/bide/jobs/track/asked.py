@@ -9,12 +9,19 @@ from bide.filtering.level.model import LocalLevel
 from bide.jobs.spec import flag_of
 from bide.jobs.track.spec import SeriesSpec
 from bide.revising.loop import Rule
-from bide.revising.rules import rule_for
+from bide.revising.rules import decider_for, rule_for
 from bide.revising.run import Costs
 from bide.tables.quantities import Duration
 
 
 def rule_of(spec: SeriesSpec, rates: bool) -> Rule:
+    rule = _named_rule(spec, rates)
+    if isinstance(spec.model, Rule):
+        return rule
+    return rule._replace(decider=decider_for(spec.over, spec.move_cost, spec.step))
+
+
+def _named_rule(spec: SeriesSpec, rates: bool) -> Rule:
     if spec.process_var is not None:
         return rule_for(LocalLevel(spec.process_var, spec.noise_var), rates)
     auto = Auto(spec.trend, spec.reversion, spec.season, spec.log)
