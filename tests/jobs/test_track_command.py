@@ -30,7 +30,7 @@ def test_the_command_is_the_array_call(run, answers):
         "rows": 100,
     }
     text = run(f"{NILE} --model level").stdout
-    assert text.startswith("Hold volume at 858.1 as of 1970.")
+    assert text.startswith(f"Publish volume at {out.estimate[-1]:.1f} as of 1970.")
     assert "z-test of size 5.6%" in text
     assert "Read 100 rows of volume from nile.csv; 1871 to 1970, usually 1 year apart; none missing." in text
 

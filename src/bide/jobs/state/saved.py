@@ -42,17 +42,19 @@ class Resumed(NamedTuple):
         state: As it was kept, and NaN for a new group. Empty on the first run.
         relearnt: Whether the input is the group's whole history, with earlier rows changed. Its `seen` and
             `rows` are then 0, as for a new group, but its `state` is there for a job that keeps some of it.
+        repeat: Whether no group in the whole input has anything new, so that the run repeats the last.
     """
 
     seen: Ints
     rows: Ints
     state: Fields
     relearnt: Bools
+    repeat: bool = False
 
     def between(self, first: int, stop: int) -> "Resumed":
         """Groups `first` up to `stop` alone."""
         at = slice(first, stop)
-        return Resumed(self.seen[at], self.rows[at], pick(self.state, at), self.relearnt[at])
+        return Resumed(self.seen[at], self.rows[at], pick(self.state, at), self.relearnt[at], self.repeat)
 
 
 class SavedState:
@@ -110,8 +112,9 @@ class SavedState:
                 f"was, or only later rows (up to {history.OVERLAP} may overlap), with all the rows for one "
                 f"time together. If the history was corrected, {corrected}."
             )
-        self.nothing_new = bool((seen == np.diff(groups.starts)).all() and (seen < before["rows"]).any())
-        return Resumed(seen, before["rows"], self._stored(self.content.state, {}), relearnt)
+        repeat = bool((seen == np.diff(groups.starts)).all())
+        self.nothing_new = repeat and bool((seen < before["rows"]).any())
+        return Resumed(seen, before["rows"], self._stored(self.content.state, {}), relearnt, repeat)
 
     def keep(self, state: Fields, reading: Any, accepted: Bools | None = None) -> None:
         """Store each group's state after its new rows. Groups absent or not `accepted` stay as they were."""

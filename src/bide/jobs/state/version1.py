@@ -178,7 +178,8 @@ def _open_period(state: Fields, settings: dict[str, Any]) -> Fields:
 
 
 def _track_settings(settings: dict[str, Any]) -> dict[str, Any]:
-    """The period and the budget were kept as they were typed."""
+    """The period and the budget were kept as they were typed. The costs were fixed, and now may change."""
+    del settings["switch_cost"], settings["error_cost"]
     if settings["model"]["kind"] == "LevelRule":
         settings["model"] = settings["model"] | {"kind": "level"}
     for name, parse in {"period": _duration, "revisions": parse_rate}.items():

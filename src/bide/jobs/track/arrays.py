@@ -24,7 +24,7 @@ from bide._errors import DataError, ModelError
 from bide.filtering.rate import SuccessRate
 from bide.filtering.series import Series, spacing
 from bide.jobs.track.asked import check_percentages, costs_of, could_be_shares, rule_of
-from bide.jobs.track.block import Plan, apply_current, every_row, run_block
+from bide.jobs.track.block import Plan, every_row, run_block, stated
 from bide.jobs.track.spec import SeriesSpec, TrackSpec
 from bide.revising.bands.ztest import ZTest, equivalent_test
 from bide.revising.loop import Rule, State
@@ -192,14 +192,14 @@ def _oldest_first(times: Any, rows: int) -> Any:
 
 def track_array(y: Any, options: TrackSpec) -> Track:
     series, plan, times = array_series(y, options)
-    block, shape = run_block(plan, series, options.train), np.shape(y)
+    current = np.nan if options.current is None else finite("current", options.current)
+    handover = stated(np.broadcast_to(current, len(series.step_days)))
+    block, shape = run_block(plan, series, options.train, handover=handover), np.shape(y)
     if len(block.problems) == len(series.step_days):
         raise DataError(f"Too little data: {block.problems[0]}. Give more rows, or a model.")
     if block.problems:
         first, why = next(iter(block.problems.items()))
         warnings.warn(f"Columns {list(block.problems)} get NaN. For column {first}, {why}.", stacklevel=4)
-    if options.current is not None:
-        apply_current(block.state, np.broadcast_to(finite("current", options.current), len(series.step_days)))
     order = _oldest_first(times, shape[0])
     as_given = np.argsort(order) if (np.diff(order) < 0).any() else slice(None)
     columns = [indexed(y, x.reshape(shape[::-1]).T[as_given]) for x in every_row(plan, series, block, None)]

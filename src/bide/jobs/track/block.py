@@ -14,12 +14,11 @@ from bide._jit import Record
 from bide.filtering.learner import Learner, Memory
 from bide.filtering.series import Series, ranges
 from bide.jobs.state.saved import Resumed
-from bide.revising.decider import settle
 from bide.revising.loop import RUN, Decisions, Rule, State, blank_runs
 from bide.revising.run import Costs, begin, in_steps, prices_by_row, readings_in
 
-WARM_UP = 24
-"""Unless `train` says otherwise, a series warms up until it has this many rows."""
+WARM_UP = 128
+"""Without `train`, a series warms up until it has this many rows: two years of weeks, and more."""
 
 _COLUMNS = ("values", "times", "trials")
 
@@ -31,6 +30,21 @@ class Plan(NamedTuple):
     costs: Costs
     lone_step: float
     train_given: bool = False
+
+
+class Handover(NamedTuple):
+    """Where a value that is really in force takes the place of the rule's own, for each series.
+
+    Attributes:
+        rows: How many of its last rows are decided from `held` on; 0 leaves the series alone.
+        replayed: Whether the rows before them are a replay, whose revisions nobody was told to make.
+        record: The "last" of the earlier run, whose count of revisions then goes on.
+    """
+
+    rows: Ints
+    held: Floats
+    replayed: Bools
+    record: Record
 
 
 class Block(NamedTuple):
@@ -59,7 +73,13 @@ class Block(NamedTuple):
         return self.report() | learner.save(self.state.memory) | self.warming
 
 
-def run_block(plan: Plan, raw: Series, train: Ints | int | None, resumed: Resumed | None = None) -> Block:
+def run_block(
+    plan: Plan,
+    raw: Series,
+    train: Ints | int | None,
+    resumed: Resumed | None = None,
+    handover: Handover | None = None,
+) -> Block:
     count, learner = len(raw.step_days), plan.rule.learner
     series, running, parts = raw, np.zeros(count, bool), []
     if resumed is not None and resumed.rows.any():
@@ -80,7 +100,7 @@ def run_block(plan: Plan, raw: Series, train: Ints | int | None, resumed: Resume
     # was never in force. That row publishes afresh.
     goes_live = rows * (trained & (rows == train) & plan.train_given & (learner.needs > 0))
     prices = prices_by_row(plan.costs, series, state.runs)
-    decisions = plan.rule.run(state, in_steps(series, state.runs["clock"]), readonly(goes_live), prices)
+    decisions = _run(plan.rule, state, in_steps(series, state.runs["clock"]), goes_live, prices, handover)
     warming: Fields = {}
     if resumed is not None:
         early = (series.lengths < WARM_UP) | too_short if train is None else series.lengths <= train
@@ -93,6 +113,33 @@ def run_block(plan: Plan, raw: Series, train: Ints | int | None, resumed: Resume
         for i in np.flatnonzero(too_short)
     }
     return Block(state, decisions, problems, warming, prices)
+
+
+def _run(
+    rule: Rule,
+    state: State,
+    series: Series,
+    goes_live: Ints,
+    prices: Record | None,
+    handover: Handover | None,
+) -> Decisions:
+    """The rule on every row, with a stop for any handover."""
+    if handover is None or not handover.rows.any():
+        return rule.run(state, series, readonly(goes_live), prices)
+    out, before = Decisions.empty(len(series.values)), series.lengths - handover.rows
+
+    def piece(part: Series, rows: Ints | slice, live: Ints) -> None:
+        decisions = rule.run(state, part, readonly(live), None if prices is None else prices[rows])
+        for whole, column in zip(out, decisions, strict=True):
+            whole[rows] = column
+
+    piece(series.head(before), ranges(series.starts[:-1], series.starts[:-1] + before)[0], goes_live)
+    last, taken = state.runs["last"], (handover.rows > 0) & (state.runs["clock"]["step"] > 0)
+    last["held"][taken] = handover.held[taken]
+    for name in ("revisions", "rows_since_revision"):
+        last[name][taken & handover.replayed] = handover.record[name][taken & handover.replayed]
+    piece(*series.part(np.arange(len(before)), before), goes_live - before)
+    return out
 
 
 def every_row(plan: Plan, raw: Series, block: Block, resumed: Resumed | None) -> Decisions:
@@ -108,24 +155,22 @@ def every_row(plan: Plan, raw: Series, block: Block, resumed: Resumed | None) ->
     return decisions
 
 
-def apply_current(state: State, current: Floats) -> None:
-    """Take the last decision again, where the user says what value was really in force."""
-    given = ~np.isnan(current + state.runs["last"]["estimate"])
-    last: Record = state.runs["last"][given]
-    with np.errstate(invalid="ignore"):
-        held, revised = np.vectorize(settle, "d?")(current[given], last["estimate"], last["half_width"])
-    last["revisions"] += revised - last["revised"]
-    last["rows_since_revision"][last["revised"] == 1] = np.nan  # the revision before it is not on record
-    last["rows_since_revision"][revised] = 0
-    last["previous"], last["held"], last["revised"] = current[given], held, revised
-    state.runs["last"][given] = last
+def stated(current: Floats) -> Handover:
+    """The user's word on what is in force at the last row, or NaN."""
+    count = len(current)
+    return Handover(1 * ~np.isnan(current), current, np.zeros(count, bool), blank_runs(count)["last"])
 
 
-def _restored(learner: Learner, fields: Fields, count: int) -> State:
+def stored_runs(fields: Fields, count: int) -> Record:
+    """Records of `RUN` from saved fields. One that a file lacks stays blank."""
     runs = blank_runs(count)
     for part in RUN.names or ():
         fill(runs[part], part, slice(None), fields)
-    return State(runs, learner.restore(fields, count))
+    return runs
+
+
+def _restored(learner: Learner, fields: Fields, count: int) -> State:
+    return State(stored_runs(fields, count), learner.restore(fields, count))
 
 
 def _joined(learner: Learner, parts: list[tuple[Bools, State]], count: int) -> State:

@@ -12,8 +12,8 @@ from bide._errors import ModelError
 from bide._fields import Fields
 from bide.jobs.runner import Outcome, Result, Wanted, beside
 from bide.jobs.state.saved import Resumed
-from bide.jobs.track.block import apply_current, every_row, run_block
-from bide.jobs.track.loading import SeriesJob
+from bide.jobs.track.loading import SeriesJob, ticks
+from bide.jobs.track.nightly import Night
 from bide.jobs.track.spec import TrackSpec
 from bide.revising.bands.ztest import equivalent_test
 from bide.tables.quantities import parse_number
@@ -22,29 +22,29 @@ from bide.tables.quantities import parse_number
 @dataclass(frozen=True, eq=False)
 class TrackJob(SeriesJob):
     name = "track"
+    relearns = True
     spec: TrackSpec
 
     def advance(self, first: int, stop: int, earlier: Resumed | None, wanted: Wanted) -> Outcome:
         plan, raw = self.plan, self.series(first, stop, earlier.rows - earlier.seen if earlier else None)
-        block = run_block(plan, raw, self.spec.train, earlier)
-        if self._current is not None:
-            apply_current(block.state, self._current[first:stop])
+        current = np.full(stop - first, np.nan) if self._current is None else self._current[first:stop]
+        night = Night(plan, raw, self.spec.train, earlier, current, self._end)
+        block, figures, told = night.decide()
         problems = [block.problems.get(i) for i in range(stop - first)]
         states = zip(block.state.memory.states, problems, strict=True)
         models = [None if problem else plan.rule.learner.describe(state) for state, problem in states]
-        figures = block.report()
         figures |= {"model": np.array(models, object), "problem": np.array(problems, object)}
-        detail = every_row(plan, raw, block, earlier)._asdict() if wanted.detail else {}
+        detail = night.every_row(block)._asdict() if wanted.detail else {}
         if not wanted.state:
             return Outcome(figures, detail, {})
         # A series that is short of training rows is stored, and has its answer once they have come.
         figures["kept"] = ~figures["problem"].astype(bool) | (block.warming["warming.rows"] > 0)
-        return Outcome(figures, detail, block.fields(plan.rule.learner))
+        return Outcome(figures, detail, block.fields(plan.rule.learner) | told)
 
     def summarise(self, figures: Fields, rows: Ints) -> pl.DataFrame:
         last = {name.removeprefix("last."): column for name, column in figures.items()}
         test = equivalent_test(last["estimate"], last["previous"], last["standard_error"], last["half_width"])
-        numbers = {"decision": last["revised"]}
+        numbers = {"decision": np.where(figures["ended"], 2.0, last["revised"])}
         numbers |= {name: last[name] for name in ("held", "estimate", "half_width", "revisions")}
         numbers |= {
             "rows": rows,
@@ -56,12 +56,15 @@ class TrackJob(SeriesJob):
             "switch_cost": figures["costs.switch"],
             "training_rows": figures["clock.training_rows"],
         }
-        groups = self.source.groups
+        groups, read = self.source.groups, figures["rows_read"]
+        stamps = self.source.stamps(groups.order[groups.starts[:-1] + np.maximum(read - 1, 0)])
         return pl.DataFrame(numbers, nan_to_null=True).with_columns(
-            pl.col("decision").replace_strict({0.0: "hold", 1.0: "revise"}, return_dtype=pl.String),
+            pl.col("decision").replace_strict(
+                {0.0: "hold", 1.0: "revise", 2.0: "ended"}, return_dtype=pl.String
+            ),
             pl.col("revisions", "rows_since_revision", "training_rows").cast(pl.Int64),
-            *(pl.Series(name, figures[name].tolist(), pl.String) for name in ("model", "problem")),
-            *(stamps.alias("time") for stamps in self.source.stamps(groups.order[groups.starts[1:] - 1])),
+            *(pl.Series(name, figures[name].tolist(), pl.String) for name in ("basis", "model", "problem")),
+            *(pl.when(pl.Series(read > 0)).then(column).alias("time") for column in stamps),
         )
 
     def detail(self, result: Result[Any]) -> tuple[pl.DataFrame, bool]:
@@ -71,6 +74,14 @@ class TrackJob(SeriesJob):
         theirs += [*source.stamps(slice(None)), pl.Series(self.what, self.columns["value"], nan_to_null=True)]
         ours = {name: source.groups.put(column) for name, column in result.outcome.detail.items()}
         return beside(pl.DataFrame(theirs), pl.DataFrame(ours, nan_to_null=True)), True
+
+    @cached_property
+    def _end(self) -> float:
+        """The time of the table's last reading. A part of a table does not show it."""
+        source, read = self.source, ~np.isnan(self.columns["value"])
+        if not source.time_names or source.table.partial:
+            return np.nan
+        return float(ticks(source.times, source.times.values.max(where=read, initial=-np.inf)))
 
     @cached_property
     def _current(self) -> Floats | None:

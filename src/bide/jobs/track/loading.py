@@ -61,11 +61,9 @@ class SeriesJob(Job):
 
     @classmethod
     def settings(cls, spec: TrackSpec) -> dict[str, Any]:
-        settings = {
-            name: getattr(spec, name) for name in ("switch_cost", "period", "revisions", "train", "sum_per")
-        }
+        settings = {name: getattr(spec, name) for name in ("period", "revisions", "train", "sum_per")}
         model = _stated(rule_of(spec, spec.successes is not None).learner)
-        return settings | {"error_cost": spec.error_cost.gamma, "model": model, "keys": len(spec.by)}
+        return settings | {"model": model, "keys": len(spec.by)}
 
     @classmethod
     def pinned(cls, spec: TrackSpec, table: Table) -> TrackSpec:

@@ -1,5 +1,6 @@
 """A `track` result in plain sentences."""
 
+import math
 from typing import Any
 
 import polars as pl
@@ -12,6 +13,22 @@ from bide.reports.listing import verdict
 
 TrackResult = Result[TrackJob]
 
+# A replay does not show what is in force, so its "hold" or "revise" is no instruction.
+_ACTION = (
+    pl.when((pl.col("basis") == "replay") & pl.col("decision").is_in(["hold", "revise"]))
+    .then(pl.lit("publish"))
+    .otherwise("decision")
+)
+_UNEVEN = (
+    "over",
+    "move_cost",
+    "min",
+    "max",
+    "step",
+    "lead",
+    "review",
+)  # under these, no z-test is equivalent
+
 
 def sentences(result: TrackResult) -> str:
     """The decision, why, what would flip it, and the model; for groups, those that need action first."""
@@ -21,43 +38,87 @@ def sentences(result: TrackResult) -> str:
 def headline(result: TrackResult) -> str:
     """The verdict in one sentence."""
     if result.summary.height > 1:
-        decisions = result.summary["decision"]
-        failed = f"; {decisions.null_count():,} without an answer" if decisions.null_count() else ""
-        revise, hold = (decisions == "revise").sum(), (decisions == "hold").sum()
-        if not revise and not failed:
-            return f"Hold all {hold:,} series."
-        return f"Revise {revise:,} of {len(decisions):,} series and hold {hold:,}{failed}."
-    row = result.summary.row(0, named=True)
+        return _tally(result.summary.select(_ACTION).to_series())
+    row = _only(result)
     if row["held"] is None:
         return f"No answer yet: {row['problem'] or 'there has been no reading'}."
-    when = f" as of {_label(result, 0)}" if result.job.source.time_names else ""
+    when = f" as of {_label(result, 0)}" if row.get("time") is not None else ""
     name = result.job.what + (" rate" if result.job.spec.successes else "")
-    if row["decision"] == "revise":
+    if row["action"] == "publish":
+        return f"Publish {name} at {_shown(row, _to_publish(result))}{when}."
+    if row["action"] == "revise":
         return f"Revise {name} from {_shown(row, 'previous')} to {_shown(row, 'held')}{when}."
     return f"Hold {name} at {_shown(row, 'held')}{when}."
 
 
+def _tally(actions: pl.Series) -> str:
+    total, failed = len(actions), actions.null_count()
+    publish, revise, hold, ended = (
+        int((actions == name).sum()) for name in ("publish", "revise", "hold", "ended")
+    )
+    if hold == total:
+        return f"Hold all {total:,} series."
+    if publish == total:
+        return f"Publish these values for {total:,} series."
+    if revise or hold:
+        parts = [f"Revise {revise:,} of {total:,} series and hold {hold:,}"]
+        parts += [f"publish a first value for {publish:,}"] * (publish > 0)
+    else:
+        parts = [f"Publish values for {publish:,} of {total:,} series"]
+    parts += [f"{ended:,} {'has' if ended == 1 else 'have'} ended"] * (ended > 0)
+    parts += [f"{failed:,} without an answer"] * (failed > 0)
+    return "; ".join(parts) + "."
+
+
+def _only(result: TrackResult) -> dict[str, Any]:
+    return result.summary[:1].with_columns(action=_ACTION).row(0, named=True)
+
+
+def _to_publish(result: TrackResult) -> str:
+    """The field with a first value. With saved state it is the one that the next run takes to be in force."""
+    return "estimate" if result.resumed is None else "held"
+
+
+def _keep(row: dict[str, Any]) -> str:
+    """The values in force that are worth keeping."""
+    low, high = (row[name] is not None and math.isfinite(row[name]) for name in ("keep_low", "keep_high"))
+    if low and high:
+        return f"from {_shown(row, 'keep_low')} to {_shown(row, 'keep_high')}"
+    if low or high:
+        return f"of {_shown(row, 'keep_low')} or more" if low else f"of {_shown(row, 'keep_high')} or less"
+    return "of any size"
+
+
+def _why(result: TrackResult, row: dict[str, Any]) -> list[str]:
+    """The range worth keeping, and where the value in force stands to it."""
+    keep = f"A value in force {_keep(row)} is worth keeping"
+    if row["action"] == "publish":
+        if result.resumed is None:
+            return [f"{keep}. To hold or revise yours, give it with --current, or use --state."]
+        return [f"The best estimate is {_shown(row, 'estimate')}. {keep}."]
+    lines = [f"The best estimate is {_shown(row, 'estimate')}. {keep}."]
+    if row["action"] == "revise" and row["rows_since_revision"]:
+        ago = count(row["rows_since_revision"], "row")
+        lines.append(f"This revision fell due {ago} ago, since the last run, and its value still stands.")
+    if row["saving"]:
+        verb = "save" if row["saving"] > 0 else "lose"
+        lines.append(
+            f"Revising now is expected to {verb} {number(abs(row['saving']), 3)}, counting its cost."
+        )
+    return lines
+
+
 def reasons(result: TrackResult) -> list[str]:
-    """For one series: why, what would flip it, the equivalent test, the model and its record."""
-    row = result.summary.row(0, named=True)
+    """For one series: what is worth keeping, the saving, the equivalent test, the model and its record."""
+    row, spec = _only(result), result.job.spec
     if row["held"] is None:
         return []
-    before, width = row["held"] if row["previous"] is None else row["previous"], row["half_width"]
-    gap = number(abs(row["estimate"] - before), 3)
-    low, high = (number(before + side * width, against=width) for side in (-1, 1))
-    flip = (
-        "It would have held with an estimate inside"
-        if row["decision"] == "revise"
-        else "Revise once the estimate leaves"
-    )
-    lines = [
-        f"The best estimate is {_shown(row, 'estimate')}, which is {gap} from the value in force. "
-        f"A revision pays for itself beyond {number(width, 3)}.",
-        f"{flip} {low} to {high}.",
-    ]
-    if row["rows"] == row["training_rows"] == result.job.spec.train:
+    lines = _why(result, row)
+    if row["rows"] == row["training_rows"] == spec.train and row["action"] == "revise":
         lines = ["Training ends at this row, so the estimate is published whatever the band."]
-    elif row["test_size"] is not None and row["standard_error"]:
+    elif spec.asked(*_UNEVEN):
+        lines.append(" ".join([*_error_terms(spec)[: spec.over is not None], *_limits(spec)]))
+    elif row["test_size"] is not None and row["standard_error"] and row["half_width"]:
         lines.append(
             "At these costs, that amounts to a two-sided z-test of size "
             f"{percent(max(row['test_size'], 1e-9))} (critical value {number(row['critical_value'], 3)})."
@@ -72,64 +133,91 @@ def reasons(result: TrackResult) -> list[str]:
 
 def brief(result: TrackResult) -> str:
     """The verdict and its one or two main figures."""
-    row, revisions = (
-        result.summary.row(0, named=True),
-        count(int(result.summary["revisions"].sum()), "revision"),
-    )
+    row, revisions = _only(result), count(int(result.summary["revisions"].sum()), "revision")
     if result.summary.height > 1 or row["held"] is None:
-        return f"{headline(result)} That makes {revisions} in all."
-    verdict = "Revise to" if row["decision"] == "revise" else "Hold at"
-    return (
-        f"{verdict} {_shown(row, 'held')}. The band is +/-{number(row['half_width'], 3)}, with {revisions} "
-        "in all."
-    )
+        return f"{headline(result)} The rule makes {revisions} in all."
+    verdict = {"publish": "Publish", "revise": "Revise to"}.get(row["action"], "Hold at")
+    value = _shown(row, _to_publish(result) if row["action"] == "publish" else "held")
+    return f"{verdict} {value}. Keep a value {_keep(row)}. The rule makes {revisions} in all."
 
 
 def premises(options: TrackSpec) -> list[str]:
+    if options.switch_cost is None:
+        cost = f"The budget is {options.given['revisions']} revisions."
+    else:
+        size = ", whatever its size" * (options.move_cost is None)
+        cost = f"A revision costs {_amount(options.switch_cost)}{size}."
+    if options.given.get("current") is not None:
+        in_force = f"The value in force is given by --current {options.given['current']}."
+    elif options.given.get("state") is not None:
+        in_force = "The value in force is the one that the last run published."
+    else:
+        in_force = "Past values are those that this rule would have set."
+    errors = " ".join(_error_terms(options))
+    return [cost, errors, *_limits(options), "The series goes on behaving as it has lately.", in_force]
+
+
+def _error_terms(options: TrackSpec) -> list[str]:
     period = options.given["period"] or "period"
-    cost = (
-        f"The budget is {options.given['revisions']} revisions"
-        if options.switch_cost is None
-        else f"A revision costs {number(options.switch_cost)}, whatever its size"
-    )
-    return [
-        f"{cost}.",
-        f"Being off by 1 costs {number(options.error_cost.gamma)} for each {period}. Twice "
-        "the error costs four times as much, in either direction.",
-        "The series goes on behaving as it has lately.",
-        "The value in force is the one that this rule would have set."
-        if options.given.get("current") is None
-        else f"The value in force is given by --current {options.given['current']}.",
-    ]
+    if options.over is not None:
+        over, under = _amount(options.over), _amount(options.under)
+        return [f"For each {period}, a unit too high costs {over} and a unit too low {under}."]
+    gamma = options.error_cost.gamma
+    if options.error_cost.in_percent and not isinstance(gamma, str):
+        price = f"Being off by 1% costs {number(gamma * 0.01**2)}"
+    else:
+        price = f"Being off by 1 costs {_amount(gamma)}"
+    return [f"{price} for each {period}.", "Twice the error costs four times as much, in either direction."]
+
+
+def _limits(options: TrackSpec) -> list[str]:
+    """A sentence for each of the terms of a revision that was asked for."""
+    allowed = {"at least": options.min, "at most": options.max, "in steps of": options.step}
+    bounds = [f"{words} {_amount(amount)}" for words, amount in allowed.items() if amount is not None]
+    lines = [f"The value is {', '.join(bounds)}."] if bounds else []
+    if options.move_cost is not None:
+        lines.append(f"Each unit moved costs {_amount(options.move_cost)}.")
+    if options.lead is not None:
+        lines.append(f"A revision takes {options.given['lead']} to come into force.")
+    if options.review is not None:
+        lines.append(f"Decisions are {options.given['review']} apart.")
+    return lines
+
+
+def _amount(amount: Any) -> str:
+    """A cost or a bound, which may name a column."""
+    return f"the amount in {amount}" if isinstance(amount, str) else number(amount)
 
 
 def by_urgency(result: TrackResult) -> pl.Series:
-    """The groups' numbers: revisions, furthest out of band first, then failures, then holds."""
-    urgency = (pl.col("estimate") - pl.col("previous")).abs() / pl.col("half_width")
-    rank = pl.col("decision").fill_null("").replace_strict({"revise": 0, "": 1, "hold": 2})
-    return result.summary.select(
-        pl.arg_sort_by(rank, -urgency.fill_nan(0), nulls_last=True, maintain_order=True)
-    ).to_series()
+    """The groups' numbers: revisions, the largest saving first, then failures, and the ended last."""
+    ranks = {"revise": 0, "": 1, "publish": 2, "hold": 3, "ended": 4}
+    saving = pl.when(_ACTION != "publish").then("saving")
+    order = pl.arg_sort_by(
+        _ACTION.fill_null("").replace_strict(ranks), -saving, nulls_last=True, maintain_order=True
+    )
+    return result.summary.select(order).to_series()
 
 
 def group_rows(result: TrackResult, most: int) -> tuple[list[str], list[list[Any]]]:
-    """A header and the most urgent groups."""
-    keys, first = (
-        result.summary.columns[: result.job.source.groups.keys.width],
-        result.summary[by_urgency(result)[:most]],
-    )
-    rows = [
-        [
-            *(row[key] for key in keys),
-            row["decision"] or "no answer",
-            *(_shown(row, name) for name in ("previous", "held", "estimate")),
-            "" if row["half_width"] is None else number(row["half_width"], 3),
-            row["revisions"],
-            row["rows"],
-        ]
-        for row in first.iter_rows(named=True)
-    ]
-    return [*keys, "decision", "was", "now", "estimate", "band +/-", "revisions", "rows"], rows
+    """A header and the most urgent groups. What was in force is shown only where it is known."""
+    keys = result.summary.columns[: result.job.source.groups.keys.width]
+    first = result.summary[by_urgency(result)[:most]]
+    header = ["decision", "was", "now", "keep from", "to", "saving", "rows"]
+    if (result.summary["basis"] == "replay").all():
+        header = ["decision", "value", "keep from", "to", "rows"]
+    rows = []
+    for row, action in zip(first.iter_rows(named=True), first.select(_ACTION).to_series(), strict=True):
+        cells = {"decision": action or "no answer", "rows": row["rows"]}
+        if action != "ended":
+            value = _shown(row, _to_publish(result) if action == "publish" else "held")
+            cells |= {"now": value, "value": value}
+            cells |= {"keep from": _shown(row, "keep_low"), "to": _shown(row, "keep_high")}
+        if row["basis"] != "replay":
+            cells["was"] = _shown(row, "previous")
+            cells["saving"] = "" if row["saving"] is None else number(row["saving"], 3)
+        rows.append([*(row[key] for key in keys), *(cells.get(name, "") for name in header)])
+    return [*keys, *header], rows
 
 
 def _record(result: TrackResult, row: dict[str, Any]) -> str:
@@ -138,7 +226,7 @@ def _record(result: TrackResult, row: dict[str, Any]) -> str:
     given = not result.job.plan.rule.learner.needs
     record = f"Over {count(row['rows'], 'row')} this rule makes {count(row['revisions'], 'revision')}"
     if since and result.job.spec.current is None:
-        dated = result.job.source.time_names and since < len(result.job.source.table)
+        dated = result.job.source.time_names and since < result.outcome.figures["rows_read"][0]
         record += (
             f", the last at {_label(result, since)}" if dated else f", the last {count(since, 'row')} ago"
         )
@@ -146,7 +234,9 @@ def _record(result: TrackResult, row: dict[str, Any]) -> str:
 
 
 def _label(result: TrackResult, rows_ago: int) -> str:
-    return result.job.source.times.label(int(result.job.source.groups.order[-1 - rows_ago]))
+    """The time of the row so many before the last reading."""
+    source, read = result.job.source, result.outcome.figures["rows_read"][0]
+    return source.times.label(int(source.groups.order[read - 1 - rows_ago]))
 
 
 def _shown(row: dict[str, Any], name: str) -> str:
