@@ -76,15 +76,24 @@ def test_a_revision_in_the_middle_of_a_batch_is_announced(run):
     assert "fell due 6 rows ago" in text
 
 
-@pytest.mark.parametrize("model", [LEVEL, {}])
+@pytest.mark.parametrize("model", [LEVEL, LEVEL | {"review": 199}])
 def test_a_changed_cost_needs_no_new_row(tmp_path, model):
     state = tmp_path / "s.json"
-    dear = tonight(walk(200), switch_cost=1e6, state=state, **model)
+    dear = tonight(walk(200), switch_cost=1e9, state=state, **model)
     cheap = tonight(walk(200), switch_cost=0.01, state=state, **model)
     fresh = tonight(walk(200), switch_cost=0.01, current=dear["held"], **model)
     assert (cheap["decision"], cheap["previous"]) == ("revise", dear["held"])
     for name in ("held", "keep_low", "keep_high", "saving"):
-        assert cheap[name] == pytest.approx(fresh[name], rel=0.01)
+        assert cheap[name] == pytest.approx(fresh[name])
+
+
+@pytest.mark.parametrize("model", ["auto", "level"])
+def test_deciding_again_lets_no_time_pass(tmp_path, model):
+    first = tonight(walk(200), switch_cost=50, state=tmp_path / "s.json", model=model)
+    again = tonight(walk(200), switch_cost=50 + 1e-8, state=tmp_path / "s.json", model=model)
+    assert (again["decision"], again["held"]) == ("hold", first["held"])
+    for name in ("estimate", "keep_low", "keep_high"):
+        assert again[name] == pytest.approx(first[name])
 
 
 @pytest.mark.parametrize("edge", ["keep_low", "keep_high"])

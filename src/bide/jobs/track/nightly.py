@@ -193,8 +193,10 @@ class Night:
         at = np.flatnonzero(chosen)
         trial = State(state.runs[at], Memory._make(array[at] for array in state.memory))
         if len(at):
-            trial.runs["last"]["held"] = held[at]
-            trial.runs["last"]["rows_since_revision"] -= 1  # the blank row below is not the user's
+            last = trial.runs["last"]
+            last["held"] = held[at]
+            last["rows_since_revision"] -= 1  # the blank row below is not the user's
+            last["reviewed_at"][np.isfinite(last["half_width"])] = np.nan  # a review is opened again
             row, _ = self._series.part(at, self._series.lengths[at] - 1)
             times = np.where(np.isnan(self._read_at[at]), row.times, self._read_at[at])
             row = row._replace(values=readonly(np.full(len(at), np.nan)), times=readonly(times))

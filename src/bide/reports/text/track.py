@@ -99,7 +99,15 @@ def _why(result: TrackResult, row: dict[str, Any]) -> list[str]:
     lines = [f"The best estimate is {_shown(row, 'estimate')}. {keep}."]
     if row["action"] == "revise" and row["rows_since_revision"]:
         ago = count(row["rows_since_revision"], "row")
-        lines.append(f"This revision fell due {ago} ago, since the last run, and its value still stands.")
+        lines.append(f"This revision fell due {ago} ago, since the last run.")
+        if row["keep_low"] <= row["previous"] <= row["keep_high"]:
+            was = _shown(row, "previous")
+            return [
+                *lines,
+                f"The series has since come back towards {was}. To keep that, give it with --current.",
+            ]
+    elif row["half_width"] == math.inf:
+        lines.append("No review is due at this row.")
     if row["saving"]:
         verb = "save" if row["saving"] > 0 else "lose"
         lines.append(
@@ -222,9 +230,11 @@ def group_rows(result: TrackResult, most: int) -> tuple[list[str], list[list[Any
 
 def _record(result: TrackResult, row: dict[str, Any]) -> str:
     trained, since = row["training_rows"], row["rows_since_revision"]
-    fitted = f", fitted on {'all' if trained == row['rows'] > 1 else 'the first'} {count(trained, 'row')}"
+    blanks = result.job.source.groups.starts[1] - result.outcome.figures["rows_read"][0]
+    rows = row["rows"] - int(blanks)
+    fitted = f", fitted on {'all' if trained == rows > 1 else 'the first'} {count(trained, 'row')}"
     given = not result.job.plan.rule.learner.needs
-    record = f"Over {count(row['rows'], 'row')} this rule makes {count(row['revisions'], 'revision')}"
+    record = f"Over {count(rows, 'row')} this rule makes {count(row['revisions'], 'revision')}"
     if since and result.job.spec.current is None:
         dated = result.job.source.time_names and since < result.outcome.figures["rows_read"][0]
         record += (
