@@ -6,6 +6,7 @@ import math
 import numpy as np
 import polars as pl
 import pytest
+from matplotlib.figure import Figure
 
 import bide
 from bide.revising.autoscaler import HEADROOMS, TOLERANCES, WINDOWS
@@ -156,3 +157,18 @@ def test_costs_and_bounds_from_columns_apply_from_their_row_on():
     # The cap falls below every reading, so each rival is short from then on.
     assert y[29:].min() > 10
     assert rules["error_cost"][1:].min() >= 3 * (y[29:] - 10).sum()
+
+
+def test_a_lead_that_outlasts_the_rows_is_refused():
+    with pytest.raises(bide.DataError, match="no reading comes late enough"):
+        backtest(load(0), {"lead": 30})
+
+
+def test_a_plot_shades_the_keep_range_within_the_bounds():
+    track = bide.track(load(0), switch_cost=4, model="level", min=18, max=1000)
+    ax = track.plot(Figure().add_subplot())
+    drawn = ax.collections[0].get_paths()[0].vertices[:, 1]
+    assert set(drawn) == {*np.maximum(track.keep_low, 18), *track.keep_high}
+    labels = ax.get_legend_handles_labels()[1]
+    assert "min" in labels
+    assert "max" not in labels

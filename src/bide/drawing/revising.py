@@ -1,7 +1,7 @@
 """Pictures of filters, bands, revisions and backtests."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,19 +9,35 @@ from matplotlib.axes import Axes
 from bide._checks import Floats
 from bide._normal import Z_95
 from bide._words import number
-from bide.drawing.canvas import BLUE, GREY, ORANGE, RED, SKY, axes, finish, shade, thinned
+from bide.drawing.canvas import BLUE, GREEN, GREY, ORANGE, RED, SKY, axes, finish, shade, thinned
 
 _MOST_MARKS = 300
 
 
+class Bounds(NamedTuple):
+    """Each is a number or one a row, and NaN where there is none."""
+
+    lowest: Any = np.nan
+    highest: Any = np.nan
+
+
+_UNBOUNDED = Bounds()
+
+
 def held_series(
-    ax: Axes | None, times: Any, y: Any, decisions: Any, names: tuple[str, str], column: int = 0
+    ax: Axes | None,
+    times: Any,
+    y: Any,
+    decisions: Any,
+    names: tuple[str, str],
+    column: int = 0,
+    bounds: Bounds = _UNBOUNDED,
 ) -> Axes:
-    """The readings, the estimate, the value in force with its band, and the revisions."""
+    """The readings, the estimate, the value in force with the range worth keeping, and the revisions."""
     ax = axes(ax)
-    y, estimate, width, held, revised = (
+    y, estimate, held, revised, low, high = (
         _column(x, column)
-        for x in (y, decisions.estimate, decisions.half_width, decisions.held, decisions.revised)
+        for x in (y, decisions.estimate, decisions.held, decisions.revised, *_keep_range(decisions))
     )
     times = np.arange(len(held)) if times is None else np.asarray(times)
     at, marks = thinned(y, held), np.flatnonzero(revised)
@@ -34,13 +50,40 @@ def held_series(
         label="reading" if np.isfinite(y[at]).any() else None,
         rasterized=len(at) > 1000,
     )
-    shade(ax, times[at], (held - width)[at], (held + width)[at], "band", step="post")
     ax.plot(times[at], estimate[at], color=ORANGE, linewidth=1, label="estimate")
     few = len(marks) < _MOST_MARKS
     ax.step(times[at], held[at], where="post", color=BLUE, linewidth=1.6 if few else 0.8, label="held")
     if few and len(marks):
         ax.plot(times[marks], held[marks], "D", color=RED, markersize=3.5, label="revision")
+    lowest, highest = (np.broadcast_to(bound, held.shape)[at] for bound in bounds)
+    _shade_range(
+        ax,
+        times[at],
+        np.maximum(low[at], np.fmax(lowest, -np.inf)),
+        np.minimum(high[at], np.fmin(highest, np.inf)),
+    )
+    # A bound that is far from the data stays out of sight, so that it does not flatten the picture.
+    bottom, top = ax.get_ylim()
+    for bound, label, dashes in ((lowest, "min", ":"), (highest, "max", "--")):
+        if ((bottom <= bound) & (bound <= top)).any():
+            ax.step(times[at], bound, dashes, where="post", color=GREEN, linewidth=1, label=label)
+            ax.set_ylim(bottom, top)
     return finish(ax, *names, times)
+
+
+def _keep_range(decisions: Any) -> tuple[Any, Any]:
+    """A joint band has no edges for one state, so its half-width stands in."""
+    if hasattr(decisions, "keep_low"):
+        return decisions.keep_low, decisions.keep_high
+    return decisions.estimate - decisions.half_width, decisions.estimate + decisions.half_width
+
+
+def _shade_range(ax: Axes, times: Any, low: Floats, high: Floats) -> None:
+    """An edge that is infinite, or far beyond all that is drawn, is cut short."""
+    bottom, top = ax.get_ylim()
+    margin = (top - bottom) / 2
+    low, high = np.clip([low, high], bottom - margin, top + margin)
+    shade(ax, times, low, high, "worth keeping", step="post")
 
 
 def state_path(ax: Axes | None, means: Any, covs: Any, column: int) -> Axes:

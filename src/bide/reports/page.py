@@ -20,7 +20,7 @@ from bide._text import printable
 from bide.drawing.arms import arm_estimates
 from bide.drawing.canvas import SIZE
 from bide.drawing.learning import past_effects
-from bide.drawing.revising import held_series
+from bide.drawing.revising import Bounds, held_series
 from bide.drawing.stopping import belief_path, effect_path
 from bide.jobs.learn.job import Learnt
 from bide.jobs.plan.job import PlanResult, plan_for
@@ -111,13 +111,16 @@ def _first(result: Any, text: Any) -> tuple[str, slice, Any, Fields]:
 
 def _track(result: track_text.TrackResult) -> _Parts:
     job, groups, (name, at, times, detail) = result.job, result.summary.height, _first(result, track_text)
-    read = pick(job.columns, job.source.groups.order[at])
+    rows = job.source.groups.order[at]
+    read, costs = pick(job.columns, rows), job.plan.costs
+    limits = (costs.lowest, costs.highest)
+    bounds = Bounds._make(job.costs.columns[x][rows] if isinstance(x, str) else x for x in limits)
     y = read["value"] / np.maximum(read.get("trials", 1), 1e-300)
     names = " ".join(job.source.time_names) or "row", job.what
     return _Parts(
         track_text,
-        lambda ax: held_series(ax, times, y, SimpleNamespace(**detail), names),
-        f"{name or job.what}: the value is revised when the estimate leaves the band.",
+        lambda ax: held_series(ax, times, y, SimpleNamespace(**detail), names, bounds=bounds),
+        f"{name or job.what}: the value is revised when it falls outside the range worth keeping.",
         track_text.premises(job.spec),
         track_text.group_rows(result, MOST_GROUPS) if groups > 1 else None,
         groups,

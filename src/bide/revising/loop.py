@@ -149,10 +149,10 @@ decide: Any = None
 
 
 @step
-def _review_due(time: float, reviewed_at: float, review: float) -> bool:
+def review_due(time: Any, reviewed_at: Any, review: Any) -> Any:
     """Reviews fall every `review` steps from a series' first row. One with no row falls to the next row."""
     early = 0.499  # of a step, so that a row that comes a little before its time still counts
-    return not np.floor((time + early) / review) <= np.floor((reviewed_at + early) / review)
+    return np.logical_not(np.floor((time + early) / review) <= np.floor((reviewed_at + early) / review))
 
 
 @kernel.without_allocation
@@ -199,7 +199,7 @@ def _loop(
             afresh = terms.rows == live and target == target
             width = 0.0 if afresh else reach(decision, held)
             if review > 0 and target == target:
-                if afresh or held != held or _review_due(rows.times[t], last["reviewed_at"], review):
+                if afresh or held != held or review_due(rows.times[t], last["reviewed_at"], review):
                     last["reviewed_at"] = rows.times[t]
                 else:
                     width = math.inf

@@ -18,7 +18,7 @@ from bide.filtering.level.learner import LevelLearner
 from bide.filtering.series import Series
 from bide.revising.autoscaler import score_autoscaler
 from bide.revising.decider import Decide, Decider, Decision, Terms, around
-from bide.revising.loop import Rule, State, blank_runs
+from bide.revising.loop import Rule, State, blank_runs, review_due
 from bide.revising.trial import Grid, Trial, as_it_is, nearest_allowed
 
 # Zero, then shares of a signal's whole range in equal ratios, from about 1/2000 to just over 1.
@@ -160,8 +160,7 @@ def _reviews(series: Series, review: Floats) -> Bools:
     """Whether each row is the first of its interval between reviews."""
     due = np.ones(len(series.times), bool)
     if (review > 0).any():
-        turns = np.floor((series.times + 0.499) / np.repeat(review, series.lengths))
-        due[1:] = turns[1:] != turns[:-1]
+        due[1:] = review_due(series.times[1:], series.times[:-1], np.repeat(review, series.lengths)[1:])
     return readonly(due, np.bool_)
 
 

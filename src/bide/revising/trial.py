@@ -16,8 +16,10 @@ from bide.filtering.learner import Belief
 from bide.filtering.series import Series
 from bide.revising.decider import Decide, Terms, reach, settle
 
-# `short` is the share of readings above the value in force, and is counted only with lopsided costs.
-SCORE = record(setting=(), headroom=(), window=(), revisions=(), revision_cost=(), error_cost=(), short=())
+# `short` is the share of the `readings` scored that were above the value in force, with lopsided costs.
+SCORE = record(
+    setting=(), headroom=(), window=(), revisions=(), revision_cost=(), error_cost=(), readings=(), short=()
+)
 _SLACK = 1e-9  # so that rounding error, as in 0.3 / 0.1, costs no rung and no row
 _TALLIES = 6  # the rows of `_cheapest`'s work space
 
@@ -160,8 +162,8 @@ def _cheapest(trial: Trial, grid: Grid, work: Floats, score: Record, a: int, b: 
                 if t < first or y != y or held[0] != held[0]:
                     continue
                 over, under, square = price["over"], price["under"], price["error"]
+                counted += 1
                 if over == over:
-                    counted += 1
                     for j in range(lanes):
                         lost[j] += max(over * (held[j] - y), under * (y - held[j]))
                         short[j] += 1.0 if y - held[j] > _SLACK * abs(y) else 0.0
@@ -176,4 +178,5 @@ def _cheapest(trial: Trial, grid: Grid, work: Floats, score: Record, a: int, b: 
         out = score[i]
         out["setting"], out["headroom"] = settings[best], grid.headroom[best]
         out["revisions"], out["revision_cost"], out["error_cost"] = revisions[best], paid[best], lost[best]
-        out["short"] = short[best] / counted if counted else math.nan
+        lopsided = not math.isnan(trial.costs[stop - 1 if by_row else i]["over"])
+        out["readings"], out["short"] = counted, short[best] / counted if counted and lopsided else math.nan

@@ -79,8 +79,13 @@ def backtest_series(plan: Plan, raw: Series, spec: SeriesSpec) -> Backtest:
         runs = block.state.runs
         series = in_steps(part, runs["clock"])
         scores = score_rivals(series, rows[chosen], runs, block.decisions.held, block.prices)
-        for name in scores.dtype.names:
-            figures[name][chosen] = scores[name]
+        met = scores["readings"][:, 0] > 0
+        for i in chosen[~met]:
+            problems[i] = (
+                "no reading comes late enough to meet a decision. Give more rows, or a shorter --lead"
+            )
+        for name in figures.keys() - {"total"}:
+            figures[name][chosen[met]] = scores[name][met]
         figures["total"] = figures["revision_cost"] + figures["error_cost"]
     return Backtest(**figures, train=rows, rows=raw.lengths, problems=problems, rules=rules)
 

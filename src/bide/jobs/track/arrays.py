@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 
     from bide.tables import Times
 
-_BY_ROW = ("estimate", "standard_error", "half_width", "held", "revised", "y")
+_BY_ROW = ("estimate", "standard_error", "half_width", "held", "revised", "keep_low", "keep_high", "y")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -100,12 +100,14 @@ class Track:
 
     def plot(self, ax: "Axes | None" = None, column: int = 0) -> "Axes":
         """Draw the readings, the value in force and the revisions of one series."""
-        from bide.drawing.revising import held_series
+        from bide.drawing.revising import Bounds, held_series
 
         names = "row" if self.times is None else "time", str(getattr(self.held, "name", None) or "value")
         rows = {name: np.asarray(getattr(self, name))[self._order] for name in _BY_ROW}
         times = None if self.times is None else np.asarray(self.times)[self._order]
-        return held_series(ax, times, rows["y"], replace(self, **rows), names, column)
+        costs = self._state.runs["costs"][column if self.y.ndim > 1 else 0]
+        bounds = Bounds(costs["lowest"], costs["highest"])
+        return held_series(ax, times, rows["y"], replace(self, **rows), names, column, bounds)
 
     def __repr__(self) -> str:
         rows = len(self.y)
