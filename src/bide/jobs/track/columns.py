@@ -47,6 +47,8 @@ def read_costs(spec: SeriesSpec, source: Source, what: str, readings: Floats) ->
     table, stated = source.table, spec.error_cost
     columns = {name: _column(source, option, name, readings) for option, name in spec.named_columns}
     _check_order(spec, table, columns)
+    # What is still blank belongs to a series with no reading, for which nothing is decided.
+    columns = {name: np.nan_to_num(column, nan=1.0) for name, column in columns.items()}
     percentages = spec.percentages
     for option, name in spec.named_columns:
         if _habits(table, name).get("sign") != "%":
