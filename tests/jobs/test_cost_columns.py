@@ -79,7 +79,9 @@ def test_each_row_has_the_band_of_its_own_costs_and_level(seed):
     y, cost = 100 + np.cumsum(rng.normal(size=12)), rng.choice([1.0, 9.0, 40.0], 12)
     frame = pd.DataFrame({"day": range(12), "units": y, "reprint": cost})
     out = bide.track(frame, switch_cost="reprint", error_cost="5@2%", **AS_READ)
-    bands = [bide.Band(1.0, k, 5 / (0.02 * level) ** 2, 1).half_width for k, level in zip(cost, y, strict=True)]
+    bands = [
+        bide.Band(1.0, k, 5 / (0.02 * level) ** 2, 1).half_width for k, level in zip(cost, y, strict=True)
+    ]
     assert_allclose(out.half_width[1:], bands[1:], rtol=1e-3)
 
 
