@@ -1,5 +1,6 @@
 """Bounds, a lead and reviews, against value iteration and plain arithmetic. All data are simulated."""
 
+import json
 import pickle
 
 import numpy as np
@@ -8,6 +9,8 @@ from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
 import bide
+from bide.cli import main
+from click.testing import CliRunner
 
 WALK = bide.LocalLevel(process_var=1, noise_var=0)
 
@@ -126,7 +129,7 @@ def test_only_reviews_revise_and_a_gap_delays_one():
     assert times[out.revised].tolist() == [5, 12, 15, 20, 25]
 
 
-@pytest.mark.parametrize("terms", [{}, {"min": -1, "max": 2}, {"review": 6, "lead": 2}])
+@pytest.mark.parametrize("terms", [{}, {"min": -1, "max": 2}, {"review": 6, "lead": 2}, {"step": 0.5, "move_cost": 1}])
 def test_a_stream_decides_as_a_batch_does(terms):
     y, times, model = walk(80), 2.0 * np.arange(80), bide.LocalLevel(1, 1)
     batch = bide.track(y, 4, 3, model=model, times=times, **terms)
@@ -161,3 +164,43 @@ def test_a_joint_band_refuses_what_it_cannot_honour(name):
         bide.Tracker(model, 1, **{name: 2})
     with pytest.raises(bide.ModelError, match=name):
         bide.track(np.ones((5, 2)), 1, model=model, **{name: 2})
+
+
+@pytest.mark.parametrize("switch_cost", [2, 10])
+def test_a_ladder_with_a_lead_costs_what_value_iteration_does(switch_cost):
+    y = walk(20_000)
+    ours = bide.track(y, switch_cost, model=WALK, step=2, lead=1).held
+    assert (ours % 2 == 0).all()
+    best = least_held(y, switch_cost, rung=2)
+    assert paid(y, ours, switch_cost, 1) == pytest.approx(paid(y, best, switch_cost, 1), rel=0.02)
+
+
+def band(*flags):
+    return CliRunner().invoke(main, ["band", "--switch-cost", "10", "--json", *flags])
+
+
+def test_band_gives_the_edges_that_track_settles_to():
+    y = walk(6000) + np.random.default_rng(5).normal(size=6000)
+    out = bide.track(y, 10, model=bide.LocalLevel(1, 1), over=1, under=9)
+    level = bide.track(y, 10, model=bide.LocalLevel(1, 1)).estimate
+    figures = json.loads(band("--variance=1", "--noise-var=1", "--over=1", "--under=9").stdout)
+    for name, values in {"keep_low": out.keep_low, "keep_high": out.keep_high, "raise_to": out.estimate}.items():
+        assert figures[name] == pytest.approx(np.median((values - level)[1000:]), abs=0.2)
+
+
+def test_band_reviews_are_longer_steps_and_a_move_cost_stops_short():
+    plain = json.loads(band("--variance=2", "--step=3").stdout)
+    reviewed = json.loads(band("--variance=2", "--step=0.5", "--review=3").stdout)
+    assert reviewed["keep_high"] == pytest.approx(plain["half_width"])
+    moved = json.loads(band("--variance=1", "--move-cost=4", "--estimate=5", "--max=6").stdout)
+    assert moved["keep_low"] < moved["raise_to"] < 5 < moved["lower_to"] <= moved["keep_high"] == 6
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [(["--lead=1"], "--variance"), (["--variance=1", "--min=0"], "--estimate"), (["--variance=1", "--step=0", "--move-cost=1"], "--step")],
+)
+def test_band_ignores_no_option(flags, words):
+    result = band(*flags)
+    assert result.exit_code != 0
+    assert words in result.output

@@ -119,8 +119,9 @@ def band(spec: BandSpec, as_json: bool) -> None:
       bide band --switch-cost 3
       bide band --size 5%
       bide band --switch-cost 10 --variance 1
+      bide band --switch-cost 10 --variance 1 --over 1 --under 9
 
-    The first two are for estimating an unknown constant. The third is for an estimate that keeps moving.
+    The first two are for estimating an unknown constant. The rest are for one that keeps moving.
     """
     from bide.jobs.band.job import band_figures
     from bide.reports.text.band import sentences

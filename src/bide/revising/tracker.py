@@ -21,7 +21,7 @@ from bide.revising.bands.ztest import ZTest, equivalent_test
 from bide.revising.decider import settle
 from bide.revising.loop import Rule, State
 from bide.revising.losses.squared import Squared, band, worth
-from bide.revising.rules import rule_for
+from bide.revising.rules import decider_for, rule_for
 from bide.revising.run import Costs, begin, to_steps
 from bide.revising.terms import TERMS, checked_terms
 from bide.revising.vector import VectorRun
@@ -125,6 +125,8 @@ class Tracker:
                 f"A Tracker needs a model that is fully given, not {model!r}. To fit one, use "
                 "bide.track(history, ...).tracker()."
             )
+        if rule.decider == Squared():
+            rule = rule._replace(decider=decider_for(over, move_cost, step))
         blank = Series.from_columns(np.full((1, count), np.nan))
         terms = checked_terms(
             error_cost,

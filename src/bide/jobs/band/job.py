@@ -1,11 +1,15 @@
 """The `band` job: costs to a band and a test size, and a test size back to a cost."""
 
-from bide.jobs.band.spec import BandSpec
+from bide.jobs.band.spec import EDGE_OPTIONS, BandSpec
 from bide.revising.bands.band import Band
 from bide.revising.bands.ztest import critical_value, implied_switch_cost, size_of
 
 
 def band_figures(spec: BandSpec) -> dict[str, float]:
+    if spec.variance is not None and spec.asked(*EDGE_OPTIONS):
+        from bide.jobs.band.edges import edge_figures
+
+        return edge_figures(spec, spec.variance)
     if spec.variance is not None:
         band, limit = (
             Band(spec.variance, spec.switch_cost, spec.error_cost.gamma, D) for D in (spec.step, 0)
