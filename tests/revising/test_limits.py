@@ -5,12 +5,12 @@ import pickle
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
 import bide
 from bide.cli import main
-from click.testing import CliRunner
 
 WALK = bide.LocalLevel(process_var=1, noise_var=0)
 
@@ -129,7 +129,9 @@ def test_only_reviews_revise_and_a_gap_delays_one():
     assert times[out.revised].tolist() == [5, 12, 15, 20, 25]
 
 
-@pytest.mark.parametrize("terms", [{}, {"min": -1, "max": 2}, {"review": 6, "lead": 2}, {"step": 0.5, "move_cost": 1}])
+@pytest.mark.parametrize(
+    "terms", [{}, {"min": -1, "max": 2}, {"review": 6, "lead": 2}, {"step": 0.5, "move_cost": 1}]
+)
 def test_a_stream_decides_as_a_batch_does(terms):
     y, times, model = walk(80), 2.0 * np.arange(80), bide.LocalLevel(1, 1)
     batch = bide.track(y, 4, 3, model=model, times=times, **terms)
@@ -184,7 +186,11 @@ def test_band_gives_the_edges_that_track_settles_to():
     out = bide.track(y, 10, model=bide.LocalLevel(1, 1), over=1, under=9)
     level = bide.track(y, 10, model=bide.LocalLevel(1, 1)).estimate
     figures = json.loads(band("--variance=1", "--noise-var=1", "--over=1", "--under=9").stdout)
-    for name, values in {"keep_low": out.keep_low, "keep_high": out.keep_high, "raise_to": out.estimate}.items():
+    for name, values in {
+        "keep_low": out.keep_low,
+        "keep_high": out.keep_high,
+        "raise_to": out.estimate,
+    }.items():
         assert figures[name] == pytest.approx(np.median((values - level)[1000:]), abs=0.2)
 
 
@@ -198,9 +204,23 @@ def test_band_reviews_are_longer_steps_and_a_move_cost_stops_short():
 
 @pytest.mark.parametrize(
     ("flags", "words"),
-    [(["--lead=1"], "--variance"), (["--variance=1", "--min=0"], "--estimate"), (["--variance=1", "--step=0", "--move-cost=1"], "--step")],
+    [
+        (["--lead=1"], "--variance"),
+        (["--variance=1", "--min=0"], "--estimate"),
+        (["--variance=1", "--step=0", "--move-cost=1"], "--step"),
+    ],
 )
 def test_band_ignores_no_option(flags, words):
     result = band(*flags)
     assert result.exit_code != 0
     assert words in result.output
+
+
+@pytest.mark.parametrize(
+    ("terms", "expected"),
+    [({"lead": "1w"}, 140), ({"lead": "3d"}, 100), ({"review": "1w"}, 130), ({"lead": "1w", "step": 1}, 140)],
+)
+def test_a_lead_and_a_review_run_on_through_weekends(terms, expected):
+    days = np.busday_offset("2024-01-01", np.arange(303))  # the last is a Wednesday
+    y = np.resize([100, 120, 180, 140, 110], 303) + np.random.default_rng(0).normal(0, 0.1, 303)
+    assert bide.track(y, 0.01, times=days, **terms).estimate[-1] == pytest.approx(expected, abs=0.5)

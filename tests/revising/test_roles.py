@@ -36,7 +36,9 @@ def test_the_look_ahead_is_the_best_of_all_holding_times(seed, cost, steps):
     def forecast(known, belief, covered):
         k = int(covered) // steps
         return (
-            Stretch(steps, means[k], scatter[k], moves[k], 0, 0) if k < count else Stretch(0, 0, 0, 0, 0, 0)
+            Stretch(steps, means[k], scatter[k], moves[k], 0, 0, 0)
+            if k < count
+            else Stretch(0, 0, 0, 0, 0, 0, 0)
         )
 
     # The factor at which a random walk's best plan costs the square of its band, found by bisection.

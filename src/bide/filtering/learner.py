@@ -39,6 +39,8 @@ class Stretch(NamedTuple):
         scatter: The variance of the forecasts within it, about their `mean`.
         move: The variance that each of its steps adds to all later forecasts.
         jumps: More such variance, which comes in rare jumps, `jump_rate` of them a step.
+        closed: Steps just before it at which no reading ever comes, such as a weekend. They cost nothing,
+            but a lead or a review runs on through them.
     """
 
     steps: float
@@ -47,6 +49,7 @@ class Stretch(NamedTuple):
     move: float
     jumps: float
     jump_rate: float
+    closed: float
 
 
 class Known(NamedTuple):
@@ -78,7 +81,9 @@ def stretch_after(covered: float) -> float:
 def flat(known: Known, belief: Belief, covered: float) -> Stretch:
     """The forecasts of a learner that expects the level to stay where it is."""
     steps = 1.0 if covered < SINGLE_STEPS else stretch_after(covered)
-    return Stretch(steps if belief.level == belief.level else 0.0, belief.level, 0.0, belief.move, 0.0, 0.0)
+    return Stretch(
+        steps if belief.level == belief.level else 0.0, belief.level, 0.0, belief.move, 0.0, 0.0, 0.0
+    )
 
 
 @inlined

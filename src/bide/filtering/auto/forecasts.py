@@ -69,14 +69,18 @@ def forecast(known: Known, belief: Belief, covered: float) -> Stretch:
     """The stretch after the first `covered` steps."""
     outlook, track, readings = known.state["outlook"], known.state["track"], known.state["filter"]["readings"]
     if readings == 0 or covered >= _HISTORIES * readings + 20:
-        return Stretch(0.0, math.nan, 0.0, 0.0, 0.0, 0.0)
+        return Stretch(0.0, math.nan, 0.0, 0.0, 0.0, 0.0, 0.0)
+    reached = known.state["cursor"]["ahead"] if covered > 0 else 0.0
     steps, season, scatter = _next_seasons(known, covered)
+    closed = known.state["cursor"]["ahead"] - reached - steps
     z, response = _members_at(outlook, known.constants[0], known.state["cursor"]["ahead"] - (steps - 1) / 2)
     # On the log scale, a lognormal's mean lies above its median.
     skew = min(outlook["variance"], 1.0) / 2 if track["floor"] == track["floor"] else 0.0
     mean, slope = from_scale(z + season + skew, track["origin"], track["floor"])
     move = (outlook["variance"] * response**2 + outlook["unsettled"]) * slope**2
-    return Stretch(steps, mean, scatter * slope**2, move, outlook["shifts"] * slope**2, outlook["shift_rate"])
+    return Stretch(
+        steps, mean, scatter * slope**2, move, outlook["shifts"] * slope**2, outlook["shift_rate"], closed
+    )
 
 
 @inlined

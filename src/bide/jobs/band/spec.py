@@ -15,9 +15,15 @@ class BandSpec(Costs):
     size: Number = Option(quantity("CHANCE", "probability"), "In place of --switch-cost: your test's size.")
     variance: Number = Option(quantity("VARIANCE", "positive"), "Of a moving estimate's change in a period.")
     step: Figure = Option(quantity("PERIODS"), "With --variance, the time between looks; 0 for no pause.", 1)
-    noise_var: Figure = Option(quantity("VARIANCE", "positive"), "Of a period's reading. With --variance it is 0 unless given.", 1)
-    lead: Number = Option(quantity("PERIODS", "non_negative"), "How long a revision takes to come into force.")
-    review: Number = Option(quantity("PERIODS", "positive"), "The time between decisions. By default, every look.")
+    noise_var: Figure = Option(
+        quantity("VARIANCE", "positive"), "Of a period's reading. With --variance it is 0 unless given.", 1
+    )
+    lead: Number = Option(
+        quantity("PERIODS", "non_negative"), "How long a revision takes to come into force."
+    )
+    review: Number = Option(
+        quantity("PERIODS", "positive"), "The time between decisions. By default, every look."
+    )
     estimate: Number = Option(quantity("VALUE"), "Where the estimate stands. Needed with --min or --max.")
 
     def __post_init__(self) -> None:

@@ -14,8 +14,8 @@ from bide.filtering.learner import Belief, Known, Stretch
 LIMITS = ("lowest", "highest", "lead", "review")
 
 # Where `by_review` keeps its place: the learner's stretch in hand, and what it has counted so far.
-_LEFT, _MEAN, _SCATTER, _MOVE, _JUMPS, _RATE, _COVERED, _WITHIN, _RESOLVED = range(9)
-CURSOR = 9
+_CLOSED, _LEFT, _MEAN, _SCATTER, _MOVE, _JUMPS, _RATE, _COVERED, _WITHIN, _RESOLVED = range(10)
+CURSOR = 10
 _CRUMB = 1e-9  # of a step: rounding error in a review that is not whole
 
 
@@ -90,6 +90,7 @@ def by_review(
             cursor[i] = 0.0
         cursor[_MEAN] = belief.level
     skip, length = limits.lead if covered == 0 else 0.0, limits.review
+    reviews = 1.0
     taken = first = total = squares = scatter = move = jumps = 0.0
     resolved = False
     while length - taken > _CRUMB:
@@ -101,13 +102,22 @@ def by_review(
                 return stretch
             else:  # the learner cannot see to the end of the first review, so its last forecast stands
                 cursor[_LEFT] = skip + length - taken
+        if cursor[_CLOSED] > _CRUMB:
+            n = min(skip if skip > 0 else length - taken, cursor[_CLOSED])
+            cursor[_CLOSED] -= n
+            if skip > 0:
+                skip -= n
+            else:  # a review that is closed throughout is passed over
+                length = length - n if length - n > _CRUMB else limits.review
+            continue
         if skip > 0:
             n = min(skip, cursor[_LEFT])
             skip -= n
         else:
             if taken == 0:
                 first = cursor[_MEAN]
-                length *= max(math.floor(cursor[_LEFT] / length), 1)
+                reviews = max(cursor[_LEFT] // limits.review, 1.0)
+                length += (reviews - 1) * limits.review
             n = min(length - taken, cursor[_LEFT])
             taken += n
             total += n * (cursor[_MEAN] - first)
@@ -122,13 +132,13 @@ def by_review(
         cursor[_WITHIN] += (squares + scatter) / taken - (total / taken) ** 2
         cursor[_RESOLVED] += 1
     between = max(scatter / taken - cursor[_WITHIN] / max(cursor[_RESOLVED], 1.0), 0.0)
-    reviews, rate = float(round(length / limits.review)), min(cursor[_RATE] * limits.review, 1.0)
-    return Stretch(reviews, first + total / taken, between, move / reviews, jumps / reviews, rate)
+    rate = min(cursor[_RATE] * limits.review, 1.0)
+    return Stretch(reviews, first + total / taken, between, move / reviews, jumps / reviews, rate, 0.0)
 
 
 @step
 def _take_up(stretch: Stretch, cursor: Floats) -> None:
-    cursor[_LEFT] = stretch.steps
+    cursor[_CLOSED], cursor[_LEFT] = stretch.closed, stretch.steps
     cursor[_MEAN], cursor[_SCATTER] = stretch.mean, stretch.scatter
     cursor[_MOVE] = stretch.move
     cursor[_JUMPS], cursor[_RATE] = stretch.jumps, stretch.jump_rate

@@ -42,11 +42,15 @@ def gather(
     most_jump = (_LARGEST_JUMP * size) ** 2
     T = total = squares = gathered = v = 0.0
     count = -1 if prices.lead > 0 else 0  # the lead is passed over as a stage of its own
-    f = 0.0
+    f, closed = 0.0, stretch.closed
     while count < MOST_STAGES:
         wanted = prices.lead if count < 0 else _stage_after(T, prices.review)
         steps = stage_total = stage_squares = news = 0.0
         while steps < wanted and stretch.steps > 0:
+            if count < 0 and closed > 0:  # the lead runs on while no readings come
+                wanted -= closed
+                closed = 0.0
+                continue
             n, f = min(left, wanted - steps), stretch.mean - first
             move = stretch.move + min(stretch.jumps, stretch.jump_rate * most_jump)
             steps += n
@@ -56,7 +60,7 @@ def gather(
             left -= n
             if left <= 0:
                 stretch = forecast(known, belief, covered)
-                left = stretch.steps
+                left, closed = stretch.steps, stretch.closed
                 covered += left
         if count < 0:
             size, count = widened(size, news), 0
