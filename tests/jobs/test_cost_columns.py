@@ -188,3 +188,20 @@ def test_what_cannot_be_meant_is_refused(options, cell, message):
 def test_an_array_has_no_columns():
     with pytest.raises(bide.ModelError, match="no table"):
         bide.track([1.0, 2.0, 3.0], switch_cost="reprint")
+
+
+def test_a_report_names_the_columns(run, tmp_path):
+    products(0).to_csv(tmp_path / "products.csv", index=False)
+    costs = "--switch-cost reprint --error-cost 4@10% --min least --model level"
+    run(f"track {tmp_path}/products.csv --by sku --value units {costs} --report {tmp_path}/plan.html")
+    page = (tmp_path / "plan.html").read_text(encoding="utf-8")
+    assert all(words in page for words in ("reprint", "Being off by 10% costs 4", "Error cost doubled"))
+
+
+@few
+@given(seeds, st.integers(1, 39), st.sampled_from(["pack", "least"]))
+def test_a_changed_ladder_binds_at_once(seed, day, name):
+    frame = products(seed)
+    frame.loc[frame.day >= day, name] *= 1.03
+    rungs = (track(frame, **NAMED[2]).held - frame.least) / frame.pack
+    assert_allclose(rungs, rungs.round(), atol=1e-9)

@@ -67,8 +67,11 @@ def _decision(
     else:
         target = min(max(allowed(prices, held), rise_to), fall_to)
     # A rung that was typed in, such as 0.3, need not be the one computed, 3 * 0.1, to the last digit.
-    if abs(allowed(prices, held) - held) <= 1e-9 * prices.rung and low <= allowed(prices, held) <= high:
+    on_a_rung = abs(allowed(prices, held) - held) <= 1e-9 * prices.rung
+    if on_a_rung and low <= allowed(prices, held) <= high:
         low, high = min(low, held), max(high, held)
+    elif not on_a_rung and low <= held <= high:  # the ladder has changed under it, so it cannot stay
+        low, high = (target, high) if held < target else (low, target)
     horizon = 0.0
     for k in range(count):
         horizon += stages.steps[k]
