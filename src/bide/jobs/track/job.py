@@ -12,6 +12,7 @@ from bide._errors import ModelError
 from bide._fields import Fields
 from bide.jobs.runner import Outcome, Result, Wanted, beside
 from bide.jobs.state.saved import Resumed
+from bide.jobs.track.amounts import names_a_column
 from bide.jobs.track.loading import SeriesJob, ticks
 from bide.jobs.track.nightly import Night
 from bide.jobs.track.spec import TrackSpec
@@ -89,7 +90,7 @@ class TrackJob(SeriesJob):
         groups, current = self.source.groups, self.spec.current
         if current is None:
             return None
-        if isinstance(current, str) and any(map(str.isalpha, current.lower().replace("e", ""))):
+        if names_a_column(current):
             column = groups.take(self.source.table.numbers(current))
             places = np.where(np.isnan(column), -1, np.arange(len(column)))
             filled = np.maximum.reduceat(places, groups.starts[:-1])

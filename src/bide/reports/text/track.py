@@ -170,11 +170,9 @@ def _error_terms(options: TrackSpec) -> list[str]:
     if options.over is not None:
         over, under = _amount(options.over), _amount(options.under)
         return [f"For each {period}, a unit too high costs {over} and a unit too low {under}."]
-    gamma = options.error_cost.gamma
-    if options.error_cost.in_percent and not isinstance(gamma, str):
-        price = f"Being off by 1% costs {number(gamma * 0.01**2)}"
-    else:
-        price = f"Being off by 1 costs {_amount(gamma)}"
+    cost, error, in_percent = options.error_cost
+    size = f"{number(100 * error)}%" if in_percent else _amount(error)
+    price = f"Being off by {size} costs {_amount(cost)}"
     return [f"{price} for each {period}.", "Twice the error costs four times as much, in either direction."]
 
 
