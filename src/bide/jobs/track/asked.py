@@ -9,6 +9,7 @@ from bide.filtering.level.model import LocalLevel
 from bide.jobs.spec import flag_of
 from bide.jobs.track.spec import SeriesSpec
 from bide.revising.loop import Rule
+from bide.revising.losses.squared import Squared
 from bide.revising.rules import decider_for, rule_for
 from bide.revising.run import Costs
 from bide.tables.quantities import Duration
@@ -16,7 +17,7 @@ from bide.tables.quantities import Duration
 
 def rule_of(spec: SeriesSpec, rates: bool) -> Rule:
     rule = _named_rule(spec, rates)
-    if isinstance(spec.model, Rule):
+    if rule.decider != Squared():  # a caller's own decider is kept
         return rule
     return rule._replace(decider=decider_for(spec.over, spec.move_cost, spec.step))
 
