@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 import bide
+from bide.jobs.roles import Roles
 from bide.jobs.source import arrange, guessed
 from bide.jobs.spec import TableSpec
 from bide.revising.rivals import RULES
@@ -40,7 +41,7 @@ def load(path, column=None):
     table = read(path, Reading(missing=("-200",)))
     spec = TableSpec(where=[f"city={city}"] if city else [])
     found = {"value": column} | guessed(table, spec, [column or None], not column)
-    source = arrange(table, spec, found["time"])
+    source = arrange(table, spec, found["time"], Roles((found["value"],)))
     return source.groups.take(source.table.numbers(found["value"])), source.groups.take(
         source.times.stamps.to_numpy()
     )

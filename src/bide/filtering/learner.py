@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from bide._checks import Floats, Ints
+from bide._checks import Bools, Floats, Ints
 from bide._fields import Fields, fields_of, fill
 from bide._jit import Record, inlined
 from bide.filtering.series import Series
@@ -24,11 +24,18 @@ class Row(NamedTuple):
 
 
 class Belief(NamedTuple):
-    """Where a series stands; NaN until it has had a reading. `move` is the variance of its next move."""
+    """Where a series stands; NaN until it has had a reading.
+
+    Attributes:
+        move: The variance of its next move.
+        floor: What no forecast or decision may go below. A learner leaves it out, and `floored` adds it:
+            compiled code does not fill in the default.
+    """
 
     level: float
     standard_error: float
     move: float
+    floor: float = -math.inf
 
 
 class Stretch(NamedTuple):
@@ -69,6 +76,13 @@ class Memory(NamedTuple):
     @classmethod
     def of(cls, states: Record) -> "Memory":
         return cls(states, np.empty((len(states), 0)))
+
+
+@inlined
+def floored(belief: Belief, least_reading: float) -> Belief:
+    """A series that has never been negative is taken to be one that cannot be, such as a count."""
+    floor = 0.0 if least_reading >= 0 else -math.inf
+    return Belief(floor if belief.level < floor else belief.level, belief.standard_error, belief.move, floor)
 
 
 @inlined
@@ -136,6 +150,10 @@ class Learner(ABC):
     @abstractmethod
     def describe(self, state: Record) -> str:
         """Name one series' model, as in "local level"."""
+
+    def set_aside(self, states: Record) -> Bools:
+        """For each series, whether its last reading was taken for an outlier and not fully believed."""
+        return np.zeros(len(states), bool)
 
     def save(self, memory: Memory) -> Fields:
         """The memory under names that a later release can still read."""

@@ -9,7 +9,7 @@ import numpy as np
 from bide._checks import Bools, Floats, Ints, readonly
 from bide._jit import Record, inlined, kernel, record, step
 from bide._threads import in_chunks
-from bide.filtering.learner import Known, Learner, Memory, Row, Steps
+from bide.filtering.learner import Known, Learner, Memory, Row, Steps, floored
 from bide.filtering.series import Series
 from bide.revising.decider import Decide, Decider, Terms, reach, settle
 from bide.revising.losses.errors import ERRORS
@@ -24,7 +24,7 @@ _COSTS = record(
 _LAST = record(
     **dict.fromkeys(("estimate", "standard_error", "half_width", "held", "revised"), ()),
     **dict.fromkeys(("previous", "rows_since_revision", "revisions"), ()),
-    **dict.fromkeys(("keep_low", "keep_high", "saving", "reviewed_at"), ()),
+    **dict.fromkeys(("keep_low", "keep_high", "saving", "reviewed_at", "least_reading"), ()),
 )
 RUN = np.dtype([("clock", _CLOCK), ("costs", _COSTS), ("last", _LAST), ("errors", ERRORS)])
 _NONE = readonly([])
@@ -191,13 +191,18 @@ def _loop(
                 if len(rows.prices):
                     rows.prices[t] = costs
             ratio = costs["ratio"]
+            if rows.values[t] < last["least_reading"] or math.isnan(last["least_reading"]):
+                last["least_reading"] = rows.values[t]
+            belief = floored(belief, last["least_reading"])
             count = float(np.int64(t) - first + 1)
             terms = Terms(ratio, held, count, tools.decider, tools.scratch, runs[i], rows.values[t])
             decision = decide(belief, terms, forecast, known)
             note_hold(known, decision.steps)
             target, previous = decision.target, held
             afresh = terms.rows == live and target == target
-            width = 0.0 if afresh else reach(decision, held)
+            # No value below the floor is worth keeping, unless the caller's own bounds allow it.
+            floor = belief.floor if math.isnan(costs["lowest"]) and target >= belief.floor else -math.inf
+            width = 0.0 if afresh or held < floor else reach(decision, held)
             if review > 0 and target == target:
                 if afresh or held != held or review_due(rows.times[t], last["reviewed_at"], review):
                     last["reviewed_at"] = rows.times[t]
@@ -208,7 +213,7 @@ def _loop(
             revisions += revised
             out.estimate[t], out.standard_error[t] = target, error_at(known, belief, target)
             out.half_width[t], out.held[t], out.revised[t] = width, held, revised
-            out.keep_low[t], out.keep_high[t] = target - decision.below, target + decision.above
+            out.keep_low[t], out.keep_high[t] = max(target - decision.below, floor), target + decision.above
             out.saving[t] = decision.value * runs[i]["costs"]["error"]
         if stop > start:
             last["keep_low"], last["keep_high"] = out.keep_low[stop - 1], out.keep_high[stop - 1]

@@ -10,7 +10,7 @@ import numpy as np
 
 from bide._checks import counts, finite, positive, readings, readonly
 from bide._errors import DataError, ModelError
-from bide.filtering.learner import Learner
+from bide.filtering.learner import Belief, Learner, floored
 from bide.filtering.level.learner import LevelLearner, spread
 from bide.filtering.level.model import LocalLevel
 from bide.filtering.level.steps import observe
@@ -52,17 +52,19 @@ class Decision:
 class _LevelDecision(Decision):
     """Works out its edges and its saving when they are read, since most updates never ask."""
 
-    __slots__ = ("_prices",)
+    __slots__ = ("_band", "_floor", "_prices")
+    _band: float
+    _floor: float
     _prices: tuple[float, float]
 
-    keep_low = property(lambda self: self.estimate - self.half_width)
-    keep_high = property(lambda self: self.estimate + self.half_width)
+    keep_low = property(lambda self: max(self.estimate - self._band, self._floor))
+    keep_high = property(lambda self: self.estimate + self._band)
 
     @property
     def saving(self) -> float:  # type: ignore[override]
         ratio, error_cost = self._prices
         gap = self.estimate - self.previous
-        return worth(gap * gap, self.half_width, ratio) * error_cost
+        return worth(gap * gap, self._band, ratio) * error_cost
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Decision, astuple(self)
@@ -228,6 +230,10 @@ class _LevelTracker(Tracker):
         self._prices = self._ratio, float(run["costs"]["error"])
         self._ahead, self._sized_at = self._P + (self._q if now >= 0 else 0), -1.0
         self._error = self._width = math.nan
+        self._note_least(float(run["last"]["least_reading"]))
+
+    def _note_least(self, reading: float) -> None:
+        self._least, self._floor = reading, floored(Belief(0.0, 0.0, 0.0), reading).floor
 
     def update(self, y: Any, time: float | None = None, trials: Any = None) -> Decision:
         try:
@@ -248,11 +254,15 @@ class _LevelTracker(Tracker):
             self._ahead = P + self._q
             self._error, move = spread(P, self._q, self._R)
             self._width = band(_plain_table(), move, self._ratio)
+        if y < self._least or self._least != self._least:
+            self._note_least(y)
+        self._m = m
         self._last = last = _blank(_LevelDecision)
-        last.previous, last.half_width, last.standard_error = self._held, self._width, self._error
-        held, last.revised = settle(self._held, m, self._width)
-        last._prices = self._prices
-        self._m = last.estimate = m
+        last._prices, last._floor, last._band = self._prices, self._floor, self._width
+        last.estimate = self._floor if m < self._floor else m
+        last.half_width = 0.0 if self._held < self._floor else self._width
+        last.previous, last.standard_error = self._held, self._error
+        held, last.revised = settle(self._held, last.estimate, last.half_width)
         self._held = last.held = held
         return last
 

@@ -11,7 +11,7 @@ from bide.filtering.learner import SINGLE_STEPS, Belief, Known, Stretch, stretch
 # The members' weighted mean: its state, and what it does with an error.
 OUTLOOK = record(
     **dict.fromkeys(("m", "b", "to_m", "to_b", "gain", "variance"), ()),
-    **dict.fromkeys(("shifts", "shift_rate", "unsettled"), ()),
+    **dict.fromkeys(("shifts", "shift_rate", "unsettled", "believed", "lift"), ()),
     **dict.fromkeys(("c", "d", "to_c"), KINDS),
 )
 # How far the forecasts have got, the longest season in use, and the seasons' sums over its first cycle.
@@ -42,6 +42,7 @@ def average(f: Record, members: Record, outlook: Record) -> None:
     size, known = f["pending"] ** 2 * f["shift_rate"], _DWARFS**2 * f["shifts"]
     if size >= known:
         share *= (known / size) ** 2 if size > 0 else 0.0
+    outlook["believed"] = share if f["pending"] != 0 else 1.0
     outlook["m"], outlook["b"] = m + share * f["pending"], b
     # Shifts move the estimate too, and the next reading will show whether an outlier was one.
     outlook["shifts"], outlook["shift_rate"] = f["shifts"], f["shift_rate"]
@@ -74,9 +75,8 @@ def forecast(known: Known, belief: Belief, covered: float) -> Stretch:
     steps, season, scatter = _next_seasons(known, covered)
     closed = known.state["cursor"]["ahead"] - reached - steps
     z, response = _members_at(outlook, known.constants[0], known.state["cursor"]["ahead"] - (steps - 1) / 2)
-    # On the log scale, a lognormal's mean lies above its median.
-    skew = min(outlook["variance"], 1.0) / 2 if track["floor"] == track["floor"] else 0.0
-    mean, slope = from_scale(z + season + skew, track["origin"], track["floor"])
+    mean, slope = from_scale(z + season + outlook["lift"], track["origin"], track["floor"])
+    mean = max(mean, belief.floor)
     move = (outlook["variance"] * response**2 + outlook["unsettled"]) * slope**2
     return Stretch(
         steps, mean, scatter * slope**2, move, outlook["shifts"] * slope**2, outlook["shift_rate"], closed

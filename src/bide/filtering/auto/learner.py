@@ -4,19 +4,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bide._checks import Floats, Ints, finite, readonly
+from bide._checks import Bools, Floats, Ints, finite, readonly
 from bide._errors import ModelError
 from bide._fields import Fields
 from bide._jit import Record, kernel
-from bide.filtering.auto.forecasts import average, forecast
+from bide.filtering.auto.forecasts import forecast
 from bide.filtering.auto.glitches import without_glitches
 from bide.filtering.auto.members import family, leading
 from bide.filtering.auto.saving import from_fields, to_fields
 from bide.filtering.auto.scale import to_scale
 from bide.filtering.auto.search import find_seasons, seed_season
 from bide.filtering.auto.seasons import SLOTS
-from bide.filtering.auto.steps import STATE, error_at, learn_row, note_hold
-from bide.filtering.learner import Known, Learner, Memory, Row, Steps
+from bide.filtering.auto.steps import STATE, error_at, learn_row, look_out, note_hold
+from bide.filtering.learner import Known, Learner, Memory, Row, Steps, floored
 from bide.filtering.series import Series
 
 _LOG_RANGE = 1.5  # within a smaller ratio, the two scales hardly differ
@@ -112,6 +112,9 @@ class Auto(Learner):
             text += f" with {'a season' if len(lengths) == 1 else 'seasons'} of {' and '.join(lengths)} steps"
         return text + (", on the log scale" if state["track"]["floor"] > 0 else "")
 
+    def set_aside(self, states: Record) -> Bools:
+        return (states["filter"]["readings"] > 0) & (states["outlook"]["believed"] < 1)
+
     def save(self, memory: Memory) -> Fields:
         return to_fields(memory)
 
@@ -144,7 +147,7 @@ def _seed(y: Floats, times: Floats, starts: Ints, states: Record) -> None:
 @kernel.without_allocation
 def _average(states: Record, members: Record) -> None:
     for i in range(len(states)):
-        average(states[i]["filter"], members[0], states[i]["outlook"])
+        look_out(states[i], members[0])
 
 
 @kernel.without_allocation
@@ -154,7 +157,7 @@ def _misses(
     for i in range(a, b):
         known = Known(memory.states[i], memory.tables[i], members)
         for t in range(starts[i], starts[i + 1] - 1):
-            belief = learn_row(known, Row(y[t], times[t], 1.0))
+            belief = floored(learn_row(known, Row(y[t], times[t], 1.0)), -np.inf)
             stretch = forecast(known, belief, 0.0)
             squares[t + 1] = (y[t + 1] - (stretch.mean if stretch.steps else belief.level)) ** 2
             note_hold(known, 1.0)

@@ -83,6 +83,7 @@ FILTER = record(
     held_error=(),  # the weighted mean squared error of the aims
     readings=(),
     unseen=(),  # steps since the last reading
+    last_level=(),  # the estimate just after that reading
     fast=(),  # two averages of the squared error
     slow=(),
     outlier=(),  # the square of the last outlier, fading
@@ -176,28 +177,39 @@ def pass_time(f: Record, members: Record, steps: float) -> None:
 
 
 @step
-def learn(f: Record, members: Record, y: float) -> None:
-    """Take in a reading. An outlier counts as one standard deviation, until the next shows if it lasts."""
+def learn(f: Record, members: Record, y: float) -> tuple[float, float]:
+    """Take in a reading. An outlier counts as one standard deviation, until the next shows if it lasts.
+
+    Returns the error that it learnt from, as if after one step, and the part of the last outlier that passed.
+    """
     gap, n = max(f["unseen"], 1.0), f["readings"]
     if n == 0:
         for j in range(MEMBERS):
             f["m"][j] = y
     error = y - level(f) if n else 0.0
-    shift = _settle(f, members, error) if f["pending"] != 0 else 0.0
+    guessed = _guessed(f, members, gap) if gap > 1 else 0.0
+    pending = f["pending"]
+    shift = _settle(f, members, error) if pending != 0 else 0.0
     error -= shift
     rate = max(0.01, 1 / (n + 1))
     f["shifts"] += rate * (shift * shift - f["shifts"])
     f["shift_rate"] += rate * ((shift != 0) - f["shift_rate"])
-    limit = _OUTLIER**2 * variance(f) * gap if n > FIRST_READINGS else math.inf
+    # A trend may have stopped during a gap, so all that it added there is in doubt.
+    expected = variance(f) * gap + guessed
+    usual = variance(f) / expected if guessed > 0 else 1 / gap  # one step's share of that variance
+    doubt = guessed / (guessed + variance(f)) if guessed > 0 else 0.0
+    limit = _OUTLIER**2 * expected if n > FIRST_READINGS else math.inf
     square = error * error
     if n > 0:
         # One outlier says little about the variance, but a second of its size does, unless they are shifts.
-        counted = min(square, max(limit, f["outlier"] * (1 - lasting_share(f)) ** 2)) / gap
+        counted = min(square, max(limit, f["outlier"] * (1 - lasting_share(f)) ** 2)) * usual
         f["fast"] += max(_FAST, 1 / n) * (counted - f["fast"])
         f["slow"] += max(_SLOW, 1 / n) * (counted - f["slow"])
     f["outlier"] *= _FADE
     clipped = y - error + math.copysign(math.sqrt(limit) / _OUTLIER, error) if square > limit else y
-    _weigh(f, members, clipped, 1 / (variance(f) * gap) if variance(f) > 0 else 0.0)
+    _weigh(f, members, clipped, usual / variance(f) if variance(f) > 0 else 0.0)
+    if doubt > 0:
+        _rejoin(f, clipped, doubt, min(gap, n))
     _watch_mean(f, clipped)
     for j in range(MEMBERS):
         f["seen"][j] += 1
@@ -214,14 +226,37 @@ def learn(f: Record, members: Record, y: float) -> None:
         f["c"][j] += (gain - lasting) * e
         f["b"][j] += drift * lasting * e / gap
     _aim(f, members)
+    f["last_level"] = level(f)
     if square > limit:
-        f["pending"], f["outlier"] = y - level(f), square
+        f["pending"], f["outlier"] = y - f["last_level"], square
     f["readings"], f["unseen"] = n + 1, 0.0
+    return (error + (clipped - y)) * math.sqrt(usual), pending if shift == 0 else 0.0
+
+
+@step
+def _guessed(f: Record, members: Record, gap: float) -> float:
+    """The square of how far trends have carried the level through the steps that had no reading."""
+    trending = 0.0
+    for j in range(MEMBERS):
+        if members["drifts"][j] > 0 or members["lasting"][j] > members["gain"][j]:
+            trending += f["weight"][j]
+    carried = trending * (level(f) - f["last_level"]) * (gap - 1) / gap
+    return carried * carried if carried == carried else 0.0  # older saved state has no last level
+
+
+@step
+def _rejoin(f: Record, y: float, share: float, steps: float) -> None:
+    """Move a share of the way to the reading after a gap, and give up any drift that it did not bear out."""
+    for j in range(MEMBERS):
+        move, b = share * (y - f["m"][j] - f["c"][j]), f["b"][j]
+        f["m"][j] += move
+        f["b"][j] = min(max(b + move / steps, min(b, 0.0)), max(b, 0.0))
 
 
 @step
 def rebase(f: Record, by: float) -> None:
     """Move the zero of the scale that readings come on."""
+    f["last_level"] -= by
     for j in range(MEMBERS):
         f["m"][j] -= by
         f["aim"][j] -= by
@@ -248,8 +283,10 @@ def _watch_mean(f: Record, y: float) -> None:
     """Restart member 0, the plain mean, from the readings since a shift."""
     z = (y - f["m"][0]) / math.sqrt(f["slow"]) if f["slow"] > 0 else 0.0
     for side in range(2):
-        f["cusum"][side] = max(f["cusum"][side] + (2 * side - 1) * z - _SLACK, 0.0)
-        if f["cusum"][side] > _SHIFT and f["run"][side] > 0:
+        evidence = (2 * side - 1) * z - _SLACK
+        f["cusum"][side] = max(f["cusum"][side] + evidence, 0.0)
+        # This reading must agree, or the mean would restart from a spike that has already passed.
+        if f["cusum"][side] > _SHIFT and f["run"][side] > 0 and evidence > 0:
             f["m"][0], f["seen"][0], f["cusum"][side] = (
                 f["run_total"][side] / f["run"][side],
                 f["run"][side],

@@ -13,6 +13,7 @@ from bide.filtering.auto.steps import STATE
 from bide.filtering.learner import Memory
 
 _MEMBER = "learner.members."
+_SKEW = "learner.skew"
 _QUANTITIES = {"m": "level", "b": "drift", "c": "passing", "d": "passing_lag"} | {
     name: name for name in ("seen", "score", "weight", "aim", "scatter")
 }
@@ -34,6 +35,8 @@ def from_fields(fields: Fields, count: int) -> Memory:
     weights = np.nan_to_num([fields[member + "weight"] for member in saved]) + 1e-300
     for name, view in _views(states).items():
         view[:] = fields.get(name, np.nan)
+        if name.startswith(_SKEW):  # older state has none, and learns it from here on
+            view[np.isnan(view)] = 0.0
         if name.startswith(_MEMBER) and (lacking := np.isnan(view)).any():
             quantity = name.rpartition(".")[2]
             values = [np.nan_to_num(fields[member + quantity][lacking]) for member in saved]
@@ -51,6 +54,7 @@ def from_fields(fields: Fields, count: int) -> Memory:
 
 def _views(states: Record) -> Fields:
     views = fields_of(states["track"], "learner.track") | fields_of(states["filter"], "learner.filter")
+    views |= fields_of(states["skew"], _SKEW)
     for letter, word in _QUANTITIES.items():
         columns = views.pop(f"learner.filter.{letter}").T
         views |= {f"{_MEMBER}{name}.{word}": column for name, column in zip(NAMES, columns, strict=True)}

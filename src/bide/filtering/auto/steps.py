@@ -4,11 +4,12 @@ import math
 
 import numpy as np
 
-from bide._jit import inlined, record
+from bide._jit import Record, inlined, record
 from bide.filtering.auto.forecasts import CURSOR, OUTLOOK, average
 from bide.filtering.auto.members import FILTER, FIRST_READINGS, KINDS, learn, pass_time, rebase, variance
 from bide.filtering.auto.scale import from_scale, to_scale
 from bide.filtering.auto.seasons import SEASON, SLOTS, learn_season, weigh_seasons
+from bide.filtering.auto.skew import SKEW, learn_skew, lift
 from bide.filtering.learner import Belief, Known, Row
 
 _TRACK = record(origin=(), floor=(), time=(), read_at=(), recent=(), glitch=())
@@ -18,6 +19,7 @@ STATE = np.dtype(
         ("track", _TRACK),
         ("filter", FILTER),
         ("seasons", SEASON, SLOTS),
+        ("skew", SKEW),
         ("outlook", OUTLOOK),
         ("cursor", CURSOR),
     ]
@@ -36,7 +38,7 @@ def learn_row(known: Known, row: Row) -> Belief:
     # In its first rows the filter cannot yet tell an outlier, so it skips the one that training found.
     glitch = row.value == track["glitch"] and f["readings"] <= FIRST_READINGS
     season = _take_reading(known, row) if row.value == row.value and not glitch else 0.0
-    average(f, known.constants[0], outlook)
+    look_out(known.state, known.constants[0])
     if f["readings"] == 0:  # a first row that was a glitch is still all there is to publish
         return Belief(row.value, 0.0 * row.value, 0.0)
     z = outlook["m"] + season
@@ -45,6 +47,13 @@ def learn_row(known: Known, row: Row) -> Belief:
     value, slope = from_scale(z, track["origin"], track["floor"])
     error = slope * math.sqrt(outlook["gain"] * outlook["variance"])
     return Belief(value, error, outlook["gain"] * error**2)
+
+
+@inlined
+def look_out(state: Record, members: Record) -> None:
+    """Fill in the outlook from the rest of the state."""
+    average(state["filter"], members, state["outlook"])
+    state["outlook"]["lift"] = lift(state["skew"], state["track"]["floor"] == state["track"]["floor"])
 
 
 @inlined
@@ -69,7 +78,8 @@ def _take_reading(known: Known, row: Row) -> float:
     track["recent"] += gain * news
     track["read_at"] = now
     taken = weigh_seasons(seasons, count, news, gain, variance(f))
-    learn(f, known.constants[0], z - season)
+    error, spike = learn(f, known.constants[0], z - season)
+    learn_skew(state["skew"], track["floor"] == track["floor"], error, spike)
     rebase(f, taken)
     return season
 

@@ -210,6 +210,9 @@ def _track(state: Fields) -> Fields:
         prefix, _, rest = name.partition("_")
         usual = f"{_PREFIXES[prefix]}.{rest}" if prefix in _PREFIXES else f"learner.{name}"
         fields[_RENAMED.get(name, usual)] = array
+    # The least reading was not kept, but a negative origin or level shows that there was a negative one.
+    if (sign := fields.get("learner.track.origin", fields.get("learner.mean"))) is not None:
+        fields["last.least_reading"] = np.where(sign < 0, sign, np.nan)
     return fields
 
 

@@ -82,6 +82,12 @@ class Track:
         return names if self.y.ndim > 1 else names[0]
 
     @property
+    def set_aside(self) -> Any:
+        """Whether the last reading was taken for an outlier; for a panel, one a series."""
+        aside = self._rule.learner.set_aside(self._state.memory.states)
+        return aside if self.y.ndim > 1 else bool(aside[0])
+
+    @property
     def revisions(self) -> Any:
         """How many there were."""
         return np.asarray(self.revised).sum(axis=0)

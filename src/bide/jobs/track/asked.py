@@ -5,6 +5,7 @@ from collections.abc import Callable
 from bide._checks import Floats
 from bide._errors import ModelError
 from bide.filtering.auto.learner import Auto
+from bide.filtering.exact import Exact
 from bide.filtering.level.model import LocalLevel
 from bide.jobs.spec import flag_of
 from bide.jobs.track.spec import SeriesSpec
@@ -23,6 +24,8 @@ def rule_of(spec: SeriesSpec, rates: bool) -> Rule:
 
 
 def _named_rule(spec: SeriesSpec, rates: bool) -> Rule:
+    if spec.exact:
+        return rule_for(Exact(), rates)
     if spec.process_var is not None:
         return rule_for(LocalLevel(spec.process_var, spec.noise_var), rates)
     auto = Auto(spec.trend, spec.reversion, spec.season, spec.log)

@@ -36,6 +36,7 @@ class TrackJob(SeriesJob):
         models = [None if problem else plan.rule.learner.describe(state) for state, problem in states]
         figures |= {"model": np.array(models, object), "problem": np.array(problems, object)}
         detail = night.every_row(block)._asdict() if wanted.detail else {}
+        figures["set_aside"] = plan.rule.learner.set_aside(block.state.memory.states)
         if not wanted.state:
             return Outcome(figures, detail, {})
         # A series that is short of training rows is stored, and has its answer once they have come.
@@ -56,6 +57,7 @@ class TrackJob(SeriesJob):
             "rows_since_revision": last["rows_since_revision"],
             "switch_cost": figures["costs.switch"],
             "training_rows": figures["clock.training_rows"],
+            "set_aside": figures["set_aside"],
         }
         groups, read = self.source.groups, figures["rows_read"]
         stamps = self.source.stamps(groups.order[groups.starts[:-1] + np.maximum(read - 1, 0)])

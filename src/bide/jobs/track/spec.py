@@ -49,6 +49,7 @@ def _seasons(flag: str, given: Any) -> tuple[float, ...]:
     return tuple(parse_number(length) for length in several(flag, given) if length != "none")
 
 
+_MODELS = ("model", "trend", "reversion", "log", "season", "noise_var", "process_var", "successes", "trials")
 Amount: TypeAlias = Option[SupportsFloat | str | Sequence[float] | None, Any]
 
 
@@ -138,6 +139,7 @@ class SeriesSpec(Costs):
     model: Option[Any, Any] = Option(
         Kind("auto|level", choices=("auto", "level")), "level is a plain local level, fitted exactly."
     )
+    exact: Switch = Option(SWITCH, "Take every reading at its word: no noise, and no outliers.", False)
     trend: Either = Option(EITHER, "Fix whether the series has a trend.")
     reversion: Either = Option(EITHER, "Fix whether it returns to a mean.")
     log: Either = Option(EITHER, "Fix whether it moves in percentages.")
@@ -164,6 +166,11 @@ class SeriesSpec(Costs):
             raise ModelError("Give either --value, or --successes with --trials, not both.")
         if isinstance(self.trials, str) and self.successes is None:
             raise ModelError("--trials needs --successes, the column that counts how many succeeded.")
+        if self.exact and (others := self.asked(*_MODELS)):
+            raise ModelError(
+                f"--exact takes every reading at its word, so --{min(others).replace('_', '-')} has no part. "
+                "Leave one of them out."
+            )
         variances = self.asked("process_var", "noise_var")
         if len(variances) == 1:
             raise ModelError("A given local level needs both --process-var and --noise-var.")

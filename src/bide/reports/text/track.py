@@ -32,7 +32,19 @@ _UNEVEN = (
 
 def sentences(result: TrackResult) -> str:
     """The decision, why, what would flip it, and the model; for groups, those that need action first."""
-    return verdict(result, headline, reasons, group_rows)
+    text = verdict(result, headline, reasons, group_rows)
+    return text if result.summary.height == 1 else "\n".join([text, *_set_aside(result)])
+
+
+def _set_aside(result: TrackResult) -> list[str]:
+    """A sentence on last readings that were not believed, if there are any."""
+    if not (series := result.summary["set_aside"].sum()):
+        return []
+    whose = f" of {series:,} series (set_aside in --json)" if result.summary.height > 1 else ""
+    return [
+        f"The last reading{whose} looks like an outlier, so some or all of it is set aside until the next "
+        "confirms it; --exact takes every reading at its word."
+    ]
 
 
 def headline(result: TrackResult) -> str:
@@ -136,7 +148,7 @@ def reasons(result: TrackResult) -> list[str]:
             f"A budget of {result.job.spec.given['revisions']} implies that a revision costs "
             f"{number(row['switch_cost'], 3)}."
         )
-    return [*lines, _record(result, row)]
+    return [*_set_aside(result), *lines, _record(result, row)]
 
 
 def brief(result: TrackResult) -> str:

@@ -19,8 +19,8 @@ _NORMAL_ROWS = 10.0  # the shape starts out normal, with the weight of this many
 _SIZE_ROWS = 40.0  # calm and busy spells are followed quickly, yet the size is known to about a tenth
 _SHAPE_ROWS = 1000.0  # a tail takes many more errors to learn, and changes slowly
 
-# "forecast" is of the next reading, and "least" is the least reading so far. All start as NaN.
-ERRORS = record(forecast=(), least=(), count=(), size=(), shortfall=len(_KNOTS))
+# "forecast" is of the next reading. All start as NaN.
+ERRORS = record(forecast=(), count=(), size=(), shortfall=len(_KNOTS))
 
 
 @step
@@ -31,8 +31,6 @@ def learn_error(errors: Record, reading: float, expected_sd: float) -> None:
         errors["size"] = expected_sd / _SD if math.isfinite(expected_sd) else 0.0
         for j in range(len(_KNOTS)):
             errors["shortfall"][j] = _NORMAL[j]
-    if reading == reading and not errors["least"] < reading:
-        errors["least"] = reading
     error = reading - errors["forecast"]
     if not math.isfinite(error):
         return

@@ -46,7 +46,7 @@ def decide_priced(belief: Belief, terms: Terms, forecast: Any, known: Known) -> 
     errors = terms.run["errors"]
     # In a local level's steady state, this is the SD of the next reading's error.
     learn_error(errors, terms.reading, (belief.standard_error**2 + belief.move) / math.sqrt(belief.move))
-    prices = prices_of(terms.run["costs"], terms.cost_ratio, errors["least"])
+    prices = prices_of(terms.run["costs"], terms.cost_ratio, belief.floor)
     room, n = terms.scratch[2 * POINTS :], MOST_STAGES
     stages = Stages(room[:n], room[n : 2 * n], room[2 * n : 3 * n], room[3 * n : 4 * n], room[4 * n :])
     count = gather(stages, prices, errors, belief, forecast, known)

@@ -29,11 +29,11 @@ class Prices(NamedTuple):
 
 
 @step
-def prices_of(costs: Record, cost_ratio: float, least_reading: float) -> Prices:
+def prices_of(costs: Record, cost_ratio: float, floor: float) -> Prices:
     """Fill in each term that was not asked for with the value that changes nothing."""
     scale, rung, base = costs["error"], _given(costs["rung"], 0.0), _given(costs["lowest"], 0.0)
     highest = _given(costs["highest"], math.inf)
-    lowest = _given(costs["lowest"], 0.0 if least_reading >= 0 and highest >= 0 else -math.inf)
+    lowest = _given(costs["lowest"], floor if highest >= floor else -math.inf)
     if rung > 0 and highest < math.inf:
         highest = min(base + rung * math.floor((highest - base) / rung + 1e-9), highest)
     return Prices(
