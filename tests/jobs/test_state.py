@@ -319,7 +319,7 @@ def test_state_does_not_grow_and_absent_groups_are_kept(tmp_path):
         {"t": np.arange(10_000), "id": "a", "x": np.random.default_rng(0).normal(size=10_000)}
     )
     for part in (frame[:200], frame, frame[:50].assign(id="b"), frame[-5:]):
-        last = bide.track(part, value="x", by="id", switch_cost=5, state=path, summary=True)
+        last = bide.track(part, value="x", by="id", switch_cost=5, train=100, state=path, summary=True)
         sizes.append(path.stat().st_size)
     assert sizes[0] == sizes[1]
     assert last.rows.tolist() == [10_000]
