@@ -81,10 +81,10 @@ def test_a_report_holds_the_verdict_and_needs_nothing_else(run, line):
 def hostile(run):
     sales = pd.read_csv("sales.csv").rename(columns={"units": HOSTILE})
     sales.loc[sales.index[-1], HOSTILE] = 5000
-    sales.assign(sku=sales.sku.map({412: "first", 977: "second", 1530: HOSTILE * 3})).to_csv(
-        "h.csv", index=False
-    )
-    run("track h.csv --by sku --switch-cost 4000 --model level --report r.html")
+    sales = sales.assign(sku=sales.sku.map({412: "first", 977: "second", 1530: HOSTILE * 3}))
+    for night in (sales[:-1], sales):
+        night.to_csv("h.csv", index=False)
+        run("track h.csv --by sku --switch-cost 4000 --model level --state s.json --report r.html")
     return Path("r.html")
 
 
