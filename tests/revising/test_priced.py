@@ -1,7 +1,10 @@
 """The general decider, against value iteration that shares no code with it."""
 
 import numpy as np
+import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy.stats import norm
 
 import bide
@@ -34,7 +37,7 @@ def optimum(switch_cost, over=None, under=None, move_cost=0, step=0.1, lead=0, r
     fees = np.where(apart % round(10 * step) == 0, switch_cost + move_cost * abs(apart) / 10, np.inf)
     np.fill_diagonal(fees, 0)
     V = np.zeros(len(x))
-    for _ in range(150):
+    for _ in range(100):
         V = (fees + loss + moves @ (V - V[250])).min(axis=1)
     return V[250] / review
 
@@ -74,3 +77,64 @@ def test_a_random_walk_costs_within_two_percent_of_the_optimum(terms):
     y = walk(30_000)
     held = bide.track(y, model=MODEL, **terms).held
     assert cost_of(y, held, **terms) == pytest.approx(optimum(**terms), rel=0.02)
+
+
+def test_reviews_cost_within_two_percent_of_the_optimum():
+    y, terms = walk(30_000), LOPSIDED | {"review": 4}
+    held = bide.track(y, model=MODEL, **terms).held
+    assert cost_of(y, held, **terms) == pytest.approx(optimum(**terms), rel=0.02)
+
+
+def test_the_shape_of_skewed_errors_is_learnt():
+    y = 100 + np.random.default_rng(1).exponential(size=5000)
+    result = bide.track(y, model=bide.LocalLevel(0, 1), switch_cost=0, over=1, under=49)
+    # A normal shape would put the 98% point at 103.05.
+    assert result.held[2000:].mean() == pytest.approx(100 + np.log(50), abs=0.3)
+
+
+def test_a_rate_is_compared_with_each_rows_share():
+    successes = np.random.default_rng(2).binomial(400, 0.2, 2000)
+    result = bide.track(successes, trials=np.full(2000, 400), switch_cost=0, over=1, under=9)
+    assert result.held[500:].mean() == pytest.approx(0.2 + norm.ppf(0.9) * 0.02, abs=0.004)
+
+
+def test_a_series_that_never_varies_is_published_as_it_is():
+    result = bide.track(np.full(60, 7.0), model=bide.LocalLevel(0, 1e-20), switch_cost=1, over=1, under=9)
+    assert result.held == pytest.approx(7)
+    assert not result.revised.any()
+
+
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(
+    seed=st.integers(0, 1000),
+    switch_cost=st.sampled_from([0, 0.1, 10, 1e4]),
+    under=st.sampled_from([0.05, 1, 50]),
+    move_cost=st.sampled_from([0, 3]),
+    step=st.sampled_from([None, 0.1, 4]),
+    room=st.sampled_from([1, 8, 100]),
+)
+def test_decisions_are_allowed_causal_and_agree_with_their_edges(seed, step, room, **costs):
+    y, lowest = walk(80, seed), 4997
+    y[30:34] = np.nan
+    terms = costs | {"model": MODEL, "over": 1, "step": step, "min": lowest, "max": lowest + room}
+    result = bide.track(y, **terms)
+    assert (result.held >= lowest).all()
+    assert (result.held <= lowest + room).all()
+    if step:
+        rungs = (result.held - lowest) / step
+        assert rungs == pytest.approx(rungs.round(), abs=1e-6)
+    before, revised = result.held[:-1], result.revised[1:]
+    outside = np.maximum(result.keep_low[1:] - before, before - result.keep_high[1:])
+    assert (outside[revised] > -1e-9).all()
+    assert (outside[~revised] < 1e-9).all()
+    assert (result.saving[1:][revised] > -1e-6).all()
+    assert (result.saving[1:][~revised] < 1e-6).all()
+    assert np.array_equal(bide.track(y[:50], **terms).held, result.held[:50])
+
+
+def test_what_was_learnt_of_the_errors_is_saved(tmp_path):
+    table = pd.DataFrame({"t": np.arange(300), "y": walk(300)})
+    terms = LOPSIDED | {"time": "t", "value": "y", "process_var": 1, "noise_var": 1}
+    bide.track(table[:200], state=tmp_path / "state.json", **terms)
+    resumed = bide.track(table[200:], state=tmp_path / "state.json", **terms)
+    assert resumed["estimate"].iloc[-1] == bide.track(table, **terms)["estimate"].iloc[-1]

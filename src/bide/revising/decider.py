@@ -21,6 +21,7 @@ class Terms(NamedTuple):
         scratch: Floats that the decider may overwrite. They start as 0.
         run: The series' record of `RUN`, with all its "costs". None for a decider that needs only the ratio.
         reading: This row's, or NaN.
+        trials: If readings are successes, in how many trials; or else NaN.
     """
 
     cost_ratio: float
@@ -30,6 +31,7 @@ class Terms(NamedTuple):
     scratch: Floats
     run: Record = None
     reading: float = math.nan
+    trials: float = math.nan
 
 
 class Decision(NamedTuple):

@@ -195,7 +195,8 @@ def _loop(
                 last["least_reading"] = rows.values[t]
             belief = floored(belief, last["least_reading"])
             count = float(np.int64(t) - first + 1)
-            terms = Terms(ratio, held, count, tools.decider, tools.scratch, runs[i], rows.values[t])
+            trials = rows.trials[t] if len(rows.trials) else math.nan
+            terms = Terms(ratio, held, count, tools.decider, tools.scratch, runs[i], rows.values[t], trials)
             decision = decide(belief, terms, forecast, known)
             note_hold(known, decision.steps)
             target, previous = decision.target, held

@@ -147,7 +147,7 @@ def _cheapest(trial: Trial, grid: Grid, work: Floats, score: Record, a: int, b: 
             for j in range(lanes if trial.due[t] or held[0] != held[0] else 0):
                 before = held[j]
                 belief = Belief(grid.headroom[j] * signal, error, math.nan)
-                terms = Terms(math.nan, before, float(reviews), settings[j], work, None, math.nan)
+                terms = Terms(math.nan, before, float(reviews), settings[j], work, None, math.nan, math.nan)
                 decision = decide(belief, terms, None, None)
                 wanted, _ = settle(before, decision.target, reach(decision, before))
                 held[j] = after = allowed(wanted, before, limits)

@@ -66,11 +66,14 @@ class Block(NamedTuple):
     def report(self) -> Fields:
         """Each series' clock, costs and last decision."""
         runs = self.state.runs
-        return {name: x for part in RUN.names or () for name, x in fields_of(runs[part], part).items()}
+        parts = (part for part in RUN.names or () if part != "errors")
+        return {name: x for part in parts for name, x in fields_of(runs[part], part).items()}
 
     def fields(self, learner: Learner) -> Fields:
         """All that a later run needs."""
-        return self.report() | learner.save(self.state.memory) | self.warming
+        errors = self.state.runs["errors"]  # only one decider learns these, and they would swell the file
+        learnt = {} if np.isnan(errors["count"]).all() else fields_of(errors, "errors")
+        return self.report() | learnt | learner.save(self.state.memory) | self.warming
 
 
 def run_block(

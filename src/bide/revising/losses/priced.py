@@ -44,9 +44,10 @@ def decide_priced(belief: Belief, terms: Terms, forecast: Any, known: Known) -> 
     if math.isnan(belief.level):
         return around(math.nan, math.nan)
     errors = terms.run["errors"]
+    reading = terms.reading / terms.trials if terms.trials == terms.trials else terms.reading
     # In a local level's steady state, this is the SD of the next reading's error.
-    learn_error(errors, terms.reading, (belief.standard_error**2 + belief.move) / math.sqrt(belief.move))
-    prices = prices_of(terms.run["costs"], terms.cost_ratio, belief.floor)
+    learn_error(errors, reading, (belief.standard_error**2 + belief.move) / math.sqrt(belief.move))
+    prices = prices_of(terms.run["costs"], terms.cost_ratio, belief.floor, terms.trials == terms.trials)
     room, n = terms.scratch[2 * POINTS :], MOST_STAGES
     stages = Stages(room[:n], room[n : 2 * n], room[2 * n : 3 * n], room[3 * n : 4 * n], room[4 * n :])
     count = gather(stages, prices, errors, belief, forecast, known)

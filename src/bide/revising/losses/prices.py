@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from bide._jit import Record, inlined, step
 from bide.revising.losses.errors import shortfall
+from bide.revising.losses.limits import limits_of
 
 
 class Prices(NamedTuple):
@@ -29,10 +30,11 @@ class Prices(NamedTuple):
 
 
 @step
-def prices_of(costs: Record, cost_ratio: float, floor: float) -> Prices:
+def prices_of(costs: Record, cost_ratio: float, floor: float, is_rate: bool) -> Prices:
     """Fill in each term that was not asked for with the value that changes nothing."""
     scale, rung, base = costs["error"], _given(costs["rung"], 0.0), _given(costs["lowest"], 0.0)
-    highest = _given(costs["highest"], math.inf)
+    limits = limits_of(costs)
+    highest = min(limits.highest, max(1.0, limits.lowest)) if is_rate else limits.highest
     lowest = _given(costs["lowest"], floor if highest >= floor else -math.inf)
     if rung > 0 and highest < math.inf:
         highest = min(base + rung * math.floor((highest - base) / rung + 1e-9), highest)
@@ -45,8 +47,8 @@ def prices_of(costs: Record, cost_ratio: float, floor: float) -> Prices:
         highest=highest,
         base=base,
         rung=rung,
-        lead=float(math.ceil(_given(costs["lead"], 0.0) - 1e-9)),
-        review=max(float(math.ceil(_given(costs["review"], 1.0) - 1e-9)), 1.0),
+        lead=limits.lead,
+        review=float(round(limits.review)),
     )
 
 

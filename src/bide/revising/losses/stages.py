@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from bide._checks import Floats
 from bide._jit import Record, inlined, step
 from bide.filtering.learner import Belief, Known
-from bide.revising.losses.errors import widened
+from bide.revising.losses.errors import size_at, widened
 from bide.revising.losses.prices import Prices, is_squared
 
 MOST_STAGES = 64  # enough to reach tens of thousands of steps
@@ -40,7 +40,7 @@ def gather(
     first = errors["forecast"] = stretch.mean if stretch.steps > 0 else belief.level
     size, left, covered = errors["size"], stretch.steps, stretch.steps
     most_jump = (_LARGEST_JUMP * size) ** 2
-    T = total = squares = gathered = v = 0.0
+    T = total = squares = gathered = v = lead_news = 0.0
     count = -1 if prices.lead > 0 else 0  # the lead is passed over as a stage of its own
     f, closed = 0.0, stretch.closed
     while count < MOST_STAGES:
@@ -63,13 +63,16 @@ def gather(
                 left, closed = stretch.steps, stretch.closed
                 covered += left
         if count < 0:
-            size, count = widened(size, news), 0
+            lead_news = news
+            size = widened(size, news)
+            count = 0
             continue
         if steps == 0:
             break
         mean = stage_total / steps
         stages.steps[count], stages.mean[count], stages.news[count] = steps, first + mean, news
-        stages.size[count] = widened(size, max(stage_squares / steps - mean * mean, 0.0))
+        scatter = max(stage_squares / steps - mean * mean, 0.0)
+        stages.size[count] = widened(size_at(errors, first + mean, prices.lead + T), lead_news + scatter)
         stages.reviewed[count] = T % prices.review == 0
         count += 1
         T += steps
