@@ -1,7 +1,6 @@
 """Any number of scalar series of any lengths, in the one layout that kernels loop over."""
 
 from collections.abc import Callable, Mapping
-from types import MappingProxyType
 from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -33,7 +32,7 @@ class Series(NamedTuple):
     step_days: Floats
     trials: Floats | None = None
     step: Floats | None = None
-    columns: Mapping[str, Floats] = MappingProxyType({})
+    columns: Mapping[str, Floats] = {}  # never changed; a read-only proxy would not pickle
 
     @classmethod
     def from_columns(cls, y: Floats, times: Floats | None = None, trials: Floats | None = None) -> Self:
