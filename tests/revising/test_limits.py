@@ -224,3 +224,12 @@ def test_a_lead_and_a_review_run_on_through_weekends(terms, expected):
     days = np.busday_offset("2024-01-01", np.arange(303))  # the last is a Wednesday
     y = np.resize([100, 120, 180, 140, 110], 303) + np.random.default_rng(0).normal(0, 0.1, 303)
     assert bide.track(y, 0.01, times=days, **terms).estimate[-1] == pytest.approx(expected, abs=0.5)
+
+
+@pytest.mark.parametrize("terms", [{"step": 4, "min": 2, "max": 31}, {"step": 8}, {"move_cost": 1}])
+def test_no_revision_is_expected_to_lose_money(terms):
+    hours = np.arange(600)
+    y = 20 + 16 * np.sin(hours * np.pi / 12) + np.random.default_rng(3).normal(size=600)
+    result = bide.track(y, switch_cost=40, over=1, under=9, **terms)
+    assert result.revised[100:].any()
+    assert (result.saving[100:][result.revised[100:]] > 0).all()

@@ -69,14 +69,15 @@ def _decision(
         target = min(max(allowed(prices, held), rise_to), fall_to)
     # A rung that was typed in, such as 0.3, need not be the one computed, 3 * 0.1, to the last digit.
     on_a_rung = abs(allowed(prices, held) - held) <= 1e-9 * prices.rung
-    if on_a_rung and low <= allowed(prices, held) <= high:
+    saving = _saving(solved, errors, held, target) if held == held else math.nan
+    # Before a peak, a value that covers it can be worth keeping though lower ones are not.
+    if on_a_rung and (saving <= 0 or low <= allowed(prices, held) <= high):
         low, high = min(low, held), max(high, held)
     elif not on_a_rung and low <= held <= high:  # the ladder has changed under it, so it cannot stay
         low, high = (target, high) if held < target else (low, target)
     horizon = 0.0
     for k in range(count):
         horizon += stages.steps[k]
-    saving = _saving(solved, errors, held, target) if held == held else math.nan
     return Decision(target, target - low, high - target, saving, max(horizon / _HOLDS, 1.0))
 
 
