@@ -29,6 +29,7 @@ _LAST = record(
 RUN = np.dtype([("clock", _CLOCK), ("costs", _COSTS), ("last", _LAST), ("errors", ERRORS)])
 _NONE = readonly([])
 _LEAST_LEVEL = 1e-100  # nearer to 0 than this, a share of the level would overflow
+_EARLY = 0.499  # of a step, so that a row that comes a little before a review still counts
 
 
 def blank_runs(count: int) -> Record:
@@ -59,7 +60,8 @@ class Decisions(NamedTuple):
         held: The value in force from this row until the next.
         revised: Whether this row changed it. Publishing the first value is not a revision.
         keep_low: With `keep_high`, the least and the greatest value in force that is worth keeping.
-        saving: What revising at this row is expected to save, net of its cost.
+        saving: What revising at this row is expected to save, net of its cost. NaN if the value in force
+            is not allowed, since keeping it is then no choice.
     """
 
     estimate: Floats
@@ -151,8 +153,23 @@ decide: Any = None
 @step
 def review_due(time: Any, reviewed_at: Any, review: Any) -> Any:
     """Reviews fall every `review` steps from a series' first row. One with no row falls to the next row."""
-    early = 0.499  # of a step, so that a row that comes a little before its time still counts
-    return np.logical_not(np.floor((time + early) / review) <= np.floor((reviewed_at + early) / review))
+    return np.logical_not(np.floor((time + _EARLY) / review) <= np.floor((reviewed_at + _EARLY) / review))
+
+
+def steps_to_review(time: Floats, review: Floats) -> Floats:
+    """How many whole steps after `time` the next review falls."""
+    return np.ceil(review - (time + _EARLY) % review)
+
+
+@step
+def is_barred(value: float, lowest: float, highest: float, rung: float) -> bool:
+    """Whether a value is beyond a bound or off the ladder. NaN binds nothing."""
+    if value < lowest or value > highest:
+        return True
+    if not rung > 0:
+        return False
+    rungs = (value - (lowest if lowest == lowest else 0.0)) / rung
+    return bool(abs(rungs - np.rint(rungs)) > 1e-9 + 1e-15 * abs(value) / rung)  # more than rounding error
 
 
 @kernel.without_allocation
@@ -207,7 +224,7 @@ def _loop(
             if review > 0 and target == target:
                 if afresh or held != held or review_due(rows.times[t], last["reviewed_at"], review):
                     last["reviewed_at"] = rows.times[t]
-                else:
+                elif not (held < costs["lowest"] or held > costs["highest"]):  # a bound cannot wait
                     width = math.inf
             held, revised = settle(held, target, width)
             since = 0.0 if revised else since + 1
@@ -215,7 +232,8 @@ def _loop(
             out.estimate[t], out.standard_error[t] = target, error_at(known, belief, target)
             out.half_width[t], out.held[t], out.revised[t] = width, held, revised
             out.keep_low[t], out.keep_high[t] = max(target - decision.below, floor), target + decision.above
-            out.saving[t] = decision.value * runs[i]["costs"]["error"]
+            barred = is_barred(previous, costs["lowest"], costs["highest"], costs["rung"])
+            out.saving[t] = math.nan if barred else decision.value * costs["error"]
         if stop > start:
             last["keep_low"], last["keep_high"] = out.keep_low[stop - 1], out.keep_high[stop - 1]
             last["saving"] = out.saving[stop - 1]

@@ -144,13 +144,16 @@ def _cheapest(trial: Trial, grid: Grid, work: Floats, score: Record, a: int, b: 
             limits = _Limits(costs["lowest"], costs["highest"], costs["rung"])
             signal, error = trial.signal[t], trial.error[t]
             reviews += t >= first and trial.due[t]
-            for j in range(lanes if trial.due[t] or held[0] != held[0] else 0):
+            due = trial.due[t] or held[0] != held[0]
+            bounds_move = by_row and not (math.isnan(limits.lowest) and math.isnan(limits.highest))
+            for j in range(lanes if due or bounds_move else 0):
                 before = held[j]
                 belief = Belief(grid.headroom[j] * signal, error, math.nan)
                 terms = Terms(math.nan, before, float(reviews), settings[j], work, None, math.nan, math.nan)
                 decision = decide(belief, terms, None, None)
                 wanted, _ = settle(before, decision.target, reach(decision, before))
-                held[j] = after = allowed(wanted, before, limits)
+                free = due | (before < limits.lowest) | (before > limits.highest)  # a bound cannot wait
+                held[j] = after = allowed(wanted, before, limits) if free else before
                 moved = abs(after - before)
                 revisions[j] += 1.0 if moved > 0 else 0.0
                 paid[j] += switch + move * moved if moved > 0 else 0.0

@@ -17,7 +17,7 @@ from bide.filtering.learner import Memory
 from bide.filtering.series import Series, ranges
 from bide.jobs.state.saved import Resumed
 from bide.jobs.track.block import Block, Handover, Plan, every_row, run_block, stored_runs
-from bide.revising.loop import Decisions, State
+from bide.revising.loop import Decisions, State, steps_to_review
 from bide.revising.run import in_steps, prices_by_row, set_prices
 
 _REGROWN = 1.25  # a history is fitted again once it is this much longer, so all the fits cost five of one
@@ -56,6 +56,13 @@ class Night:
         last, stated = runs["last"], ~np.isnan(self.current)
         previous = np.where(stated, self.current, published)
 
+        # A first value is published now, so it cannot be one left over from a replay's last review.
+        # With --train the runs are to equal one long run, and so that value stands.
+        if self.earlier is not None and self.train is None:
+            first = np.isnan(previous) & np.isinf(last["half_width"])
+            last["reviewed_at"][first] = np.nan
+            last[first] = self._decided_again(block.state, first, last["held"])
+
         # Without a new reading the last decision stands, unless it was taken on other terms.
         idle = (self._new == 0) & ~np.isnan(published)
         last[idle] = self._before["last"][idle]
@@ -78,6 +85,8 @@ class Night:
         figures["last.revised"][known] = (last["held"] != previous)[known]
         figures["basis"] = np.select([known & stated, known], ["current", "state"], "replay").astype(object)
         figures |= {"ended": ended, "rows_read": self._rows_read}
+        now = (self._read_at - runs["clock"]["origin"]) / runs["clock"]["step"]
+        figures["steps_to_review"] = steps_to_review(now, runs["costs"]["review"])
         told = {"previous": previous, "read_at": self._read_at, "longest_gap": longest_gap}
         return Verdict(block, figures, {f"told.{name}": column for name, column in told.items()})
 

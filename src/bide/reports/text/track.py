@@ -5,11 +5,13 @@ from typing import Any
 
 import polars as pl
 
+from bide._text import printable
 from bide._words import count, number, percent
 from bide.jobs.runner import Result
 from bide.jobs.track.job import TrackJob
 from bide.jobs.track.spec import TrackSpec
 from bide.reports.listing import verdict
+from bide.revising.loop import is_barred
 
 TrackResult = Result[TrackJob]
 
@@ -28,6 +30,8 @@ _UNEVEN = (
     "lead",
     "review",
 )  # under these, no z-test is equivalent
+_AIMED = ("over", "move_cost", "min", "max", "step")  # under these, the target is no estimate of the series
+_NAMED = 3  # groups in one sentence
 
 
 def sentences(result: TrackResult) -> str:
@@ -38,13 +42,24 @@ def sentences(result: TrackResult) -> str:
 
 def _set_aside(result: TrackResult) -> list[str]:
     """A sentence on last readings that were not believed, if there are any."""
-    if not (series := result.summary["set_aside"].sum()):
+    if (groups := result.summary.filter("set_aside")).is_empty():
         return []
-    whose = f" of {series:,} series (set_aside in --json)" if result.summary.height > 1 else ""
+    whose = f" of {_names(result, groups)}" if result.summary.height > 1 else ""
     return [
         f"The last reading{whose} looks like an outlier, so some or all of it is set aside until the next "
         "confirms it; --exact takes every reading at its word."
     ]
+
+
+def _names(result: TrackResult, groups: pl.DataFrame) -> str:
+    """The first few groups whose last reading was set aside."""
+    keys = groups[:_NAMED, : result.job.source.groups.keys.width]
+    names = [
+        printable("/".join("(blank)" if part is None else str(part) for part in key)) for key in keys.rows()
+    ]
+    if groups.height > _NAMED:
+        names.append(f"{groups.height - _NAMED:,} more (set_aside in --json)")
+    return names[0] if len(names) == 1 else f"each of {', '.join(names[:-1])} and {names[-1]}"
 
 
 def headline(result: TrackResult) -> str:
@@ -94,6 +109,8 @@ def _to_publish(result: TrackResult) -> str:
 def _keep(row: dict[str, Any]) -> str:
     """The values in force that are worth keeping."""
     low, high = (row[name] is not None and math.isfinite(row[name]) for name in ("keep_low", "keep_high"))
+    if _one_value(row):
+        return f"of {_shown(row, 'keep_low')} only"
     if low and high:
         return f"from {_shown(row, 'keep_low')} to {_shown(row, 'keep_high')}"
     if low or high:
@@ -101,14 +118,40 @@ def _keep(row: dict[str, Any]) -> str:
     return "of any size"
 
 
+def _one_value(row: dict[str, Any]) -> bool:
+    """Whether the range worth keeping is a single value, as far as it is shown."""
+    return row["keep_low"] is not None and _shown(row, "keep_low") == _shown(row, "keep_high")
+
+
+def _no_review(result: TrackResult) -> str:
+    wait = result.outcome.figures["steps_to_review"][0]
+    soon = f", and the next is {count(int(wait), 'row')} away" if math.isfinite(wait) else ""
+    return f"No review is due at this row. Reviews are counted from the first row{soon}."
+
+
 def _why(result: TrackResult, row: dict[str, Any]) -> list[str]:
     """The range worth keeping, and where the value in force stands to it."""
-    keep = f"A value in force {_keep(row)} is worth keeping"
+    spec, figures = result.job.spec, result.outcome.figures
+    best = (
+        f"The best {'value to move to' if spec.asked(*_AIMED) else 'estimate'} is {_shown(row, 'estimate')}."
+    )
+    if spec.asked(*_AIMED) and row["estimate"] == row["previous"]:
+        best = "No other value is worth moving to."
+    keep = f"A value in force {_keep(row)} is worth keeping."
+    if _one_value(row):
+        keep = f"Only {_shown(row, 'keep_low')} is worth keeping."
+    waiting = spec.review is not None and row["half_width"] == math.inf
+    if row["action"] == "publish" and result.resumed is None:
+        return [f"{keep} To hold or revise yours, give it with --current, or use --state."]
+    if row["action"] == "publish" and waiting:
+        found = f"That is the value from the last review. A review now would keep a value {_keep(row)}."
+        return [found, _no_review(result)]
+    lines = [f"{best} {keep}"]
     if row["action"] == "publish":
-        if result.resumed is None:
-            return [f"{keep}. To hold or revise yours, give it with --current, or use --state."]
-        return [f"The best estimate is {_shown(row, 'estimate')}. {keep}."]
-    lines = [f"The best estimate is {_shown(row, 'estimate')}. {keep}."]
+        return lines
+    limits = (figures[f"costs.{name}"][0] for name in ("lowest", "highest", "rung"))
+    if row["previous"] is not None and is_barred(row["previous"], *limits):
+        lines.append(f"{_shown(row, 'previous')} is not an allowed value.")
     if row["action"] == "revise" and row["rows_since_revision"]:
         ago = count(row["rows_since_revision"], "row")
         lines.append(f"This revision fell due {ago} ago, since the last run.")
@@ -118,8 +161,8 @@ def _why(result: TrackResult, row: dict[str, Any]) -> list[str]:
                 *lines,
                 f"The series has since come back towards {was}. To keep that, give it with --current.",
             ]
-    elif row["half_width"] == math.inf:
-        lines.append("No review is due at this row.")
+    elif waiting:
+        lines.append(_no_review(result))
     if row["saving"]:
         verb = "save" if row["saving"] > 0 else "lose"
         lines.append(
