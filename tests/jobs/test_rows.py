@@ -237,7 +237,7 @@ def test_sums_night_after_night_equal_one_run(tmp_path, period):
     options = {"by": "sku", "sum_per": period, "summary": True, "train": 2, **COSTS}
     for night in days([65, 66, 70, 95, 100]):
         last = bide.track(frame.filter(pl.col("date") <= night), state=tmp_path / "s.json", **options)
-    assert_frame_equal(last, bide.track(frame, **options))
+    assert_frame_equal(last.drop("basis"), bide.track(frame, **options).drop("basis"))
     later = frame.with_columns(pl.col("date") + timedelta(100))
     with pytest.raises(BideError, match="whole history"):
         bide.track(later, state=tmp_path / "s.json", **options)

@@ -160,3 +160,9 @@ def test_the_text_states_bounds_and_claims_no_z_test(run):
     assert "The value is at least 500, at most 2,000." in text
     assert "expected to save" in text
     assert "z-test" not in text
+
+
+@pytest.mark.parametrize("rows", range(40, 44))
+def test_a_run_that_asks_about_the_current_value_is_a_review(rows):
+    row = tonight(walk(rows), switch_cost=5, review=4, current=500, **LEVEL)
+    assert (row["decision"], row["previous"]) == ("revise", 500)

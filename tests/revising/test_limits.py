@@ -105,7 +105,7 @@ def test_nothing_beyond_the_bounds_is_published_or_kept(draw, lowest, span, swit
 
 @pytest.mark.parametrize("model", [WALK, None])
 def test_limits_that_never_bind_change_nothing(model):
-    y = walk(200) + np.tile([0, 3, -3, 1], 50)
+    y = 1000 + walk(200) + np.tile([0, 3, -3, 1], 50)  # far above the floor at zero
     free, bound = (bide.track(y, 5, model=model, **terms) for terms in ({}, {"min": -1e6, "review": 1}))
     for name in ("held", "keep_low", "keep_high", "saving"):
         np.testing.assert_allclose(getattr(bound, name), getattr(free, name), atol=1e-6)

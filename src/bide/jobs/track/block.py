@@ -139,6 +139,8 @@ def _run(
     piece(series.head(before), ranges(series.starts[:-1], series.starts[:-1] + before)[0], goes_live)
     last, taken = state.runs["last"], (handover.rows > 0) & (state.runs["clock"]["step"] > 0)
     last["held"][taken] = handover.held[taken]
+    # With no review on record, this run is one. Else a weekly job on the wrong day would never revise.
+    last["reviewed_at"][taken & np.isnan(handover.record["reviewed_at"])] = np.nan
     for name in ("revisions", "rows_since_revision"):
         last[name][taken & handover.replayed] = handover.record[name][taken & handover.replayed]
     piece(*series.part(np.arange(len(before)), before), goes_live - before)
