@@ -116,7 +116,7 @@ def test_a_column_for_each_series(run, answers):
     found = answers(f"track w.csv --value east,north,south {FLAGS} --out o.csv --report r.html")
     assert [row["estimate"] for row in found] == expected["estimate"].to_list()
     assert pl.read_csv("o.csv").select("series", "time", "value").rows() == long().rows()
-    assert "series=north" in Path("r.html").read_text()
+    assert "series=east" in Path("r.html").read_text()
 
 
 def test_columns_go_with_by_and_dask():

@@ -163,7 +163,7 @@ def _why(result: TrackResult, row: dict[str, Any]) -> list[str]:
             ]
     elif waiting:
         lines.append(_no_review(result))
-    if row["saving"]:
+    if row["saving"] and row["estimate"] != row["previous"]:
         verb = "save" if row["saving"] > 0 else "lose"
         lines.append(
             f"Revising now is expected to {verb} {number(abs(row['saving']), 3)}, counting its cost."
@@ -253,7 +253,8 @@ def _amount(amount: Any) -> str:
 def by_urgency(result: TrackResult) -> pl.Series:
     """The groups' numbers: revisions, the largest saving first, then failures, and the ended last."""
     ranks = {"revise": 0, "": 1, "publish": 2, "hold": 3, "ended": 4}
-    saving = pl.when(_ACTION != "publish").then("saving")
+    # A revision with no saving is forced by a bound, and comes first.
+    saving = pl.when(_ACTION != "publish").then(pl.col("saving").fill_null(float("inf")))
     order = pl.arg_sort_by(
         _ACTION.fill_null("").replace_strict(ranks), -saving, nulls_last=True, maintain_order=True
     )
