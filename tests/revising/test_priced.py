@@ -85,6 +85,15 @@ def test_reviews_cost_within_two_percent_of_the_optimum():
     assert cost_of(y, held, **terms) == pytest.approx(optimum(**terms), rel=0.02)
 
 
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(seed=st.integers(0, 1000), step=st.floats(0.05, 5), switch_cost=st.sampled_from([5, 20, 100]))
+def test_a_steady_series_is_given_a_rung_beside_its_best_value(seed, step, switch_cost):
+    y = 100 + np.random.default_rng(seed).normal(size=600)
+    terms = LOPSIDED | {"switch_cost": switch_cost, "step": step}
+    result = bide.track(y, model=bide.LocalLevel(0, 1), **terms)
+    assert result.estimate[200:] == pytest.approx(100 + norm.ppf(0.9), abs=step + 0.5)
+
+
 def test_the_shape_of_skewed_errors_is_learnt():
     y = 100 + np.random.default_rng(1).exponential(size=5000)
     result = bide.track(y, model=bide.LocalLevel(0, 1), switch_cost=0, over=1, under=49)

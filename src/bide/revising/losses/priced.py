@@ -86,6 +86,9 @@ def _cost(solved: _Solved, errors: Record, value: float) -> float:
     """W at any value. One that is off the grid is so far out that it lasts only until the next review."""
     grid, stages, prices = solved.grid, solved.stages, solved.prices
     inside = min(max(value, grid.start), grid.start + (POINTS - 1) * grid.spacing)
+    if prices.rung > 0:
+        # Come in by whole rungs. The grid's end may lie between two, on a better ladder than the real one.
+        inside += math.copysign(-abs(inside - value) % prices.rung, inside - value)
     cost = between(solved.W, grid, inside)
     if value != inside:
         there, _ = loss(prices, errors, value - stages.mean[0], stages.size[0], 0)
