@@ -5,7 +5,7 @@ INSTALL := $(BIN)/uv pip install --quiet --python .venv --editable
 # Without bytecode, each process that a test starts would compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo app test test-lowest lint bench docs
+.PHONY: demo app test test-lowest test-wheel lint bench docs
 .PRECIOUS: .venv/.with-%
 
 demo: .venv/.installed
@@ -27,8 +27,12 @@ test-lowest: .venv/.installed
 	$(BIN)/uv venv --quiet --clear .venv-lowest
 	$(BIN)/uv pip compile --quiet --resolution lowest-direct --no-deps --no-header --extra dask pyproject.toml -o .venv-lowest/pins.txt
 	$(BIN)/uv pip install --quiet --python .venv-lowest --constraint .venv-lowest/pins.txt --editable '.[test]'
-	.venv-lowest/bin/pytest --disable-warnings tests/tables tests/test_docs.py \
-		-k '(not test_docs or README) and not layouts_agree and not any_text and not generated_tables'
+	.venv-lowest/bin/pytest --disable-warnings tests/tables tests/test_docs.py tests/jobs/test_parallel.py \
+		-k '(not test_docs or README) and (not test_parallel or late_rows) and not layouts_agree and not any_text and not generated_tables'
+
+# The oldest Python that bide supports, and the two newest.
+test-wheel: .venv/.installed
+	.ci/wheel 3.11 3.14 3.15
 
 lint: .venv/.with-lint
 	$(BIN)/ruff check .

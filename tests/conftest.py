@@ -62,3 +62,11 @@ def refusal(run):
         return result.stderr
 
     return message
+
+
+@pytest.fixture
+def unprivileged():
+    """What to put before a command so that it is bound by files' modes, as the superuser is not."""
+    if not hasattr(os, "geteuid") or (os.geteuid() == 0 and not shutil.which("setpriv")):
+        pytest.skip("needs file modes that bind")
+    return ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-dac_override"] * (os.geteuid() == 0)

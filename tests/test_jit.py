@@ -113,11 +113,19 @@ def fresh(tmp_path):
 
     usual = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache"), "NUMBA_DISABLE_JIT": "0"}
 
-    def run(source, before="", **environment):
+    def run(source, before="", start=(), **environment):
         (tmp_path / "kernels.py").write_text(source)
         script = f"import json, logging; logging.basicConfig(level='INFO')\n{before}\nimport kernels\n"
         done = subprocess.run(
-            [sys.executable, "-B", "-W", "error", "-c", script + "print(json.dumps(kernels.answers))"],
+            [
+                *start,
+                sys.executable,
+                "-B",
+                "-W",
+                "error",
+                "-c",
+                script + "print(json.dumps(kernels.answers))",
+            ],
             cwd=tmp_path,
             env={name: value for name, value in (usual | environment).items() if value},
             capture_output=True,
@@ -147,7 +155,7 @@ def test_a_damaged_cache_heals(fresh, tmp_path):
         return data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :]
 
     fresh(TINY)
-    (path,) = (tmp_path / "cache").glob("*/*")
+    (path,) = (tmp_path / "cache").glob("*.nbc")
     whole = path.read_bytes()
     for damaged in (b"", whole[:500], b"\x80garbage\n" * 99, flipped(whole, 3), flipped(whole, 900)):
         path.write_bytes(damaged)
@@ -159,6 +167,46 @@ def test_a_cache_that_cannot_be_written_costs_only_time(fresh, tmp_path):
     for name in ("cache", "__pycache__"):  # a file in a folder's place stops even the superuser
         (tmp_path / name).touch()
     assert fresh(TINY, XDG_CACHE_HOME=str(tmp_path / "cache"), HOME=str(tmp_path / "cache"))[0] == 42
+
+
+def test_a_read_only_install_starts_warm_and_never_compiles_for_nothing(fresh, tmp_path, unprivileged):
+    beside = {"NUMBA_CACHE_DIR": "", "XDG_CACHE_HOME": str(tmp_path / "__pycache__" / "home")}
+    assert fresh(TINY, **beside) == (42, True)
+    (code,) = (tmp_path / "__pycache__").glob("*.nbc")
+    code.with_name(code.name.split(".")[0] + ".spent").write_text("1e9")
+    code.parent.chmod(0o555)
+    assert fresh(TINY, start=unprivileged, **beside) == (42, False)
+    # Another processor cannot use that code, and the tally is no reason to compile what cannot be kept.
+    slow = "import bide._jit.patience as p, numba; p._FREE_SECONDS = 0"
+    elsewhere = beside | {"NUMBA_DISABLE_JIT": "", "NUMBA_CPU_NAME": "generic"}
+    assert fresh(TINY, slow, start=unprivileged, **elsewhere) == (42, False)
+
+
+@pytest.mark.parametrize(
+    "part",
+    [
+        "compiler.CompileResult._reduce",
+        "compiler.CompileResult._rebuild",
+        "cpu.CPUTargetOptions._nrt",
+        "cpu.CPUTargetOptions.no_cfunc_wrapper",
+    ],
+)
+def test_a_numba_that_lacks_a_private_part_costs_only_time(fresh, part):
+    owner, name = part.rsplit(".", 1)
+    remove = (
+        f"import numba; [delattr(k, '{name}') for k in numba.core.{owner}.__mro__ if '{name}' in vars(k)]"
+    )
+    source = TINY.replace("@kernel", "@kernel.without_allocation")
+    if name == "_rebuild":
+        fresh(source)
+    assert fresh(source, remove) == (42, True)
+
+
+def test_code_with_slices_and_sets_has_one_name_in_every_process(fresh):
+    source = TINY.replace("2 * x", "2.0 * len('abc'[1:]) + ('a' in {'a', 'b', 'c'}) * x").replace(
+        "double(21.0)", "double._patience.store.name"
+    )
+    assert fresh(source, PYTHONHASHSEED="1") == fresh(source, PYTHONHASHSEED="2")
 
 
 def test_a_full_disk_costs_only_time(fresh):
@@ -276,7 +324,7 @@ def test_small_calls_add_up_within_and_across_processes(patient):
     first._leave()
     second = patient(count_up)
     assert calls(second, 10_000) == pytest.approx(alone - 20, abs=3)
-    second.end()
+    second.store.write_code("machine.types", b"code")
     assert calls(patient(count_up), 1) == 0
 
 

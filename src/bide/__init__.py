@@ -4,4 +4,6 @@
 # NumPy alone would double the start-up time of the command.
 import lazy_loader
 
+__version__ = "0.2.0"
+
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

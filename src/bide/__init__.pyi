@@ -58,3 +58,5 @@ from .stopping.experiment.effect import ABTest as ABTest
 from .stopping.experiment.effect import Outlook as Outlook
 from .stopping.experiment.effect import Record as Record
 from .stopping.indices.policy import Policy as Policy
+
+__version__: str

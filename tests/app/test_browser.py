@@ -1,8 +1,12 @@
 """The page, driven through headless Chromium. One server and one browser serve every test."""
 
 import http.client
+import os
 import shlex
 import shutil
+import signal
+import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -276,3 +280,24 @@ def test_it_listens_on_loopback_and_says_when_its_port_is_busy():
     assert address == "127.0.0.1"
     assert result.exit_code == 2
     assert f"Port {port} cannot be used: address already in use" in result.output
+
+
+@pytest.mark.parametrize("ending", ["SIGHUP", "SIGTERM", "SIGINT"])
+def test_however_the_server_is_ended_no_copy_is_left(browser, tmp_path, ending):
+    def as_in_a_terminal():
+        signal.signal(getattr(signal, ending), signal.SIG_DFL)
+
+    command = [sys.executable, "-m", "bide", "app", "--no-browser", example("track").path]
+    environment = os.environ | {"TMPDIR": str(tmp_path)}
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, env=environment, preexec_fn=as_in_a_terminal
+    ) as server:
+        page = browser.new_page()
+        try:
+            page.goto(server.stdout.readline().split()[-1].decode())
+            page.wait_for_selector("#headline", timeout=PATIENCE)
+            assert list(tmp_path.rglob("*.csv"))
+        finally:
+            server.send_signal(getattr(signal, ending))
+    page.close()
+    assert not list(tmp_path.rglob("*.csv"))

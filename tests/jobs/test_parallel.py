@@ -111,3 +111,22 @@ def test_threads_and_forks_are_safe():
         assert list(threads.map(held, range(3))) == wanted
     with multiprocessing.get_context("fork").Pool(2) as pool:
         assert pool.map_async(held, range(3)).get(60) == wanted
+
+
+HOURS = pd.date_range("2024-01-01", periods=30, freq="h", tz="Europe/Paris")
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        [*range(29), 28.5],
+        HOURS,
+        HOURS.astype(str),
+        pd.date_range("2024-03-15", periods=30, tz="Europe/Paris"),
+    ],
+)
+def test_late_rows_have_a_say_in_the_results_types(times):
+    frame = panel(20).assign(day=pd.Index(times).repeat(20))
+    options = {"by": "id", "time": "day", "switch_cost": 3, "summary": True}
+    ours = bide.track(dd.from_pandas(frame, 30), **options).compute(scheduler="sync")
+    assert_same(ours, bide.track(frame, **options), ["id"])

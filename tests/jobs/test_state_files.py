@@ -16,7 +16,7 @@ from hypothesis.extra.numpy import arrays
 
 import bide
 from bide._fields import Gathered, packed
-from bide.jobs.state.file import Content, key_table, load, save
+from bide.jobs.state.file import Content, key_table, load, saving
 from tests.jobs.states import (
     JOBS,
     NILE,
@@ -39,7 +39,8 @@ def test_either_format_keeps_every_bit(tmp_path_factory, name, data):
     history = {"rows": np.arange(groups)}
     table = key_table((pl.Series([key[i] for key in keys]) for i in range(width)), groups)
     path = tmp_path_factory.mktemp("state") / name
-    save(path, Content({"job": "sha256:"}, {"unit": "day"}, table, history, state))
+    with saving(path, Content({"job": "sha256:"}, {"unit": "day"}, table, history, state)):
+        pass
     assert everything(path) == ({"job": "sha256:"}, {"unit": "day"}, keys, bits(history), bits(state))
 
 
@@ -57,7 +58,8 @@ def test_blocks_gather_to_the_whole_in_any_order(data):
 @pytest.mark.parametrize("name", ["s.json", "s.parquet"])
 def test_a_number_that_all_groups_share_is_stored_once(tmp_path, name):
     keys, state = key_table([], 1000), {f"field{i}": np.full(1000, i / 7) for i in range(50)}
-    save(tmp_path / name, Content({}, None, keys, {}, state))
+    with saving(tmp_path / name, Content({}, None, keys, {}, state)):
+        pass
     assert (tmp_path / name).stat().st_size < 20_000
     loaded = load(tmp_path / name).state
     assert bits(loaded) == bits(state)

@@ -44,16 +44,43 @@ def test_a_full_device_gives_one_message(run, target):
     assert (done.returncode, "No space left" in message) == (2, True)
 
 
-@pytest.mark.parametrize("output", ["--out o.csv", "--out o.parquet", "--state o.parquet"])
+@pytest.mark.parametrize("output", ["--out o.csv", "--out o.parquet", "--state o.parquet", "--state o.json"])
 def test_a_write_that_fails_midway_leaves_nothing(run, output):
     before = set(os.listdir())
     done = shell(f"ulimit -f 1; bide track sales.csv --by sku {LEVEL} {output}")
     (message,) = errors(done)
-    assert (done.returncode, message.startswith("Error: Could not write o."), set(os.listdir())) == (
+    assert not done.stdout
+    assert (done.returncode, message, set(os.listdir())) == (
         2,
-        True,
+        f"Error: Could not write {output.split()[1]}: File too large.",
         before,
     )
+
+
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+@pytest.mark.parametrize("ending", ["--json > /dev/full", ">&-", "--json | head -c 1", "--changes /dev/full"])
+def test_state_moves_on_only_once_every_output_is_delivered(run, ending, unbuffered):
+    rows = (
+        f"{shop},{t},{100 * (t > 2)}\n" for t in range(1, 7) for shop in range(1000)
+    )  # more than a pipe holds
+    Path("k.csv").write_text("shop,t,x\n" + "".join(rows))
+    line = f"track k.csv --by shop {LEVEL} --no-pool --state s.json"
+    run(f"{line} --where t<3")
+    before = Path("s.json").read_bytes()
+    assert b"Traceback" not in shell(f"bide {line} {ending}", PYTHONUNBUFFERED=unbuffered).stderr
+    assert Path("s.json").read_bytes() == before
+    assert run(f"{line} --json").stdout.count('"revise"') == 1000
+
+
+def test_a_read_only_state_folder_is_named(run, unprivileged):
+    Path("kept").mkdir(0o555)
+    done = shell(f"{' '.join(unprivileged)} bide track nile.csv {LEVEL} --state kept/s.json")
+    assert (done.returncode, errors(done)) == (2, ["Error: Could not write kept/s.json: Permission denied."])
+
+
+def test_long_names_that_start_alike_do_not_wait_for_each_other(run):
+    run(f"track nile.csv {LEVEL} --state {'x' * 60}.json --out {'x' * 60}.csv")
+    assert len(list(Path().glob("xx*"))) == 2
 
 
 def test_what_a_killed_run_left_is_cleared(run):

@@ -193,3 +193,30 @@ def test_pandas_periods_are_the_times_they_start(load, start, unit):
 def test_dates_stored_as_text_are_kept(load, kind):
     frame = pd.DataFrame({"x": [3, 2, 1]}, kind(["2024-01-03", "2024-01-02", "2024-01-01"]))
     assert load(frame.to_parquet()).head("index", 2).to_list() == ["2024-01-03", "2024-01-02"]
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(
+    st.sampled_from([gzip.compress, bz2.compress, lzma.compress]),
+    st.lists(st.tuples(st.integers(1, 50_000), st.sampled_from([0, 4, 70_000])), min_size=2, max_size=3),
+    st.integers(0, 30),
+)
+def test_every_stream_is_read_or_the_damage_is_reported(load, pack, sizes, at):
+    streams = [
+        pack(b"x\n" * (i == 0) + b"7\n" * rows) + bytes(padding) for i, (rows, padding) in enumerate(sizes)
+    ]
+    total = sum(rows for rows, _ in sizes)
+    assert len(load(b"".join(streams))) == total
+    last = bytearray(streams.pop())
+    last[at % len(last)] ^= 0x55
+    with contextlib.suppress(DataError):  # some bytes, such as gzip's date, mean nothing
+        assert len(load(b"".join([*streams, last]))) == total
+
+
+def test_a_slice_of_a_pandas_table_is_given_no_years(load):
+    table = pa.Table.from_pandas(pd.DataFrame({"x": range(10)}, pd.RangeIndex(2000, 2010, name="year")))
+    assert load(written(lambda file: parquet.write_table(table.slice(4), file))).names == ["x"]
+
+
+def test_a_column_may_start_with_underscores(load):
+    assert load(pd.DataFrame({"__time": [1, 2], "x": [3, 4]}, [7, 1]).to_parquet()).names == ["__time", "x"]

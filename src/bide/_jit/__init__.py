@@ -74,12 +74,13 @@ class kernel(Generic[P, R]):
         return self._compile(*args, **kwargs)
 
     def _compile(self, *args: Any, **kwargs: Any) -> R:
-        from bide._jit.compiling import compiled
+        from bide._jit.compiling import compiled, machine
 
+        if self._patience.renewed(machine()):
+            return self._as_python(*args, **kwargs)
         with _lock:
             if self._run == self._as_python:
                 self._run = compiled(self._patience.function, self.allocates)
-                self._patience.end()
         try:
             return self._run(*args, **kwargs)
         except Exception as error:

@@ -10,9 +10,7 @@ import os
 import sys
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from itertools import chain, cycle
-from pathlib import Path
 from time import thread_time  # not the wall clock, so that a busy machine chooses as an idle one does
 from types import FunctionType
 from typing import Any
@@ -21,6 +19,7 @@ import numpy as np
 
 from bide._jit.interpreting import interpreted
 from bide._jit.steps import Uses
+from bide._jit.store import Store
 from bide._threads import in_pool
 
 _COMPILING_SECONDS_A_BYTE = 3e-4  # of bytecode, in a kernel and its steps
@@ -43,12 +42,11 @@ class Patience:
     """A kernel run as Python, with the seconds that this has taken here and in earlier processes."""
 
     def __init__(self, function: FunctionType) -> None:
-        uses = Uses(function)
-        size = sum(len(step.__code__.co_code) for step in uses.steps)
+        size = sum(len(step.__code__.co_code) for step in Uses(function).steps)
         self.function = function
         self.price = _LEAST_COMPILING_SECONDS + size * _COMPILING_SECONDS_A_BYTE
-        self.tallies = [folder / f"{function.__name__}_{uses.digest}.spent" for folder in _folders(function)]
-        self.earlier = max(map(_seconds_in, self.tallies))
+        self.store = Store(function)
+        self.earlier = math.inf if self.store.has_code() else self.store.seconds()
         self.spent = 0.0
         atexit.register(self._leave)
 
@@ -76,38 +74,16 @@ class Patience:
         finally:
             self.spent += thread_time() - began
 
-    def end(self) -> None:
-        """Tell later processes that there is compiled code to load."""
-        if os.environ.get("NUMBA_DISABLE_JIT", "0") == "0":
-            self._record(math.inf)
+    def renewed(self, machine: str) -> bool:
+        """Whether it gave up for stored code that suits only other machines. It then ignores that code."""
+        misled = self.earlier == math.inf and not self.store.has_code(machine)
+        if misled:
+            self.earlier = min(self.store.seconds(), self.price)
+        return misled
 
     def _leave(self) -> None:
         if self.spent > _FREE_SECONDS:
-            self._record(max(map(_seconds_in, self.tallies)) + self.spent)
-
-    def _record(self, seconds: float) -> None:
-        if seconds > self.earlier:
-            self.earlier = seconds
-            for path in self.tallies:
-                with suppress(OSError):
-                    path.parent.mkdir(parents=True, exist_ok=True)
-                    path.write_text(repr(seconds))
-                    return
-
-
-def _folders(function: FunctionType) -> list[Path]:
-    """Where a tally may be kept, best first. Asking Numba would mean importing it."""
-    if chosen := os.environ.get("NUMBA_CACHE_DIR"):
-        return [Path(chosen)]
-    own = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return [Path(function.__code__.co_filename).parent / "__pycache__", Path(own, "numba")]
-
-
-def _seconds_in(tally: Path) -> float:
-    try:
-        return max(0.0, float(tally.read_text()))
-    except (OSError, ValueError):
-        return 0.0
+            self.store.add_seconds(self.spent)
 
 
 def _arrays(value: Any) -> Iterator[Any]:

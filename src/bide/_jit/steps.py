@@ -1,7 +1,6 @@
 """The steps that kernels may call, and all that a function's compiled code depends on."""
 
 import hashlib
-import marshal
 import re
 from collections.abc import Callable
 from types import CodeType, FunctionType, ModuleType
@@ -41,10 +40,14 @@ def copy_of(function: FunctionType) -> FunctionType:
     return FunctionType(function.__code__, scope, None, function.__defaults__, function.__closure__)
 
 
-def _anywhere(code: CodeType) -> CodeType:
-    """The same code without its path, so that a cache survives being moved with its package."""
-    inner = tuple(_anywhere(x) if isinstance(x, CodeType) else x for x in code.co_consts)
-    return code.replace(co_filename="", co_consts=inner)
+def _content(code: object) -> object:
+    """What some code does, but not where it stands, so that a cache survives being moved with its package."""
+    if isinstance(code, frozenset):  # whose order varies from run to run
+        return sorted(map(repr, code))
+    if not isinstance(code, CodeType):
+        return code
+    arguments = code.co_argcount, code.co_kwonlyargcount, code.co_varnames, code.co_freevars
+    return code.co_code, code.co_exceptiontable, code.co_names, arguments, [*map(_content, code.co_consts)]
 
 
 class Uses:
@@ -59,8 +62,7 @@ class Uses:
         names, scope = names_in(function.__code__), function.__globals__
         values = [scope[name] for name in sorted(names & scope.keys())]
         values += [function.__defaults__, *(cell.cell_contents for cell in function.__closure__ or ())]
-        code = marshal.dumps(_anywhere(function.__code__), 2)  # later formats vary from run to run
-        return code, STEPS.get(function), self._value(tuple(values), names)
+        return _content(function.__code__), STEPS.get(function), self._value(tuple(values), names)
 
     def _value(self, value: Any, names: set[str]) -> object:
         """Compiled code freezes a value, and those of its attributes that are among the `names`."""

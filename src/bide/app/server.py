@@ -1,6 +1,7 @@
 """The page's server, on this machine's loopback address alone."""
 
 import os
+import signal
 import socket
 import threading
 import webbrowser
@@ -65,4 +66,8 @@ def run(file: str | os.PathLike[str] | None, port: int | None, browser: bool) ->
         print(f"bide is at {address}\nPress Ctrl+C to stop it.", flush=True)
         if browser:
             threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
+        # Closing the terminal must end the tabs as Ctrl+C does, to delete their files, unless under nohup.
+        with suppress(AttributeError, ValueError):  # on Windows, or off the main thread
+            if signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:
+                signal.signal(signal.SIGHUP, server.handle_exit)
         server.run([listener])

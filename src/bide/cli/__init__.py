@@ -34,7 +34,8 @@ class _Commands(click.Group):
 def _drop_unwritten_output() -> None:
     """On a full disk, Python would try again as it exits, and add a message of its own."""
     try:
-        sys.stdout.flush()
+        if sys.stdout is not None:
+            sys.stdout.flush()
     except OSError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 

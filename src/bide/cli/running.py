@@ -8,18 +8,18 @@ from typing import Any
 
 import click
 
-from bide._errors import ModelError
+from bide._errors import DataError, ModelError
 from bide._text import printable
 from bide.jobs.changes import write_changes
 from bide.jobs.learn.spec import LearnSpec
 from bide.jobs.runner import Job, run
 from bide.jobs.source import reading_of
-from bide.jobs.state.saved import saved_state
+from bide.jobs.state.saved import delivering, saved_state
 from bide.jobs.stop.spec import PlanSpec
 from bide.reports.listing import summary_listing
 from bide.reports.texts import text_of
 from bide.tables import read
-from bide.tables.writing import atomic, check_outputs, write_table
+from bide.tables.writing import atomic, check_outputs, write_table, writing_to
 
 
 @dataclass(frozen=True)
@@ -44,14 +44,14 @@ class Outputs:
             summaries = on_cluster(kind, spec, files[0], self.scheduler, self.out)
             return self._show(summaries, lambda result: summary_listing(result.summary))
         spec, table = kind.open(spec, files)
-        # Outputs go first: a run that dies before its state is saved can simply be repeated.
         with saved_state(state, kind.name, kind.settings(spec)) as saved:
             result = run(kind, spec, table, saved, bool(self.out or self.report))
-            self._write_page(result)
-            if self.out and not (saved and saved.nothing_new and Path(self.out).exists()):
-                write_table(result.job.detail(result)[0], self.out)
-            write_changes(result)
-        self._show(result, text_of(kind.name).sentences)
+            with delivering(saved):
+                self._write_page(result)
+                if self.out and not (saved and saved.nothing_new and Path(self.out).exists()):
+                    write_table(result.job.detail(result)[0], self.out)
+                write_changes(result)
+                self._show(result, text_of(kind.name).sentences)
 
     def plan(self, spec: PlanSpec) -> None:
         from bide.jobs.plan.job import plan_for
@@ -83,11 +83,15 @@ class Outputs:
 
     def _show(self, result: Any, sentences: Any) -> None:
         """The `summary` as JSON, in UTF-8 on any console, or in sentences."""
-        for notice in result.notices:
-            click.echo(printable(notice), err=True)
-        if self.as_json:
-            click.echo(result.summary.write_ndjson().encode(), nl=False)
-        else:
-            click.echo("\n".join(map(printable, sentences(result).split("\n"))))
-        if result.read:
-            click.echo(printable(result.read), err=self.as_json)
+        if sys.stdout is None:
+            raise DataError("Could not write the output: it is closed.")
+        with writing_to("the output"):
+            for notice in result.notices:
+                click.echo(printable(notice), err=True)
+            if self.as_json:
+                click.echo(result.summary.write_ndjson().encode().rstrip(b"\n"), nl=False)
+            else:
+                click.echo("\n".join(map(printable, sentences(result).split("\n"))), nl=False)
+            click.echo()  # unbuffered, a write that is cut short raises nothing, but the next one does
+            if result.read:
+                click.echo(printable(result.read), err=self.as_json)

@@ -1,6 +1,7 @@
 """Any grouped job on Dask: bring each group's rows together, and run the job on each partition."""
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -21,8 +22,8 @@ from bide.tables.scans import Query
 from bide.tables.where import NoRows
 from bide.tables.writing import write_table
 
-_ORDER = "__row"
-_GROUP = "__group"
+_ORDER = "__bide_row"
+_GROUP = "__bide_group"
 _PARTITION_ROWS = 4_000_000  # a few hundred MB, as Dask advises
 
 
@@ -62,18 +63,19 @@ def on_dask(kind: type[Job], spec: Any, frame: Any, detail: bool) -> Any:
         return _one_experiment(kind, spec, frame, sample)
     table = _part(sample, spec)
     spec = spec if wide_by_time(spec, table) else kind.pinned(spec, table)  # a header leaves nothing to guess
+    instants = _has_instants(frame, sample, spec)
     try:
-        example = _result(kind, spec, table, detail)
+        example = _result(kind, spec, _part(sample, spec, instants), detail)
     except NoRows:  # the columns are needed even if --where leaves nothing of the sample
-        example = _result(kind, spec.changed(where=()), _part(sample[:2], spec), detail)
+        example = _result(kind, spec.changed(where=()), _part(sample[:2], spec, instants), detail)
     keys = list(map(table.find, spec.by))
     frame = frame.map_partitions(_numbered, keys, meta=_numbered(sample[:0], keys))
     # Unlike the peer-to-peer shuffle, one made of tasks survives the loss of a worker without starting over.
     together = frame.shuffle(_GROUP, ignore_index=True, shuffle_method="tasks")
     meta = example[:0]
-    shared = kind.shared_on_dask(spec, together, partial(_job_on, kind, spec))
+    shared = kind.shared_on_dask(spec, together, partial(_job_on, kind, spec, instants))
     return together.map_partitions(
-        _run_part, kind, spec, detail, meta, shared, meta=meta, enforce_metadata=False
+        _run_part, kind, spec, instants, detail, meta, shared, meta=meta, enforce_metadata=False
     )
 
 
@@ -105,9 +107,9 @@ def _answer(part: Any, query: Query) -> pl.DataFrame | None:
     return from_frame(part).scanned(query) if len(part) else None
 
 
-def _job_on(kind: type[Job], spec: Any, part: Any) -> Job | None:
+def _job_on(kind: type[Job], spec: Any, instants: bool, part: Any) -> Job | None:
     try:
-        return loaded(kind, spec, _in_order(part, spec), None)[0] if len(part) else None
+        return loaded(kind, spec, _in_order(part, spec, instants), None)[0] if len(part) else None
     except NoRows:
         return None
 
@@ -165,8 +167,25 @@ def _to_pandas(frame: pl.DataFrame) -> Any:
     return frame.to_pandas(use_pyarrow_extension_array=True)
 
 
-def _part(frame: Any, spec: Any) -> Table:
-    return replace(from_frame(frame, reading_of(spec)), partial=True)
+def _part(frame: Any, spec: Any, instants: bool = True) -> Table:
+    return replace(from_frame(frame, reading_of(spec)), partial=True, earlier={"instants": instants})
+
+
+def _has_instants(frame: Any, sample: Any, spec: Any) -> bool:
+    """Zoned times that all fall at one hour are read as days. Only the whole column can show that they do."""
+    import dask
+
+    if len(hours := _hours(sample, spec)) == 1:
+        hours = hours.union(*dask.compute(*(dask.delayed(_hours)(part, spec) for part in frame.to_delayed())))
+    return len(hours) > 1
+
+
+def _hours(part: Any, spec: Any) -> set[Any]:
+    """The times of day that a part's clocks show, if they have a zone."""
+    with suppress(DataError):  # the run itself says what is wrong, unless --where leaves those rows out
+        if spec.time and (local := _part(part, spec).times(spec.time).local) is not None:
+            return set(local.dt.time().unique())
+    return set()
 
 
 def _result(kind: type[Job], spec: Any, table: Table, detail: bool, shared: Fields | None = None) -> Any:
@@ -190,14 +209,16 @@ def _numbered(part: Any, keys: list[str], partition_info: Any = None) -> Any:
     return part.assign(**{_ORDER: order, _GROUP: group})
 
 
-def _in_order(part: Any, spec: Any) -> Table:
-    return _part(part.sort_values(_ORDER).drop(columns=[_ORDER, _GROUP]), spec)
+def _in_order(part: Any, spec: Any, instants: bool) -> Table:
+    return _part(part.sort_values(_ORDER).drop(columns=[_ORDER, _GROUP]), spec, instants)
 
 
-def _run_part(part: Any, kind: type[Job], spec: Any, detail: bool, meta: Any, shared: Fields | None) -> Any:
+def _run_part(
+    part: Any, kind: type[Job], spec: Any, instants: bool, detail: bool, meta: Any, shared: Fields | None
+) -> Any:
     if not len(part):
         return meta
     try:
-        return _result(kind, spec, _in_order(part, spec), detail, shared).astype(meta.dtypes)
+        return _result(kind, spec, _in_order(part, spec, instants), detail, shared).astype(meta.dtypes)
     except NoRows:
         return meta

@@ -175,7 +175,7 @@ def on_table(kind: "type[Job]", spec: Any, data: Any, detail: bool) -> Any:
     """The job's detail or its summary, as the kind of frame that was given."""
     from bide.jobs.changes import write_changes
     from bide.jobs.runner import run
-    from bide.jobs.state.saved import saved_state
+    from bide.jobs.state.saved import delivering, saved_state
     from bide.tables import like
     from bide.tables.writing import check_outputs
 
@@ -191,13 +191,14 @@ def on_table(kind: "type[Job]", spec: Any, data: Any, detail: bool) -> Any:
     spec, table = table_of(kind, spec, data)
     with saved_state(state, kind.name, kind.settings(spec)) as saved:
         result = run(kind, spec, table, saved, detail)
-        write_changes(result)
         frame, alike = result.job.detail(result) if detail else (with_keywords(result.summary, spec), False)
         alike = alike and not (result.reshaped or result.job.source.summed)
         index = getattr(data, "index", None) if alike else None
         kept = result.job.source.table.kept
         if not isinstance(data, str | os.PathLike):
             frame = like(data, frame, index if index is None or kept is None else index[kept.to_numpy()])
-    for notice in result.notices:
-        warnings.warn(as_keywords(notice, type(spec)), stacklevel=4)
+        with delivering(saved):
+            for notice in result.notices:  # which a filter may turn into errors
+                warnings.warn(as_keywords(notice, type(spec)), stacklevel=4)
+            write_changes(result)
     return frame

@@ -205,7 +205,7 @@ class Result(Generic[J]):
 def loaded(kind: type[J], spec: Any, table: Table, saved: SavedState | None) -> tuple[J, bool]:
     """The job on a table, and whether that table was wide."""
     table = without_totals(table.whole() if table.whole else table, (*spec.by, *spec.time), spec.where)
-    given = table.recalling(saved.reading if saved else None)
+    given = table.recalling(saved.reading if saved else table.earlier)
     spec, table = kind.lengthened(spec, given)
     return kind.load(kind.pinned(spec, table), table, saved), table is not given
 

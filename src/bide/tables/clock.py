@@ -44,7 +44,10 @@ _SPREADSHEET_1970 = 25_569
 def parse_times(
     column: Column, name: str, numbers: Callable[[pl.Series], Floats], like: dict[str, Any]
 ) -> Times:
-    """`like` may give a "format" to prefer, a "unit" to keep to, and the "lone" day seen so far."""
+    """`like` may give a "format" to prefer, a "unit" to keep to, and the "lone" day seen so far.
+
+    For one of several parts of a table it has "instants": whether the whole has zoned times at several hours.
+    """
     cells, order = column.cells, like.get("format")
     if cells.dtype == pl.String and (stamps := iso_stamps(cells)) is None:
         cells = cleaned(cells, ())
@@ -61,7 +64,7 @@ def parse_times(
         x = numbers(cells)
         stamps = None if order == "number" else _coded(column, x, name.lower(), order)
         if stamps is None:
-            return _plain(x, name)
+            return _plain(x, name, cells.dtype.is_integer() or "instants" not in like)
     times = _on_calendar(column, stamps or parse_stamps(column, cells, order), like)
     return replace(times, zone=getattr(cells.dtype, "time_zone", None))
 
@@ -122,8 +125,8 @@ def _from_unix(microseconds: Floats) -> pl.Series:
     return pl.Series(np.rint(microseconds).astype("datetime64[us]"))
 
 
-def _plain(x: Floats, name: str) -> Times:
-    """Numbers, in the unit that their size or their column's name gives."""
+def _plain(x: Floats, name: str, all_seen: bool) -> Times:
+    """Numbers, in the unit that their size or name gives. Whole ones become integers if `all_seen`."""
     stamps = pl.Series(x)
     unit = next(filter(None, (unit_named(word) for word in re.findall("[A-Za-z]{3,}", name))), None)
     days = UNIT_DAYS.get(unit or "", math.nan)
@@ -134,7 +137,11 @@ def _plain(x: Floats, name: str) -> Times:
         halves = np.rint(x * 24)
         if np.abs(x * 24 - halves).max() < 0.13 and len(np.unique(halves % 2)) == 1:
             x = halves / 24
-    if (x[:1000] % 1 == 0).all() and (whole := stamps.cast(pl.Int64, strict=False)).equals(stamps):
+    if (
+        all_seen
+        and (x[:1000] % 1 == 0).all()
+        and (whole := stamps.cast(pl.Int64, strict=False)).equals(stamps)
+    ):
         stamps = whole
     cycles = _CYCLES.get("day" if re.search("date|datum", name.lower()) else unit or "", ())
     turn = next((least for least, top in cycles if x.min() >= 0 and least <= x.max() <= top), 0)
@@ -144,6 +151,7 @@ def _plain(x: Floats, name: str) -> Times:
 def _on_calendar(column: Column, stamps: Stamps, like: dict[str, Any]) -> Times:
     local, unit = stamps.local, like.get("unit")
     one_hour = local.dtype == pl.Date or local.dt.time().min() == local.dt.time().max()
+    one_hour = one_hour and not (like.get("instants") and stamps.offset is not None)
     if local.dtype != pl.Date and one_hour and not local.dt.time().cast(pl.Int64)[0]:
         local = local.dt.date()
     elif stamps.offset is not None and not one_hour:  # whole days stay whole across a clock change

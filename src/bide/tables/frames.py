@@ -1,12 +1,16 @@
-"""pandas, Polars and Arrow frames in, and the same kind out."""
+"""pandas, Polars and Arrow frames in, and the same kind out.
+
+pandas goes by way of NumPy, because Polars' own conversions need pyarrow, which pandas does not install.
+"""
 
 import re
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import datetime, tzinfo
 from functools import cache
 from typing import Any
 
 import narwhals as nw
+import numpy as np
 import polars as pl
 
 from bide._checks import time_labels
@@ -54,7 +58,9 @@ def like(native: Any, frame: pl.DataFrame, index: Any = None) -> Any:
         return frame
     if not hasattr(native, "iloc"):
         return frame.to_arrow()
-    result = frame.to_pandas()
+    import pandas as pd
+
+    result = pd.DataFrame({cells.name: _to_pandas(cells) for cells in frame}, copy=False)
     if index is not None:
         result = result.drop(columns=[name for name, _ in _levels(index)], errors="ignore").set_axis(index)
     return result
@@ -94,15 +100,58 @@ def _from_pandas(name: str, cells: Any) -> pl.Series:
     import pandas as pd
 
     series = pd.Series(cells, copy=False)
-    if series.dtype == "category" and series.cat.categories.inferred_type in _DATES:
-        series = pd.Series(series.cat.categories.array.take(series.cat.codes.to_numpy(), allow_fill=True))
+    if series.dtype == "category":
+        names = _from_pandas(name, series.cat.categories)
+        return _decoded(names.cast(pl.Categorical) if names.dtype == pl.String else names, series.cat.codes)
     if isinstance(series.dtype, pd.PeriodDtype):
         series = series.dt.to_timestamp()
-    zone = series.dt.tz if isinstance(series.dtype, pd.DatetimeTZDtype) else None
-    if zone is not None and (zone.utcoffset(None) or timedelta()) % timedelta(hours=1):
-        utc = pl.Series(name, series.dt.tz_convert("UTC")).to_frame()
-        return utc.select(at_offset(pl.first(), f"{datetime.now(zone):%z}")).to_series()
-    try:
+    if zone := getattr(getattr(series.dtype, "pyarrow_dtype", series.dtype), "tz", None) and series.dt.tz:
+        return _in_zone(_from_pandas(name, series.dt.tz_convert("UTC").dt.tz_localize(None)), zone)
+    if isinstance(series.array, pd.arrays.ArrowExtensionArray):
         return pl.Series(name, series)
+    if series.dtype.kind in "Mm":  # Polars has no unit as coarse as seconds
+        return pl.Series(name, (series.dt.as_unit("ms") if series.dt.unit == "s" else series).to_numpy())
+    if series.dtype.kind in "biuf" and isinstance(series.dtype, np.dtype):
+        return pl.Series(name, series.to_numpy(), nan_to_null=True)
+    if hasattr(series.dtype, "numpy_dtype"):  # numbers or truths, with a mask of those that are missing
+        filled = pl.Series(name, series.to_numpy(series.dtype.numpy_dtype, na_value=0))
+        return filled.scatter(np.flatnonzero(series.isna()), None)
+    try:
+        codes, distinct = series.factorize()
+    except TypeError:  # such as lists, which no job reads
+        return pl.Series(name, series.tolist(), pl.Object)
+    if (typed := distinct.infer_objects()).dtype.kind != "O":
+        return _decoded(_from_pandas(name, typed), codes)
+    try:
+        return _decoded(pl.Series(name, distinct.tolist()), codes)
     except (ValueError, TypeError):  # numbers and text together
-        return pl.Series(name, series.astype("string"))
+        return _decoded(pl.Series(name, [*map(str, distinct)]), codes)
+
+
+def _decoded(distinct: pl.Series, codes: Any) -> pl.Series:
+    """pandas' code for a missing value is -1, which picks the last."""
+    return distinct.extend_constant(None, 1).gather(np.asarray(codes))
+
+
+def _in_zone(utc: pl.Series, zone: tzinfo) -> pl.Series:
+    times = utc.dt.replace_time_zone("UTC")
+    if (offset := zone.utcoffset(None)) is None:  # a place, whose name dateutil keeps as a file's path
+        return times.dt.convert_time_zone(re.sub(r"^tzfile\('(.*zoneinfo/)?|'\)$", "", str(zone)))
+    fixed = f"{datetime.now(zone):%z}"
+    if offset.seconds % 3600:
+        return times.to_frame().select(at_offset(pl.first(), fixed)).to_series()
+    return times.dt.convert_time_zone(f"{fixed[:3]}:00" if offset else "UTC")
+
+
+def _to_pandas(cells: pl.Series) -> Any:
+    import pandas as pd
+
+    if cells.dtype in (pl.String, pl.Categorical, pl.Enum):  # each distinct text becomes an object once
+        distinct = cells.drop_nulls().unique().cast(pl.String)
+        codes = cells.cast(pl.Enum(distinct)).to_physical().cast(pl.Int64).fill_null(-1)
+        return pd.Series([*distinct, "", None]).array.take(codes.to_numpy())
+    if cells.dtype == pl.Date:
+        cells = cells.cast(pl.Datetime("ms"))
+    values = cells.to_numpy(writable=True)
+    zone = getattr(cells.dtype, "time_zone", None)
+    return pd.DatetimeIndex(values, tz="UTC").tz_convert(zone).array if zone else values

@@ -7,8 +7,9 @@ import lzma
 import re
 import zipfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from bide._errors import DataError, one_of
@@ -29,10 +30,11 @@ UNPACKING_ERRORS = (
     lzma.LZMAError,
     zipfile.BadZipFile,
 )
-_STREAMS: dict[bytes, Callable[[io.BytesIO], Any]] = {
-    rb"\x1f\x8b": gzip.open,
-    rb"BZh\d(1AY&SY|\x17rE8P)": bz2.open,
-    rb"\xfd7zXZ\x00": lzma.open,
+_PIECE = 1 << 24  # bytes unpacked between looks at the limits
+_STREAMS: dict[bytes, Callable[[io.BytesIO], Iterator[bytes]]] = {
+    rb"\x1f\x8b": lambda packed: _pieces(gzip.open(packed)),  # noqa: SIM115
+    rb"BZh\d(1AY&SY|\x17rE8P)": lambda packed: _streams(packed, bz2.BZ2Decompressor),
+    rb"\xfd7zXZ\x00": lambda packed: _streams(packed, lzma.LZMADecompressor),
 }
 _WORKBOOK_PART = re.compile(r"xl[/\\]|content\.xml$")
 _NO_TABLE = re.compile(
@@ -58,7 +60,7 @@ def unpack(source: str, data: bytes, reading: Reading) -> tuple[bytes, Reading]:
             reading = replace(reading, sheet=None)
         if archive.getinfo(names[0]).flag_bits & 1:
             raise DataError(f"{source} has a password. Unpack it first.")
-        return _limited(source, archive.open(names[0]), packed), reading
+        return _limited(source, _pieces(archive.open(names[0])), packed), reading
     except DataError:
         raise
     except UNPACKING_ERRORS as error:
@@ -77,13 +79,33 @@ def _chosen(source: str, names: list[str], wanted: str | None) -> str:
     return found[0]
 
 
-def _limited(source: str, file: Any, packed: io.BytesIO) -> bytes:
-    unpacked = io.BytesIO()
+def _pieces(file: Any) -> Iterator[bytes]:
     with file:
-        while unpacked.write(file.read(1 << 24)):
-            if unpacked.tell() > min(max(MOST_RATIO * packed.tell(), 100 << 20), MOST_UNPACKED):
-                raise DataError(
-                    f"{source} unpacks to over {MOST_UNPACKED >> 30} GB, or over {MOST_RATIO} times "
-                    "its size. If it is a table, unpack it first."
-                )
+        yield from iter(partial(file.read, _PIECE), b"")
+
+
+def _streams(packed: io.BytesIO, decompressor: Callable[[], Any]) -> Iterator[bytes]:
+    """Every stream. Python's own readers end quietly at padding, or at a later stream that starts damaged."""
+    stream = decompressor()
+    for data in iter(partial(packed.read, 1 << 16), b""):
+        while data or not (stream.eof or stream.needs_input):
+            if stream.eof:
+                if not (data := data.lstrip(b"\0")):
+                    break
+                stream = decompressor()
+            yield stream.decompress(data, _PIECE)
+            data = stream.unused_data
+    if not stream.eof:
+        raise EOFError
+
+
+def _limited(source: str, pieces: Iterator[bytes], packed: io.BytesIO) -> bytes:
+    unpacked = io.BytesIO()
+    for piece in pieces:
+        unpacked.write(piece)
+        if unpacked.tell() > min(max(MOST_RATIO * packed.tell(), 100 << 20), MOST_UNPACKED):
+            raise DataError(
+                f"{source} unpacks to over {MOST_UNPACKED >> 30} GB, or over {MOST_RATIO} times "
+                "its size. If it is a table, unpack it first."
+            )
     return unpacked.getvalue()

@@ -125,7 +125,7 @@ def scan(part: Part) -> pl.LazyFrame:
             own = "index" if kind in (pl.String, pl.Categorical) else "time"
             frame = frame if own in frame.collect_schema() else frame.rename({name: own})
     keys = [pl.lit(key, pl.String).alias(name) for name, key in part.keys.items() if name not in schema]
-    return frame.with_columns(keys).drop(pl.selectors.starts_with("__"))
+    return frame.with_columns(keys).drop(pl.selectors.matches(f"^{_UNNAMED_INDEX.pattern}$"))
 
 
 def _walk(folder: Path, keys: dict[str, str | None], seen: set[Path]) -> Iterator[Part]:
@@ -147,11 +147,16 @@ def _in_number_order(path: Path) -> tuple[list[str | int], str]:
 
 
 def _with_ranges(frame: pl.LazyFrame, file: Path | bytes) -> pl.LazyFrame:
-    """pandas stores an index of evenly spaced whole numbers, such as years, only in the file's notes."""
+    """pandas stores an index of evenly spaced whole numbers, such as years, only in the file's notes.
+
+    A slice or a partition of the table keeps those notes, though they no longer say which rows it has.
+    """
     for index in json.loads(pl.read_parquet_metadata(file).get("pandas", "{}")).get("index_columns", []):
         if isinstance(index, dict) and index["name"] and str(index["name"]) not in frame.collect_schema():
-            values = index["start"] + index["step"] * pl.int_range(pl.len())
-            frame = frame.select(values.alias(str(index["name"])), pl.all())
+            values = range(index["start"], index["stop"], index["step"])
+            if len(values) == frame.select(pl.len()).collect().item():
+                column = pl.int_range(values.start, values.stop, values.step)
+                frame = frame.select(column.alias(str(index["name"])), pl.all())
     return frame
 
 

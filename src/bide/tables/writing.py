@@ -5,6 +5,7 @@ import os
 import shutil
 import tempfile
 import uuid
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -31,25 +32,29 @@ def locked(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def atomic(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """A temporary file, whose content goes to `path` if the block ends without an error."""
+def writing_to(place: str | os.PathLike[str]) -> Iterator[None]:
+    """One message for whatever the system refuses."""
     try:
-        with (
-            _to_stream(Path(path))
-            if _is_stream(Path(path))
-            else _replacing(Path(path).resolve()) as temporary
-        ):
-            yield temporary
+        yield
     except BrokenPipeError:
         raise
     except (OSError, pl.exceptions.ComputeError) as error:
         cause = getattr(error, "strerror", None) or str(error).splitlines()[0]
-        raise DataError(f"Could not write {path}: {cause}.") from None
+        raise DataError(f"Could not write {place}: {cause}.") from None
+
+
+@contextmanager
+def atomic(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """A temporary file, whose content goes to `path` if the block ends without an error."""
+    target = Path(path)
+    with writing_to(path), _to_stream(target) if _is_stream(target) else _replacing(target.resolve()) as file:
+        yield file
 
 
 @contextmanager
 def _replacing(target: Path) -> Iterator[Path]:
-    stem = f".{target.name[:50]}"  # short enough for any file system, at four bytes a letter
+    # Short enough for any file system, at four bytes a letter.
+    stem = f".{target.name[:50]}" + f"{zlib.crc32(os.fsencode(target.name)):x}" * (len(target.name) > 50)
     with locked(target.with_name(f"{stem}.lock")):
         # No other run is writing now, so these were left by one that was killed.
         for stale in target.parent.glob(f"{glob.escape(stem)}.{'[0-9a-f]' * 8}.tmp"):
@@ -64,6 +69,11 @@ def _replacing(target: Path) -> Iterator[Path]:
             with open(temporary, "rb+") as file:
                 os.fsync(file.fileno())
             os.replace(temporary, target)
+        except (OSError, pl.exceptions.ComputeError):
+            # Polars blames the format for a full disk. If that is the cause, this raises it in plain words.
+            with open(temporary, "ab") as file:
+                file.write(bytes(1 << 16))
+            raise
         finally:
             temporary.unlink(missing_ok=True)
 

@@ -6,6 +6,7 @@ import json
 import os
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import zip_longest
 from mmap import ACCESS_READ, mmap
@@ -65,7 +66,9 @@ def load(path: Path) -> Content:
         raise StateError(f"{path} {_damaged(', or is not a bide state file')}") from None
 
 
-def save(path: Path, content: Content) -> None:
+@contextmanager
+def saving(path: Path, content: Content) -> Iterator[None]:
+    """The new file is written before the block, and replaces the old only if that ends without an error."""
     header = {"format": FORMAT, "version": VERSION, "settings": content.settings, "reading": content.reading}
     if content.shared:
         header["shared"] = {name: _encode(array) for name, array in sorted(content.shared.items())}
@@ -73,6 +76,7 @@ def save(path: Path, content: Content) -> None:
     state = {name: compact(array) for name, array in content.state.items()}
     with atomic(path) as temporary:
         write(temporary, header, replace(content, state=state))
+        yield
 
 
 def _pack_seasons(state: Fields) -> None:

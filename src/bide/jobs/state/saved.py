@@ -5,15 +5,16 @@
         resumed = saved.resume(groups, sorted_times, sorted_columns)
         ...                                  # run each group's rows after the first resumed.seen
         saved.keep(state, table.record(times, saved.reading))
-        ...                                  # write other outputs
+        with delivering(saved):
+            ...                              # write other outputs
 
-The file is locked throughout, and written only if the block ends without an error.
+The file is locked throughout, and moves on only once the outputs are delivered.
 """
 
 import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -28,9 +29,9 @@ from bide.jobs.groups import Groups
 from bide.jobs.keys import check_spelling
 from bide.jobs.spec import flag_of
 from bide.jobs.state import history
-from bide.jobs.state.file import Content, key_table, load, save
+from bide.jobs.state.file import Content, key_table, load, saving
 from bide.tables.dates import YEARLESS
-from bide.tables.writing import locked
+from bide.tables.writing import locked, writing_to
 
 
 class Resumed(NamedTuple):
@@ -173,7 +174,9 @@ def saved_state(
     if not path.parent.is_dir():
         raise StateError(f"The folder for {path} does not exist. Create it, or choose another place.")
     asked = {"job": job} | json.loads(json.dumps(dict(settings), default=_plain))
-    with locked(Path(f"{path.resolve()}.lock")):
+    with ExitStack() as held:
+        with writing_to(path):
+            held.enter_context(locked(Path(f"{path.resolve()}.lock")))
         content = load(path) if path.exists() else Content(asked)
         for name in asked | content.settings:
             stored, given = content.settings.get(name), asked.get(name)
@@ -184,7 +187,11 @@ def saved_state(
                     "Use the same settings, or run the whole history with a new --state file."
                 )
         yield SavedState(path, content)
-        save(path, content)
+
+
+def delivering(saved: SavedState | None) -> AbstractContextManager[None]:
+    """Around a run's outputs. None goes out unless the state can be saved, nor is it saved unless all do."""
+    return nullcontext() if saved is None else saving(saved.path, saved.content)
 
 
 def _shown(value: Any) -> str:
