@@ -11,6 +11,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
+import bide
 from bide.tables import from_frame, like
 
 HOURS = pd.date_range("2024-03-30 22:00", periods=3, freq="2h")
@@ -67,3 +68,10 @@ assert list(bide.track(frame, by="k", switch_cost=1, model="level")["k"]) == ["a
 assert bide.stop(frame, by="k", good=1, bad=-1, safe=0, sigma=1, horizon=9)["decision"][0] == "continue"
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_sparse_column_is_read_and_an_odd_spare_one_is_ignored():
+    plain = pd.DataFrame({"x": [0.0, 3.0, 0.0, 1.0] * 10})
+    odd = plain.astype(pd.SparseDtype(float, 0.0)).assign(spare=1j)
+    expected, found = (bide.track(frame, value="x", switch_cost=2)["held"] for frame in (plain, odd))
+    assert found.equals(expected)

@@ -1,11 +1,11 @@
 """A result as one HTML file that needs nothing else."""
 
 from dataclasses import dataclass
-from importlib.metadata import version
 from typing import Any
 
 from jinja2 import Environment, PackageLoader
 
+from bide import __version__
 from bide._text import printable
 from bide.jobs.learn.job import Learnt
 from bide.jobs.plan.job import PlanResult, plan_for
@@ -62,7 +62,7 @@ def page(result: Any, command: str) -> str:
         what_if=[(change, parts.text.brief(other)) for change, other in others],
         read=result.read,
         command=command,
-        version=version("bide"),
+        version=__version__,
     )
 
 

@@ -103,6 +103,8 @@ def _from_pandas(name: str, cells: Any) -> pl.Series:
     if series.dtype == "category":
         names = _from_pandas(name, series.cat.categories)
         return _decoded(names.cast(pl.Categorical) if names.dtype == pl.String else names, series.cat.codes)
+    if isinstance(series.dtype, pd.SparseDtype):
+        series = series.sparse.to_dense()
     if isinstance(series.dtype, pd.PeriodDtype):
         series = series.dt.to_timestamp()
     if zone := getattr(getattr(series.dtype, "pyarrow_dtype", series.dtype), "tz", None) and series.dt.tz:
@@ -120,7 +122,7 @@ def _from_pandas(name: str, cells: Any) -> pl.Series:
         codes, distinct = series.factorize()
     except TypeError:  # such as lists, which no job reads
         return pl.Series(name, series.tolist(), pl.Object)
-    if (typed := distinct.infer_objects()).dtype.kind != "O":
+    if (typed := distinct.infer_objects()).dtype.kind in "biufMm":
         return _decoded(_from_pandas(name, typed), codes)
     try:
         return _decoded(pl.Series(name, distinct.tolist()), codes)
