@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 
 import bide
-from bide.jobs.roles import Roles
-from bide.jobs.source import arrange, guessed
-from bide.jobs.spec import TableSpec
+from bide.options.spec import TableSpec
+from bide.prepare.roles import Roles
+from bide.prepare.source import arrange, guessed
 from bide.revising.rivals import RULES
 from bide.tables import Reading, read
 

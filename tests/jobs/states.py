@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from bide.jobs.state.file import load
+from bide.engine.state.file import load
 
 FIXTURES = Path(__file__).parent / "fixtures"
 ORDERS = FIXTURES / "simulated_orders.csv"

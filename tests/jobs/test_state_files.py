@@ -16,7 +16,7 @@ from hypothesis.extra.numpy import arrays
 
 import bide
 from bide._fields import Gathered, packed
-from bide.jobs.state.file import Content, key_table, load, saving
+from bide.engine.state.file import Content, key_table, load, saving
 from tests.jobs.states import (
     JOBS,
     NILE,
@@ -109,7 +109,7 @@ def test_parquet_has_a_row_a_group_and_any_damage_is_refused(run):
 def test_other_parquet_files_are_refused(run, refusal, monkeypatch):
     line = NILE.replace("s.json", "s.parquet")
     with monkeypatch.context() as patch:
-        patch.setattr("bide.jobs.state.file.VERSION", 99)
+        patch.setattr("bide.engine.state.file.VERSION", 99)
         run(line)
     assert "Upgrade bide" in refusal(line)
     pd.read_csv("nile.csv").to_parquet("s.parquet")
@@ -119,7 +119,7 @@ def test_other_parquet_files_are_refused(run, refusal, monkeypatch):
 KILLED = """
 import os, signal, sys
 from bide.cli import main
-from bide.jobs.state import file
+from bide.engine.state import file
 
 def die(array):
     os.kill(os.getpid(), signal.SIGKILL)

@@ -12,8 +12,8 @@ import pandas as pd
 import pytest
 
 from bide._fields import unpacked
-from bide.jobs.state.file import load
-from bide.jobs.state.version1 import migrate
+from bide.engine.state.file import load
+from bide.engine.state.version1 import migrate
 from tests.jobs.states import (
     FIXTURES,
     JOBS,

@@ -14,10 +14,10 @@ import bide
 from bide._checks import readonly
 from bide._jit import step
 from bide.jobs.python import on_table
-from bide.jobs.spec import COLUMNS, Names, Option
 from bide.jobs.stop.block import StopPlan, blank_state, run_rows
 from bide.jobs.stop.job import StopJob
 from bide.jobs.stop.spec import StopSpec
+from bide.options.spec import COLUMNS, Names, Option
 from bide.stopping.experiment import measures
 from bide.stopping.experiment.control import decider as effect_decider
 from bide.stopping.experiment.control import learner as effect_learner

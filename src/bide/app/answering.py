@@ -23,9 +23,9 @@ from bide.app.loading import Loaded, with_detail
 from bide.app.revisions import to_do, with_changes
 from bide.jobs.guessing import Suggestion, suggest
 from bide.jobs.plan.job import plan_for
-from bide.jobs.source import reading_of
-from bide.jobs.spec import TableSpec
 from bide.jobs.track.job import TrackJob
+from bide.options.spec import TableSpec
+from bide.prepare.source import reading_of
 from bide.reports.page import page
 from bide.reports.texts import text_of
 from bide.tables import Reading

@@ -9,7 +9,7 @@ from htmltools import Tag, TagList, tags
 
 from bide._text import printable
 from bide.app.form import Field, Options
-from bide.jobs.spec import flag_of
+from bide.options.spec import flag_of
 
 JOBS = {
     "track": "Hold a number, or revise it?",

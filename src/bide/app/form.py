@@ -9,9 +9,9 @@ from typing import Any, Literal
 from bide._errors import ModelError
 from bide._text import quoted, some
 from bide.jobs.choose.spec import ChooseSpec
-from bide.jobs.spec import Option, flag_of
 from bide.jobs.stop.spec import PlanSpec, StopSpec
 from bide.jobs.track.spec import BacktestSpec, TrackSpec
+from bide.options.spec import Option, flag_of
 from bide.tables.quantities import parse_number
 
 SPECS: dict[str, Any] = {

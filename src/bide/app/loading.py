@@ -10,10 +10,10 @@ from bide.app.form import SPECS, Options
 from bide.jobs.backtest.job import BacktestJob
 from bide.jobs.choose.job import ChooseJob
 from bide.jobs.runner import BLOCK_ROWS, Job, Result, Wanted, check_answered, decide, loaded
-from bide.jobs.source import reading_of
 from bide.jobs.stop.job import StopJob
 from bide.jobs.track.amounts import is_percentage, names_a_column
 from bide.jobs.track.job import TrackJob
+from bide.prepare.source import reading_of
 from bide.tables.files import sheets
 
 JOBS: dict[str, type[Job]] = {job.name: job for job in (TrackJob, BacktestJob, StopJob, ChooseJob)}

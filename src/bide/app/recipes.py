@@ -6,7 +6,7 @@ from typing import Any
 
 from bide._text import printable
 from bide.app.form import SPECS, Options, control_of
-from bide.jobs.spec import flag_of
+from bide.options.spec import flag_of
 
 _WIDTH = 88
 

@@ -11,7 +11,7 @@ from bide.app.examples import EXAMPLES
 from bide.app.form import Field, fields, offered
 from bide.app.groups import Listing
 from bide.app.plot import View
-from bide.jobs.spec import TableSpec
+from bide.options.spec import TableSpec
 from bide.tables import Reading
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from bide.jobs.spec import Option, Spec, flag_of
+from bide.options.spec import Option, Spec, flag_of
 
 _FILE = click.Path(dir_okay=False)
 OUTPUTS = {

@@ -10,12 +10,12 @@ import click
 
 from bide._errors import DataError, ModelError
 from bide._text import printable
+from bide.engine.state.saved import delivering, saved_state
 from bide.jobs.changes import write_changes
 from bide.jobs.learn.spec import LearnSpec
 from bide.jobs.runner import Job, run
-from bide.jobs.source import reading_of
-from bide.jobs.state.saved import delivering, saved_state
 from bide.jobs.stop.spec import PlanSpec
+from bide.prepare.source import reading_of
 from bide.reports.listing import summary_listing
 from bide.reports.texts import text_of
 from bide.tables import read

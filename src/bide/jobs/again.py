@@ -3,8 +3,8 @@
 import numpy as np
 
 from bide._errors import ModelError
+from bide.engine.state.saved import Resumed
 from bide.jobs.runner import BLOCK_ROWS, J, Job, Result, decide
-from bide.jobs.state.saved import Resumed
 
 _MOST_GROUPS = 100  # any one experiment has fewer, and their sums take next to no memory
 

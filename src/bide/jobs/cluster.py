@@ -12,10 +12,10 @@ import polars as pl
 
 from bide._errors import DataError, ModelError
 from bide._fields import Fields
-from bide.jobs.keys import plain
 from bide.jobs.runner import Job, loaded, run
-from bide.jobs.shape import wide_by_time
-from bide.jobs.source import reading_of
+from bide.prepare.keys import plain
+from bide.prepare.shape import wide_by_time
+from bide.prepare.source import reading_of
 from bide.tables import Table, from_frame
 from bide.tables.parquet import Part, parts_of, scan, scanning, stacked
 from bide.tables.scans import Query

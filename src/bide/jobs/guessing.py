@@ -14,14 +14,14 @@ from bide._errors import BideError
 from bide.jobs.choose.job import ChooseJob
 from bide.jobs.choose.spec import ChooseSpec
 from bide.jobs.runner import Job, loaded
-from bide.jobs.shape import wide_by_time
-from bide.jobs.source import reading_of
-from bide.jobs.spec import TableSpec
 from bide.jobs.stop.job import StopJob
 from bide.jobs.stop.spec import StopSpec
 from bide.jobs.survey import AMOUNT, Survey
 from bide.jobs.track.job import TrackJob
 from bide.jobs.track.spec import TrackSpec
+from bide.options.spec import TableSpec
+from bide.prepare.shape import wide_by_time
+from bide.prepare.source import reading_of
 from bide.tables import Table
 
 Options: TypeAlias = dict[str, Any]

@@ -161,7 +161,7 @@ def _labelled(data: Any) -> Any:
 
 def table_of(kind: "type[Job]", spec: Any, data: Any) -> tuple[Any, Any]:
     """The spec with whatever the table's layout settles, and the table in a file or a frame."""
-    from bide.jobs.source import reading_of
+    from bide.prepare.source import reading_of
     from bide.tables import from_frame
 
     if isinstance(data, str | os.PathLike):
@@ -173,9 +173,9 @@ def table_of(kind: "type[Job]", spec: Any, data: Any) -> tuple[Any, Any]:
 
 def on_table(kind: "type[Job]", spec: Any, data: Any, detail: bool) -> Any:
     """The job's detail or its summary, as the kind of frame that was given."""
+    from bide.engine.state.saved import delivering, saved_state
     from bide.jobs.changes import write_changes
     from bide.jobs.runner import run
-    from bide.jobs.state.saved import delivering, saved_state
     from bide.tables import like
     from bide.tables.writing import check_outputs
 

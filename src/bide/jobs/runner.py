@@ -15,9 +15,9 @@ from bide._checks import Ints
 from bide._errors import Choice, DataError, StateError
 from bide._fields import Fields, Gathered, assign
 from bide._threads import in_chunks
-from bide.jobs.shape import by_time
-from bide.jobs.source import Rows, Source, reading_of
-from bide.jobs.state.saved import Resumed, SavedState
+from bide.engine.state.saved import Resumed, SavedState
+from bide.prepare.shape import by_time
+from bide.prepare.source import Rows, Source, reading_of
 from bide.tables import Table, read
 from bide.tables.totals import without_totals
 

@@ -9,10 +9,10 @@ import polars as pl
 
 from bide._checks import Ints
 from bide._fields import Fields
+from bide.engine.state.saved import Resumed
 from bide.jobs import runner
 from bide.jobs.backtest.scoring import FIGURES, LOPSIDED_FIGURES, Backtest, backtest_series, tuned_lineup
 from bide.jobs.runner import Job, Outcome, Result, Wanted, beside
-from bide.jobs.state.saved import Resumed
 from bide.jobs.track.loading import SeriesJob
 from bide.jobs.track.together import joint_of, refuse_on_dask
 from bide.revising.rivals import IN_HINDSIGHT, Lineup

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 import numpy as np
 
 from bide._fields import Fields
+from bide.engine.state.saved import Resumed
 from bide.jobs.backtest.job import Scored, figures_of
 from bide.jobs.backtest.scoring import FIGURES, LOPSIDED_FIGURES, Backtest, training_rows
 from bide.jobs.runner import Outcome, Wanted
-from bide.jobs.state.saved import Resumed
 from bide.jobs.track.sensors import SensorJob
 from bide.jobs.track.spec import SeriesSpec
 from bide.jobs.track.states import Sensed, run_for

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from bide._errors import ModelError
-from bide.jobs import headings
-from bide.jobs.spec import Figure, Number, Option, flag_of, quantity
 from bide.jobs.track.spec import Costs
+from bide.options import headings
+from bide.options.spec import Figure, Number, Option, flag_of, quantity
 
 # With any of these, the answer is two edges and two targets in place of one half-width.
 EDGE_OPTIONS = ("over", "under", "move_cost", "min", "max", "lead", "review", "estimate")

@@ -7,9 +7,9 @@ import numpy as np
 from bide._checks import Bools, Ints, readonly
 from bide._fields import Fields, fields_of, fill, pick
 from bide._jit import Record
+from bide.engine.state.saved import Resumed
 from bide.filtering.series import ranges
 from bide.jobs.choose.loading import Tests
-from bide.jobs.state.saved import Resumed
 from bide.jobs.stop.spec import StopSpec
 from bide.stopping.experiment.arms.sums import ARM, CLOCK, ArmLearner, ArmRows, Sums
 from bide.stopping.experiment.measures import Measure

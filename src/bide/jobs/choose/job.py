@@ -10,6 +10,7 @@ import polars as pl
 from bide._checks import Ints
 from bide._errors import Choice, ModelError
 from bide._fields import Fields
+from bide.engine.state.saved import Resumed, SavedState
 from bide.jobs.again import from_rows, from_sums, keeps_sums
 from bide.jobs.choose.block import learnt
 from bide.jobs.choose.deciding import DECISIONS, NEAR_ZERO, PROBLEMS, WARNINGS, decided
@@ -17,10 +18,9 @@ from bide.jobs.choose.loading import Tests, load_tests
 from bide.jobs.choose.spec import ChooseSpec
 from bide.jobs.doubts import as_difference
 from bide.jobs.runner import Job, Outcome, Result, Wanted
-from bide.jobs.source import Rows
-from bide.jobs.state.saved import Resumed, SavedState
 from bide.jobs.stop.job import StopJob
 from bide.jobs.stop.rule import hazard_of
+from bide.prepare.source import Rows
 from bide.stopping.experiment.arms.sums import ArmLearner
 from bide.tables import Table
 

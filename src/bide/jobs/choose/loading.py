@@ -8,13 +8,13 @@ import polars as pl
 from bide._checks import Floats, Ints, readonly
 from bide._errors import DataError, ModelError
 from bide._text import quoted
-from bide.jobs.groups import Groups
-from bide.jobs.keys import check_spelling, plain
-from bide.jobs.source import Source
 from bide.jobs.stop.cumulative import check_cumulative
 from bide.jobs.stop.layouts import MOST_ARMS
 from bide.jobs.stop.loading import Experiment, arranged, check_sizes, numbers_of_arm
 from bide.jobs.stop.spec import StopSpec
+from bide.prepare.groups import Groups
+from bide.prepare.keys import check_spelling, plain
+from bide.prepare.source import Source
 from bide.stopping.experiment.arms.sums import ArmRows
 from bide.stopping.experiment.rows import Rows
 from bide.tables import Table

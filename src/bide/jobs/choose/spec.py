@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from bide._errors import ModelError
-from bide.jobs import headings
-from bide.jobs.spec import (
+from bide.jobs.stop.spec import StopSpec
+from bide.options import headings
+from bide.options.spec import (
     COLUMNS,
     LENGTH,
     RATE,
@@ -22,7 +23,6 @@ from bide.jobs.spec import (
     Text,
     quantity,
 )
-from bide.jobs.stop.spec import StopSpec
 
 _STOP = StopSpec.options()  # options that mean the same here
 

@@ -7,7 +7,7 @@ from bide._errors import ModelError
 from bide.jobs.learn.job import learn_from
 from bide.jobs.learn.spec import LearnSpec
 from bide.jobs.python import Frame, as_keywords, is_table, table_call
-from bide.jobs.source import reading_of
+from bide.prepare.source import reading_of
 from bide.tables import from_frame, like, read
 
 

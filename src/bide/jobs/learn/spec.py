@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from bide._errors import ModelError
-from bide.jobs.spec import Either, Figure, Length, Number, Option, Pace, Switch, TableSpec
 from bide.jobs.stop.arms import Arms
 from bide.jobs.stop.spec import StopSpec
+from bide.options.spec import Either, Figure, Length, Number, Option, Pace, Switch, TableSpec
 
 
 def _as_in_stop(name: str, help: str | None = None) -> Option[Any, Any]:

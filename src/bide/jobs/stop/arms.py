@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from bide.jobs import headings
-from bide.jobs.spec import (
+from bide.options import headings
+from bide.options.spec import (
     COLUMN,
     COLUMNS,
     SWITCH,

@@ -15,9 +15,9 @@ import polars as pl
 from bide._checks import Bools, Floats, Ints
 from bide._errors import DataError
 from bide._text import quoted
-from bide.jobs.source import Source
 from bide.jobs.stop.moments import Moments
 from bide.jobs.stop.units import Units
+from bide.prepare.source import Source
 from bide.stopping.experiment.rows import Rows
 from bide.tables.guess import is_numeric
 

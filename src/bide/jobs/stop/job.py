@@ -13,13 +13,10 @@ from bide._checks import Ints
 from bide._errors import BideError, Choice, DataError, ModelError, StateError
 from bide._fields import Fields, assign, pick
 from bide._words import count
+from bide.engine.state.saved import Resumed, SavedState
 from bide.jobs.again import from_rows, from_sums, keeps_sums
 from bide.jobs.doubts import as_difference, choices_in
-from bide.jobs.roles import ROW_COUNT
 from bide.jobs.runner import Job, Outcome, Result, Wanted, beside
-from bide.jobs.shape import wide_by_time
-from bide.jobs.source import Rows, guessed, reading_of
-from bide.jobs.state.saved import Resumed, SavedState
 from bide.jobs.stop.bandit import fingerprint
 from bide.jobs.stop.block import StopPlan, blank_state, part, plan_for, run_rows
 from bide.jobs.stop.cumulative import check_cumulative
@@ -34,6 +31,9 @@ from bide.jobs.stop.stakes import COSTS, StreamSpec
 from bide.jobs.stop.summary import summarise, verdict_frame, verdict_words
 from bide.jobs.stop.timing import counted_on, on_clock
 from bide.jobs.stop.variants import replayable, together
+from bide.prepare.roles import ROW_COUNT
+from bide.prepare.shape import wide_by_time
+from bide.prepare.source import Rows, guessed, reading_of
 from bide.tables import Table
 from bide.tables.large import scan_csv
 from bide.tables.stacking import ARM, read_arms

@@ -12,9 +12,9 @@ from bide._checks import Floats, Ints
 from bide._errors import DataError, ModelError, one_of
 from bide._text import nearest, quoted, some
 from bide.filtering.series import ranges
-from bide.jobs.groups import Groups
-from bide.jobs.keys import check_spelling
 from bide.jobs.stop.spec import StopSpec
+from bide.prepare.groups import Groups
+from bide.prepare.keys import check_spelling
 from bide.tables import Table
 from bide.tables.where import equal
 

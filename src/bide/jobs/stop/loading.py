@@ -8,11 +8,6 @@ import numpy as np
 from bide._checks import Bools, Floats, Ints
 from bide._errors import DataError, ModelError
 from bide._text import quoted
-from bide.jobs.blanks import lacking
-from bide.jobs.groups import Groups
-from bide.jobs.roles import Roles
-from bide.jobs.source import Source, arrange
-from bide.jobs.stacked import check_stacked
 from bide.jobs.stop.bandit import only_size
 from bide.jobs.stop.covariates import adjusted
 from bide.jobs.stop.layouts import from_columns, from_labels, one_arm
@@ -21,6 +16,11 @@ from bide.jobs.stop.segments import find_segments
 from bide.jobs.stop.spec import StopSpec
 from bide.jobs.stop.timing import on_clock
 from bide.jobs.stop.units import Units
+from bide.prepare.blanks import lacking
+from bide.prepare.groups import Groups
+from bide.prepare.roles import Roles
+from bide.prepare.source import Source, arrange
+from bide.prepare.stacked import check_stacked
 from bide.stopping.experiment.rows import Rows
 from bide.tables import Table
 

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from bide._errors import ModelError
 from bide._text import quoted
-from bide.jobs.spec import Kind, several
+from bide.options.spec import Kind, several
 from bide.tables.quantities import parse_number
 
 

@@ -13,9 +13,6 @@ import polars as pl
 
 from bide._checks import Bools, Floats
 from bide._text import folded
-from bide.jobs.groups import group
-from bide.jobs.source import Source
-from bide.jobs.stacked import EXPERIMENT, is_amount
 from bide.jobs.stop.block import StopPlan
 from bide.jobs.stop.covariates import adjusted_sums, is_text
 from bide.jobs.stop.layouts import from_labels
@@ -23,6 +20,9 @@ from bide.jobs.stop.loading import Experiment, arranged, numbers_of_arm
 from bide.jobs.stop.moments import HEAD, Moments
 from bide.jobs.stop.repeats import has_repeats
 from bide.jobs.stop.spec import StopSpec
+from bide.prepare.groups import group
+from bide.prepare.source import Source
+from bide.prepare.stacked import EXPERIMENT, is_amount
 from bide.stopping.experiment.rows import Rows
 from bide.tables import Table
 from bide.tables.numeric import CODES

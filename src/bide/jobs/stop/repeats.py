@@ -13,8 +13,8 @@ import polars as pl
 
 from bide._errors import Choice, DataError
 from bide._text import folded, printable, quoted
-from bide.jobs.source import Source
 from bide.jobs.stop.spec import StopSpec
+from bide.prepare.source import Source
 from bide.tables import Table
 from bide.tables.guess import id_columns, names_a_time
 from bide.tables.scans import column

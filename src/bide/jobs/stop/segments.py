@@ -10,9 +10,9 @@ import polars as pl
 from bide._checks import Floats
 from bide._errors import Choice, DataError
 from bide._text import some
-from bide.jobs.groups import Groups
-from bide.jobs.source import Source
-from bide.jobs.stacked import is_label, typed
+from bide.prepare.groups import Groups
+from bide.prepare.source import Source
+from bide.prepare.stacked import is_label, typed
 
 _COLUMNS = 30  # bounds the work
 _SUMMARY = 20  # rows of a smaller mean size are more likely single users and their views

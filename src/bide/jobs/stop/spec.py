@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from bide._errors import ModelError
-from bide.jobs import headings
-from bide.jobs.spec import (
+from bide.jobs.stop.arms import Arms
+from bide.jobs.stop.stakes import Stakes, StreamSpec
+from bide.options import headings
+from bide.options.spec import (
     LENGTH,
     Length,
     Number,
@@ -16,8 +18,6 @@ from bide.jobs.spec import (
     flag_of,
     quantity,
 )
-from bide.jobs.stop.arms import Arms
-from bide.jobs.stop.stakes import Stakes, StreamSpec
 
 if TYPE_CHECKING:
     pass

@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from bide._errors import ModelError
-from bide.jobs import headings
-from bide.jobs.spec import (
+from bide.jobs.stop.margins import GUARDS, Guard
+from bide.options import headings
+from bide.options.spec import (
     EITHER,
     LENGTH,
     RATE,
@@ -25,7 +26,6 @@ from bide.jobs.spec import (
     flag_of,
     quantity,
 )
-from bide.jobs.stop.margins import GUARDS, Guard
 from bide.tables.quantities import Duration, parse_number
 
 if TYPE_CHECKING:

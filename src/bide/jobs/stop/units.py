@@ -14,8 +14,8 @@ from bide._checks import Bools, Floats, Ints
 from bide._errors import DataError
 from bide._fields import Fields
 from bide._text import quoted
-from bide.jobs.source import Source
 from bide.jobs.stop.spec import StopSpec
+from bide.prepare.source import Source
 from bide.stopping.experiment.rows import Rows
 
 

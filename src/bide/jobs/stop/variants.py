@@ -4,8 +4,8 @@ import numpy as np
 
 from bide._checks import Bools, Floats, Ints
 from bide._fields import Fields, pick
+from bide.engine.state.saved import Resumed
 from bide.filtering.series import ranges
-from bide.jobs.state.saved import Resumed
 from bide.stopping.experiment.control.decider import EffectDecider
 from bide.stopping.experiment.control.variants import Contest
 from bide.stopping.experiment.rows import Rows

@@ -4,7 +4,7 @@ import re
 from typing import Any, NamedTuple
 
 from bide._errors import ModelError
-from bide.jobs.spec import Kind, quantity
+from bide.options.spec import Kind, quantity
 from bide.tables.quantities import parse_number
 
 CHECKS = {

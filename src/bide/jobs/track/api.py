@@ -7,10 +7,10 @@ from numpy.typing import NDArray
 
 from bide._errors import ModelError
 from bide.jobs.python import Frame, has_times_across, is_table, on_table, table_call
-from bide.jobs.spec import TableSpec
 from bide.jobs.track.arrays import Track, track_array
 from bide.jobs.track.spec import BacktestSpec, TrackSpec
 from bide.jobs.track.states import track_vector
+from bide.options.spec import TableSpec
 
 _DATES = ("datetime64", "datetime", "date", "period")
 

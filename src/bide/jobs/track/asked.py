@@ -8,8 +8,8 @@ from bide.filtering.auto.learner import Auto
 from bide.filtering.exact import Exact
 from bide.filtering.given.learner import Given
 from bide.filtering.level.model import LocalLevel
-from bide.jobs.spec import flag_of
 from bide.jobs.track.spec import SeriesSpec
+from bide.options.spec import flag_of
 from bide.revising.loop import Rule
 from bide.revising.losses.squared import Squared
 from bide.revising.rules import decider_for, rule_for

@@ -11,9 +11,9 @@ import numpy as np
 from bide._checks import Bools, Floats, Ints, readonly
 from bide._fields import Fields, fields_of, fill, pick
 from bide._jit import Record
+from bide.engine.state.saved import Resumed
 from bide.filtering.learner import Learner, Memory
 from bide.filtering.series import Series, ranges
-from bide.jobs.state.saved import Resumed
 from bide.revising.loop import RUN, Decisions, Rule, State, blank_runs
 from bide.revising.run import Costs, Fit, begin, in_steps, prices_by_row, readings_in
 

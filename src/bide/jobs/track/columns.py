@@ -9,12 +9,12 @@ from bide._checks import Bools, Floats
 from bide._errors import DataError
 from bide._fields import Fields
 from bide._text import folded, quoted
-from bide.jobs.source import Source
-from bide.jobs.spec import flag_of
 from bide.jobs.track.amounts import BOUNDS, CHECKS
 from bide.jobs.track.asked import check_percentages, could_be_shares
 from bide.jobs.track.given import given_names, note_horizon, read_given
 from bide.jobs.track.spec import SeriesSpec, TrackSpec
+from bide.options.spec import flag_of
+from bide.prepare.source import Source
 from bide.tables import Table
 
 _TOO_LOW = {"positive": (np.less_equal, "above 0"), "non_negative": (np.less, "0 or more")}

@@ -11,17 +11,13 @@ from bide._checks import Ints, counts, readonly
 from bide._errors import ModelError
 from bide._fields import Fields
 from bide._jit import Record
+from bide.engine.state.saved import Resumed, SavedState
 from bide.filtering.auto.learner import Auto
 from bide.filtering.pool.advice import FEWEST_SERIES
 from bide.filtering.pool.evidence import blank_readers
 from bide.filtering.pool.learner import Pooled
 from bide.filtering.series import Series
-from bide.jobs.blanks import lacking
-from bide.jobs.roles import ROW_COUNT, Roles
 from bide.jobs.runner import Job
-from bide.jobs.shape import by_series, series_columns
-from bide.jobs.source import Rows, arrange, guessed
-from bide.jobs.state.saved import Resumed, SavedState
 from bide.jobs.track.amounts import CHECKS
 from bide.jobs.track.asked import costs_of, rule_of
 from bide.jobs.track.block import Plan
@@ -29,6 +25,10 @@ from bide.jobs.track.columns import CostColumns, own_names, read_costs
 from bide.jobs.track.given import count_missing
 from bide.jobs.track.pooling import Pool, Reading, pool_on_dask, reader_fields, resumed_readers
 from bide.jobs.track.spec import BacktestSpec, SeriesSpec, TrackSpec
+from bide.prepare.blanks import lacking
+from bide.prepare.roles import ROW_COUNT, Roles
+from bide.prepare.shape import by_series, series_columns
+from bide.prepare.source import Rows, arrange, guessed
 from bide.tables import Table, Times, from_frame
 
 _TICKS_A_DAY = 86_400e6  # whole microseconds, so that even stamps are exactly even

@@ -14,8 +14,8 @@ import numpy as np
 from bide._checks import Bools, Floats, Ints, readonly
 from bide._fields import Fields, fields_of
 from bide._jit import Record
+from bide.engine.state.saved import Resumed
 from bide.filtering.series import Series, ranges, rows_read
-from bide.jobs.state.saved import Resumed
 from bide.jobs.track.block import Block, Handover, Plan, every_row, run_block, stored_runs
 from bide.revising.loop import Decisions, State, steps_to_review
 from bide.revising.run import in_steps, prices_by_row, set_prices

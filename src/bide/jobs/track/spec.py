@@ -6,8 +6,9 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, SupportsFloat, TypeAlias
 
 from bide._errors import ModelError
-from bide.jobs import headings
-from bide.jobs.spec import (
+from bide.jobs.track.amounts import BOUNDS, CHECKS, ErrorCost, amount, is_percentage, parse_error_cost
+from bide.options import headings
+from bide.options.spec import (
     COLUMN,
     COLUMNS,
     EITHER,
@@ -30,7 +31,6 @@ from bide.jobs.spec import (
     quantity,
     several,
 )
-from bide.jobs.track.amounts import BOUNDS, CHECKS, ErrorCost, amount, is_percentage, parse_error_cost
 from bide.tables.quantities import parse_number
 
 

@@ -9,10 +9,10 @@ from bide._checks import Floats, dates_of, indexed, readings, timestamps
 from bide._errors import DataError, ModelError
 from bide.filtering.series import spacing
 from bide.filtering.statespace.system import checked_rows
-from bide.jobs.spec import flag_of
 from bide.jobs.track.arrays import bare, is_relative
 from bide.jobs.track.asked import could_be_shares
 from bide.jobs.track.spec import SeriesSpec, TrackSpec
+from bide.options.spec import flag_of
 from bide.revising.terms import TERMS
 from bide.revising.vector import VectorRun
 

@@ -13,12 +13,12 @@ from bide._checks import Bools, Floats, Ints
 from bide._errors import ModelError
 from bide._fields import Fields, fields_of, fill
 from bide._jit import Record
+from bide.engine.state.saved import Resumed
 from bide.filtering.series import Series, ranges
-from bide.jobs.source import Source
-from bide.jobs.spec import flag_of
-from bide.jobs.state.saved import Resumed
 from bide.jobs.track.block import Plan
 from bide.jobs.track.spec import SeriesSpec
+from bide.options.spec import flag_of
+from bide.prepare.source import Source
 from bide.revising.loop import Decisions
 from bide.revising.run import prices_by_row
 from bide.revising.together.replay import Calendar, Catalogue

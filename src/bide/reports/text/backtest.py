@@ -9,7 +9,7 @@ from bide._words import count, number, percent, typed
 from bide.jobs.backtest.job import BacktestJob, scores
 from bide.jobs.backtest.scoring import Backtest
 from bide.jobs.runner import Result
-from bide.jobs.spec import flag_of
+from bide.options.spec import flag_of
 from bide.reports.listing import listing
 from bide.reports.text.track.terms import stated
 from bide.reports.what_if import close_call, flips

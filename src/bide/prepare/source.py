@@ -10,12 +10,12 @@ import polars as pl
 from bide._checks import Floats, Ints
 from bide._errors import ModelError
 from bide._fields import Fields
-from bide.jobs.blanks import check_blanks, check_gaps, with_zeros
-from bide.jobs.groups import Groups, group
-from bide.jobs.periods import add_up
-from bide.jobs.roles import ROW_COUNT, Roles
-from bide.jobs.spec import TableSpec
-from bide.jobs.stacked import check_stacked
+from bide.options.spec import TableSpec
+from bide.prepare.blanks import check_blanks, check_gaps, with_zeros
+from bide.prepare.groups import Groups, group
+from bide.prepare.periods import add_up
+from bide.prepare.roles import ROW_COUNT, Roles
+from bide.prepare.stacked import check_stacked
 from bide.tables import Reading, Table, Times
 from bide.tables.guess import guess_value, has_amounts, id_columns, names_a_time, time_columns
 from bide.tables.where import filtered_on, where

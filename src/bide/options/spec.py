@@ -13,8 +13,8 @@ from typing import Any, Generic, Literal, Self, SupportsFloat, TypeAlias, TypeVa
 
 from bide._errors import ModelError
 from bide._text import folded
-from bide.jobs import headings
-from bide.jobs.headings import Group
+from bide.options import headings
+from bide.options.headings import Group
 from bide.tables.quantities import Duration, Rate, parse_duration, parse_number, parse_rate
 
 Given = TypeVar("Given")

@@ -10,9 +10,9 @@ import polars as pl
 from bide._checks import Floats, Ints
 from bide._errors import Choice, DataError, ModelError, StateError
 from bide.filtering.series import ranges
-from bide.jobs.edges import Edges
-from bide.jobs.groups import Groups
-from bide.jobs.roles import ROW_COUNT, Roles
+from bide.prepare.edges import Edges
+from bide.prepare.groups import Groups
+from bide.prepare.roles import ROW_COUNT, Roles
 from bide.tables import Table, Times
 from bide.tables.cells import CURRENCY
 from bide.tables.quantities import MONTH, Duration

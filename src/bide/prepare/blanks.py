@@ -8,8 +8,8 @@ import polars as pl
 from bide._checks import Floats, Ints
 from bide._errors import Choice, DataError
 from bide._text import quoted
-from bide.jobs.groups import Groups
-from bide.jobs.roles import Roles
+from bide.prepare.groups import Groups
+from bide.prepare.roles import Roles
 from bide.tables import Table, Times
 from bide.tables.quantities import parse_duration
 

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 from bide._errors import StateError
 from bide._fields import Fields, compact, is_compact, packed, unpacked
-from bide.jobs.state import version1
+from bide.engine.state import version1
 from bide.tables.writing import atomic
 
 FORMAT, VERSION = "bide-state", 2

@@ -13,7 +13,7 @@ from bide._errors import DataError
 from bide._jit import kernel
 from bide._text import quoted
 from bide.filtering.series import spacing
-from bide.jobs.keys import check_spelling
+from bide.prepare.keys import check_spelling
 from bide.tables import Table, Times
 
 

@@ -25,11 +25,11 @@ from numpy.typing import NDArray
 from bide._checks import Bools, Floats, Ints
 from bide._errors import StateError
 from bide._fields import Fields, assign, pick
-from bide.jobs.groups import Groups
-from bide.jobs.keys import check_spelling
-from bide.jobs.spec import flag_of
-from bide.jobs.state import history
-from bide.jobs.state.file import Content, key_table, load, saving
+from bide.engine.state import history
+from bide.engine.state.file import Content, key_table, load, saving
+from bide.options.spec import flag_of
+from bide.prepare.groups import Groups
+from bide.prepare.keys import check_spelling
 from bide.tables.dates import YEARLESS
 from bide.tables.writing import locked, writing_to
 

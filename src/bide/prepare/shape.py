@@ -3,7 +3,7 @@
 from typing import Any
 
 from bide._text import folded, some
-from bide.jobs.spec import several
+from bide.options.spec import several
 from bide.tables import Table
 from bide.tables.where import where
 from bide.tables.wide import Across, numbered, stack_series, stack_times, telling_apart, times_across

@@ -1,0 +1,1 @@
+"""Runs any rule: blocks, threads, saved state and Dask."""

@@ -1,0 +1,1 @@
+"""What a user can ask for, declared once. Flags, keywords and the page's form follow from it."""

@@ -1,0 +1,1 @@
+"""From a table's columns to the rows that a rule takes, with every question on what a row means."""
