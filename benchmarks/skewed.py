@@ -7,7 +7,7 @@ import numpy as np
 from bide._checks import readonly
 from bide.stopping.bandit.odds import belief_of
 from bide.stopping.experiment.measures import EVENTS, VALUES
-from bide.stopping.experiment.rows import Rows
+from bide.stopping.experiment.rows import Rows, single_rows
 from bide.stopping.experiment.two_types.decider import TypeDecider
 from bide.stopping.experiment.two_types.learner import TypeLearner
 
@@ -27,7 +27,7 @@ def learnt(learner, times, totals, starts):
     """The belief after each row."""
     times, totals = readonly(times), readonly(totals[:, None])
     squares = readonly(totals**2 if learner.measure.timed else 0 * totals)
-    rows = Rows(times, times, readonly(np.ones_like(totals)), totals, squares, readonly(starts, np.int64))
+    rows = Rows(times, times, single_rows(1, totals, squares), readonly(starts, np.int64))
     return learner.learn(np.zeros(len(starts) - 1, learner.sums), rows, np.ones(len(starts) - 1))
 
 

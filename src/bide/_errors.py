@@ -1,7 +1,7 @@
 """What bide raises. A message gives the value, what it means and a way forward."""
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 
 class Choice(NamedTuple):
@@ -15,16 +15,6 @@ class Choice(NamedTuple):
 
     label: str
     options: dict[str, Any]
-
-
-class Doubt(str):
-    """A group's problem or warning, with the `choices` that settle it."""
-
-    choices: tuple[Choice, ...] = ()
-
-    def settled_by(self, *choices: Choice) -> Self:
-        self.choices = choices
-        return self
 
 
 def one_of(option: str, names: Iterable[str]) -> list[Choice]:

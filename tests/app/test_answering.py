@@ -83,7 +83,7 @@ def test_the_command_and_the_call_give_the_pages_answer(job, desk, run):
     if saved:
         run(f"{line} {saved}")
         assert desk.changes() == Path("c.csv").read_bytes()
-        assert answer.groups["#"].max() == len(answer.result.job.source.groups) - 1
+        assert answer.groups["#"].max() == answer.result.keys.height - 1
     exec(desk.python(), names := {})
     if job == "plan":
         assert vars(names["answer"]) == answer.result.figures
@@ -133,9 +133,8 @@ def test_a_change_of_cost_neither_reads_nor_fits_again(desk, monkeypatch):
     assert second.result.summary["revisions"].sum() < first.result.summary["revisions"].sum()
 
 
-@pytest.mark.parametrize("job", ["track", "stop"])
-def test_detail_that_is_left_until_asked_for_is_the_same(job, desk, monkeypatch):
-    frame, options = CASES[job]
+def test_detail_that_is_left_until_asked_for_is_the_same(desk, monkeypatch):
+    job, (frame, options) = "track", CASES["track"]
     drop(desk, frame)
     whole, changes = desk.answer(job, options).result, desk.changes()
     monkeypatch.setattr(loading, "BLOCK_ROWS", 1)

@@ -73,7 +73,7 @@ def test_row_order_and_blocks_change_nothing(monkeypatch):
     frame = catalogue()
     whole = track(frame)
     monkeypatch.setattr(pooling, "BLOCK_ROWS", 170)
-    monkeypatch.setattr("bide.jobs.runner.BLOCK_ROWS", 300)
+    monkeypatch.setattr("bide.engine.run.BLOCK_ROWS", 300)
     assert_frame_equal(track(frame.sample(fraction=1, shuffle=True, seed=1)), whole, check_exact=True)
 
 

@@ -13,15 +13,10 @@ import bide
 from bide._errors import DataError
 from bide.app.examples import EXAMPLES
 from bide.app.form import SPECS
-from bide.jobs.backtest.job import BacktestJob
-from bide.jobs.choose.job import ChooseJob
+from bide.app.loading import JOBS
 from bide.jobs.guessing import suggest
-from bide.jobs.runner import loaded, run
-from bide.jobs.stop.job import StopJob
-from bide.jobs.track.job import TrackJob
 from bide.tables import from_frame, read
 
-JOBS = {"track": TrackJob, "backtest": BacktestJob, "stop": StopJob, "choose": ChooseJob}
 TRACK = "track", {"switch_cost": 1}
 STOP = "stop", {"arm": "arm", "successes": "won", "lift": "2%", "horizon": "1000"}
 TOTALS = "stop", STOP[1] | {"trials": "n"}
@@ -35,7 +30,7 @@ def days(count, step=1):
 def load(job, options, data):
     kind, spec = JOBS[job], SPECS[job](**options)
     spec, table = (spec, from_frame(data)) if isinstance(data, pl.DataFrame) else kind.open(spec, [str(data)])
-    return loaded(kind, spec, table, None)[0]
+    return kind.prepare(spec, table, None)[1] if kind.in_parts else kind.loaded(spec, table, None)[0]
 
 
 def with_cells(rng, *odd):
@@ -236,7 +231,7 @@ def test_a_doubt_that_only_the_figures_raise_has_its_choices_too():
 
     def choices(job, options, frame):
         try:
-            return run(JOBS[job], SPECS[job](**options), from_frame(frame), None, False).choices
+            return JOBS[job].run(SPECS[job](**options), from_frame(frame), None, False).choices
         except DataError as error:
             return error.choices or pytest.fail(str(error))
 

@@ -1,24 +1,18 @@
-"""Sums of simulated users must give the summary, or the refusal, that their rows give."""
+"""Cells of many simulated users must give the summary, or the refusal, that their single rows give."""
 
-import dask.dataframe as dd
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
 import bide
-from bide.jobs.runner import run
-from bide.jobs.stop import job
-from bide.jobs.stop.spec import StopSpec
-from bide.tables import from_frame
+from bide.prepare import experiments
 
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 TEST = {"arm": "arm", "control": "A", "lift": "5%", "horizon": "1y"}
 ROW = pl.int_range(pl.len())
-
-
-@pytest.fixture(autouse=True)
-def any_size(monkeypatch):
-    monkeypatch.setattr(job, "FEWEST_ROWS", 0)
 
 
 def users(count=3000, seed=0, arms="AB"):
@@ -39,22 +33,28 @@ def users(count=3000, seed=0, arms="AB"):
     )
 
 
-def outcome(work):
+def outcome(data, options):
     try:
-        result = work()
+        return bide.stop(data, **TEST | options)
     except bide.BideError as error:
-        return str(error), None
-    return result.read, result.summary
+        return str(error)
 
 
-def check_alike(frame, reduces, **options):
-    spec = StopSpec(**TEST | options)
-    assert (job.StopJob.reduced(spec, from_frame(frame)) is not None) == reduces
-    said, summary = outcome(lambda: run(job.StopJob, spec, from_frame(frame), None, False))
-    expected, by_row = outcome(lambda: run(job.StopJob, spec, from_frame(frame), None, True))
-    assert said == expected
-    if by_row is not None:
-        assert_frame_equal(summary, by_row, rel_tol=1e-7, abs_tol=1e-10)
+def check_alike(frame, **options):
+    """Whole, in parts, and with a cell for each row."""
+    found, layout_of = [outcome(frame, options)], experiments.layout_of
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("bide.tables.table.PART_ROWS", 1100)
+        found.append(outcome(frame, options))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(experiments, "layout_of", lambda *args: replace(layout_of(*args), single=True))
+        expected = outcome(frame, options)
+    for own in found:
+        if isinstance(expected, str):
+            assert own == expected
+        else:
+            assert_frame_equal(own, expected, rel_tol=1e-7, abs_tol=1e-10)
+    return expected
 
 
 @pytest.mark.parametrize(
@@ -62,52 +62,73 @@ def check_alike(frame, reduces, **options):
     [
         {"value": "spend"},
         {"value": "gain"},
+        {"value": "spend", "trials": "before"},
         {"successes": "bought", "guard": "spend:-5%"},
         {"counts": "visits", "by": "shop"},
+        {"counts": "visits", "exposure": "before", "guard": "gain:-1"},
         {"value": "spend", "covariate": ["before", "visits"], "by": "shop"},
-        {"successes": "bought", "covariate": "before", "may_change": "1%/d"},
+        {"successes": "bought", "covariate": ["before", "shop"], "may_change": "1%/d"},
     ],
     ids=str,
 )
 def test_sums_give_the_summary_of_the_rows(options):
-    check_alike(users(arms="ABC" if "by" in options else "AB"), True, **options)
+    check_alike(users(arms="ABC" if "by" in options else "AB"), **options)
 
 
 def test_blanks_an_offset_and_a_late_variant_are_summed_alike():
     frame = users().filter((pl.col("arm") == "A") | (pl.col("date").to_physical() > 20_001))
-    check_alike(frame.with_columns(visits=pl.when(ROW % 9 > 0).then("visits")), True, counts="visits")
-    check_alike(frame.with_columns(pl.col("spend") + 1e6), True, value="spend")
+    check_alike(frame.with_columns(visits=pl.when(ROW % 9 > 0).then("visits")), counts="visits")
+    check_alike(frame.with_columns(pl.col("spend") + 1e6), value="spend")
 
 
 @pytest.mark.parametrize(
-    ("name", "cell"),
-    [("visits", -1), ("spend", np.inf), ("shop", "Total"), ("arm", None), ("date", None)],
+    ("name", "cell"), [("visits", -1), ("spend", np.inf), ("shop", "Total"), ("arm", None), ("date", None)]
 )
-def test_a_bad_last_row_is_left_to_the_rows(name, cell):
+def test_a_bad_last_row_is_named_or_left_out(name, cell):
     frame = users().with_columns(pl.when(ROW == 2999).then(pl.lit(cell)).otherwise(name).alias(name))
-    check_alike(frame, False, counts="visits", guard="spend:-5%")
+    found = check_alike(frame, counts="visits", guard="spend:-5%")
+    assert "row 3000," in found if isinstance(found, str) else name == "shop"
 
 
 def test_users_who_come_back_late_are_still_asked_about():
-    check_alike(pl.concat([users(), users()]), False, value="spend")
+    assert 'unit="user"' in check_alike(pl.concat([users(), users()]), value="spend")
 
 
-def test_files_and_partitions_are_summed_without_being_read(tmp_path, monkeypatch):
-    frame, options = users().drop("gain"), TEST | {"value": "spend", "covariate": "before"}
-    expected = bide.stop(frame, **options).select("decision", "effect", "low", "rows")
-    frame.write_csv(tmp_path / "users.csv")
-    frame.write_parquet(tmp_path / "users.parquet")
+def test_a_sample_shows_users_who_come_back(monkeypatch):
+    monkeypatch.setattr("bide.prepare.questions._WHOLE", 1000)
+    frame = users(50_000)
+    assert bide.stop(frame, **TEST, value="spend")["rows"][0] == 50_000
+    assert 'unit="user"' in outcome(pl.concat([frame, frame[:10_000]]), {"value": "spend"})
+
+
+@pytest.fixture
+def scanned(tmp_path, monkeypatch):
     monkeypatch.setattr("bide.tables.large._START", 50_000)
-    monkeypatch.setattr("bide.jobs.runner.loaded", None)
-    parts = dd.from_pandas(frame.to_pandas(), npartitions=3)
-    found = [bide.stop(tmp_path / name, **options) for name in ("users.csv", "users.parquet")]
-    for summary in (*found, pl.from_pandas(bide.stop(parts, **options).compute())):
-        assert_frame_equal(summary[expected.columns], expected, rel_tol=1e-9)
+    monkeypatch.setattr("bide.tables.table.PART_ROWS", 1100)
+    return tmp_path / "users.csv"
 
 
-def test_a_scanned_file_still_names_a_bad_line(tmp_path, monkeypatch):
-    monkeypatch.setattr("bide.tables.large._START", 50_000)
-    path = tmp_path / "users.csv"
-    path.write_text(users()["date", "arm", "spend"].write_csv() + "2024-10-05,A,oops\n")
-    with pytest.raises(bide.DataError, match='line 3002, has "oops"'):
-        bide.stop(path, **TEST, value="spend")
+def test_a_large_file_is_never_read_whole(scanned, monkeypatch):
+    frame, options = users(), TEST | {"value": "spend", "covariate": "before", "summary": False}
+    frame.write_csv(scanned)
+    monkeypatch.setattr("bide.tables.large.read", None)
+    assert_frame_equal(bide.stop(scanned, **options), bide.stop(frame, **options))
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [("2024-10-05,A,oops,x", 'has "oops"'), ("2024-10-05,A,1,234.50,x", "has more fields than the header")],
+)
+def test_a_scanned_file_still_names_a_bad_line(scanned, line, message):
+    scanned.write_text(users()["date", "arm", "spend", "shop"].write_csv() + line + "\n")
+    with pytest.raises(bide.DataError, match=f"line 3002, {message}"):
+        bide.stop(scanned, **TEST, value="spend")
+
+
+def test_each_user_gets_the_verdict_at_the_end_of_their_day():
+    frame = users()
+    path = bide.stop(frame, **TEST, value="spend", summary=False)
+    assert path["date"].equals(frame["date"])
+    for day in frame["date"].unique().sort()[1:]:
+        so_far = bide.stop(frame.filter(pl.col("date") <= day), **TEST, value="spend")
+        assert path.filter(date=day)["belief"].unique().to_list() == pytest.approx([so_far["belief"][0]])

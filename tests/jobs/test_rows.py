@@ -15,7 +15,7 @@ from polars.testing import assert_frame_equal
 
 import bide
 from bide import BideError
-from bide.jobs.stop.job import StopJob
+from bide.jobs.stop.job import STOP
 from bide.jobs.stop.spec import StopSpec
 from bide.jobs.track.job import TrackJob
 from bide.jobs.track.spec import TrackSpec
@@ -32,9 +32,9 @@ def days(numbers):
 
 
 def loaded(frame, kind=TrackJob, **options):
-    spec = TrackSpec(**COSTS, **options) if kind is TrackJob else StopSpec(**options)
-    table = from_frame(frame)
-    return kind.load(kind.pinned(spec, table), table, None)
+    if kind is STOP:
+        return kind.prepare(StopSpec(**options), from_frame(frame), None)[1]
+    return kind.loaded(TrackSpec(**COSTS, **options), from_frame(frame), None)[0]
 
 
 def counted(pattern, line):
@@ -98,9 +98,9 @@ def test_users_with_a_segment_are_one_experiment(dated, seed):
         }
         | ({"date": days(rng.integers(0, 20, 400))} if dated else {})
     ).sort("device")
-    assert len(loaded(frame, StopJob, value="spend", **TEST).source.groups) == 1
+    assert len(loaded(frame, STOP, value="spend", **TEST).keys) == 1
     with pytest.raises(BideError, match='told apart by "experiment"'):
-        loaded(frame.rename({"device": "experiment"}), StopJob, value="spend", **TEST)
+        loaded(frame.rename({"device": "experiment"}), STOP, value="spend", **TEST)
 
 
 def test_order_lines_are_readings():
@@ -113,7 +113,7 @@ def test_keys_and_arms_are_spelt_by_one_rule(other):
     with pytest.raises(BideError, match="look like one") as by:
         loaded(frame, by="arm")
     with pytest.raises(BideError) as arm:
-        loaded(frame, StopJob, value="y", **TEST)
+        loaded(frame, STOP, value="y", **TEST)
     assert str(by.value) == str(arm.value)
 
 
@@ -186,8 +186,8 @@ def test_every_row_is_counted_once_or_reported(seed, blank):
     won = np.where(rng.random(30) < 0.3, np.nan, rng.integers(1, 5, 30))
     tried = np.where(rng.random(30) < 0.1, np.nan, 20)
     frame = pl.DataFrame({"date": days(range(30)), "won": won, "tried": tried})
-    job = loaded(frame, StopJob, successes="won", trials="tried", blank=blank, **TYPES)
-    rows = job.experiment.rows
+    job = loaded(frame, STOP, successes="won", trials="tried", blank=blank, **TYPES)
+    rows = job.cells.rows()
     used = ~np.isnan(rows.size + rows.total)
     assert used.sum() + counted(r"(\d+) missing", job.read) == 30
     assert used.sum() == (~np.isnan(tried if blank == "zero" else tried + won)).sum()
@@ -274,14 +274,14 @@ def test_blanks_are_asked_about_only_in_doubt():
     ]
     with pytest.raises(BideError, match="is blank"):
         bide.stop(frame([9, 8, None, 9]), successes="y", trials="n", **TYPES)
-    assert "2 missing" in loaded(frame([9, 8, None, None]), StopJob, successes="y", trials="n", **TYPES).read
+    assert "2 missing" in loaded(frame([9, 8, None, None]), STOP, successes="y", trials="n", **TYPES).read
     for clear in ([*small, 0], [y and y + 300 for y in small], [2, 1, 3, 1, 1, None, None]):
         assert "2 missing" in loaded(frame(clear), value="y").read
 
 
 def test_rows_without_a_variance_are_reported():
     frame = pl.DataFrame({"day": range(4), "m": 5.0, "n": 100, "v": [4, None, None, 4]})
-    read = loaded(frame, StopJob, mean="m", count="n", variance="v", **TYPES).read
+    read = loaded(frame, STOP, mean="m", count="n", variance="v", **TYPES).read
     assert "2 missing; 2 rows lack a variance" in read
 
 

@@ -119,7 +119,7 @@ def test_state_does_not_grow_and_absent_groups_are_kept(tmp_path):
         (("nile.csv", "1880,1140\n", ""), NILE, "earlier rows were changed"),
         (("s.json", "}\n", ""), NILE, "damaged"),
         (("s.json", '"train": 30', '"train": 31'), NILE, "checksum"),
-        (("s.json", '"version": 2', '"version": 3'), NILE, "Upgrade bide"),
+        (("s.json", '"version": 3', '"version": 4'), NILE, "Upgrade bide"),
     ],
 )
 def test_a_refusal_leaves_the_state_as_it_was(run, refusal, spoil, line, message):

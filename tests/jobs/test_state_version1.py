@@ -53,7 +53,7 @@ def test_nothing_in_a_version_1_file_is_lost(job):
     old, new = released(job), load(FIXTURES / f"{job}-v1.json")
     assert new.reading == old["reading"]
     assert list(map(list, new.keys.rows())) == old["keys"]
-    assert bits(new.history) == bits(old["history"])
+    assert bits(new.history).items() >= bits(old["history"]).items()
     if "seasons" in old["state"]:  # less each one's offset, which only said where its table lay
         old["state"]["seasons"] = np.delete(old["state"]["seasons"], [3, 23, 43], axis=1)
     for group in range(len(old["keys"])):

@@ -160,8 +160,8 @@ def test_several_variants_and_a_split_that_is_off(run, answers):
     pd.concat([ab, third]).to_csv("abc.csv", index=False)
     b, c = answers(f"stop abc.csv {LONG}")
     (alone,) = answers(f"stop ab.csv {LONG}")
-    stakes = {name: pytest.approx(1.5 * x, rel=0.01) for name, x in alone.items() if name.startswith("loss")}
-    assert b == alone | stakes | {"best": b["best"]}  # a winner would get three arms' traffic
+    stakes = {name: pytest.approx(1.25 * x, rel=0.01) for name, x in alone.items() if name.startswith("loss")}
+    assert b == alone | stakes | {"best": b["best"]}  # a winner would get C's traffic too
     assert (c["group"], c["decision"]) == ("C", "stop")
     assert "33.22% of the traffic" in c["warning"]
 

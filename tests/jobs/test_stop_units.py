@@ -140,12 +140,12 @@ def test_users_who_all_came_on_the_first_day_get_a_verdict_at_the_tests_real_pac
     daily = rows.filter(arm="A")["spend"].mean() * 400
     assert found["loss_if_stop"] == pytest.approx(found["effect"] * daily * 365, rel=0.05)
     path = bide.stop(rows, **DAILY | options | {"summary": False})
-    assert path["decision"].to_list() == [None] * (rows.height - 1) + ["adopt"]
+    assert path["decision"].to_list() == [None] * (rows.height - 400) + ["adopt"] * 400
 
 
 def test_a_unit_is_in_one_arm_of_each_experiment():
     rows = visits()
-    moved = rows.filter(arm="B")[:1].with_columns(arm=pl.lit("C"))
+    moved = rows.filter(arm="B")[:30].with_columns(arm=pl.lit("C"))
     with pytest.raises(bide.DataError, match="A unit stays in one arm"):
         stop(pl.concat([rows, moved]), value="spend", unit="user_id")
     both = pl.concat([rows.with_columns(test=1), visits(1).with_columns(test=2)])
@@ -231,8 +231,10 @@ def test_a_covariate_that_the_test_changed_is_refused():
 
 def test_a_value_over_no_trials_is_not_lost():
     rows = users().with_columns(n=pl.col("user_id") % 5)
-    with pytest.raises(bide.DataError, match="over no trials"):
-        stop(rows, value="spend", trials="n")
+    found = stop(rows, value="spend", trials="n")
+    treated = rows.filter(arm="B")
+    assert found["treatment_mean"] == pytest.approx(treated["spend"].sum() / treated["n"].sum())
+    assert found["observed"] == pytest.approx(found["treatment_mean"] / found["control_mean"] - 1)
 
 
 @pytest.mark.parametrize("about", [{"unit": "user_id"}, {"unit": "none", "covariate": "before"}])

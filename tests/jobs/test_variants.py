@@ -9,7 +9,6 @@ from polars.testing import assert_frame_equal
 from scipy import stats
 
 import bide
-from bide.jobs import runner
 from bide.stopping.experiment.control.variants import Contest
 from bide.stopping.experiment.priors.normal import NormalPrior
 from bide.stopping.experiment.priors.student import StudentPrior
@@ -100,7 +99,7 @@ def test_a_leader_that_breaks_a_guard_stops_no_rival():
 def test_blocks_never_part_an_experiment(monkeypatch):
     frame = pl.concat(simulated([0.1, 0.12, 0.11], seed=k).with_columns(test=k) for k in range(5))
     whole = bide.stop(frame, **ASKED, by="test")
-    monkeypatch.setattr(runner, "BLOCK_ROWS", 80)
+    monkeypatch.setattr("bide.engine.run.BLOCK_ROWS", 80)
     assert_frame_equal(bide.stop(frame, **ASKED, by="test"), whole)
 
 

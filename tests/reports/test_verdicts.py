@@ -8,11 +8,9 @@ import polars as pl
 import pytest
 
 import bide
-from bide.jobs.choose.job import ChooseJob
+from bide.jobs.choose.job import CHOOSE
 from bide.jobs.choose.spec import ChooseSpec
-from bide.jobs.runner import decide
-from bide.jobs.runner import run as run_job
-from bide.jobs.stop.job import StopJob
+from bide.jobs.stop.job import STOP
 from bide.jobs.stop.spec import StopSpec
 from bide.reports.what_if import alternatives
 
@@ -97,26 +95,25 @@ def test_as_of_is_the_last_row_with_an_outcome(run, tmp_path):
 @pytest.mark.parametrize(
     ("kind", "frame", "options"),
     [
-        (StopJob, daily("ABC"), ORDERS | {"ship_cost": 300, "run_cost": 1, "matures": 2}),
-        (StopJob, daily(), ORDERS | {"may_change": "1%", "guard": "sales:-5%"}),
-        (StopJob, users(), STAKES | {"time": "day", "value": "spend", "covariate": "before", "unit": "id"}),
+        (STOP, daily("ABC"), ORDERS | {"ship_cost": 300, "run_cost": 1, "matures": 2}),
+        (STOP, daily(), ORDERS | {"may_change": "1%", "guard": "sales:-5%"}),
+        (STOP, users(), STAKES | {"time": "day", "value": "spend", "covariate": "before", "unit": "id"}),
         (
-            StopJob,
+            STOP,
             daily("A"),
             ORDERS | {"arm": None, "lift": None, "good": "11%", "bad": "9%", "safe": "10%"},
         ),
-        (ChooseJob, daily("ABC"), {name: x for name, x in ORDERS.items() if name != "control"}),
+        (CHOOSE, daily("ABC"), {name: x for name, x in ORDERS.items() if name != "control"}),
     ],
 )
 def test_deciding_again_from_the_sums_is_running_again_on_the_rows(tmp_path, kind, frame, options):
     frame.write_csv(file := tmp_path / "rows.csv")
-    spec = (StopSpec if kind is StopJob else ChooseSpec)(**options)
-    result = run_job(kind, *kind.open(spec, [str(file)]), None, False)
+    spec = (StopSpec if kind is STOP else ChooseSpec)(**options)
+    result = kind.run(*kind.open(spec, [str(file)]), None, False)
     others = alternatives(result)
     assert len(others) >= 4
     for other in others.values():
-        job = kind.load(other.job.spec, result.job.source.table, None)
-        afresh = decide(job).summary
+        afresh = kind.run(*kind.open(other.spec, [str(file)]), None, False).summary
         assert other.summary["decision"].to_list() == afresh["decision"].to_list()
         for name in {"belief", "cutoff", "upper_edge", "loss_if_adopt", "share", "index"} & {*afresh.columns}:
             assert other.summary[name].to_list() == pytest.approx(afresh[name].to_list())
@@ -139,7 +136,7 @@ def test_the_headline_has_the_action_its_worth_and_just_the_changes_that_flip_it
 
 def test_json_decides_once_and_text_leaves_the_same_state(run, tmp_path, monkeypatch):
     run(f"{AB} --state {tmp_path / 'text'}")
-    monkeypatch.delattr(StopJob, "again")
+    monkeypatch.setattr("bide.engine.run.Job._again", lambda *_: pytest.fail("decided again"))
     monkeypatch.setattr("bide.reports.what_if.decide", None)
     run(f"{AB} --state {tmp_path / 'json'} --json")
     assert (

@@ -10,7 +10,6 @@ import polars as pl
 import pytest
 
 import bide
-from bide.jobs import runner
 from bide.revising import smoother
 from bide.revising.rivals import is_forecast
 from tests.revising.test_rivals import deadband, replay
@@ -100,7 +99,7 @@ def test_blocks_share_the_setting(monkeypatch):
     frame = long(np.column_stack([catalogue(0), catalogue(3, 5)]))
     monkeypatch.setattr(smoother, "TUNED_ROWS", 3 * ROWS)
     whole = bide.backtest(frame, by="sku", switch_cost=9, pool=False)
-    monkeypatch.setattr(runner, "BLOCK_ROWS", 2 * ROWS)
+    monkeypatch.setattr("bide.engine.run.BLOCK_ROWS", 2 * ROWS)
     assert bide.backtest(frame, by="sku", switch_cost=9, pool=False).equals(whole)
 
 

@@ -13,27 +13,32 @@ from scipy import stats
 import bide
 from bide._checks import readonly
 from bide._jit import step
+from bide.engine.rule import restore, stored
 from bide.jobs.python import on_table
-from bide.jobs.stop.block import StopPlan, blank_state, run_rows
-from bide.jobs.stop.job import StopJob
+from bide.jobs.stop.control import ControlRule
+from bide.jobs.stop.job import STOP
 from bide.jobs.stop.spec import StopSpec
+from bide.jobs.stop.stakes import StreamSpec
+from bide.jobs.stop.two_types import TwoTypesRule
 from bide.options.spec import COLUMNS, Names, Option
+from bide.prepare.cells import Cells, Shape, entry_type
 from bide.stopping.experiment import measures
 from bide.stopping.experiment.control import decider as effect_decider
 from bide.stopping.experiment.control import learner as effect_learner
 from bide.stopping.experiment.control.rule import AgainstControl
 from bide.stopping.experiment.measures import COUNTS, SUCCESSES, VALUES, Measure
 from bide.stopping.experiment.priors.normal import NormalPrior
-from bide.stopping.experiment.rows import Rows
+from bide.stopping.experiment.rows import Rows, single_rows
 from bide.stopping.experiment.two_types import learner as type_learner
 from bide.stopping.experiment.two_types.decider import TypeDecider
 from bide.stopping.experiment.two_types.rule import TwoTypes
+from bide.tables import Times
 
 
 def rows_of(sizes, totals, first=0):
     sizes, totals = (readonly(x if np.ndim(x) == 2 else np.c_[x]) for x in (sizes, totals))
     times = readonly(first + np.arange(len(sizes)))
-    return Rows(times, times, sizes, totals, readonly(0 * totals), readonly([0, len(sizes)], np.int64))
+    return Rows(times, times, single_rows(sizes, totals), readonly([0, len(sizes)], np.int64))
 
 
 def learnt(learner, rows):
@@ -128,19 +133,28 @@ PAIRS = Measure(
 )
 
 
+def cells_of(rows):
+    entries = np.zeros(len(rows.times), entry_type(1, rows.cells.shape[1]))
+    entries["time"], entries["period"], entries["rows"] = rows.times, rows.periods, 1
+    entries["sums"][:, 0] = rows.cells
+    return Cells.apart(entries, rows.starts)
+
+
 def verdicts(rule, rows):
-    plan = StopPlan(rule, math.nan)
-    return run_rows(plan, blank_state(plan, 1), rows)
+    return rule.step(rule.start(1), cells_of(rows))
 
 
 def two_types(measure, good, bad, safe):
-    return TwoTypes(type_learner.TypeLearner(measure, good, bad), TypeDecider(measure, good, bad, safe, 50))
+    model = TwoTypes(type_learner.TypeLearner(measure, good, bad), TypeDecider(measure, good, bad, safe, 50))
+    spec = StreamSpec(good=good, bad=bad, safe=safe, horizon=50)
+    return TwoTypesRule(spec, Shape(Times.rows(1), measure, True), model)
 
 
 def against_control(measure):
-    return AgainstControl(
+    model = AgainstControl(
         effect_learner.EffectLearner(measure, 0.1), effect_decider.EffectDecider(NormalPrior(0.1), 50)
     )
+    return ControlRule(StreamSpec(lift=0.1, horizon=50), Shape(Times.rows(1), measure, True), model)
 
 
 def test_a_new_measure_runs_through_both_rules():
@@ -169,7 +183,7 @@ def test_a_new_measure_needs_only_listing_and_an_option(monkeypatch):
     theirs = bide.stop(frame, time="day", counts="buyers", good=32, bad=28, safe=30, horizon=50)
     monkeypatch.setattr(measures, "MEASURES", [*measures.MEASURES, PAIRS])
     spec = WithPairs(time="day", pairs="sold", good=64, bad=56, safe=60, horizon=50)
-    ours = on_table(StopJob, spec, frame, False)
+    ours = on_table(STOP, spec, frame, False)
     assert ours.select("belief", "cutoff").row(0) == pytest.approx(theirs.select("belief", "cutoff").row(0))
 
 
@@ -177,12 +191,12 @@ def test_a_new_measure_needs_only_listing_and_an_option(monkeypatch):
 @settings(max_examples=10, derandomize=True, deadline=None)
 @given(st.integers(0, 1000), st.integers(0, 12))
 def test_named_state_carries_everything(rule, seed, cut):
-    successes = np.random.default_rng(seed).binomial(100, 0.24, (12, rule.arms))
-    trials, plan = np.full_like(successes, 100), StopPlan(rule, math.nan)
-    state = blank_state(plan, 1)
-    run_rows(plan, state, rows_of(trials[:cut], successes[:cut]))
-    stored = {name: np.array(column.tolist()) for name, column in reversed(state.items())}
-    resumed = run_rows(plan, stored, rows_of(trials[cut:], successes[cut:], cut))
+    successes = np.random.default_rng(seed).binomial(100, 0.24, (12, rule.sides))
+    trials, state, later = np.full_like(successes, 100), rule.start(1), rule.start(1)
+    rule.step(state, cells_of(rows_of(trials[:cut], successes[:cut])))
+    saved = {name: np.array(column.tolist()) for name, column in reversed(stored(state).items())}
+    restore(later, saved, np.ones(1, bool))
+    resumed = rule.step(later, cells_of(rows_of(trials[cut:], successes[cut:], cut)))
     whole = verdicts(rule, rows_of(trials, successes))
     for name in whole.figures.keys() - {"crossed_at", "crossed_to"}:  # a run's last row has a finer cut-off
         np.testing.assert_array_equal(resumed.figures[name], whole.figures[name])

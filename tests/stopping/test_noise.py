@@ -14,7 +14,7 @@ from benchmarks import honesty
 from bide._checks import readonly
 from bide.stopping.experiment.control.learner import EffectLearner
 from bide.stopping.experiment.measures import RATIO, SUCCESSES, VALUES
-from bide.stopping.experiment.rows import Rows
+from bide.stopping.experiment.rows import Rows, single_rows
 from bide.stopping.experiment.scatter import CORRELATIONS, PERIODS, add_period
 from bide.stopping.experiment.weighing import doubt_at
 
@@ -23,7 +23,7 @@ seeded = settings(max_examples=15, derandomize=True, deadline=None)
 
 def last_belief(learner, periods, sizes, totals):
     periods, sizes, totals = (readonly(x) for x in (periods, sizes, totals))
-    rows = Rows(periods, periods, sizes, totals, readonly(0 * totals), readonly([0, len(sizes)], np.int64))
+    rows = Rows(periods, periods, single_rows(sizes, totals), readonly([0, len(sizes)], np.int64))
     return learner.learn(np.zeros(1, learner.sums), rows, np.ones(1))[-1]
 
 

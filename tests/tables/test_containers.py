@@ -20,7 +20,7 @@ from hypothesis import strategies as st
 from pyarrow import feather, parquet
 
 from bide import DataError
-from bide.jobs.cluster import _from_parts
+from bide.engine.cluster import _from_parts
 from bide.tables import Reading, packed, read
 from bide.tables.parquet import parts_of
 

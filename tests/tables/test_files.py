@@ -259,7 +259,7 @@ def test_bad_files_are_refused_with_the_cause(load, message):
 def test_only_a_real_total_is_skipped_and_that_is_said(load, content, rows):
     table = load(content)
     assert len(table) == rows
-    assert any("footer" in note or "totals" in note for note in table.notes) == (rows == 3)
+    assert any("footer" in note or "totals" in note for note in map(str, table.notes)) == (rows == 3)
 
 
 @pytest.mark.parametrize(

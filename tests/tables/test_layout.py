@@ -63,7 +63,7 @@ def test_years_and_quarters_among_months_are_left_out():
         "Title,An index\nCode,AB\nUnit,\nReleased,15-01-2025\nNotes,\n2021,1\n2022,2\n2021 Q1,3\n" + rows
     )
     assert_allclose(table.numbers("AB"), X)
-    assert table.notes[-1] == "kept the months and left out 3 rows of quarters and years"
+    assert str(table.notes[-1]) == "kept the months and left out 3 rows of quarters and years"
 
 
 @pytest.mark.parametrize(
@@ -113,7 +113,7 @@ def test_totals_never_count_and_are_said(seed, label, kind, as_text):
     frame = pl.DataFrame(rows, ["date", "shop", "x"], orient="row")
     table = load(frame.write_csv()) if as_text else without_totals(from_frame(frame))
     assert table.numbers("x").tolist() == [x for *_, x in data]
-    assert f"left out {len(rows) - len(data)} row" in table.notes[-1]
+    assert f"left out {len(rows) - len(data)} row" in str(table.notes[-1])
 
 
 @pytest.mark.parametrize(

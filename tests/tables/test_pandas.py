@@ -75,3 +75,8 @@ def test_a_sparse_column_is_read_and_an_odd_spare_one_is_ignored():
     odd = plain.astype(pd.SparseDtype(float, 0.0)).assign(spare=1j)
     expected, found = (bide.track(frame, value="x", switch_cost=2)["held"] for frame in (plain, odd))
     assert found.equals(expected)
+
+
+def test_lists_of_records_come_out_with_their_names():
+    rules = [[{"rule": "bide", "total": 1.5}, {"rule": "never", "total": None}]]
+    assert like(pd.DataFrame(), pl.DataFrame({"rules": rules}))["rules"].tolist() == rules

@@ -72,7 +72,7 @@ class Answer:
     @property
     def listed_in(self) -> str | None:
         """The file of changes that the verdict names, if it names one."""
-        return self.result.job.spec.changes if self.job == "track" and self.result is not None else None
+        return self.result.spec.changes if self.job == "track" and self.result is not None else None
 
     @property
     def first_group(self) -> int | None:
@@ -81,7 +81,7 @@ class Answer:
 
     def detailed(self, group: int | None = None) -> Any:
         """The result, with the detail that a picture of this group needs: by default, the most urgent."""
-        if self.job not in ("track", "stop") or self.result.outcome.detail:
+        if self.job != "track" or self.result.outcome.detail:
             return self.result
         return with_detail(
             self.result, int(text_of(self.job).by_urgency(self.result)[0] if group is None else group)
@@ -172,7 +172,7 @@ class Desk:
         if answer.job == "plan":
             frame = result.summary
         else:
-            frame = to_do(result) if answer.job == "track" else result.job.detail(with_detail(result))[0]
+            frame = to_do(result) if answer.job == "track" else with_detail(result).rows()[0]
         write_delimited(frame, file)
         return file.getvalue()
 
@@ -219,7 +219,7 @@ class Desk:
             with suppress(BideError, pl.exceptions.PolarsError):  # such as lists, which no job reads
                 preview[name] = table.head(name, _PREVIEW_ROWS).cast(pl.String)
         size = f"{table.source} has {count(len(table), 'row')} and {count(len(table.names), 'column')}"
-        line = "; ".join([size, *(note.rstrip(".") for note in table.notes)]) + "."
+        line = "; ".join([size, *(str(note).rstrip(".") for note in table.notes)]) + "."
         return Read(printable(line), names, pl.DataFrame(preview))
 
     def _result(self, job: str, options: dict[str, Any]) -> Any:
@@ -270,7 +270,7 @@ def _explained(job: str, result: Any) -> bool:
     """Separate experiments have only their table. The variants of one have reasons too."""
     if job != "stop" or result.summary.height == 1:
         return True
-    return result.job.experiments is not None and not result.job.spec.by
+    return not result.spec.by
 
 
 def _shown(lines: Iterable[str]) -> list[str]:

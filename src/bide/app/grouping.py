@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from bide.engine.result import beside
 from bide.jobs.backtest.job import scores
-from bide.jobs.runner import Result, beside
 from bide.reports.text.track.standing import ACTION, as_followed
 from bide.reports.text.worth import worth_of
 from bide.reports.texts import text_of
@@ -15,23 +15,23 @@ from bide.revising.rivals import IN_HINDSIGHT
 NUMBER = "#"
 
 
-def group_table(result: Result[Any]) -> pl.DataFrame:
+def group_table(result: Any) -> pl.DataFrame:
     """The keys and the figures, most urgent first. `NUMBER` is the group that a picture is asked for by."""
-    summary, width = result.summary, result.job.source.groups.keys.width
-    figures = {"track": _track, "backtest": _backtest, "stop": _stop, "choose": _choose}[result.job.name]
+    summary, width = result.summary, result.keys.width
+    figures = {"track": _track, "backtest": _backtest, "stop": _stop, "choose": _choose}[result.name]
     ours, order = figures(result)
     if NUMBER not in ours.columns:
         ours = ours.with_row_index(NUMBER)
     notes = [name for name in ("warning", "problem") if name in summary.columns and summary[name].count()]
-    keys = summary[:, : width + (result.job.name == "choose")]
+    keys = summary[:, : width + (result.name == "choose")]
     return beside(keys, ours.with_columns(summary.select(notes)))[order]
 
 
-def _track(result: Result[Any]) -> tuple[pl.DataFrame, Any]:
+def _track(result: Any) -> tuple[pl.DataFrame, Any]:
     order, summary = text_of("track").by_urgency(result), as_followed(result).summary
     live, first = ACTION != "ended", ACTION == "publish"
     decision = ACTION.fill_null("no answer")
-    if result.job.spec.at_most is not None and "waiting_cost" in summary.columns:
+    if result.spec.at_most is not None and "waiting_cost" in summary.columns:
         decision = pl.when(pl.col("waiting_cost").is_not_null()).then(pl.lit("wait")).otherwise(decision)
     value = pl.when(first).then("estimate").when(live).then("held")
     band = [
@@ -44,7 +44,7 @@ def _track(result: Result[Any]) -> tuple[pl.DataFrame, Any]:
     return summary.select(decision.alias("decision"), *shown, "rows"), order
 
 
-def _backtest(result: Result[Any]) -> tuple[pl.DataFrame, Any]:
+def _backtest(result: Any) -> tuple[pl.DataFrame, Any]:
     """Each series' saving is against its own cheapest simple rule, of those that could have been run."""
     test = scores(result)
     rivals = [place for place, rule in enumerate(test.rules) if place and rule not in IN_HINDSIGHT]
@@ -56,12 +56,12 @@ def _backtest(result: Result[Any]) -> tuple[pl.DataFrame, Any]:
     return costs.hstack(rest), np.argsort(ours - theirs, kind="stable")
 
 
-def _stop(result: Result[Any]) -> tuple[pl.DataFrame, Any]:
+def _stop(result: Any) -> tuple[pl.DataFrame, Any]:
     summary, chance = result.summary, 100 * pl.col("belief")
-    if result.job.spec.lift is None:
+    if result.spec.lift is None:
         shown = [chance.alias("% good"), (100 * pl.col("cutoff")).alias("% cut-off")]
     else:
-        scale, unit = (1, "") if result.job.spec.absolute else (100, "% ")
+        scale, unit = (1, "") if result.spec.absolute else (100, "% ")
         effects = ((scale * pl.col(name)).alias(unit + name) for name in ("effect", "low", "high"))
         shown = [chance.alias("% better"), *effects]
     worth = [worth_of(row) if row["decision"] else None for row in summary.iter_rows(named=True)]
@@ -70,12 +70,11 @@ def _stop(result: Result[Any]) -> tuple[pl.DataFrame, Any]:
     return ours, text_of("stop").by_urgency(result)
 
 
-def _choose(result: Result[Any]) -> tuple[pl.DataFrame, Any]:
+def _choose(result: Any) -> tuple[pl.DataFrame, Any]:
     """A row for each arm, test by test, with the largest share first."""
-    arms = result.outcome.figures["arms"].astype(int)
-    scale, unit = (100, "% ") if result.job.spec.successes else (1, "")
+    scale, unit = (100, "% ") if result.spec.successes else (1, "")
     ours = result.summary.select(
-        pl.Series(NUMBER, np.repeat(np.arange(len(arms)), arms)),
+        result.figures["_group"].alias(NUMBER),
         pl.col("decision").fill_null("no answer"),
         (100 * pl.col("share")).alias("% share"),
         (scale * pl.col("estimate")).alias(f"{unit}estimate"),

@@ -7,16 +7,17 @@ import numpy as np
 
 from bide.app.dropped import Dropped
 from bide.app.form import SPECS, Options
+from bide.engine.run import BLOCK_ROWS, answered
 from bide.jobs.backtest.job import BacktestJob
-from bide.jobs.choose.job import ChooseJob
-from bide.jobs.runner import BLOCK_ROWS, Job, Result, Wanted, check_answered, decide, loaded
-from bide.jobs.stop.job import StopJob
+from bide.jobs.choose.job import CHOOSE
+from bide.jobs.runner import Wanted, check_answered, decide
+from bide.jobs.stop.job import STOP
 from bide.jobs.track.amounts import is_percentage, names_a_column
 from bide.jobs.track.job import TrackJob
 from bide.prepare.source import reading_of
 from bide.tables.files import sheets
 
-JOBS: dict[str, type[Job]] = {job.name: job for job in (TrackJob, BacktestJob, StopJob, ChooseJob)}
+JOBS: dict[str, Any] = {job.name: job for job in (TrackJob, BacktestJob, STOP, CHOOSE)}
 
 # Loading asks whether these are given, and whether they name a column or a percentage, but not how large.
 _COSTS = ("switch_cost", "error_cost", "over", "under", "move_cost", "shared_cost")
@@ -26,38 +27,49 @@ _STAKES = ("revisions", "horizon", "lift", "prior", "worth", "ship_cost", "run_c
 
 @dataclass(frozen=True, eq=False)
 class Loaded:
-    """What `runner.run` has before it decides. It serves for any options that `fit` it."""
+    """A job's pinned `spec` and prepared `data`. They serve for any options that `fit` them."""
 
-    job: Job
+    name: str
+    spec: Any
+    data: Any
     reshaped: bool
     options: Options
 
     @classmethod
     def of(cls, name: str, options: Options, file: Dropped) -> "Loaded":
         kind, spec = JOBS[name], SPECS[name](**options)
-        if kind is StopJob and len(sheets(file.path, reading_of(spec))) > 1:  # each sheet may be an arm
+        if kind is STOP and len(sheets(file.path, reading_of(spec))) > 1:  # each sheet may be an arm
             spec, table = kind.open(spec, [str(file.path)])
         else:
             table = file.table(reading_of(spec))
-        job, reshaped = loaded(kind, spec.separated(table.names), table, None)
+        if kind.in_parts:
+            spec, data = kind.prepare(spec, table.recalling(None), None)
+            return cls(name, spec, data, False, options)
+        job, reshaped = kind.loaded(spec.separated(table.names), table, None)
         job = job.with_shared(None, None, None)
-        return cls(replace(job, fits={}) if isinstance(job, TrackJob) else job, reshaped, options)
+        return cls(
+            name, job.spec, replace(job, fits={}) if isinstance(job, TrackJob) else job, reshaped, options
+        )
 
     def fit(self, name: str, options: Options) -> bool:
-        return name == self.job.name and _outline(options) == _outline(self.options)
+        return name == self.name and _outline(options) == _outline(self.options)
 
-    def at(self, options: Options) -> Job:
-        """The job with these options' costs and stakes."""
-        amounts = {name: options[name] for name in (*_COSTS, *_STAKES) if name in options}
-        return replace(self.job, spec=self.job.spec.changed(**amounts))
+    def at(self, options: Options) -> Any:
+        """A job on series, with these options' costs."""
+        return replace(self.data, spec=self._spec(options))
 
-    def decided(self, options: Options) -> Result[Any]:
-        """The detail of a large table with groups is left until it is asked for."""
+    def decided(self, options: Options) -> Any:
+        """The detail of a large table of series is left until it is asked for."""
+        if JOBS[self.name].in_parts:
+            return answered(JOBS[self.name].decide(self._spec(options), self.data)[0])
         job = self.at(options)
         groups = job.source.groups
         result = decide(job, None, len(groups) == 1 or groups.starts[-1] <= BLOCK_ROWS)
         check_answered(result)
         return replace(result, reshaped=self.reshaped)
+
+    def _spec(self, options: Options) -> Any:
+        return self.spec.changed(**{name: options[name] for name in (*_COSTS, *_STAKES) if name in options})
 
 
 def _outline(options: Options) -> dict[str, Any]:
@@ -70,16 +82,14 @@ def _outline(options: Options) -> dict[str, Any]:
     return outline
 
 
-def with_detail(result: Result[Any], group: int | None = None) -> Result[Any]:
-    """The result with every row's detail; or only that of one group, and any that are decided with it."""
-    job, groups = result.job, result.job.source.groups
-    if result.outcome.detail or job.name not in ("track", "stop"):
+def with_detail(result: Any, group: int | None = None) -> Any:
+    """A track's result with every row's detail, or only that of one group."""
+    if result.name != "track" or result.outcome.detail:
         return result
+    job, groups = result.job, result.job.source.groups
     if group is None:
         return replace(result, outcome=decide(job, None, True).outcome)
-    first, stop = job.block_start(group), group + 1
-    while stop < len(groups) and job.block_start(stop) == first:
-        stop += 1
+    first, stop = group, group + 1
     detail = {}
     for name, column in job.advance(first, stop, None, Wanted(True, False)).detail.items():
         detail[name] = np.zeros(groups.starts[-1], column.dtype)  # untouched pages take no memory

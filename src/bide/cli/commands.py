@@ -87,9 +87,9 @@ def stop(spec: StopSpec, files: tuple[str, ...], **outputs: Any) -> None:
     control. Arms may also be paired columns, the control's first (--value old,new), or a sheet or file each.
     """
     from bide.cli.running import Outputs
-    from bide.jobs.stop.job import StopJob
+    from bide.jobs.stop.job import STOP
 
-    Outputs(**outputs).run(StopJob, spec, list(files))
+    Outputs(**outputs).run(STOP, spec, list(files))
 
 
 @command(ChooseSpec, "How to split the traffic among many arms.", *OUTPUTS)
@@ -103,9 +103,9 @@ def choose(spec: ChooseSpec, file: str, **outputs: Any) -> None:
     No control is needed. With no time column, --horizon and --review count trials.
     """
     from bide.cli.running import Outputs
-    from bide.jobs.choose.job import ChooseJob
+    from bide.jobs.choose.job import CHOOSE
 
-    Outputs(**outputs).run(ChooseJob, spec, [file])
+    Outputs(**outputs).run(CHOOSE, spec, [file])
 
 
 @command(PlanSpec, "Before an experiment: its worth, length and error rates.", "json", "report")

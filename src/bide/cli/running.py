@@ -2,7 +2,7 @@
 
 import shlex
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,15 +10,15 @@ import click
 
 from bide._errors import DataError, ModelError
 from bide._text import printable
+from bide.engine.cluster import connected, in_partitions, is_lazy, on_cluster
 from bide.engine.state.saved import delivering, saved_state
 from bide.jobs.changes import write_changes
 from bide.jobs.learn.spec import LearnSpec
-from bide.jobs.runner import Job, run
 from bide.jobs.stop.spec import PlanSpec
 from bide.prepare.source import reading_of
 from bide.reports.listing import summary_listing
 from bide.reports.texts import text_of
-from bide.tables import read
+from bide.tables import Table, read
 from bide.tables.writing import atomic, check_outputs, write_table, writing_to
 
 
@@ -31,25 +31,28 @@ class Outputs:
     out: str | None = None
     scheduler: str | None = None
 
-    def run(self, kind: type[Job], spec: Any, files: list[str]) -> None:
+    def run(self, kind: Any, spec: Any, files: list[str]) -> None:
         state, changes = spec.written.get("state"), spec.written.get("changes")
         check_outputs(
             files, {"--out": self.out, "--report": self.report, "--state": state, "--changes": changes}
         )
-        if self.scheduler is not None:
-            if self.report or len(files) > 1:
-                raise ModelError("--scheduler takes one folder, and no --report.")
-            from bide.jobs.cluster import on_cluster
-
+        if self.scheduler is None:
+            return self._run(kind, *kind.open(spec, files))
+        if len(files) > 1 or (self.report and is_lazy(kind, spec)):
+            raise ModelError("--scheduler takes one folder, and with --by, no --report.")
+        if is_lazy(kind, spec):
             summaries = on_cluster(kind, spec, files[0], self.scheduler, self.out)
             return self._show(summaries, lambda result: summary_listing(result.summary))
-        spec, table = kind.open(spec, files)
-        with saved_state(state, kind.name, kind.settings(spec)) as saved:
-            result = run(kind, spec, table, saved, bool(self.out or self.report))
+        with connected(files[0], self.scheduler) as frame:
+            self._run(kind, spec, replace(in_partitions(frame, reading_of(spec)), source=Path(files[0]).name))
+
+    def _run(self, kind: Any, spec: Any, table: Table) -> None:
+        with saved_state(spec.written.get("state"), kind.name, kind.settings(spec)) as saved:
+            result = kind.run(spec, table, saved, bool(self.out or self.report))
             with delivering(saved):
                 self._write_page(result)
                 if self.out and not (saved and saved.nothing_new and Path(self.out).exists()):
-                    write_table(result.job.detail(result)[0], self.out)
+                    write_table(result.rows()[0], self.out)
                 write_changes(result)
                 self._show(result, text_of(kind.name).sentences)
 

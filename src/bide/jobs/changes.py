@@ -4,13 +4,14 @@ from typing import Any
 
 import polars as pl
 
-from bide.jobs.runner import Result, beside
+from bide.engine.result import beside
+from bide.jobs.runner import Result
 from bide.tables.writing import write_table
 
 
 def write_changes(result: Result[Any]) -> None:
     """If the job was asked for them."""
-    if (path := result.job.spec.written.get("changes")) is not None:
+    if (path := result.spec.written.get("changes")) is not None:
         write_table(changes(result), path)
 
 

@@ -4,6 +4,7 @@ A suggestion answers none of the reader's questions. Those are still asked when 
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
@@ -11,21 +12,21 @@ import numpy as np
 import polars as pl
 
 from bide._errors import BideError
-from bide.jobs.choose.job import ChooseJob
+from bide.jobs.choose.job import CHOOSE
 from bide.jobs.choose.spec import ChooseSpec
-from bide.jobs.runner import Job, loaded
-from bide.jobs.stop.job import StopJob
+from bide.jobs.stop.job import STOP
 from bide.jobs.stop.spec import StopSpec
 from bide.jobs.survey import AMOUNT, Survey
 from bide.jobs.track.job import TrackJob
 from bide.jobs.track.spec import TrackSpec
 from bide.options.spec import TableSpec
+from bide.prepare.cells import Experiments
 from bide.prepare.shape import wide_by_time
 from bide.prepare.source import reading_of
 from bide.tables import Table
 
 Options: TypeAlias = dict[str, Any]
-J = TypeVar("J", bound=Job)
+J = TypeVar("J")
 
 _QUESTIONS = 6  # that one table may raise in turn
 _AHEAD = 10  # times as long as a test has run, for a horizon where there is no calendar
@@ -69,12 +70,16 @@ def _tracking(table: Table, survey: Survey) -> tuple[Options, Options]:
     if not wide_by_time(None, table):
         columns = survey.timing | survey.reading
     stakes = {"switch_cost": "100", "error_cost": "10"}
-    job, keys = _tried(TrackJob, TrackSpec, table, columns | stakes)
+    job, keys = _tried(_loaded, TrackSpec, table, columns | stakes)
     columns |= keys
     if job is not None and _are_lines(job):
         columns["sum_per"] = "1d"
-        job, _ = _tried(TrackJob, TrackSpec, table, columns | stakes)
+        job, _ = _tried(_loaded, TrackSpec, table, columns | stakes)
     return columns, stakes | ({} if job is None else {"error_cost": f"10@{_usual_error(job)}"})
+
+
+def _loaded(spec: TrackSpec, table: Table) -> TrackJob:
+    return TrackJob.loaded(spec, table, None)[0]
 
 
 def _are_lines(job: TrackJob) -> bool:
@@ -108,48 +113,49 @@ def _testing(table: Table, survey: Survey, name: str) -> tuple[Options, Options]
     compared = bool(survey.paired or survey.arm) or name == "choose"
     stakes = {"lift": f"{_LIFTS[name]:.0%}"} if compared else {"good": "0.6", "bad": "0.4", "safe": "0.5"}
     stakes["horizon"] = "100"  # a bare number suits any clock, until the job shows which it has
-    if name == "choose":
-        choice, keys = _tried(ChooseJob, ChooseSpec, table, columns | stakes)
-        job: ChooseJob | StopJob | None = choice
-        rows: Any = choice and choice.tests.rows
-    else:
-        test, keys = _tried(StopJob, StopSpec, table, columns | stakes)
-        job, rows = test, test and test.experiment.rows
+    job: Any = CHOOSE if name == "choose" else STOP
+    spec_of = ChooseSpec if name == "choose" else StopSpec
+    data, keys = _tried(lambda spec, own: job.prepare(spec, own, None)[1], spec_of, table, columns | stakes)
     columns |= keys
     if name == "stop" and survey.control is not None:
         columns["control"] = survey.control
-    if job is None:
+    if data is None:
         return columns, stakes
-    stakes["horizon"] = _horizon(job, rows)
-    seen = (rows.size > 0) & np.isfinite(rows.total)
-    if not seen.any():
+    stakes["horizon"] = _horizon(data, name)
+    sums = data.cells.rows().cells
+    sums = sums[(sums["size"] > 0) & np.isfinite(sums["total"])]
+    if not len(sums):
         return columns, stakes
-    means = rows.total[seen] / rows.size[seen]
-    mean, spread = float(np.average(means, weights=rows.size[seen])), float(means.std())
+    means, signed = sums["total"] / sums["size"], sums["negative"].any()
+    mean = float(np.average(means, weights=sums["size"]))
+    within = (sums["squares"] * (sums["count"] > 1)).sum() / np.maximum(sums["weight"], sums["count"]).sum()
+    spread = math.sqrt(means.var() + within)
     if not compared:
         safe = float(_round(abs(mean))) * np.sign(mean)
-        gap = float(_round(0.1 * (abs(safe) if means.min() >= 0 else spread)))
+        gap = float(_round(0.1 * (spread if signed else abs(safe))))
         safe = min(safe, 0.9) if "successes" in columns else safe
         gap = min(gap, 0.05) if "successes" in columns else gap
         stakes |= {"good": f"{safe + gap:g}", "bad": f"{safe - gap:g}", "safe": f"{safe:g}"}
-    elif means.min() < 0 and abs(mean) < spread:  # a percentage of such a mean says little
+    elif signed and abs(mean) < spread:  # a percentage of such a mean says little
         columns["absolute"] = True
         stakes["lift"] = _round(_LIFTS[name] * spread)
     return columns, stakes
 
 
-def _horizon(job: ChooseJob | StopJob, rows: Any) -> str:
-    source = job.source
-    if source.time_names and source.times.unit != "number":
-        return "1y" if job.name == "stop" else "90d"
-    if source.time_names:
-        return _round(_AHEAD * (np.ptp(source.times.values) + 1))
-    if job.name == "choose":
-        return _round(_AHEAD * np.nansum(rows.size) / (len(rows.starts) - 1))
-    return _round(_AHEAD * max(np.median(np.diff(rows.starts)), _AHEAD))
+def _horizon(data: Experiments, name: str) -> str:
+    cells, shape = data.cells, data.shape
+    if shape.clock.unit != "number":
+        return "1y" if name == "stop" else "90d"
+    if data.time_names:
+        return _round(_AHEAD * (np.ptp(cells.entries["time"]) + 1))
+    if name == "choose" or (shape.sized and shape.control):
+        return _round(_AHEAD * np.nansum(cells.rows().size) / cells.groups)
+    return _round(_AHEAD * max(np.median(cells.by_group(cells.entries["rows"])), _AHEAD))
 
 
-def _tried(kind: type[J], spec_of: Any, table: Table, options: Options) -> tuple[J | None, Options]:
+def _tried(
+    load: Callable[[Any, Table], J], spec_of: Any, table: Table, options: Options
+) -> tuple[J | None, Options]:
     """The job, loaded with the first answer to each question, and any keys that were found on the way.
 
     The other answers only serve to see how large the numbers are.
@@ -159,7 +165,7 @@ def _tried(kind: type[J], spec_of: Any, table: Table, options: Options) -> tuple
     for _ in range(_QUESTIONS):
         try:
             spec = spec_of(**options)
-            return loaded(kind, spec, _copy(table, spec), None)[0], keys
+            return load(spec, _copy(table, spec)), keys
         except BideError as error:
             if not error.choices:
                 break

@@ -14,8 +14,6 @@ from bide._errors import BideError
 if TYPE_CHECKING:
     import polars as pl
 
-    from bide.jobs.runner import Job
-
 
 class HasColumns(Protocol):
     @property
@@ -159,44 +157,44 @@ def _labelled(data: Any) -> Any:
     return data.rename_axis("year") if years else data
 
 
-def table_of(kind: "type[Job]", spec: Any, data: Any) -> tuple[Any, Any]:
+def table_of(job: Any, spec: Any, data: Any) -> tuple[Any, Any]:
     """The spec with whatever the table's layout settles, and the table in a file or a frame."""
+    from bide.engine.cluster import in_partitions
     from bide.prepare.source import reading_of
     from bide.tables import from_frame
 
     if isinstance(data, str | os.PathLike):
-        spec, table = kind.open(spec, [os.fspath(data)])
+        spec, table = job.open(spec, [os.fspath(data)])
+    elif hasattr(data, "dask"):
+        table = in_partitions(data, reading_of(spec))
     else:
         table = from_frame(_labelled(data), reading_of(spec))
     return spec.separated(table.names), table
 
 
-def on_table(kind: "type[Job]", spec: Any, data: Any, detail: bool) -> Any:
+def on_table(job: Any, spec: Any, data: Any, detail: bool) -> Any:
     """The job's detail or its summary, as the kind of frame that was given."""
+    from bide.engine.cluster import as_dask, on_dask
     from bide.engine.state.saved import delivering, saved_state
     from bide.jobs.changes import write_changes
-    from bide.jobs.runner import run
     from bide.tables import like
     from bide.tables.writing import check_outputs
 
     state = spec.written.get("state")
-    if hasattr(data, "dask"):
-        from bide.jobs.cluster import on_dask
-
-        lazy = on_dask(kind, spec, data, detail)
+    if hasattr(data, "dask") and (lazy := on_dask(job, spec, data, detail)) is not None:
         return lazy if detail else lazy.map_partitions(with_keywords, spec, meta=lazy._meta)
     if (changes := spec.written.get("changes")) is not None:
         files = [os.fspath(data)] if isinstance(data, str | os.PathLike) else []
         check_outputs(files, {"--state": state, "--changes": changes})
-    spec, table = table_of(kind, spec, data)
-    with saved_state(state, kind.name, kind.settings(spec)) as saved:
-        result = run(kind, spec, table, saved, detail)
-        frame, alike = result.job.detail(result) if detail else (with_keywords(result.summary, spec), False)
-        alike = alike and not (result.reshaped or result.job.source.summed)
-        index = getattr(data, "index", None) if alike else None
-        kept = result.job.source.table.kept
-        if not isinstance(data, str | os.PathLike):
-            frame = like(data, frame, index if index is None or kept is None else index[kept.to_numpy()])
+    spec, table = table_of(job, spec, data)
+    with saved_state(state, job.name, job.settings(spec)) as saved:
+        result = job.run(spec, table, saved, detail)
+        frame, rows = result.rows() if detail else (with_keywords(result.summary, spec), None)
+        if hasattr(data, "dask"):
+            frame = as_dask(frame)
+        elif not isinstance(data, str | os.PathLike):
+            index = None if rows is None else getattr(data, "index", None)
+            frame = like(data, frame, index if index is None or len(index) == frame.height else index[rows])
         with delivering(saved):
             for notice in result.notices:  # which a filter may turn into errors
                 warnings.warn(as_keywords(notice, type(spec)), stacklevel=4)

@@ -13,7 +13,7 @@ import polars as pl
 from bide._checks import Floats
 from bide._errors import DataError
 from bide._text import folded
-from bide.jobs.stop.layouts import MOST_ARMS, likely_controls
+from bide.prepare.arms import MOST_ARMS, likely_controls
 from bide.prepare.stacked import EXPERIMENT, KEY, is_label
 from bide.tables import Table
 from bide.tables.guess import guess_time, id_columns, is_numeric, names_a_time

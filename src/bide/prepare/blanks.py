@@ -7,6 +7,7 @@ import polars as pl
 
 from bide._checks import Floats, Ints
 from bide._errors import Choice, DataError
+from bide._findings import Finding, noted
 from bide._text import quoted
 from bide.prepare.groups import Groups
 from bide.prepare.roles import Roles
@@ -35,7 +36,7 @@ def with_zeros(table: Table, roles: Roles) -> Table:
             cells = cells.cast(pl.String) if cells.dtype in (pl.Categorical, pl.Enum, pl.Null) else cells
             zero = pl.Series([0]).cast(cells.dtype)
             filled[name] = zero.zip_with(_empty(cells), cells)
-            notes.append(f"read {count:,} blank{'s' * (count != 1)} under {quoted(name)} as zero")
+            notes += noted(f"read {{n}} blank{{s}} under {quoted(name)} as zero", count)
     return replace(
         table,
         fetch=lambda name: filled[name] if name in filled else table.fetch(name),
@@ -47,10 +48,10 @@ def check_blanks(
     table: Table, groups: Groups, times: Times, roles: Roles, name: str, x: Floats, size: Floats | None
 ) -> None:
     """Refuse blanks among the amounts `x` that may be zeros. Those after the last value are yet to come."""
-    if not np.isnan(x).any() or (x < 0).any() or (size is None and (x == 0).any()):
-        return
     blank = _empty(table.cells(name)).to_numpy() & (True if size is None else size > 0)
-    if not blank.any():
+    # A join leaves blanks for all who bought nothing, however large the others' orders.
+    mostly = bool(roles.units or roles.arm) and 2 * blank.sum() > len(x)
+    if not (mostly or (blank.any() and not ((x < 0).any() or (size is None and (x == 0).any())))):
         return
     rows = _series(table, groups, roles.arm, len(x)).with_columns(
         x=pl.Series(groups.take(x), nan_to_null=True), t=groups.take(times.values), blank=groups.take(blank)
@@ -63,11 +64,13 @@ def check_blanks(
         if size is None:
             among &= time >= filled_at.min().over("series")
     near_zero = (value.min() < _NEAR * value.std()) | ((value.min() <= _SMALL) & (value % 1 == 0).all())
-    doubtful = among if size is not None else among & near_zero.over("series") & (value.count() >= _FEWEST)
+    near_zero = near_zero.over("series") & (value.count() >= _FEWEST)
+    doubtful = among if size is not None or mostly else among & near_zero
     found = rows.select(among=among, doubtful=doubtful).fill_null(False)
     if 2 * found["doubtful"].sum() > found["among"].sum():
         row = int(groups.order[found["doubtful"].arg_true()[0]])
         sign = "a column that never shows a 0" if size is None else "though the row's size is filled in"
+        sign = "as most rows are" if mostly else sign
         raise DataError(
             f"{table.place(row)} is blank under {quoted(name)}, {sign}. If a blank means that there were "
             "none, add --blank zero. If it means unknown, add --blank skip.",
@@ -78,16 +81,18 @@ def check_blanks(
         )
 
 
-def check_gaps(table: Table, groups: Groups, times: Times, roles: Roles, name: str, x: Floats) -> None:
-    """Refuse small counts that are never 0 and skip periods: the rows of 0 have probably been left out."""
-    sample = x[groups.order[:_SAMPLE]]
-    sample = sample[~np.isnan(sample)]
+def may_lack_zeros(x: Floats) -> bool:
+    """Whether these are small counts that are never 0."""
+    sample = x[:_SAMPLE][~np.isnan(x[:_SAMPLE])]
     if len(sample) < _FEWEST or (sample == 1).mean() < _ONES or (sample % 1).any() or (x < 1).any():
-        return
+        return False
     # Counts that are often 0 are commonest at 1 or, by a little, at 2. Ratings peak higher.
     values, often = np.unique(sample, return_counts=True)
-    if np.median(sample) > _SMALL and often[values > _SMALL].max() > often[0]:
-        return
+    return bool(np.median(sample) <= _SMALL or often[values > _SMALL].max() <= often[0])
+
+
+def check_gaps(table: Table, groups: Groups, times: Times, roles: Roles, name: str) -> None:
+    """Refuse such counts if they skip periods: the rows of 0 have probably been left out."""
     t = times.values[groups.order[:_SAMPLE]]
     series = _series(table, groups, roles.arm, len(t))["series"].to_numpy()
     order = np.argsort(series, kind="stable")
@@ -142,10 +147,9 @@ def _as_length(times: Times, period: int) -> str:
     return next((length for length in _PERIODS if (parse_duration(length).days or 0) >= 0.99 * days), "1y")
 
 
-def lacking(column: Floats, what: str) -> list[str]:
+def lacking(column: Floats, what: str) -> list[Finding]:
     """A note on the rows that have nothing in this column, if any."""
-    count = int(np.isnan(column).sum())
-    return [f"{count:,} {'row lacks' if count == 1 else 'rows lack'} {what}"] if count else []
+    return noted(f"{{n}} row{{s}} lack{{verb}} {what}", np.isnan(column).sum())
 
 
 def _series(table: Table, groups: Groups, arm: str | None, count: int) -> pl.DataFrame:

@@ -54,12 +54,7 @@ class Groups:
         return spacing(sorted_times, self.starts, np.diff(self.starts))
 
     def name(self, index: int) -> str:
-        """A group as in "city=Austin", or "" if there are no keys."""
-        return key_text(self.keys.row(index, named=True)) if self.keys.width else ""
-
-    def texts(self) -> list[tuple[str | None, ...]]:
-        """Keys as text, so that a group is the same in a CSV as in a Parquet file."""
-        return self.keys.cast(str).rows() if self.keys.width else [()]  # type: ignore[arg-type]
+        return name_of(self.keys, index)
 
     def between(self, first: int, stop: int) -> "Groups":
         """Groups `first` up to `stop` alone."""
@@ -68,18 +63,28 @@ class Groups:
         return Groups(self.keys[first:stop], readonly(starts - starts[0], np.int64), order)
 
 
+def name_of(keys: pl.DataFrame, index: int) -> str:
+    """A group as in "city=Austin", or "" if there are no keys."""
+    return key_text(keys.row(index, named=True)) if keys.width else ""
+
+
 def key_text(key: dict[str, Any]) -> str:
     return ", ".join(f"{name}={'(blank)' if value is None else value}" for name, value in key.items())
 
 
-def group(table: Table, by: Sequence[str], times: Times, arm: str | None = None) -> Groups:
-    """Arrange the rows. Rows at one time keep the file's order, read backwards if the newest are first."""
+def keys_of(table: Table, by: Sequence[str], times: Times, arm: str | None) -> pl.DataFrame:
+    """Each row's keys."""
     keys = pl.DataFrame([table.text(name).alias(name) for name in dict.fromkeys(map(table.find, by))])
-    ids = np.zeros(len(table), np.uint32)
     if keys.width and (filled := filled_down(table, keys, times, arm)) is not None:
         keys = filled
     for column in keys:
         _check_filled(table, column)
+    return keys
+
+
+def group(table: Table, by: Sequence[str], times: Times, arm: str | None = None) -> Groups:
+    """Arrange the rows. Rows at one time keep the file's order, read backwards if the newest are first."""
+    keys, ids = keys_of(table, by, times, arm), np.zeros(len(table), np.uint32)
     if keys.width:
         keys, ids = _number(keys)
     for column in keys:

@@ -196,6 +196,9 @@ def _sums(
 
     names = [name if name == ROW_COUNT else table.find(name) for name in (*roles.amounts, *roles.sizes)]
     columns = {name: read(name) for name in dict.fromkeys(names)}
+    for place, name in enumerate(roles.amounts):
+        if name in roles.averages:
+            columns[table.find(name)] = read(name) * read(str(roles.size_of(place)))
     # A line counts whole or not at all, or else successes would be out of the wrong trials.
     known = ~np.isnan(sum(columns.values()))
     unknown = np.bincount(target, minlength=count).astype(bool) & ~np.bincount(

@@ -1,10 +1,13 @@
 """Which shape a table has, given what was asked of it. Jobs see every table as long."""
 
+from dataclasses import replace
 from typing import Any
 
+from bide._errors import DataError
 from bide._text import folded, some
 from bide.options.spec import several
 from bide.tables import Table
+from bide.tables.totals import without_totals
 from bide.tables.where import where
 from bide.tables.wide import Across, numbered, stack_series, stack_times, telling_apart, times_across
 
@@ -40,10 +43,20 @@ def by_series(spec: Any, table: Table) -> tuple[Any, Table]:
     return spec.changed(value=long.value, by=[*keys, long.across], where=()), long.table
 
 
-def by_time(spec: Any, table: Table) -> tuple[Any, Table]:
-    """Times across the header as one column. Without --by, each row is a series."""
+def by_time(spec: Any, table: Table, tidied: bool = False) -> tuple[Any, Table]:
+    """Times across the header as one column. Without --by, each row is a series.
+
+    With `tidied`, the totals of such a table are left out first.
+    """
     if (across := wide_by_time(spec, table)) is None:
         return spec, table
+    if table.whole:
+        if (whole := table.whole()) is None:
+            raise DataError(
+                "This table has times across its header, so on Dask it needs --by and no --state."
+            )
+        table = whole.recalling(table.earlier)
+    table = without_totals(table, (*spec.by, *spec.time), spec.where) if tidied else table
     long, keys = stack_times(table, across), spec.written["by"]
     if not (spec.by or spec.pooled):
         known = [table.find(name) for name in (getattr(spec, "arm", None), across.down) if name]
@@ -55,4 +68,4 @@ def by_time(spec: Any, table: Table) -> tuple[Any, Table]:
             long.table.notes.append(f"told the series apart by {some(keys)} (--by changes that)")
     measured = any(getattr(spec, option, None) for option in _DATA if option != "time")
     value = {} if measured else {"value": long.value}
-    return spec.changed(time=long.across, by=keys, **value), long.table
+    return spec.changed(time=long.across, by=keys, **value), replace(long.table, reshaped=True)

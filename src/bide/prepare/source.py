@@ -1,17 +1,18 @@
 """The rows of a table that a job uses, in groups and in time order, and the line that says so."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from bide._checks import Floats, Ints
 from bide._errors import ModelError
-from bide._fields import Fields
 from bide.options.spec import TableSpec
-from bide.prepare.blanks import check_blanks, check_gaps, with_zeros
+from bide.prepare.blanks import check_blanks, check_gaps, may_lack_zeros, with_zeros
 from bide.prepare.groups import Groups, group
 from bide.prepare.periods import add_up
 from bide.prepare.roles import ROW_COUNT, Roles
@@ -19,14 +20,6 @@ from bide.prepare.stacked import check_stacked
 from bide.tables import Reading, Table, Times
 from bide.tables.guess import guess_value, has_amounts, id_columns, names_a_time, time_columns
 from bide.tables.where import filtered_on, where
-
-
-class Rows(NamedTuple):
-    """Groups' rows end to end, in time order. Group i is rows `starts[i]` up to `starts[i + 1]`."""
-
-    starts: Ints
-    times: Floats
-    columns: Fields
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,18 +33,38 @@ class Source:
     table: Table
     time_names: list[str]
     times: Times
-    groups: Groups
+    by: Sequence[str]
     roles: Roles
     summed: int | None = None
+
+    @cached_property
+    def groups(self) -> Groups:
+        return group(self.table, self.by, self.times, self.roles.arm)
+
+    def at(self, rows: Ints) -> "Source":
+        """A sample of the rows."""
+        if len(rows) == len(self.table):
+            return self
+        times = replace(
+            self.times, values=self.times.values[rows], stamps=self.times.stamps[rows], local=None
+        )
+        return replace(self, table=replace(self.table.at(pl.Series(rows)), notes=[]), times=times)
+
+    @property
+    def spare(self) -> list[str]:
+        """The columns that nobody has named."""
+        used = {*self.time_names, *map(self.table.find, (*self.by, *self.roles.named))}
+        return [name for name, count in Counter(self.table.names).items() if count == 1 and name not in used]
 
     def check_zeros(self, name: str, amounts: Floats, size: Floats | None) -> None:
         """Ask about blanks and gaps that may stand for zeros, unless that is settled."""
         table, settled = self.table, self.table.learnt.get("blank")
         if self.summed or self.roles.events or not self.roles.amounts or settled == "skip":
             return
-        check_blanks(table, self.groups, self.times, self.roles, table.find(name), amounts, size)
-        if self.time_names and size is None:
-            check_gaps(table, self.groups, self.times, self.roles, table.find(name), amounts)
+        if np.isnan(amounts).any():
+            check_blanks(table, self.groups, self.times, self.roles, table.find(name), amounts, size)
+        if self.time_names and size is None and may_lack_zeros(amounts):
+            check_gaps(table, self.groups, self.times, self.roles, table.find(name))
 
     def sorted_times(self, groups: Groups) -> Floats:
         """Of these groups' rows. Without a time column, each group counts its own from 0."""
@@ -63,23 +76,23 @@ class Source:
         """The time column at these rows of the table, if there is one."""
         return [self.times.stamps[rows].alias("_".join(self.time_names))] if self.time_names else []
 
-    def describe(self, what: str, missing: int) -> str:
-        """Rows, span, spacing, missing values and anything skipped."""
-        table, times, groups = self.table, self.times, self.groups
+    def describe(self, what: str, missing: int, span: Times | None = None) -> str:
+        """Rows, span, spacing, missing values and anything skipped. The span is that of the times, or given."""
+        table, times, groups = self.table, span or self.times, self.groups
         count, of = self.summed or len(table), f" of {what}" * (what != ROW_COUNT)
         parts = [f"Read {count:,} row{'s' * (count != 1)}{of} from {table.source}"]
         if groups.keys.width:
             parts.append(f"{len(groups):,} groups" if len(groups) > 1 else f"one group, {groups.name(0)}")
         if self.time_names:
             sample = groups.between(0, 1000)
-            gaps = np.sort(sample.spacing(sample.take(times.values)))
+            gaps = np.sort(sample.spacing(sample.take(self.times.values)))
             spacing = gaps[max(np.isfinite(gaps).sum() - 1, 0) // 2]
-            span = f"{times.label(int(times.values.argmin()))} to {times.label(int(times.values.argmax()))}"
-            parts.append(f"{span}, usually {times.describe(spacing)} apart" if np.isfinite(spacing) else span)
+            ends = f"{times.label(int(times.values.argmin()))} to {times.label(int(times.values.argmax()))}"
+            parts.append(f"{ends}, usually {times.describe(spacing)} apart" if np.isfinite(spacing) else ends)
         else:
             parts.append("no time column, so in the order given")
         parts.append(f"{missing:,} missing" if missing else "none missing")
-        return "; ".join([*parts, *(note.rstrip(".") for note in table.notes)]) + "."
+        return "; ".join([*parts, *(str(note).rstrip(".") for note in table.notes)]) + "."
 
 
 def reading_of(spec: TableSpec) -> Reading:
@@ -101,7 +114,15 @@ def guessed(table: Table, spec: TableSpec, named: Sequence[str | None], value: b
 
 
 def arrange(table: Table, spec: TableSpec, time: Sequence[str], roles: Roles) -> Source:
-    """Keep the rows that were asked for, and order them."""
+    """The rows that were asked for, as series that are not stacked."""
+    source = select(table, spec, time, roles)
+    if not (source.summed or spec.pooled):
+        check_stacked(source.table, source.groups, source.times, roles, source.spare)
+    return source
+
+
+def select(table: Table, spec: TableSpec, time: Sequence[str], roles: Roles) -> Source:
+    """The rows that were asked for, with their times."""
     whole = table
     table = where(table, spec.where)
     if blank := spec.blank or table.earlier.get("blank"):
@@ -111,11 +132,7 @@ def arrange(table: Table, spec: TableSpec, time: Sequence[str], roles: Roles) ->
     names = time_columns(table, time, ())
     if spec.sum_per:
         return _summed(table, whole, spec, names, roles)
-    times = table.times(names) if names else Times.rows(len(table))
-    groups = group(table, spec.by, times, roles.arm)
-    if not spec.pooled:
-        check_stacked(table, groups, times, names, roles)
-    return Source(table, names, times, groups, roles)
+    return Source(table, names, table.times(names) if names else Times.rows(len(table)), spec.by, roles)
 
 
 def _summed(table: Table, whole: Table, spec: TableSpec, names: list[str], roles: Roles) -> Source:
@@ -127,8 +144,7 @@ def _summed(table: Table, whole: Table, spec: TableSpec, names: list[str], roles
     # Saved state remembers the periods' kind of time, which need not be the lines'.
     earlier = {key: value for key, value in table.earlier.items() if key not in ("unit", "lone")}
     times = replace(table, earlier=earlier).times(names)
-    series = group(table, [*spec.by, *filter(None, [roles.arm])], times)
-    lines = Source(table, names, times, series, roles)
+    lines = Source(table, names, times, [*spec.by, *filter(None, [roles.arm])], roles)
     for place, name in enumerate(roles.amounts):
         if (size := roles.size_of(place)) and size != ROW_COUNT:
             lines.check_zeros(name, table.numbers(name), table.numbers(size))
@@ -141,5 +157,5 @@ def _summed(table: Table, whole: Table, spec: TableSpec, names: list[str], roles
     span = times
     if len(on_time) < len(spec.where):
         span = where(replace(whole, earlier=earlier, notes=[]), on_time).times(names)
-    sums, periods = add_up(table, series, times, span, spec.sum_per, roles)
-    return Source(sums, names, periods, group(sums, spec.by, periods, roles.arm), roles, len(table))
+    sums, periods = add_up(table, lines.groups, times, span, spec.sum_per, roles)
+    return Source(sums, names, periods, spec.by, roles, len(table))

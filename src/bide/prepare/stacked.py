@@ -2,8 +2,8 @@
 
 import re
 import shlex
-from collections import Counter
 from dataclasses import replace
+from typing import NoReturn
 
 import numpy as np
 import polars as pl
@@ -35,44 +35,63 @@ _CALENDAR = rf"(?i)^(?:{WEEKDAY}|{'|'.join(f'{month[:3]}(?:{month[3:]})?' for mo
 _SERIES, _STEP = "\0series", "\0step"
 
 
-def check_stacked(table: Table, groups: Groups, times: Times, time_names: list[str], roles: Roles) -> None:
-    """Refuse a table whose groups each hold several series or experiments."""
-    used = {*groups.keys.columns, *time_names, *map(table.find, roles.named)}
-    spare = [
-        name for name, times_named in Counter(table.names).items() if times_named == 1 and name not in used
-    ]
+def check_stacked(table: Table, groups: Groups, times: Times, roles: Roles, spare: list[str]) -> None:
+    """Refuse a table whose groups each hold several series or experiments, told apart by `spare` columns."""
     if not spare or roles.events:
         return
-    spare = spare[:_COLUMNS]
+    spare, dated = spare[:_COLUMNS], times.format != "rows"
     pivot = _in_pivot(table, groups, times, roles.arm, spare)
     if pivot:
         keys = pivot
-    elif time_names:
+    elif dated:
         keys = _at_repeated_times(table, groups, times, roles.arm, spare)
         keys = keys or _at_own_times(table, groups, times, roles, spare)
     else:
         keys = [] if roles.units else _in_blocks_or_turns(table, groups, roles.arm, spare)
-    keys = keys or _experiments(table, groups, roles.arm, spare)
     if keys:
-        by = groups.keys.columns
-        pick = "" if pivot else " To pick one, use --where."  # it would keep only the labelled row
-        lines = time_names and any(_ORDER.fullmatch(folded(name)) for name in table.names)
-        add = " If they are transactions, add them up with --sum-per, such as 1d or 1w." if lines else ""
-        choices = [
-            Choice(f"Decide each {' and '.join(keys)} on its own", {"by": [*by, *keys]}),
-            Choice("The rows are all one series", {"by": [*by, "none"]}),
+        _refuse(table, groups.keys.columns, keys, bool(pivot), times if dated else None)
+    if named := [name for name in spare if EXPERIMENT.fullmatch(folded(name))]:
+        sample = _sample(table, groups, roles.arm, _spread(groups), named)
+        check_experiments(table, groups.keys.columns, sample, named)
+
+
+def check_experiments(table: Table, by: list[str], sample: pl.DataFrame, spare: list[str]) -> None:
+    """Refuse a column named for an experiment that varies within an arm, even if those share no time.
+
+    The columns of the `sample` that are not `spare` tell the groups and arms apart.
+    """
+    series = sample.drop(spare, strict=False).with_columns(pl.lit(0).alias(_STEP)).hash_rows()
+    keys = [
+        cells.name
+        for cells in sample
+        if cells.name in spare
+        and EXPERIMENT.fullmatch(folded(cells.name))
+        and series.n_unique() < pl.DataFrame([series, cells]).drop_nulls().n_unique()
+        and 2 * cells.n_unique() <= sample.height
+    ]
+    if keys:
+        _refuse(table, by, keys, False, None)
+
+
+def _refuse(table: Table, by: list[str], keys: list[str], pivot: bool, times: Times | None) -> NoReturn:
+    pick = "" if pivot else " To pick one, use --where."  # it would keep only the labelled row
+    lines = times is not None and any(_ORDER.fullmatch(folded(name)) for name in table.names)
+    add = " If they are transactions, add them up with --sum-per, such as 1d or 1w." if lines else ""
+    choices = [
+        Choice(f"Decide each {' and '.join(keys)} on its own", {"by": [*by, *keys]}),
+        Choice("The rows are all one series", {"by": [*by, "none"]}),
+    ]
+    if lines and times and times.unit == "day":
+        choices += [
+            Choice(f"Add the rows up by the {word}", {"sum_per": length})
+            for word, length in (("day", "1d"), ("week", "1w"))
         ]
-        if lines and times.unit == "day":
-            choices += [
-                Choice(f"Add the rows up by the {word}", {"sum_per": length})
-                for word, length in (("day", "1d"), ("week", "1w"))
-            ]
-        raise DataError(
-            f"{table.source} seems to hold several series, told apart by {some(keys)}. To decide each on its "
-            f"own, add --by {typed([*by, *keys])}.{pick} If the rows "
-            f"really are one series, add --by {typed([*by, 'none'])}.{add}",
-            choices,
-        )
+    raise DataError(
+        f"{table.source} seems to hold several series, told apart by {some(keys)}. To decide each on its "
+        f"own, add --by {typed([*by, *keys])}.{pick} If the rows "
+        f"really are one series, add --by {typed([*by, 'none'])}.{add}",
+        choices,
+    )
 
 
 def _sample(table: Table, groups: Groups, arm: str | None, places: Ints, names: list[str]) -> pl.DataFrame:
@@ -232,20 +251,6 @@ def is_label(table: Table, name: str) -> bool:
     text = head.cast(pl.String)
     worded = not any(map(is_value, text)) and not text.str.contains(_CALENDAR).all()
     return worded or bool(KEY.fullmatch(folded(name)))
-
-
-def _experiments(table: Table, groups: Groups, arm: str | None, names: list[str]) -> list[str]:
-    """Columns named for an experiment that vary within an arm, even if the experiments share no time."""
-    named = [name for name in names if EXPERIMENT.fullmatch(folded(name))]
-    if not named:
-        return []
-    rows = _sample(table, groups, arm, _spread(groups), named)
-    return [
-        name
-        for name in rows.columns[1:]
-        if rows[_SERIES].n_unique() < rows.select(_SERIES, name).drop_nulls().n_unique()
-        and 2 * rows[name].n_unique() <= rows.height
-    ]
 
 
 def typed(names: list[str]) -> str:

@@ -34,7 +34,7 @@ def verdict(result: Any, headline: Any, reasons: Any, group_rows: Any) -> str:
     if (groups := result.summary.height) == 1:
         return "\n".join([headline(result), *reasons(result)])
     header, rows = group_rows(result, SHOWN)
-    table = listing(header, rows, groups, result.job.source.groups.keys.width + 1)
+    table = listing(header, rows, groups, result.keys.width + 1)
     return f"{headline(result)}\n\n{table}\n"
 
 

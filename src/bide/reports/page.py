@@ -7,8 +7,10 @@ from jinja2 import Environment, PackageLoader
 
 from bide import __version__
 from bide._text import printable
+from bide.jobs.choose.job import ChooseResult
 from bide.jobs.learn.job import Learnt
 from bide.jobs.plan.job import PlanResult, plan_for
+from bide.jobs.stop.job import StopResult
 from bide.reports.figures import images
 from bide.reports.pictures import pictures
 from bide.reports.text import backtest as backtest_text
@@ -42,8 +44,9 @@ def page(result: Any, command: str) -> str:
     elif isinstance(result, Learnt):
         parts, others = _learn(result), []
     else:
-        job = result.job
-        parts = {"track": _track, "backtest": _backtest, "stop": _stop, "choose": _choose}[job.name](result)
+        parts = {"track": _track, "backtest": _backtest, "stop": _stop, "choose": _choose}[result.name](
+            result
+        )
         others = _what_if(result, alternatives(result))
     environment = Environment(
         loader=PackageLoader("bide.reports", "."),
@@ -74,24 +77,24 @@ def _what_if(result: Any, varied: dict[Change, Any]) -> list[tuple[str, Any]]:
 def _track(result: track_text.TrackResult) -> _Parts:
     groups = result.summary.height
     table = track_text.group_rows(result, MOST_GROUPS) if groups > 1 else None
-    return _Parts(track_text, track_text.premises(result.job.spec), table, groups)
+    return _Parts(track_text, track_text.premises(result.spec), table, groups)
 
 
 def _backtest(result: Any) -> _Parts:
     table, worst = backtest_text.rule_rows(result), backtest_text.worst_rows(result)
-    return _Parts(backtest_text, track_text.premises(result.job.spec), table, second_table=worst)
+    return _Parts(backtest_text, track_text.premises(result.spec), table, second_table=worst)
 
 
-def _stop(result: stop_text.StopResult) -> _Parts:
+def _stop(result: StopResult) -> _Parts:
     groups = result.summary.height
     table = stop_text.group_rows(result, MOST_GROUPS) if groups > 1 else None
-    return _Parts(stop_text, stop_text.premises(result.job.spec), table, groups)
+    return _Parts(stop_text, stop_text.premises(result.spec), table, groups)
 
 
-def _choose(result: choose_text.ChooseResult) -> _Parts:
-    groups = 1 if len(result.outcome.figures["arms"]) == 1 else result.summary.height
+def _choose(result: ChooseResult) -> _Parts:
+    groups = 1 if choose_text.tests_in(result) == 1 else result.summary.height
     table = choose_text.group_rows(result, MOST_GROUPS)
-    return _Parts(choose_text, choose_text.premises(result.job.spec), table, groups)
+    return _Parts(choose_text, choose_text.premises(result.spec), table, groups)
 
 
 def _learn(result: Learnt) -> _Parts:

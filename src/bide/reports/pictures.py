@@ -14,8 +14,11 @@ from bide.drawing.learning import past_effects
 from bide.drawing.revising import Bounds, cost_chart, held_chart, stretch_of
 from bide.drawing.stopping import belief_chart, edges_chart, effect_chart, value_chart
 from bide.jobs.backtest.job import scores
+from bide.jobs.choose.job import ChooseResult
 from bide.jobs.learn.job import Learnt
 from bide.jobs.plan.job import PlanResult
+from bide.jobs.stop.job import StopResult
+from bide.prepare.groups import name_of
 from bide.reports.listing import SHOWN
 from bide.reports.text import choose as choose_text
 from bide.reports.text import stop as stop_text
@@ -46,27 +49,25 @@ def picture(result: Any, group: int | None = None) -> Picture:
         return _plan(result)
     if isinstance(result, Learnt):
         return _learn(result)
-    if result.job.name == "backtest":
+    if result.name == "backtest":
         return _backtest(result, group)
     of_group: dict[str, Callable[[Any, int], Picture]] = {"track": _track, "stop": _stop, "choose": _choose}
-    return of_group[result.job.name](result, _urgent(result)[0] if group is None else int(group))
+    return of_group[result.name](result, _urgent(result)[0] if group is None else int(group))
 
 
 def pictures(result: Any, most: int) -> list[Picture]:
     """Of the groups that most need action."""
-    if isinstance(result, PlanResult | Learnt) or result.job.name == "backtest":
+    if isinstance(result, PlanResult | Learnt) or result.name == "backtest":
         return [picture(result)]
     return [picture(result, group) for group in _urgent(result)[:most]]
 
 
 def _urgent(result: Any) -> Any:
-    if result.job.name != "choose":
-        return (track_text if result.job.name == "track" else stop_text).by_urgency(result)
+    if result.name != "choose":
+        return (track_text if result.name == "track" else stop_text).by_urgency(result)
     # The tests with the most arms to drop come first.
-    arms = result.outcome.figures["arms"]
     dropped = (result.summary["decision"] == "drop").fill_null(False).to_numpy()
-    tests = np.repeat(np.arange(len(arms)), arms.astype(int))
-    return np.argsort(-np.bincount(tests, dropped, len(arms)), kind="stable").tolist()
+    return np.argsort(-np.bincount(result.figures["_group"], dropped), kind="stable").tolist()
 
 
 def _rows(result: Any, group: int) -> tuple[slice, Any, Fields]:
@@ -78,7 +79,7 @@ def _rows(result: Any, group: int) -> tuple[slice, Any, Fields]:
 
 
 def _title(result: Any, group: int) -> str:
-    name, decision = result.job.source.groups.name(group), result.summary["decision"][group]
+    name, decision = name_of(result.keys, group), result.summary["decision"][group]
     return name and f"{name}: {decision or 'no answer'}"
 
 
@@ -108,10 +109,11 @@ def _backtest(result: Any, group: int | None) -> Picture:
     return Picture(chart, "What each rule would have cost. Shorter is better.", title)
 
 
-def _stop(result: stop_text.StopResult, group: int) -> Picture:
-    job, spec = result.job, result.job.spec
-    (at, times, path), clock = _rows(result, group), " ".join(job.source.time_names)
-    times = times if clock else job.experiment.rows.times[at] + 1
+def _stop(result: StopResult, group: int) -> Picture:
+    spec, clock = result.spec, " ".join(result.time_names)
+    path = pick(result.path, slice(*result.starts[group : group + 2]))
+    path = pick(path, np.diff(path["time"], append=np.inf) > 0)  # as it stood at the end of each time
+    times = result.shape.clock.at(path["time"]).stamps.to_numpy()
     if spec.lift is None:
         chart = belief_chart(times, path["belief"], path["cutoff"], clock or "row")
     else:
@@ -120,16 +122,15 @@ def _stop(result: stop_text.StopResult, group: int) -> Picture:
     return Picture(chart, "The evidence as it came in, and where the rule acts.", _title(result, group))
 
 
-def _choose(result: choose_text.ChooseResult, test: int) -> Picture:
-    spec, counts = result.job.spec, result.outcome.figures["arms"]
-    rows = result.summary.slice(int(counts[:test].sum()), int(counts[test]))
+def _choose(result: ChooseResult, test: int) -> Picture:
+    spec, rows = result.spec, result.summary.filter(result.figures["_group"] == test)
     best = choose_text.ranked(result, rows)[:SHOWN]
     arms = {name: best[name].to_numpy() for name in ("estimate", "standard_error", "index", "share")}
     axis = Axis(" / ".join([*spec.columns.totals, *spec.trials, *spec.exposure]), bool(spec.successes))
     return Picture(
         arms_chart(choose_text.names(result, best), arms, axis, spec.safe),
         "Each arm's estimate with its 95% interval. Its share of the traffic is in brackets.",
-        result.job.source.groups.name(test),
+        name_of(result.keys, test),
     )
 
 

@@ -9,8 +9,9 @@ from weakref import WeakKeyDictionary
 
 from bide._errors import BideError, StateError
 from bide._words import listed
+from bide.engine.result import Result
 from bide.jobs.choose.spec import ChooseSpec
-from bide.jobs.runner import Result, decide
+from bide.jobs.runner import decide
 from bide.jobs.stop.stakes import Stakes
 from bide.tables.quantities import parse_number
 
@@ -43,10 +44,10 @@ class Change(NamedTuple):
         return _TITLES.get(self.option, self.option.replace("_", " "))
 
 
-_decided: WeakKeyDictionary[Result[Any], dict[Change, Result[Any]]] = WeakKeyDictionary()
+_decided: WeakKeyDictionary[Any, dict[Change, Any]] = WeakKeyDictionary()
 
 
-def flips(result: Result[Any], verdict_of: Callable[[Any], object]) -> list[str]:
+def flips(result: Any, verdict_of: Callable[[Any], object]) -> list[str]:
     """The changes that give another verdict, such as "doubling the horizon". A large table gets none."""
     if not affordable(result):
         return []
@@ -54,11 +55,13 @@ def flips(result: Result[Any], verdict_of: Callable[[Any], object]) -> list[str]
     return [change.phrase for change, other in alternatives(result).items() if verdict_of(other) != verdict]
 
 
-def affordable(result: Result[Any]) -> bool:
+def affordable(result: Any) -> bool:
     """Whether the table is small enough for a headline to decide it again."""
+    if isinstance(result, Result):
+        return result.quick
     most = MOST_BACKTEST_ROWS if result.job.name == "backtest" else MOST_ROWS
     groups = result.job.source.groups
-    return _has_sums(result) or bool(groups.starts[-1] <= most and len(groups) <= MOST_GROUPS)
+    return bool(groups.starts[-1] <= most and len(groups) <= MOST_GROUPS)
 
 
 def close_call(phrases: list[str]) -> str:
@@ -66,34 +69,29 @@ def close_call(phrases: list[str]) -> str:
     return f" It is a close call: {listed(phrases, 'or')} would change it." if phrases else ""
 
 
-def alternatives(result: Result[Any]) -> dict[Change, Result[Any]]:
+def alternatives(result: Any) -> dict[Change, Any]:
     """The job decided again under each change, once for each result. Nothing is saved or written."""
     if result not in _decided:
-        _decided[result] = dict(tried(result.job.spec, _rerun(result)))
+        _decided[result] = dict(tried(result.spec, _rerun(result)))
     return _decided[result]
 
 
-def _rerun(result: Result[Any]) -> Callable[[Any], Result[Any]]:
+def _rerun(result: Any) -> Callable[[Any], Any]:
     """The job under another spec, from what earlier runs had learnt and with what they left in force."""
+    if isinstance(result, Result):
+        return result.again
     job = result.job
-    if _has_sums(result):
-        return lambda spec: job.again(spec, result)
     if job.name == "track" and job.fits is None:
         job = replace(job, fits={})  # a fit knows no costs, so one serves for all
     elif job.name == "backtest":
         job = replace(job, lineup=None)  # it was tuned to the costs
 
-    def rerun(spec: Any) -> Result[Any]:
+    def rerun(spec: Any) -> Any:
         if result.resumed is not None and spec.written.get("revisions") != job.spec.written.get("revisions"):
             raise StateError("Saved state holds its budget.")
         return decide(replace(job, spec=spec), result.resumed)
 
     return rerun
-
-
-def _has_sums(result: Result[Any]) -> bool:
-    """Whether the job can decide again without its rows."""
-    return hasattr(result.job, "again") and bool(result.outcome.state)
 
 
 def tried(spec: Any, rerun: Callable[[Any], Any]) -> Iterator[tuple[Change, Any]]:

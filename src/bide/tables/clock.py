@@ -106,8 +106,8 @@ def _coded(column: Column, x: Floats, name: str, order: str | None) -> Stamps | 
             return parse_stamps(column, _digits(x), "digits")
     if 1.9e11 < low <= high < 2.2e11 or 1.9e13 < low <= high < 2.2e13:  # with the time of day
         return parse_stamps(column, _digits(x), "digits")
-    year_last = order != "ordinal" and (abs(x % 10_000 - 2000) < 200).all()
-    if 1e6 < low <= high < 3.2e7 and _DATE_NAME.search(name) and year_last:
+    may_end_in_year = 1e6 < low <= high < 3.2e7 and _DATE_NAME.search(name) and order != "ordinal"
+    if may_end_in_year and (abs(x % 10_000 - 2000) < 200).all():
         return parse_stamps(column, _digits(x), order)
     if 1900_000 < low <= high < 2100_000 and _DATE_NAME.search(name) and (x % 1000 <= 366).all():
         return parse_stamps(column, _digits(x).str.replace(r"^(\d{4})", "$1-"), "ordinal")
@@ -127,10 +127,10 @@ def _from_unix(microseconds: Floats) -> pl.Series:
 
 def _plain(x: Floats, name: str, all_seen: bool) -> Times:
     """Numbers, in the unit that their size or name gives. Whole ones become integers if `all_seen`."""
-    stamps = pl.Series(x)
+    stamps, low, high = pl.Series(x), x.min(), x.max()
     unit = next(filter(None, (unit_named(word) for word in re.findall("[A-Za-z]{3,}", name))), None)
     days = UNIT_DAYS.get(unit or "", math.nan)
-    if unit in (None, "month", "quarter") and 1600 <= x.min() <= x.max() <= 2200:
+    if unit in (None, "month", "quarter") and 1600 <= low <= high <= 2200:
         days = YEAR
     if days == YEAR:
         # Months as decimal years are even, however they were rounded.
@@ -144,15 +144,15 @@ def _plain(x: Floats, name: str, all_seen: bool) -> Times:
     ):
         stamps = whole
     cycles = _CYCLES.get("day" if re.search("date|datum", name.lower()) else unit or "", ())
-    turn = next((least for least, top in cycles if x.min() >= 0 and least <= x.max() <= top), 0)
+    turn = next((least for least, top in cycles if low >= 0 and least <= high <= top), 0)
     return Times(x, "number", stamps, days, "number", turn)
 
 
 def _on_calendar(column: Column, stamps: Stamps, like: dict[str, Any]) -> Times:
     local, unit = stamps.local, like.get("unit")
-    one_hour = local.dtype == pl.Date or local.dt.time().min() == local.dt.time().max()
+    one_hour = local.dtype == pl.Date or all(x.dt.time().n_unique() == 1 for x in (local[:200], local))
     one_hour = one_hour and not (like.get("instants") and stamps.offset is not None)
-    if local.dtype != pl.Date and one_hour and not local.dt.time().cast(pl.Int64)[0]:
+    if local.dtype != pl.Date and one_hour and not local[:1].dt.time().cast(pl.Int64)[0]:
         local = local.dt.date()
     elif stamps.offset is not None and not one_hour:  # whole days stay whole across a clock change
         shift = (stamps.offset * 60_000_000).cast(pl.Duration("us"))

@@ -152,6 +152,8 @@ def _to_pandas(cells: pl.Series) -> Any:
         distinct = cells.drop_nulls().unique().cast(pl.String)
         codes = cells.cast(pl.Enum(distinct)).to_physical().cast(pl.Int64).fill_null(-1)
         return pd.Series([*distinct, "", None]).array.take(codes.to_numpy())
+    if cells.dtype.is_nested():
+        return pd.Series(cells.to_list(), dtype=object).array
     if cells.dtype == pl.Date:
         cells = cells.cast(pl.Datetime("ms"))
     values = cells.to_numpy(writable=True)

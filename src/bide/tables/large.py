@@ -1,22 +1,26 @@
-"""A large, plain CSV file as a table that can be scanned without being read into memory."""
+"""Tables that may be larger than memory, and so are read a part at a time."""
 
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
 from bide._errors import DataError
+from bide.tables import table as tables
+from bide.tables.damage import guarded
 from bide.tables.delimited import read_delimited
 from bide.tables.files import read
-from bide.tables.scans import streamed
-from bide.tables.table import Reading, Table
+from bide.tables.table import Reading, Table, Work
 
 _START = 1 << 20  # bytes, which show the layout; a file that has no more is simply read
 
 
 def scan_csv(path: str, reading: Reading) -> Table | None:
-    """None unless its first lines are UTF-8, with commas and a header, and need no tidying."""
+    """Its first part. None unless its first lines are UTF-8, with commas and a header, and need no tidying."""
     file = Path(path)
     if not file.is_file() or file.stat().st_size <= _START or reading.lines or reading.sheet:
         return None
@@ -28,15 +32,21 @@ def scan_csv(path: str, reading: Reading) -> Table | None:
         plain = not first.notes and first.names == head.columns and first.reading.delimiter == ","
         if plain and all(first.fetch(cells.name).equals(cells) for cells in head):
             frame = pl.scan_csv(file.resolve(), infer_schema=False, glob=False)
-            whole = cache(lambda: read(path, reading))
-            return Table(
-                file.name,
-                first.names,
-                frame.select(pl.len()).collect(engine="streaming").item(),
-                lambda name: whole().fetch(name),
-                first.reading,
-                peek=first.head,
-                scan=streamed(frame),
-                whole=whole,
-            )
+            return _scanned(first, frame, cache(lambda: read(path, reading)))
     return None
+
+
+def _scanned(like: Table, frame: pl.LazyFrame, whole: Callable[[], Table]) -> Table:
+    """Each part has every column, since Polars only then refuses a row with too many fields."""
+
+    def part(rows: pl.DataFrame) -> Table:
+        return Table(like.source, like.names, rows.height, rows.get_column, like.reading, like.places)
+
+    def rest(work: Work) -> Iterable[Any]:
+        later = frame.slice(tables.PART_ROWS)
+        with guarded(like.source):
+            return [
+                work(part(rows)) for rows in later.collect_batches(chunk_size=tables.PART_ROWS) if len(rows)
+            ]
+
+    return replace(part(frame.head(tables.PART_ROWS).collect(engine="streaming")), rest=rest, whole=whole)

@@ -191,7 +191,7 @@ def tidy(
         reading,
         lambda row: f"line {line_of(rows[row])}",
         ending,
-        notes=notes,
+        notes=[*notes],
     )
 
 

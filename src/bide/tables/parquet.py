@@ -14,7 +14,6 @@ import polars as pl
 
 from bide._errors import DataError
 from bide.tables.damage import guarded
-from bide.tables.scans import Query, streamed
 from bide.tables.table import Reading, Table
 from bide.tables.typed import at_offset
 
@@ -75,20 +74,15 @@ def read_parts(source: str, parts: Sequence[Part], reading: Reading) -> Table:
         names = frame.collect_schema().names()
         height = frame.select(pl.len()).collect().item()
 
-    def fetch(name: str, rows: int | None = None) -> pl.Series:
+    def fetch(name: str, rows: int | None = None, first: int = 0) -> pl.Series:
         with scanning(source):
-            return frame.select(pl.selectors.by_name(name)).slice(0, rows).collect().to_series()
+            return frame.select(pl.selectors.by_name(name)).slice(first, rows).collect().to_series()
 
     def batch(wanted: Sequence[str]) -> pl.DataFrame:
         with scanning(source):
             return frame.select(pl.selectors.by_name(wanted)).collect()
 
-    def stream(query: Query) -> pl.DataFrame:
-        with scanning(source):
-            return streamed(frame)(query)
-
-    reading = replace(reading, delimiter=None)
-    return Table(source, names, height, fetch, reading, peek=fetch, batch=batch, scan=stream)
+    return Table(source, names, height, fetch, replace(reading, delimiter=None), peek=fetch, batch=batch)
 
 
 @contextmanager

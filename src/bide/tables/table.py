@@ -2,25 +2,28 @@
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any, NoReturn
+from functools import cache, cached_property
+from typing import Any, NoReturn, TypeAlias, cast
 
 import numpy as np
 import polars as pl
 
 from bide._checks import Floats
 from bide._errors import Choice, DataError
+from bide._findings import Finding
 from bide._text import folded, nearest, quoted
+from bide._threads import in_chunks
 from bide.tables.clock import parse_times
 from bide.tables.numeric import cleaned, parse_numbers, without_codes
 from bide.tables.quantities import LARGEST
-from bide.tables.scans import Query, Scan, streamed
 from bide.tables.times import Times
 from bide.tables.typed import plain
 
-_LEARNT = ("decimal", "habits", "value", "control", "scattered", "arms")
+_LEARNT = ("decimal", "habits", "value", "control", "scattered", "arms", "pooled")
+PART_ROWS = 2_000_000  # tens of MB, and enough that the fixed cost of a query does not show
 _TIME_PARTS = ("year", "period", "quarter", "month", "week", "day", "hour")
 
 
@@ -36,6 +39,9 @@ class Reading:
     delimiter: str | None = None
 
 
+Work: TypeAlias = Callable[["Table"], Any]
+
+
 @dataclass(frozen=True, eq=False)
 class Table:
     """A file or a frame.
@@ -44,16 +50,18 @@ class Table:
         fetch: Gives a whole column by name, as text or in its own type.
         places: Says where one of the source's rows is, as in "line 12".
         ending: The --lines that end the table before one of the source's rows, or nothing if none do.
-        peek: Gives a column's first rows, where that is quicker than `fetch`.
+        peek: Gives so many rows of a column, from one on, where that is quicker than `fetch`.
         batch: Gives many columns at once, where that is quicker than `fetch` for each.
-        scan: Runs a query over the source's rows, where that need not fetch them.
-        whole: If the table is only fit to be scanned, reads it properly.
+        rest: If these are only a source's first rows, does some work on each later part, wherever it lies.
+        whole: Then reads all of it at once, unless it is too large.
         kept: The source's rows that are in this table, if not all.
         notes: Whatever was skipped or assumed, for the line on what was read.
         learnt: What this file or an earlier one of the series has shown: the "decimal" mark, each column's
-            "habits", the "value" column if it was guessed, the "control" arm, and if arms are "scattered".
+            "habits", the "value" column if it was guessed, the "control" arm, the "arms", if they are
+            "scattered", and that their rows are "pooled" into cells.
         earlier: The `record` of an earlier run, whose way of reading is kept to.
         partial: Whether this is one part of a larger table, so that what it lacks may be in another.
+        reshaped: Whether this was a wide table, so that its rows are not the user's.
     """
 
     source: str
@@ -63,15 +71,16 @@ class Table:
     reading: Reading = field(default_factory=Reading)
     places: Callable[[int], str] = lambda row: f"row {row + 1}"
     ending: Callable[[int], str] = lambda row: ""
-    peek: Callable[[str, int], pl.Series] | None = None
+    peek: Callable[[str, int, int], pl.Series] | None = None
     kept: pl.Series | None = None
-    notes: list[str] = field(default_factory=list)
+    notes: list[Finding | str] = field(default_factory=list)
     learnt: dict[str, Any] = field(default_factory=dict)
     earlier: dict[str, Any] = field(default_factory=dict)
     partial: bool = False
+    reshaped: bool = False
     batch: Callable[[Sequence[str]], pl.DataFrame] | None = None
-    scan: Scan | None = None
-    whole: Callable[[], "Table"] | None = None
+    rest: Callable[[Work], Iterable[Any]] | None = None
+    whole: Callable[[], "Table | None"] | None = None
 
     def __post_init__(self) -> None:
         if not self.height or not self.names:
@@ -87,7 +96,7 @@ class Table:
         if len(found) > 1:
             raise DataError(f"{self.source} has {len(found)} columns named {quoted(name)}. Rename one.")
         if not found:
-            notes = f" On reading it, bide {' and '.join(self.notes)}." if self.notes else ""
+            notes = f" On reading it, bide {' and '.join(map(str, self.notes))}." if self.notes else ""
             raise DataError(
                 f"{self.source} has no column {quoted(name)}. {nearest(str(name), self.names)}{notes}"
             )
@@ -104,15 +113,33 @@ class Table:
         held = self.batch(names).to_dict()
         return replace(self, fetch=lambda name: held[name] if name in held else self.fetch(name))
 
-    def scanned(self, query: Query) -> pl.DataFrame:
-        """The query's results on each part of the source, one under another."""
-        return (self.scan or streamed(pl.LazyFrame([self.fetch(name).alias(name) for name in self.names])))(
-            query
-        )
+    def in_parts(self) -> "Table":
+        """The first rows of a long table, with the `rest` to be worked through on all cores."""
+        if self.rest or self.kept is not None or self.height <= PART_ROWS:
+            return self
+        window = self.peek or (lambda name, rows, first: self.fetch(name).slice(first, rows))
+
+        def part(first: int) -> Table:
+            rows = min(PART_ROWS, self.height - first)
+            fetch = cache(lambda name: window(name, rows, first))
+            return replace(
+                self,
+                height=rows,
+                fetch=fetch,
+                places=lambda row: self.places(first + row),
+                peek=None,
+                batch=None,
+            )
+
+        def rest(work: Work) -> list[Any]:
+            later = range(PART_ROWS, self.height, PART_ROWS)
+            return in_chunks(lambda i, _: work(replace(part(later[i]), notes=[])), len(later), 1, "Reading")
+
+        return replace(part(0), notes=[*self.notes], rest=rest, whole=lambda: self)
 
     def head(self, name: str, rows: int) -> pl.Series:
         if self.peek is not None:
-            return plain(self.peek(name, rows))
+            return plain(self.peek(name, rows, 0))
         cells = self.fetch(self.find(name))
         return plain(cells.head(rows) if self.kept is None else cells.gather(self.kept.head(rows)))
 
@@ -156,7 +183,9 @@ class Table:
     def recalling(self, record: dict[str, Any] | None) -> "Table":
         """This table, read in the light of an earlier run's `record`."""
         record = record or {}
-        return replace(self, earlier=record, learnt={key: record[key] for key in _LEARNT if key in record})
+        return replace(
+            self, earlier=record, learnt={key: deepcopy(record[key]) for key in _LEARNT if key in record}
+        )
 
     def record(self, times: Times) -> dict[str, Any]:
         """How this table was read, for saved state."""
@@ -170,10 +199,12 @@ class Table:
         return record | {"lone": day} if lone else record
 
     def only(self, mask: pl.Series, note: str) -> "Table":
+        """With a note on the rows that are left out, whose number is its "{n}"."""
         rows = mask.fill_null(False).arg_true()
-        return replace(
-            self, kept=rows if self.kept is None else self.kept.gather(rows), notes=[*self.notes, note]
-        )
+        return replace(self.at(rows), notes=[*self.notes, Finding("note", note, len(self) - len(rows))])
+
+    def at(self, rows: pl.Series) -> "Table":
+        return replace(self, kept=rows if self.kept is None else self.kept.gather(rows))
 
     @cached_property
     def _by_fold(self) -> dict[str, list[str]]:
@@ -188,9 +219,12 @@ class Table:
 
     def _numbers(self, column: "_Column", missing: tuple[str, ...]) -> Floats:
         parsed = parse_numbers(column, missing, self.reading.decimal, self._usual_decimal)
-        if (huge := parsed.abs().is_between(LARGEST, math.inf)).any():
+        if not all(
+            -LARGEST < cast(float, end or 0) < LARGEST for end in (parsed.min(), parsed.max()) if end == end
+        ):
             column.refuse(
-                huge, f"which is infinite or past {LARGEST:g}. Leave the cell empty if it was not observed"
+                parsed.abs().is_between(LARGEST, math.inf),
+                f"which is infinite or past {LARGEST:g}. Leave the cell empty if it was not observed",
             )
         return parsed.to_numpy()
 

@@ -26,6 +26,7 @@ class Times:
         turn: For numbers that may go round, as weeks do, the least move that would be a new start.
         local: What their own clocks showed, if the stamps were moved to UTC.
         zone: The time zone that their column names, if it does.
+        counted: Without a time column, what lengths count.
     """
 
     values: Floats
@@ -36,6 +37,7 @@ class Times:
     turn: float = 0.0
     local: pl.Series | None = None
     zone: str | None = None
+    counted: str = "row"
 
     @classmethod
     def rows(cls, count: int) -> Self:
@@ -87,7 +89,7 @@ class Times:
         """A length on this clock in words, as in "5 minutes"."""
         days = length * self.days_per_unit
         if math.isnan(days):
-            return _counted(length, "row") if self.format == "rows" else _figure(length)
+            return _counted(length, self.counted) if self.format == "rows" else _figure(length)
         units = [unit for unit in UNIT_DAYS if unit != "quarter" and (unit != "week" or days == 7)]
         units = [u for u in units if u != "month" or self.days_per_unit >= MONTH or _whole(days / MONTH)]
         fits = [u for u in units if days >= UNIT_DAYS[u] * (0.999 if _whole(days / UNIT_DAYS[u]) else 2)]

@@ -8,7 +8,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeVar
 
 import numpy as np
 import polars as pl
@@ -26,10 +25,11 @@ LABEL = (
     r"|(sum|summe|average|mean):?|\(all\))\s*$"
 )
 TIME_WORD = re.compile(r"(?i)date|datum|time|datetime|timestamp|day|week|month|quarter|year|period")
-Cells = TypeVar("Cells", pl.Series, pl.Expr)
 _NONE = np.zeros(0, np.int64)
 _WIDEST = 40  # columns that are searched, since a label or a sum shows early in a row
 _HEAD = 50  # rows that show what a column holds
+_LONG = 50_000  # rows. A longer table is searched only if a sample of it has a mark.
+_ENDS, _SPREAD = 5, 1000  # that sample's rows: at each end, and in all
 _LABELS = 5  # that are tried one by one, shortest first, since each try is a pass over the table
 _ROUNDING = 1e-3  # the share by which a sum of rounded figures may miss its total
 _MONTH = "|".join(month[:3] for month in MONTHS)
@@ -52,6 +52,8 @@ def without_totals(table: Table, keys: Sequence[str] = (), where: Sequence[str] 
     columns = _columns(table, keys)
     for name in columns.times:
         table = _shortest_periods(table, name, asked)
+    if len(table) > _LONG and not _marked(table, columns.keys):
+        return table
     rows = _Rows(table, columns)
     found = np.zeros(len(table), bool)
     for name in columns.keys:
@@ -75,14 +77,15 @@ def without_totals(table: Table, keys: Sequence[str] = (), where: Sequence[str] 
     return table.only(pl.Series(~found), note)
 
 
-def key_columns(table: Table) -> list[str]:
-    """Those in which a row of totals would be marked."""
-    return _columns(table, ()).keys
-
-
-def marked(cells: Cells) -> Cells:
-    """Which cells of such a column could mark one."""
-    return cells.cast(pl.String).str.contains(f"{LABEL}|^( |--?)?$").fill_null(True)
+def _marked(table: Table, keys: list[str]) -> bool:
+    """Totals are many, or else the first or the last of them is at an end of the table."""
+    count = len(table)
+    sample = table.at(pl.Series(np.r_[:_ENDS, count - _ENDS : count, : count : count // _SPREAD]))
+    return any(
+        _blank(cells[: 2 * _ENDS]).any()
+        or (cells.dtype == pl.String and cells.unique().str.contains(LABEL).any())
+        for cells in map(sample.cells, keys)
+    )
 
 
 def ends_in_sum(cells: pl.Series) -> bool:
@@ -106,12 +109,12 @@ def _columns(table: Table, keys: Sequence[str]) -> _Columns:
         if (j >= _WIDEST and folded(name) not in given) or table.names.count(name) > 1:
             continue
         head = table.head(name, _HEAD)
-        if head.dtype.is_temporal():
-            numeric = timed = True
-        elif head.dtype.is_numeric() or head.dtype in (pl.String, pl.Categorical, pl.Enum):
+        if head.dtype.is_temporal() or head.dtype.is_numeric():
+            numeric, timed = True, head.dtype.is_temporal() or bool(TIME_WORD.fullmatch(name))
+        elif head.dtype in (pl.String, pl.Categorical, pl.Enum):
             cells = [cell.strip() for cell in head.drop_nulls().cast(pl.String) if not is_missing(cell)]
             values = list(filter(is_value, cells))
-            numeric = 2 * len(values) > len(cells) or head.dtype.is_numeric()
+            numeric = 2 * len(values) > len(cells)
             dates = sum(bool(re.search(rf"(?i)\d[-/:]\d|\d ?[qwm]\d|q\d|{_MONTH}", cell)) for cell in values)
             timed = numeric and (2 * dates > len(values) or bool(TIME_WORD.fullmatch(name)))
         else:

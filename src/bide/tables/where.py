@@ -35,7 +35,7 @@ def where(table: Table, conditions: Sequence[str]) -> Table:
                 raise NoRows
             seen = table.text(name).cast(pl.String).drop_nulls().unique(maintain_order=True).to_list()
             raise DataError(f"No row of {table.source} has {quoted(condition)}. {nearest(value, seen)}")
-        table = table.only(mask, f"left out {len(table) - int(mask.sum()):,} rows that fail {condition}")
+        table = table.only(mask, f"left out {{n}} rows that fail {condition}")
     return table
 
 

@@ -115,7 +115,7 @@ def _refusing_unsaved(table: Table) -> Table:
             )
         return cells
 
-    return replace(table, fetch=fetch, peek=table.head)
+    return replace(table, fetch=fetch, peek=lambda name, rows, first: table.fetch(name).slice(first, rows))
 
 
 def _text(cell: Any) -> str:

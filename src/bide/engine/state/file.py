@@ -19,10 +19,10 @@ from numpy.typing import NDArray
 
 from bide._errors import StateError
 from bide._fields import Fields, compact, is_compact, packed, unpacked
-from bide.engine.state import version1
+from bide.engine.state import version1, version2
 from bide.tables.writing import atomic
 
-FORMAT, VERSION = "bide-state", 2
+FORMAT, VERSION = "bide-state", 3
 _PARTS = ("history", "state")
 _SEAL = b"sha256:"
 _UNSEALED = b"0" * 64
@@ -128,6 +128,8 @@ def _read_json(path: Path) -> Content:
     settings, keys = whole["settings"], whole["keys"]
     if whole["version"] == 1:
         settings, state = version1.migrate(settings, state)
+    if whole["version"] <= 2:
+        version2.migrate(settings, history, state)
     table = key_table(map(pl.Series, zip_longest(*keys)), len(keys))
     return Content(settings, whole["reading"], table, history, state, _shared(whole))
 
@@ -192,6 +194,8 @@ def _read_parquet(file: BinaryIO) -> Content:
         for name, column in zip(stored, _columns(file, [f"{part}.{name}" for name in stored]), strict=True):
             fields[name] = np.asarray(column, arrays[name]["type"]).reshape(arrays[name]["shape"])
         fields |= {name: _decode({"base64": ""} | x) for name, x in arrays.items() if name not in fields}
+    if header["version"] == 2:
+        version2.migrate(content.settings, content.history, content.state)
     return content
 
 

@@ -24,6 +24,37 @@ _HEAD = 8
 _WINDOW = 4
 
 
+class Entries(NamedTuple):
+    """What saved state counts: rows, or cells of them. Group i is entries `starts[i]` up to `starts[i + 1]`.
+
+    Attributes:
+        times: In order; None if the table has none. A cell's is that of its first row, and `ends` its last's.
+        columns: The numbers by which an entry is known.
+        rows: How many a cell holds.
+    """
+
+    starts: Ints
+    times: Floats | None
+    columns: Sequence[NDArray[Any]]
+    rows: Floats | None = None
+    ends: Floats | None = None
+
+    def counted(self, chosen: Bools) -> Ints:
+        """How many rows each group's chosen entries hold."""
+        total = np.cumsum(np.r_[0, chosen if self.rows is None else chosen * self.rows.astype(np.int64)])
+        return np.diff(total[self.starts])
+
+    def first(self, count: Ints) -> Bools:
+        """The first so many of each group."""
+        return np.arange(self.starts[-1]) < np.repeat(self.starts[:-1] + count, np.diff(self.starts))
+
+    @property
+    def last_times(self) -> Floats:
+        """Minus infinity for a group with no entry."""
+        times = np.r_[self.times if self.ends is None else self.ends, -np.inf]
+        return np.where(np.diff(self.starts) > 0, np.maximum.reduceat(times, self.starts[:-1]), -np.inf)
+
+
 class Match(NamedTuple):
     """How each group's rows stand to its history."""
 
@@ -46,7 +77,8 @@ def blank_record(groups: int) -> Fields:
     }
 
 
-def compare(record: Fields, starts: Ints, times: Floats | None, columns: Sequence[NDArray[Any]]) -> Match:
+def compare(record: Fields, entries: Entries) -> Match:
+    starts, times, columns = entries[:3]
     first, lengths, rows = starts[:-1], np.diff(starts), record["rows"]
     position = np.arange(starts[-1]) - np.repeat(first, lengths)
     content = reduce(_mix, columns, np.zeros(len(position), np.uint64))
@@ -70,22 +102,22 @@ def compare(record: Fields, starts: Ints, times: Floats | None, columns: Sequenc
     goes_back = (seen < lengths) & (times.take(first + seen, mode="clip") < record["last_time"])
     conflict = ~(whole | again | follows) | goes_back
     after, some = _extended(record, seen, given, given), lengths > 0  # a variant may have no rows tonight
-    after["last_time"] = np.where(some, times[starts[1:] - 1], record["last_time"])
+    after["last_time"] = np.where(some, entries.last_times, record["last_time"])
     after["first_time"] = np.where(
         whole & some, times.take(first, mode="clip"), record.get("first_time", np.nan)
     )
     return Match(seen, conflict, np.zeros_like(conflict), after)
 
 
-def covers(record: Fields, starts: Ints, times: Floats | None) -> Bools:
+def covers(record: Fields, entries: Entries) -> Bools:
     """Whether each group has at least as many rows as its history, over the same time."""
+    starts, times, counted = entries.starts, entries.times, record.get("counted", record["rows"])
     if times is None:
-        return np.greater_equal(np.diff(starts), record["rows"])
-    old = _count(times <= np.repeat(record["last_time"], np.diff(starts)), starts)
-    begins = ~(
-        times.take(starts[:-1], mode="clip") > record.get("first_time", np.nan)
-    )  # older files did not keep it
-    return np.logical_and(old >= record["rows"], begins & (times[starts[1:] - 1] >= record["last_time"]))
+        return np.greater_equal(entries.counted(np.ones(starts[-1], bool)), counted)
+    old = entries.counted(times <= np.repeat(record["last_time"], np.diff(starts)))
+    # Older files did not keep the first time.
+    begins = ~(times.take(starts[:-1], mode="clip") > record.get("first_time", np.nan))
+    return np.logical_and(old >= counted, begins & (entries.last_times >= record["last_time"]))
 
 
 def _count(chosen: Bools, starts: Ints) -> Ints:

@@ -1,8 +1,7 @@
 """Scheduled runs: carry each group's state from one run to the next, and count every row once.
 
     with saved_state(path, "track", settings) as saved:
-        times = table.times(names, like=saved.reading)
-        resumed = saved.resume(groups, sorted_times, sorted_columns)
+        resumed = saved.resume(keys, entries)
         ...                                  # run each group's rows after the first resumed.seen
         saved.keep(state, table.record(times, saved.reading))
         with delivering(saved):
@@ -13,23 +12,24 @@ The file is locked throughout, and moves on only once the outputs are delivered.
 
 import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from copy import deepcopy
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
-from bide._checks import Bools, Floats, Ints
+from bide._checks import Bools, Ints
 from bide._errors import StateError
 from bide._fields import Fields, assign, pick
 from bide.engine.state import history
 from bide.engine.state.file import Content, key_table, load, saving
+from bide.engine.state.history import Entries
 from bide.options.spec import flag_of
-from bide.prepare.groups import Groups
-from bide.prepare.keys import check_spelling
+from bide.prepare.groups import name_of
+from bide.prepare.keys import as_before, check_spelling, places_among
 from bide.tables.dates import YEARLESS
 from bide.tables.writing import locked, writing_to
 
@@ -64,56 +64,72 @@ class SavedState:
     def __init__(self, path: Path, content: Content) -> None:
         self.path, self.content = path, content
         self.nothing_new = False  # a repeat of part of the history, whose rows cannot be decided again
+        self.counted = ""  # sentences on the rows that earlier runs had seen
 
     @property
     def reading(self) -> Any:
         """How earlier runs read their tables: a `Table.record`."""
         return self.content.reading
 
-    @property
-    def keys(self) -> list[Any]:
-        """Each stored group's keys, as text."""
-        return self.content.keys.rows()
+    def resume(self, keys: pl.DataFrame, entries: Entries, whole_history: str = "") -> Resumed:
+        """Match the input to the history. Changed rows are refused, unless a group's whole history is here.
 
-    def resume(
-        self, groups: Groups, times: Floats | None, columns: Sequence[NDArray[Any]], relearn: bool = False
-    ) -> Resumed:
-        """Match the input to the history. `times` and the numeric `columns` are in the groups' order.
-
-        Changed rows are refused, unless the job can `relearn` and the input holds the group's whole history.
+        Where there is a reason why the `whole_history` is needed, each group is learnt afresh.
         """
-        self._keys = key_table(groups.keys, len(groups))
-        self._places = _places(self._keys, self.content.keys)
+        stored, count = self.content.keys, len(entries.starts) - 1
+        if stored.height and stored.width != keys.width:  # a wide table brings keys of its own
+            raise StateError(
+                f"The series in {self.path} are named by {stored.width} of the columns, and this run's by "
+                f"{keys.width}. Keep to the same --by and --value, or start a new --state file."
+            )
+        self._keys = key_table(keys, count)
+        self._places = _places(self._keys, stored)
         if (self._places < 0).any():
-            for key, earlier in zip(groups.keys, self.content.keys, strict=False):
-                check_spelling(key, earlier)
-        before = self._stored(self.content.history, history.blank_record(len(groups)))
-        seen, conflict, unclear, self._record = history.compare(before, groups.starts, times, columns)
-        relearnt = conflict & relearn & history.covers(before, groups.starts, times)
+            for key, earlier in zip(keys, stored, strict=False):
+                check_spelling(as_before(key, earlier) if key.dtype == pl.String else key, earlier)
+        blank = history.blank_record(count) | (
+            {} if entries.rows is None else {"counted": np.zeros(count, np.int64)}
+        )
+        before = self._stored(self.content.history, deepcopy(blank))
+        counted, covered = before.get("counted", before["rows"]), history.covers(before, entries)
+        if whole_history and not covered.all():
+            raise StateError(
+                f"The {_rows_of(keys, ~covered)} lack some that earlier runs counted. {whole_history}, so give "
+                "the whole history each time."
+            )
+        seen, conflict, unclear, self._record = history.compare(before, entries)
+        relearnt = covered & (conflict | (bool(whole_history) & (before["rows"] > 0)))
         if relearnt.any():
-            before = {name: array.copy() for name, array in before.items()}
-            assign(before, relearnt, history.blank_record(int(relearnt.sum())), len(groups))
-            seen, conflict, unclear, self._record = history.compare(before, groups.starts, times, columns)
+            before = deepcopy(before)
+            assign(before, relearnt, pick(blank, relearnt), count)
+            seen, conflict, unclear, self._record = history.compare(before, entries)
         if unclear.any():
             raise StateError(
-                f"Without a time column, bide cannot tell whether the first {_rows_of(groups, unclear)} are "
+                f"Without a time column, bide cannot tell whether the first {_rows_of(keys, unclear)} are "
                 f"new, or were counted in {self.path}. Add a column of times or row numbers, and start a new "
                 "--state file."
             )
-        if conflict.any() and self.reading["format"] in YEARLESS and times is not None:
+        if conflict.any() and self.reading["format"] in YEARLESS and entries.times is not None:
             raise StateError(
                 f"The rows do not continue those in {self.path}. Their dates have no year, so past New "
                 "Year, give the whole history each time, unchanged."
             )
         if conflict.any():
-            corrected = "give all of it" if relearn else "run all of it with a new --state file"
             raise StateError(
-                f"The {_rows_of(groups, conflict)} do not continue the {before['rows'][conflict][0]} in "
+                f"The {_rows_of(keys, conflict)} do not continue the {counted[conflict][0]} in "
                 f"{self.path}: earlier rows were changed, added or removed. Give the whole history as it "
                 f"was, or only later rows (up to {history.OVERLAP} may overlap), with all the rows for one "
-                f"time together. If the history was corrected, {corrected}."
+                f"time together. If the history was corrected, give all of it."
             )
-        repeat = bool((seen == np.diff(groups.starts)).all())
+        old, given = entries.counted(entries.first(seen)), entries.counted(np.ones(entries.starts[-1], bool))
+        if entries.rows is not None:
+            self._record["counted"] = before["counted"] + given - old
+        # Cells of many rows are made anew as rows come, so a difference in them shows no change in the rows.
+        regrouped = relearnt & ((given > np.diff(entries.starts)) | bool(whole_history))
+        self.counted = _counted(
+            int((old + regrouped * counted).sum()), int(given.sum()), relearnt & ~regrouped
+        )
+        repeat = bool((seen == np.diff(entries.starts)).all())
         self.nothing_new = repeat and bool((seen < before["rows"]).any())
         return Resumed(seen, before["rows"], self._stored(self.content.state, {}), relearnt, repeat)
 
@@ -150,16 +166,20 @@ class SavedState:
 
 def _places(keys: pl.DataFrame, stored: pl.DataFrame) -> Ints:
     """Where each of the keys is among the stored ones, or -1."""
-    if stored.height and keys.equals(stored):
-        return np.arange(keys.height)
-    both = pl.concat([stored, keys], how="diagonal")
-    first = both.with_row_index().select(pl.col("index").min().over(both.columns or pl.lit(0)))
-    places = first["index"].to_numpy()[stored.height :].astype(np.int64)
-    return np.where(places < stored.height, places, -1)
+    if not stored.height:
+        return np.full(keys.height, -1)
+    return np.arange(keys.height) if keys.equals(stored) else places_among(keys, stored)
 
 
-def _rows_of(groups: Groups, faulty: Bools) -> str:
-    return f"rows of {groups.name(int(faulty.argmax()))}" if groups.keys.width else "rows"
+def _rows_of(keys: pl.DataFrame, faulty: Bools) -> str:
+    return f"rows of {name_of(keys, int(faulty.argmax()))}" if keys.width else "rows"
+
+
+def _counted(seen: int, given: int, changed: Bools) -> str:
+    new, whose = given - seen, f" in {changed.sum():,} of the groups" * (len(changed) > 1)
+    before = f" Earlier runs had counted {seen:,} of these rows; {new:,} {'is' if new == 1 else 'are'} new."
+    afresh = f" Earlier rows had changed{whose}, so the whole history was learnt afresh."
+    return before * (seen > 0) + afresh * bool(changed.any())
 
 
 @contextmanager

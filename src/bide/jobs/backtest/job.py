@@ -9,10 +9,11 @@ import polars as pl
 
 from bide._checks import Ints
 from bide._fields import Fields
+from bide.engine import run
+from bide.engine.result import beside
 from bide.engine.state.saved import Resumed
-from bide.jobs import runner
 from bide.jobs.backtest.scoring import FIGURES, LOPSIDED_FIGURES, Backtest, backtest_series, tuned_lineup
-from bide.jobs.runner import Job, Outcome, Result, Wanted, beside
+from bide.jobs.runner import Job, Outcome, Result, Wanted
 from bide.jobs.track.loading import SeriesJob
 from bide.jobs.track.together import joint_of, refuse_on_dask
 from bide.revising.rivals import IN_HINDSIGHT, Lineup
@@ -76,7 +77,7 @@ class BacktestJob(Scored, SeriesJob):
 
     def prepared(self, earlier: Resumed | None) -> Self:
         groups = self.source.groups
-        if self.tied or len(groups) == 1 or groups.starts[-1] <= runner.BLOCK_ROWS:
+        if self.tied or len(groups) == 1 or groups.starts[-1] <= run.BLOCK_ROWS:
             return self
         return replace(self, lineup=tuned_lineup(self.plan, self.series(0, len(groups)), self.spec))
 

@@ -1,7 +1,7 @@
 """`bide.choose`."""
 
 from bide._errors import ModelError
-from bide.jobs.choose.job import ChooseJob
+from bide.jobs.choose.job import CHOOSE
 from bide.jobs.choose.spec import ChooseSpec
 from bide.jobs.python import Frame, is_table, on_table, table_call
 
@@ -13,4 +13,4 @@ def choose(frame: Frame | str, spec: ChooseSpec) -> Frame:
     """
     if not is_table(frame):
         raise ModelError(f"choose takes a frame or a file, not a {type(frame).__name__}.")
-    return on_table(ChooseJob, spec, frame, False)
+    return on_table(CHOOSE, spec, frame, False)

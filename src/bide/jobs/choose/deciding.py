@@ -2,50 +2,54 @@
 
 import numpy as np
 
-from bide._checks import Floats
+from bide._checks import Bools, Floats
 from bide._errors import ModelError
 from bide._fields import Fields
-from bide.jobs.choose.block import Block
+from bide._findings import Finding, found
 from bide.jobs.choose.spec import ChooseSpec
-from bide.jobs.stop.rule import length
+from bide.jobs.stop.models import length
 from bide.stopping.experiment.arms.evidence import evidence_of, overtaken
 from bide.stopping.experiment.arms.sums import ArmLearner, Sums
+from bide.stopping.experiment.control.rule import as_difference
 from bide.stopping.indices.batches import Arms, Terms, allocate
 from bide.stopping.indices.shrinking import widened
 from bide.tables import Times
 
-# Figures hold places in these.
-DECISIONS = (None, "run", "pause", "drop")
-PROBLEMS = (
-    None,
+DECISIONS = ("run", "pause", "drop")
+_GROWING = (
     "earlier units' outcomes are still growing, so the running totals have no independent parts. Give "
-    "only the latest row for each arm",
-    "no arm has any trials yet. Start with an even split",
-    "the rows do not yet show how noisy the outcomes are. Keep an even split until each arm has more rows",
-    "the arms' average is too near zero for a relative --lift. Give a plain difference, with --absolute",
+    "only the latest row for each arm"
 )
-NEAR_ZERO = len(PROBLEMS) - 1
-WARNINGS = (
-    None,
+_UNTRIED = "no arm has any trials yet. Start with an even split"
+_NO_NOISE = (
+    "the rows do not yet show how noisy the outcomes are. Keep an even split until each arm has more rows"
+)
+_NEAR_ZERO = (
+    "the arms' average is too near zero for a relative --lift. Give a plain difference, with --absolute"
+)
+_APART = (
     "some arms never ran in the same period as the others, so the comparison is rough. "
-    "If all periods are alike, add --time none",
-    "there is only one arm, so nothing to choose between. Check --arm, or give a fallback with --safe",
+    "If all periods are alike, add --time none"
+)
+_ALONE = "there is only one arm, so nothing to choose between. Check --arm, or give a fallback with --safe"
+_OVERTAKEN = (
     "another arm has of late clearly beaten the one that is best over all the rows. If arms can change or "
-    "wear out, add --may-change, such as --may-change 5%/w",
+    "wear out, add --may-change, such as --may-change 5%/w"
 )
 _REVIEWS = 100  # in a horizon, where neither the user nor a time column says how many
 
 
-def decided(learner: ArmLearner, block: Block, spec: ChooseSpec, times: Times | None) -> Fields:
-    """Figures by test, and by test and arm. Without `times`, lengths count trials."""
-    starts = block.sums.starts
-    sums, counts = learner.closed(block.sums), np.diff(starts)
+def decided(
+    learner: ArmLearner, sums: Sums, grew: Bools, spec: ChooseSpec, times: Times | None
+) -> tuple[Fields, list[Finding]]:
+    """Each arm's figures. It `grew` if its earlier units' outcomes do. Without `times`, lengths count trials."""
+    sums, starts, counts = learner.closed(sums), sums.starts, np.diff(sums.starts)
     seen = sums.arms["seen"]
     size, total, variance, apart = evidence_of(learner, sums, spec.safe is not None)
     test = np.repeat(np.arange(len(counts)), counts)
 
-    def by_test(column: Floats) -> Floats:
-        return np.add.reduceat(column, starts[:-1])
+    def by_test(column: Floats | Bools) -> Floats:
+        return np.add.reduceat(column, starts[:-1], dtype=float)
 
     trials, known = by_test(seen), np.maximum(by_test(size), 1e-100)
     if not learner.measure.free_noise:
@@ -54,36 +58,32 @@ def decided(learner: ArmLearner, block: Block, spec: ChooseSpec, times: Times | 
         variance = np.maximum(variance, least[test])
     average, error = np.abs(by_test(total)) / known, np.sqrt(by_test(size * variance)) / known
     unscaled = (average <= error) & learner.measure.free_noise & (not spec.absolute)
-    faults = [by_test(block.grew.astype(float)) > 0, trials == 0, ~(by_test(variance) > 0), unscaled]
-    problem = np.select(faults, range(1, len(PROBLEMS)))
-
+    faults = by_test(grew) > 0, trials == 0, ~(by_test(variance) > 0), unscaled
     # A test with no answer goes through as an untried one, and its figures are then left out.
-    sound = np.repeat(problem == 0, counts)
+    answered = ~np.any(faults, axis=0)
+    sound = answered[test]
     arms = Arms(starts, size * sound, total * sound, np.where(sound, variance, 1.0))
-    lift = np.where(problem == 0, learner.lift * (1.0 if spec.absolute else average), 1.0)
+    lift = np.where(answered, learner.lift * (1.0 if spec.absolute else average), 1.0)
     lift = widened(test, arms.size, arms.total, arms.variance, lift)
     period, review, horizon = _lengths(sums, np.maximum(trials, 1e-100), spec, times, learner.hazard)
     split = allocate(arms, Terms(lift, review, horizon, spec.safe, spec.lower_is_better))._asdict()
     sign = -1.0 if spec.lower_is_better else 1.0
     turned = overtaken(learner, sums, sign * split["estimate"], sign) & (learner.hazard == 0)
-    doubts = [
-        by_test(apart.astype(float)) > 0,
-        (counts == 1) & (spec.safe is None),
-        by_test(turned.astype(float)) > 0,
+    findings = [
+        *found("problem", _GROWING, faults[0]),
+        *found("problem", _UNTRIED, faults[1]),
+        *found("problem", _NO_NOISE, faults[2]),
+        *found("problem", _NEAR_ZERO, unscaled & ~np.any(faults[:3], axis=0), as_difference(learner.lift)),
+        *found("warning", _APART, answered & (by_test(apart) > 0)),
+        *found("warning", _ALONE, answered & (counts == 1) & (spec.safe is None)),
+        *found("warning", _OVERTAKEN, answered & (by_test(turned) > 0)),
     ]
-    decision = np.select([~sound, split.pop("drop"), split["share"] > 0], [0, 3, 1], 2)
-    shown = {name: np.where(sound, column, np.nan) for name, column in split.items()}
-    shown["mean"] = sums.arms["seen_total"] / np.where(seen > 0, seen, np.nan)
-    return block.by_test(
-        shown | {"decision": decision, "trials": seen, "rows": sums.arms["rows"], "name": block.names}
-    ) | {
-        "arms": counts,
-        "period": period,
-        "review": review,
-        "horizon": horizon,
-        "problem": problem,
-        "warning": np.select(doubts, range(1, len(WARNINGS))) * (problem == 0),
-    }
+    split["decision"] = np.select([split["drop"], split["share"] > 0], [2, 0], 1)
+    shown = ("decision", "share", "estimate", "best", "index", "standard_error")
+    figures = {name: np.where(sound, split[name], np.nan) for name in shown}
+    figures |= {"trials": seen, "mean": sums.arms["seen_total"] / np.where(seen > 0, seen, np.nan)}
+    figures |= {"rows": sums.arms["rows"].astype(np.int64), "_group": test}
+    return figures | {"_period": period[test], "_review": review[test], "_horizon": horizon[test]}, findings
 
 
 def _off_the_bounds(size: Floats, total: Floats, highest: float) -> tuple[Floats, Floats]:

@@ -94,8 +94,6 @@ class ChooseSpec(Scheduled, TableSpec):
             raise ModelError("Name one column of outcomes. Each row is in the one arm that --arm names.")
         if len(self.asked("value", "successes", "counts", "mean")) > 1:
             raise ModelError("Give one of --value, --successes, --counts and --mean.")
-        if self.columns.unit_column and self.state:
-            raise ModelError("With --unit, new rows change what old ones mean, so leave out --state.")
         measure = self.columns.measure
         if self.safe is not None and not measure.lowest <= self.safe <= measure.highest:
             raise ModelError(

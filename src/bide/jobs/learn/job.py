@@ -1,7 +1,7 @@
 """The `learn` job. It reads past tests as `stop` would, and gives one answer for them all."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,20 +10,24 @@ import polars as pl
 from bide._checks import Bools, Ints
 from bide._errors import DataError
 from bide._words import count, effect
+from bide.engine.result import beside
 from bide.jobs.learn.replay import (
     Halves,
     Replay,
     last_beliefs,
     mean_and_error,
-    owners,
     replay,
     standard_error,
 )
 from bide.jobs.learn.spec import LearnSpec
-from bide.jobs.runner import beside, decide, loaded
-from bide.jobs.stop.job import StopJob
+from bide.jobs.stop.control import ControlRule
+from bide.jobs.stop.job import STOP
+from bide.jobs.stop.models import against_control
+from bide.jobs.stop.spec import StopSpec
+from bide.prepare.cells import Experiments
+from bide.prepare.groups import name_of
 from bide.stopping.experiment.priors.fitting import FittedPrior, fit_prior
-from bide.tables import Table
+from bide.tables import Table, Times
 
 FEWEST = 5  # tests. Fewer say next to nothing about two numbers, or about a standard error
 _FEW = 20  # below this, the intervals' large-sample theory is rough
@@ -34,43 +38,42 @@ _PERIODS = 365  # the horizon, on a clock that has no years
 
 @dataclass(frozen=True, eq=False)
 class Learnt:
-    """`summary` has one row, and `tests` one for each test. `job` is `stop` on the same table."""
+    """`summary` has one row, and `tests` one for each test. `stakes` are as `stop` would have them."""
 
     spec: LearnSpec
-    job: StopJob
+    stakes: StopSpec
+    clock: Times
     prior: FittedPrior
     summary: pl.DataFrame
     tests: pl.DataFrame
     notices: list[str]
-
-    @property
-    def read(self) -> str:
-        return self.job.read
+    read: str
+    name = "learn"
 
 
 def learn_from(spec: LearnSpec, table: Table) -> Learnt:
-    job, _ = loaded(StopJob, spec.for_stop().separated(table.names), table, None)
-    job = _ready(job, spec)
-    groups, beliefs = job.source.groups, last_beliefs(job.plan, job.experiment.rows)
-    error, problems = standard_error(beliefs), decide(job).summary["problem"]
+    stakes, data = STOP.prepare(spec.for_stop(), table, None)
+    stakes, families = _ready(stakes, data, spec), data.cells.experiment
+    beliefs = last_beliefs(_rule(stakes, data), data.cells)
+    error, problems = standard_error(beliefs), STOP.decide(stakes, data)[0].figures["problem"]
     problems = problems.scatter(np.flatnonzero(problems.is_null().to_numpy() & ~np.isfinite(error)), _SHORT)
     fitted = problems.is_null().to_numpy()
     notices = [
-        f"Left out {count((~fitted).sum(), 'test')}, such as {groups.name(i) or job.what}: "
+        f"Left out {count((~fitted).sum(), 'test')}, such as {name_of(data.keys, i) or data.source}: "
         f"{problems[i].rstrip('.')}."
         for i in problems.is_not_null().arg_true()[:1]
     ]
-    separate = len(np.unique(_families(job)[fitted]))  # variants that share a control are one test
+    separate = len(np.unique(families[fitted]))  # variants that share a control are one test
     if separate < FEWEST:
         raise DataError(
-            f"Learning takes at least {FEWEST} tests, and {job.what} has {separate} that can be used. "
+            f"Learning takes at least {FEWEST} tests, and {data.source} has {separate} that can be used. "
             + (notices[0] if notices else "If the table holds more, name their column with --by.")
         )
     prior = fit_prior(beliefs["observed"][fitted], error[fitted] ** 2)
     warning = _doubt(prior, separate, spec.absolute)
 
-    halves, replayed = _halves(job, fitted)
-    played = replay(_knowing(job, halves), halves) if halves else None
+    halves, replayed = _halves(_rule(stakes, data), data, fitted)
+    played = replay(_knowing(stakes, data, halves), halves) if halves else None
     tests = pl.DataFrame(
         {"observed": beliefs["observed"], "standard_error": np.where(np.isfinite(error), error, np.nan)}
         | {"replayed": replayed}
@@ -85,24 +88,38 @@ def learn_from(spec: LearnSpec, table: Table) -> Learnt:
         "replayed": int(replayed.sum()),
         "verdicts": int(played.verdict.sum()) if played else None,
         "early_verdicts": int(played.early_verdict.sum()) if played else None,
-        "rules": _by_rule(played, _families(job)[replayed]) if played else [],
+        "rules": _by_rule(played, families[replayed]) if played else [],
         "warning": warning,
     }
     notices += [f"Warning: {warning}."] * bool(warning)
-    return Learnt(spec, job, prior, pl.DataFrame([summary]), beside(groups.keys, tests), notices)
+    return Learnt(
+        spec,
+        stakes,
+        data.shape.clock,
+        prior,
+        pl.DataFrame([summary]),
+        beside(data.keys, tests),
+        notices,
+        data.read,
+    )
 
 
-def _ready(job: StopJob, spec: LearnSpec) -> StopJob:
+def _rule(stakes: StopSpec, data: Experiments) -> ControlRule:
+    shape = data.shape
+    return ControlRule(stakes, shape, against_control(stakes, shape.measure, shape.clock, shape.sized))
+
+
+def _ready(stakes: StopSpec, data: Experiments, spec: LearnSpec) -> StopSpec:
     """With the default horizon, and a lift of the right order: the learner's doubt leans on that a little."""
-    rows, horizon = job.experiment.rows, spec.written["horizon"]
+    cells, horizon = data.cells, spec.written["horizon"]
     if horizon is None:
-        gaps = np.diff(rows.times)[(np.diff(rows.times) > 0) & (np.diff(owners(rows)) == 0)]
+        gaps = np.diff(cells.entries["time"])
+        gaps = gaps[(gaps > 0) & (np.diff(cells.owners) == 0)]
         period = float(np.median(gaps)) if len(gaps) else 1.0
-        horizon = "1y" if job.source.times.unit in ("day", "month") else _PERIODS * period
-    errors = standard_error(last_beliefs(job.plan, rows))
+        horizon = "1y" if data.shape.clock.unit in ("day", "month") else _PERIODS * period
+    errors = standard_error(last_beliefs(_rule(stakes, data), cells))
     errors = errors[np.isfinite(errors)]
-    lift = float(np.median(errors)) if len(errors) else 1.0
-    return replace(job, spec=job.spec.changed(horizon=horizon, lift=lift))
+    return stakes.changed(horizon=horizon, lift=float(np.median(errors)) if len(errors) else 1.0)
 
 
 def _doubt(prior: FittedPrior, tests: int, absolute: bool) -> str | None:
@@ -120,32 +137,29 @@ def _doubt(prior: FittedPrior, tests: int, absolute: bool) -> str | None:
     return None
 
 
-def _halves(job: StopJob, fitted: Bools) -> tuple[Halves | None, Bools]:
+def _halves(rule: ControlRule, data: Experiments, fitted: Bools) -> tuple[Halves | None, Bools]:
     """The tests that can be replayed, if there are enough, and which they are."""
-    rows, hindsight = job.experiment.rows, job.experiment.hindsight
-    halves = Halves.of(rows)
-    able = fitted & halves.cut & bool(job.source.time_names)
-    if hindsight is not None:  # a unit that came back would let the first half see into the second
-        able[owners(rows)[hindsight]] = False
+    halves = Halves.of(data.cells)
+    # A unit that came back would let the first half see into the second.
+    able = (
+        fitted
+        & halves.cut
+        & bool(data.time_names)
+        & (data.cells.by_group(data.cells.entries["pending"]) == 0)
+    )
     if able.any():
         some = halves.among(able)
-        able[able] = np.isfinite(standard_error(last_beliefs(job.plan, some.seen)) + some.later(job.plan))
+        able[able] = np.isfinite(standard_error(last_beliefs(rule, some.seen)) + some.later(rule))
     return (halves.among(able), able) if able.sum() >= FEWEST else (None, np.zeros_like(able))
 
 
-def _knowing(job: StopJob, halves: Halves) -> StopJob:
+def _knowing(stakes: StopSpec, data: Experiments, halves: Halves) -> ControlRule:
     """bide's prior comes from the first halves too, or it would have seen what it is scored on."""
-    beliefs = last_beliefs(job.plan, halves.seen)
+    beliefs = last_beliefs(_rule(stakes, data), halves.seen)
     prior = fit_prior(beliefs["observed"], standard_error(beliefs) ** 2)
     lift = prior.lift if prior.lift_low > 0 else prior.lift_high
     tails = "normal" if math.isinf(prior.tails) else prior.tails
-    return replace(job, spec=job.spec.changed(lift=lift, tails=tails))
-
-
-def _families(job: StopJob) -> Ints:
-    """A number for each test, which those with the same control share."""
-    keys = job.source.groups.keys[:, : len(job.spec.by)]
-    return keys.to_struct().rank("dense").to_numpy() if keys.width else np.zeros(len(job.source.groups), int)
+    return _rule(stakes.changed(lift=lift, tails=tails), data)
 
 
 def _by_rule(played: Replay, families: Ints) -> list[dict[str, Any]]:

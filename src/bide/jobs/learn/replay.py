@@ -4,18 +4,17 @@ Every rule sees only the first half of a test, and must act by the end of that h
 measures the effect afresh. No rule has seen it, so none is paid for the luck that made it ship.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from bide._checks import Bools, Floats, Ints, readonly
+from bide._checks import Bools, Floats, Ints
 from bide._jit import Record
 from bide._normal import Z_95
-from bide.jobs.stop.block import StopPlan, blank_state, learn_afresh, run_rows
-from bide.jobs.stop.job import StopJob
-from bide.jobs.stop.rule import length
-from bide.stopping.experiment.rows import Rows
+from bide.jobs.stop.control import ControlRule
+from bide.jobs.stop.rule import Believed
+from bide.prepare.cells import Cells
 from bide.tables.quantities import Rate
 
 
@@ -44,18 +43,14 @@ class Replay(NamedTuple):
     verdict: Bools
 
 
-def owners(rows: Rows) -> Ints:
-    return np.repeat(np.arange(len(rows.starts) - 1), np.diff(rows.starts))
+def believed(rule: ControlRule, cells: Cells) -> Believed:
+    """The learner alone, on whole histories. Each test's latest belief follows those after all the cells."""
+    state = rule.start(cells.groups)
+    return rule.believed(state, rule.advance(state, cells))
 
 
-def only(rows: Rows, kept: Bools) -> Rows:
-    """Some rows. A test that has none left is dropped."""
-    starts = np.unique(np.r_[0, np.cumsum(kept)][rows.starts])
-    return Rows._make([*(readonly(column[kept]) for column in rows[:-1]), starts])
-
-
-def last_beliefs(plan: StopPlan, rows: Rows) -> Record:
-    return learn_afresh(plan, rows).beliefs[rows.starts[1:] - 1]
+def last_beliefs(rule: ControlRule, cells: Cells) -> Record:
+    return believed(rule, cells).beliefs[-cells.groups :]
 
 
 def standard_error(beliefs: Record) -> Floats:
@@ -67,39 +62,41 @@ def standard_error(beliefs: Record) -> Floats:
 class Halves:
     """Tests cut at the middle of their time. `first` marks the rows up to there."""
 
-    rows: Rows
+    cells: Cells
     first: Bools
 
     @classmethod
-    def of(cls, rows: Rows) -> "Halves":
+    def of(cls, cells: Cells) -> "Halves":
         """A control's rows from before its variant began, or after it ended, are not part of the test."""
+        rows = cells.rows()
         treated = np.where(rows.size[:, 1] > 0, rows.periods, np.nan)
         middle = (
             np.fmin.reduceat(treated, rows.starts[:-1]) + np.fmax.reduceat(treated, rows.starts[:-1])
         ) / 2
-        return cls(rows, rows.periods <= middle[owners(rows)])
+        return cls(cells, rows.periods <= middle[cells.owners])
 
     @property
     def cut(self) -> Bools:
         """The tests that have rows in both halves."""
-        firsts = np.add.reduceat(self.first.astype(int), self.rows.starts[:-1])
-        return (firsts > 0) & (firsts < np.diff(self.rows.starts))
+        return (self.cells.by_group(self.first) > 0) & (self.cells.by_group(~self.first) > 0)
 
     def among(self, tests: Bools) -> "Halves":
-        kept = tests[owners(self.rows)]
-        return Halves(only(self.rows, kept), self.first[kept])
+        kept = tests[self.cells.owners]
+        return Halves(self.cells.only(kept), self.first[kept])
 
     @property
-    def seen(self) -> Rows:
-        return only(self.rows, self.first)
+    def seen(self) -> Cells:
+        return self.cells.only(self.first)
 
-    def later(self, plan: StopPlan) -> Floats:
+    def later(self, rule: ControlRule) -> Floats:
         """The effect in the second half alone. Running totals give what was added to them."""
-        learnt, ends = learn_afresh(plan, self.rows), self.rows.starts[1:] - 1
-        added = last_beliefs(plan._replace(cumulative=False), only(learnt.fresh, ~self.first))["observed"]
+        learnt, ends = believed(rule, self.cells), slice(-self.cells.groups, None)
+        fresh = self.cells.only(~self.first)
+        fresh.entries["sums"][:, 0] = learnt.fresh.cells[~self.first]
+        added = last_beliefs(replace(rule, spec=rule.spec.changed(cumulative=False)), fresh)["observed"]
         # Where earlier units' outcomes grow, what was added is not over the new units alone. So the whole
         # test's difference is taken, less the part that the first half had shown.
-        whole, half = learnt.beliefs[ends], last_beliefs(plan, self.seen)
+        whole, half = learnt.beliefs[ends], last_beliefs(rule, self.seen)
         total, early = (_size(beliefs) * beliefs["unit"] for beliefs in (whole, half))
         with np.errstate(divide="ignore", invalid="ignore"):
             rest = (total * whole["observed"] - early * half["observed"]) / (total - early)
@@ -110,14 +107,14 @@ def _size(beliefs: Record) -> Floats:
     return beliefs["control_size"] + beliefs["treatment_size"]
 
 
-def replay(job: StopJob, halves: Halves) -> Replay:
-    spec, plan, seen = job.spec, job.plan, halves.seen
-    beliefs, ends = learn_afresh(plan, seen).beliefs, seen.starts[1:] - 1
-    sign, horizon = -1.0 if spec.lower_is_better else 1.0, length(spec.horizon, job.source.times)
+def replay(rule: ControlRule, halves: Halves) -> Replay:
+    spec, seen = rule.spec, halves.seen
+    beliefs, ends = believed(rule, seen).beliefs[: -seen.groups], seen.starts[1:] - 1
+    sign, horizon = rule.model.decider.sign, rule.model.decider.horizon
     z, watched = sign * beliefs["observed"] / standard_error(beliefs), beliefs["watched"]
-    ours = run_rows(plan, blank_state(plan, len(ends)), seen)
+    ours, whole = (rule.step(rule.start(seen.groups), cells) for cells in (seen, halves.cells))
     acted, early = _first(seen, np.abs(ours.path["verdict"]) == 1)
-    adopted = np.where(early, ours.path["verdict"][acted] == 1, ours.figures["if_now"] == "adopt")
+    adopted = np.where(early, ours.path["verdict"][acted], ours.figures["if_now"]) == 1
     peeked, _ = _first(seen, np.abs(z) > Z_95)
     choices = {
         "bide": Choice(adopted, watched[acted]),
@@ -127,27 +124,26 @@ def replay(job: StopJob, halves: Halves) -> Replay:
         "never": Choice(np.zeros(len(ends), bool), np.zeros(len(ends))),
     }
 
-    last, later = beliefs[ends], halves.later(plan)
+    last, later = beliefs[ends], halves.later(rule)
     size = _size(last)
     stake = size / last["watched"] * horizon * last["unit"] * (spec.worth or 1.0)
     gain = sign * later * stake
     run = spec.run_cost or Rate(0.0, None)
-    per = job.source.times.span(run.per) if run.per else ours.figures["review"]
+    per = rule.shape.clock.span(run.per) if run.per else ours.figures["review"]
     testing = last["treatment_size"] / size * gain - run.amount / per * horizon
     earned = {}
-    for rule, choice in choices.items():
+    for name, choice in choices.items():
         left = np.exp(-choice.time / horizon)
-        earned[rule] = (1 - left) * testing + left * choice.shipped * (gain - (spec.ship_cost or 0.0))
+        earned[name] = (1 - left) * testing + left * choice.shipped * (gain - (spec.ship_cost or 0.0))
 
-    whole = run_rows(plan, blank_state(plan, len(ends)), halves.rows)
-    _, verdict = _first(halves.rows, np.abs(whole.path["verdict"]) == 1)
+    _, verdict = _first(halves.cells, np.abs(whole.path["verdict"]) == 1)
     return Replay(choices, earned, later, stake, early, verdict | early)
 
 
-def _first(rows: Rows, met: Bools) -> tuple[Ints, Bools]:
+def _first(rows: Cells, met: Bools) -> tuple[Ints, Bools]:
     """Each test's first row that ends a period and meets a condition, or its last; and whether any did."""
     ends = rows.starts[1:] - 1
-    closes = np.r_[np.diff(rows.periods) != 0, True]
+    closes = np.r_[np.diff(rows.entries["period"]) != 0, True]
     closes[ends] = True
     at = np.minimum.reduceat(np.where(met & closes, np.arange(len(met)), len(met)), rows.starts[:-1])
     return np.minimum(at, ends), at <= ends

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from bide._errors import ModelError
-from bide.jobs.stop.arms import Arms
 from bide.jobs.stop.spec import StopSpec
-from bide.options.spec import Either, Figure, Length, Number, Option, Pace, Switch, TableSpec
+from bide.options.experiment import Arms
+from bide.options.spec import Either, Length, Number, Option, Pace, Switch, TableSpec
 
 
 def _as_in_stop(name: str, help: str | None = None) -> Option[Any, Any]:
@@ -24,7 +24,7 @@ class LearnSpec(Arms, TableSpec):
     run_cost: Pace = _as_in_stop("run_cost")
     lower_is_better: Switch = _as_in_stop("lower_is_better", "The measure is a loss, such as churn.")
     absolute: Switch = _as_in_stop("absolute", "Effects are plain differences, not relative ones.")
-    split: Figure = _as_in_stop("split")
+    split: Option[Any, Any] = _as_in_stop("split")
     cumulative: Either = _as_in_stop("cumulative")
     summary: Switch = _as_in_stop("summary", "Return the fit and the rules, not a row for each test.")
 

@@ -10,7 +10,7 @@ import polars as pl
 
 from bide._errors import ModelError
 from bide.jobs.python import plain_call
-from bide.jobs.stop.rule import rule_for
+from bide.jobs.stop.models import against_control, two_types
 from bide.jobs.stop.spec import PlanSpec
 from bide.stopping.bandit.model import Bandit
 from bide.stopping.bandit.odds import belief_of
@@ -35,6 +35,7 @@ class PlanResult:
     model: Bandit | ABTest | FatTailedTest
     spec: PlanSpec
     clock: Times
+    name = "plan"
     read = ""
     notices = ()
 
@@ -60,13 +61,13 @@ def plan_for(spec: PlanSpec) -> PlanResult:
             "Say what a period brings: --trials for conversions, --sigma for values, or --exposure for "
             "counts."
         )
-    rule = rule_for(spec, measure, clock, spec.exposure is not None)
+    model = (against_control if spec.lift else two_types)(spec, measure, clock, spec.exposure is not None)
     pace, review = spec.trials or spec.exposure or 1.0, clock.span(spec.review) if spec.review else 1.0
-    check_horizon(rule.decider.horizon / review)
-    stake = pace * rule.decider.horizon * (spec.worth or 1.0)
-    if isinstance(rule, TwoTypes):
-        return PlanResult(*_two_types(spec, rule, pace * review, review, stake), spec, clock)
-    return PlanResult(*_against_control(spec, rule, pace * review, review, stake), spec, clock)
+    check_horizon(model.decider.horizon / review)
+    stake = pace * model.decider.horizon * (spec.worth or 1.0)
+    planned: Any = _against_control if spec.lift else _two_types
+    figures, solved = planned(spec, model, pace * review, review, stake)
+    return PlanResult(figures, solved, spec, clock)
 
 
 def _two_types(
@@ -106,17 +107,17 @@ def _against_control(
         )
     scale = 1.0 if spec.absolute else level
     variance = measure.variance(level) * (spec.sigma or 1) ** 2
-    noise = variance / (size * spec.split * (1 - spec.split)) / scale**2
+    noise = variance / (size * spec.share * (1 - spec.share)) / scale**2
     prior, horizon = rule.decider.prior, rule.decider.horizon / review
     decider, whole = rule.decider, scale * size * horizon  # the payoff of an effect of 1 over the horizon
     ship, run = decider.ship_cost / whole, decider.run_cost / (decider.run_per or 1) * decider.horizon / whole
     deadline = decider.deadline / review if spec.deadline else None
     test: ABTest | FatTailedTest
     if isinstance(prior, StudentPrior):
-        test = FatTailedTest(prior, noise, horizon, spec.split, ship, run, deadline)
+        test = FatTailedTest(prior, noise, horizon, spec.share, ship, run, deadline)
         edges = np.ravel(test.edges(np.ones(1)))
     else:
-        test = ABTest(prior.lift, noise, horizon, spec.split, ship, run, deadline)
+        test = ABTest(prior.lift, noise, horizon, spec.share, ship, run, deadline)
         edges = np.array(test.outlook()[:2])
     record = test.record()
     lower, upper = sorted(float(rule.decider.sign * edge) for edge in edges)

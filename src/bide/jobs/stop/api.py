@@ -17,12 +17,13 @@ from bide.jobs.python import (
     on_table,
     table_call,
 )
-from bide.jobs.stop.block import plan_for
-from bide.jobs.stop.cumulative import only_rises
-from bide.jobs.stop.job import StopJob
+from bide.jobs.stop.job import STOP, rule_for
 from bide.jobs.stop.spec import StopSpec
 from bide.jobs.stop.stakes import StreamSpec
-from bide.jobs.stop.stream import Stream, stream_for
+from bide.jobs.stop.stream import Stream
+from bide.options.margins import kind_of
+from bide.prepare.cells import Shape
+from bide.prepare.cumulative import only_rises
 from bide.stopping.experiment.measures import COUNTS, SUCCESSES, VALUES, Measure
 from bide.tables import Times
 
@@ -41,7 +42,7 @@ def stop(frame: Frame | str, spec: StopSpec) -> Frame:
         raise ModelError(
             f"stop takes a frame, not a {type(frame).__name__}. For an array, use Bandit.posterior."
         )
-    return on_table(StopJob, spec, frame, not spec.summary)
+    return on_table(STOP, spec, frame, not spec.summary)
 
 
 class Stopper:
@@ -87,13 +88,14 @@ class Stopper:
             raise DataError(f"time goes back from {self._time:g} to {now:g}.")
         row = [now, *_cells(measure, total, size, self._arms)]
         if guards is not None or self._options.guard:
-            row += self._guarded(guards or {})
+            row += self._guarded(guards or {}, row[1:3])
         if self._rows < _NOTICED and size is not None and self._options.cumulative is None:
             self._notice_totals(row[1 : 1 + self._arms])
         if self._stream is None:
             with keywords_in_errors(StreamSpec):
-                plan = plan_for(self._options, measure, Times.rows(1), size is not None)
-            self._stream = stream_for(plan, self._options)
+                self._stream = rule_for(
+                    self._options, Shape(Times.rows(1), measure, size is not None)
+                ).stream()
             self._measure = measure.name
         self._rows += 1
         self._time = now
@@ -107,13 +109,14 @@ class Stopper:
             )
         self._sizes.append(sizes)
 
-    def _guarded(self, totals: Mapping[str, Any]) -> list[float]:
+    def _guarded(self, totals: Mapping[str, Any], sizes: list[float]) -> list[float]:
         """Each guard's pair of totals, end to end."""
         names = [guard.name for guard in self._options.guard]
         if not isinstance(totals, Mapping) or set(totals) != set(names):
             wanted = ", ".join(f"{name!r}: (control, treatment)" for name in dict.fromkeys(names))
             raise DataError(f"guards must match the Stopper's guard, as {{{wanted}}}, but is {totals!r}.")
-        return [total for name in names for total in _cells(VALUES, totals[name], None, 2)[2:]]
+        pairs = ((name, zip(_cells(VALUES, totals[name], None, 2)[2:], sizes, strict=True)) for name in names)
+        return [x * n if kind_of(name) == "average" else x for name, pair in pairs for x, n in pair]
 
 
 def _cells(measure: Measure, total: Any, size: Any, arms: int) -> list[float]:

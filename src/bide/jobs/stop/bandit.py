@@ -2,14 +2,24 @@
 
 import hashlib
 import math
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from bide._checks import Floats
 from bide._errors import DataError, ModelError
+from bide._fields import Fields
+from bide._jit import Record
+from bide._text import quoted
+from bide.engine.rule import Step
+from bide.jobs.stop.rule import State, StopRule
 from bide.jobs.stop.spec import StopSpec
 from bide.jobs.stop.stakes import StreamSpec
-from bide.jobs.stop.timing import on_clock
+from bide.jobs.stop.stream import Stream
+from bide.jobs.stop.timing import Looks, first_crossing, on_clock
+from bide.prepare.cells import Cells, Experiments
 from bide.processes.jumps import Spread
 from bide.processes.laws import Poisson, Process
 from bide.processes.likelihood import Likelihood
@@ -27,13 +37,92 @@ from bide.tables.quantities import MONTH, Duration
 _MONTH_END = 24  # holidays may bring the end of February forward by 4 days
 
 
-def bandit_rule(spec: StreamSpec, measure: Measure, times: Times, sized: bool) -> GivenBandit:
+class BanditRule(StopRule[GivenBandit]):
+    running_totals = False  # a bandit reads a path for itself
+
+    def step(self, state: State, cells: Cells) -> Step:
+        timed = self.shape.measure.timed
+        lone = np.where(np.isnan(state.gaps[:, -1]), state.time, np.nan)
+        looks = self.advance(state, cells, self.shape.end if timed else math.nan)
+        if not timed:
+            self._judge_again(state, looks, lone)
+        beliefs = self.learn(self.model.learner, state, looks).beliefs
+        shown, figures = self.judge(beliefs, looks)
+        figures |= (
+            self._first_stop(state, looks, beliefs, shown)
+            if timed
+            else first_crossing(state, looks, shown["verdict"])
+        )
+        return self.concluded(
+            state, looks, shown, figures, self.model.findings(beliefs[looks.now], looks.review)
+        )
+
+    def stream(self) -> Stream:
+        return Stream(self)
+
+    @cached_property
+    def lone_period(self) -> float:
+        """A review, or else a unit of time."""
+        times, unit = self.shape.clock, unit_of(self.spec, self.shape.clock)
+        review = (
+            self.review if self.review > 0 else 0.0 if self.shape.sized else self.spec.model.review * unit
+        )
+        if times.unit == "month":
+            return float(max(round(review or unit), 3 if "quarter" in times.format else 1))
+        return float(review or unit)
+
+    def _last_outcome(self, state: State, looks: Looks) -> Floats:
+        return looks.time
+
+    def _judge_again(self, state: State, looks: Looks, lone: Floats) -> None:
+        """An earlier run could only guess the length of a group's `lone` row, so its verdict does not stand."""
+        if (again := state.time > lone).any():
+            beliefs = self.model.learner.learn(
+                state.sums.copy(), replace(looks, time=lone).closing(1), looks.period
+            )
+            stopped = self.model.by_group(beliefs[again], looks.review[again])["verdict"] == -1
+            state.crossed_at[again] = np.where(stopped, lone[again], np.nan)
+            state.crossed_to[again] = np.where(stopped, -1.0, np.nan)
+
+    def _first_stop(self, state: State, looks: Looks, beliefs: Record, shown: Fields) -> Fields:
+        """In an event log, the first review that would have stopped may fall between events."""
+        stops = self.model.stopped_at(beliefs, looks.review[looks.owner], log_odds_of(shown["cutoff"]))
+        np.fmin.at(state.crossed_at, looks.cells.owners, stops[looks.past])
+        # One after the last row is not kept: a later run may bring an event that came before it.
+        now = np.where(shown["verdict"][looks.now] == -1, looks.time, np.nan)
+        found = np.fmin.reduce([state.crossed_at, stops[looks.now], now])
+        return {"crossed_at": found, "crossed_to": 0 * found - 1}
+
+
+def with_jumps(data: Experiments, spec: StopSpec) -> Experiments:
+    """An event's total is 1, and its amount is its jump."""
+    entries, clock = data.cells.entries, data.shape.clock
+    if spec.since is not None:
+        if not data.time_names:
+            raise ModelError("--since is a time, so the rows need theirs. Name that column with --time.")
+        if on_clock("--since", spec.since, clock) > (first := entries["time"].min(keepdims=True)):
+            raise DataError(
+                f"--since {spec.since} is after the first row, at {clock.at(first).label(0)}. To leave rows out, "
+                "use --where."
+            )
+    sums = entries["sums"][:, 0, 0]
+    unknown = np.isnan(sums["total"]) & (bool(spec.events) | (sums["jump"] != 0) & (not spec.cumulative))
+    if unknown.any():
+        raise DataError(
+            f"{data.place(int(entries['first'][unknown].min()))} has a jump, but nothing under "
+            f"{quoted(spec.value[0])}. Fill in its amount: leaving it out would count as a time without one."
+        )
+    if spec.events:
+        sums["jump"] = sums["total"] if spec.value else only_size(spec.model)
+        sums["total"], sums["squares"] = 1.0, 0.0
+    return data
+
+
+def bandit_model(spec: StreamSpec, measure: Measure, times: Times, sized: bool) -> GivenBandit:
     bandit = _counted(spec.model) if measure is COUNTS else spec.model
     table = spec if isinstance(spec, StopSpec) else None
     if measure is SUCCESSES and not bandit.good.trials:
         raise ModelError("--successes needs a model of Bernoulli trials. Give other payoffs with --value.")
-    if measure.timed and spec.cumulative:
-        raise ModelError("An event log cannot be --cumulative. For a path, name its times with --time.")
     sized = sized or measure is SUCCESSES
     if sized and (spec.period or (table and table.since is not None)):
         raise ModelError(
@@ -81,17 +170,6 @@ def _unit_in_days(spec: StreamSpec, times: Times) -> float:
     if times.unit != "month" or period.days is None or period.days >= MONTH:
         return 0.0
     return period.amount * period.days
-
-
-def lone_period(spec: StreamSpec, times: Times, sized: bool) -> float:
-    """What a row covers until a second one shows it: a review, or else a unit of time."""
-    if spec.model is None:
-        return (times.span(spec.review) if spec.review else 0.0) or 1.0
-    unit = unit_of(spec, times)
-    review = times.span(spec.review) if spec.review else 0.0 if sized else spec.model.review * unit
-    if times.unit == "month":
-        return float(max(round(review or unit), 3 if "quarter" in times.format else 1))
-    return float(review or unit)
 
 
 def only_size(bandit: Bandit) -> float:

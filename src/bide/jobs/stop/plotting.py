@@ -6,13 +6,14 @@ import numpy as np
 
 from bide._checks import Floats
 from bide._errors import DataError, ModelError
+from bide._fields import pick
 from bide._text import some
 from bide.jobs.python import is_table, keywords_in_errors, table_of
-from bide.jobs.runner import Result, run
-from bide.jobs.stop.job import StopJob
+from bide.jobs.stop.bandit import bandit_model
+from bide.jobs.stop.job import STOP, StopResult
 from bide.jobs.stop.spec import StopSpec
+from bide.prepare.groups import name_of
 from bide.stopping.bandit.odds import belief_of, log_odds_of
-from bide.stopping.experiment.levy.rule import GivenBandit
 from bide.tables import Times
 
 if TYPE_CHECKING:
@@ -36,11 +37,12 @@ def plot_stop(frame: Any, group: Any = None, ax: "Axes | None" = None, **options
                 "plot_stop draws two types or a model, from a file or a frame in memory that holds the whole "
                 "history. It takes neither --lift nor --state."
             )
-        spec, table = table_of(StopJob, spec, frame)
-        result = run(StopJob, spec, table, None, True)
+        spec, table = table_of(STOP, spec, frame)
+        result = STOP.run(spec, table, None, True)
         times, belief, cutoff = _path(result, _chosen(result, group))
-    source = result.job.source
-    return belief_path(ax, _stamps(source.times, times), belief, cutoff, " ".join(source.time_names) or "row")
+    return belief_path(
+        ax, _stamps(result.shape.clock, times), belief, cutoff, " ".join(result.time_names) or "row"
+    )
 
 
 def _stamps(clock: Times, times: Floats) -> Any:
@@ -52,32 +54,30 @@ def _stamps(clock: Times, times: Floats) -> Any:
     return whole + np.rint(times % 1 * days * 86_400e3).astype("timedelta64[ms]")
 
 
-def _chosen(result: Result[StopJob], group: Any) -> int:
-    groups = result.job.source.groups
-    keys = [tuple(map(str, key)) for key in groups.keys.rows()]
+def _chosen(result: StopResult, group: Any) -> int:
+    keys = [tuple(map(str, key)) for key in result.keys.rows()]
     wanted = tuple(map(str, group if isinstance(group, tuple | list) else [group]))
-    if not (wanted in keys or (group is None and len(groups) == 1)):
+    if not (wanted in keys or (group is None and result.summary.height == 1)):
         if not keys:
             raise ModelError("group picks one of the groups of --by. Name their column with that.")
         raise DataError(f"Say with group= which one to draw: {some([', '.join(key) for key in keys])}.")
     at = 0 if group is None else keys.index(wanted)
     if problem := result.summary["problem"][at]:
-        raise DataError(f"No answer for {groups.name(at)}: {problem}.")
+        raise DataError(f"No answer for {name_of(result.keys, at)}: {problem}.")
     return at
 
 
-def _path(result: Result[StopJob], group: int) -> tuple[Floats, Floats, Floats]:
+def _path(result: StopResult, group: int) -> tuple[Floats, Floats, Floats]:
     """The times, beliefs and cut-offs. A model's belief moves between the events of a log, too."""
-    job, path = result.job, result.outcome.detail
-    rows, rule = job.experiment.rows, job.plan.rule
-    at = slice(rows.starts[group], rows.starts[group + 1])
-    times, cutoff = rows.times[at], path["cutoff"][at]
-    if not (isinstance(rule, GivenBandit) and rule.learner.measure.timed):
-        return times, path["belief"][at], cutoff
-    known = np.r_[np.fmin(rule.learner.since, times[0]), times]
-    log_odds = np.r_[log_odds_of(job.spec.prior), path["log_odds"][at]]
-    quiet = np.r_[times, np.linspace(known[0], result.outcome.figures["time"][group], _POINTS)]
+    spec, shape, path = result.spec, result.shape, pick(result.path, slice(*result.starts[group : group + 2]))
+    times, cutoff = path["time"], path["cutoff"]
+    if spec.model is None or not spec.events:
+        return times, path["belief"], cutoff
+    learner = bandit_model(spec, shape.measure, shape.clock, shape.sized).learner
+    known = np.r_[np.fmin(learner.since, times[0]), times]
+    log_odds = np.r_[log_odds_of(spec.prior), path["log_odds"]]
+    quiet = np.r_[times, np.linspace(known[0], shape.end, _POINTS)]
     last = np.maximum(np.searchsorted(known, quiet) - 1, 0)
-    drifted = log_odds[last] + rule.learner.fading * (quiet - known[last])
+    drifted = log_odds[last] + learner.fading * (quiet - known[last])
     order = np.argsort(every := np.r_[quiet, times], kind="stable")
     return every[order], belief_of(np.r_[drifted, log_odds[1:]][order]), np.full(len(every), cutoff[-1])

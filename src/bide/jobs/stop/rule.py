@@ -1,89 +1,209 @@
-"""From what the user asked for to a stopping rule on a clock."""
+"""What `stop`'s rules have in common: a clock, late outcomes, running totals, and the summary."""
 
 import math
+from abc import ABC, abstractmethod
+from copy import deepcopy
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Generic, NamedTuple, TypeVar
 
-from bide._errors import ModelError
-from bide.jobs.stop.stakes import Stakes, StreamSpec
-from bide.stopping.bandit.odds import log_odds_of
-from bide.stopping.experiment.control.decider import EffectDecider
-from bide.stopping.experiment.control.learner import EffectLearner
-from bide.stopping.experiment.control.rule import AgainstControl
-from bide.stopping.experiment.measures import Measure
-from bide.stopping.experiment.priors.normal import NormalPrior
-from bide.stopping.experiment.priors.student import StudentPrior
-from bide.stopping.experiment.two_types.decider import TypeDecider
-from bide.stopping.experiment.two_types.learner import TypeLearner
-from bide.stopping.experiment.two_types.rule import TwoTypes
-from bide.tables import Times
-from bide.tables.quantities import Duration, Rate
+import numpy as np
+import polars as pl
+
+from bide._checks import Bools, Floats, readonly
+from bide._fields import Fields
+from bide._jit import Record
+from bide.engine.result import doubts, in_words
+from bide.engine.rule import Step
+from bide.jobs.stop.models import length
+from bide.jobs.stop.stakes import StreamSpec
+from bide.jobs.stop.timing import EVENT_GAPS, GAPS, Clock, Looks, counted_on, note_gaps, ripen, run_on
+from bide.prepare.cells import Cells, Shape, entry_type
+from bide.stopping.experiment.rows import Rows, single_rows
+from bide.stopping.experiment.running import RUNNING, part_totals
+
+WORDS = ("stop", "continue", "adopt")
+_MONEY = ("worth", "worth_stopping", "worth_waiting", "loss_if_stop", "loss_if_continue", "loss_if_adopt")
+_LAST_SECOND = 1 - 1 / 86_400  # of a day
 
 
-def length(duration: Duration | None, times: Times) -> float:
-    """A duration on a clock; NaN if it was not given."""
-    return math.nan if duration is None else times.span(duration)
+@dataclass
+class Learnt:
+    """What is known of one measure: the learner's `sums`, and the last checkpoint of any `running` totals."""
+
+    sums: Record
+    running: Record | None
 
 
-def rule_for(spec: Stakes, measure: Measure, times: Times, sized: bool) -> TwoTypes | AgainstControl:
-    """`sized` says that a column gives each row's trials, units or exposure."""
-    if spec.sigma is not None and not measure.free_noise:
-        raise ModelError("--sigma is the noise of a --value or --mean. That of counts is estimated.")
-    if isinstance(spec, StreamSpec) and spec.cumulative and measure.timed:
-        raise ModelError("An event log cannot be --cumulative. For running totals, use --counts.")
-    horizon, hazard, sigma = length(spec.horizon, times), hazard_of(spec, times), spec.sigma or 0.0
-    if spec.lift is None:
-        good, bad, safe = _types(spec, measure, times, sized)
-        own_reviews = measure.timed and isinstance(spec, StreamSpec) and spec.review is None
-        return TwoTypes(
-            TypeLearner(measure, good, bad, float(log_odds_of(spec.prior)), sigma, hazard),
-            TypeDecider(measure, good, bad, safe, horizon, hazard, tabled=own_reviews),
+@dataclass
+class State(Learnt, Clock):
+    """That of the main measure, on the clock of all of them."""
+
+
+class Believed(NamedTuple):
+    """For each cell, what it added. For each look, the belief, and what running totals have shown.
+
+    Attributes:
+        growing: Whether earlier units' outcomes are still growing, and if that is `unfair` to one arm.
+    """
+
+    fresh: Rows
+    beliefs: Record
+    growing: Bools
+    unfair: Bools
+
+
+Model = TypeVar("Model", bound=Any)
+
+
+@dataclass(frozen=True, eq=False)
+class StopRule(ABC, Generic[Model]):
+    """A `model`, which is a learner and a decider, on cells of some shape."""
+
+    spec: StreamSpec
+    shape: Shape
+    model: Model
+
+    sides = 1
+    leading = "cutoff"  # the figure that comes after the decision and the belief
+
+    @abstractmethod
+    def step(self, state: Any, cells: Cells) -> Step: ...
+
+    def start(self, groups: int) -> State:
+        return State(**vars(self._clock(groups, 1)), **vars(self._learnt(groups)))
+
+    @cached_property
+    def review(self) -> float:
+        """NaN for one review a period."""
+        return length(self.spec.review, self.shape.clock)
+
+    @cached_property
+    def lone_period(self) -> float:
+        """What a row covers until a second one shows it."""
+        return self.review if self.review > 0 else 1.0
+
+    @property
+    def running_totals(self) -> bool:
+        """Whether they must be turned into fresh rows for the learner."""
+        return bool(self.spec.cumulative)
+
+    def advance(self, state: State, cells: Cells, until: float = math.nan) -> Looks:
+        """Move the clock on. An event log is quiet from its last row `until` then."""
+        shape = self.shape
+        if shape.numbered:
+            counted_on(state, cells, shape.scattered)
+        state.rows += cells.by_group(cells.entries["rows"])
+        period = np.fmax(note_gaps(state, cells), float(shape.by_day))
+        period = np.where(period > 0, period, self.lone_period)
+        if shape.numbered and shape.scattered:  # lengths count rows, however many a cell has
+            period[:] = 1.0
+        matures = shape.clock.span(self.spec.matures) if self.spec.matures else 0.0
+        review = np.full(len(period), self.review) if self.review > 0 else period
+        return Looks(
+            *ripen(state, cells, matures), np.fmax(state.time, until), period, review, math.isfinite(until)
         )
-    units = not sized and not measure.timed
-    prior = NormalPrior(spec.lift) if math.isinf(spec.tails) else StudentPrior(spec.lift, spec.tails)
-    worth, run = spec.worth or 1.0, spec.run_cost or Rate(0.0, None)
-    decider = EffectDecider(
-        prior,
-        horizon,
-        -1.0 if spec.lower_is_better else 1.0,
-        hazard,
-        ship_cost=(spec.ship_cost or 0.0) / worth,
-        run_cost=run.amount / worth,
-        run_per=times.span(run.per) if run.per else 1.0 if measure.timed else None,  # a log has no periods
-        deadline=times.span(spec.deadline) if spec.deadline else math.inf,
-    )
-    return AgainstControl(
-        EffectLearner(measure, spec.lift, spec.absolute, units, spec.split, sigma, hazard),
-        decider,
-    )
 
+    def learn(self, learner: Any, learnt: Learnt, looks: Looks, measure: int = 0, **given: Any) -> Believed:
+        """Learn a measure's cells. One more row, in which nothing is seen, then gives each group's belief now."""
+        cells = self._learn(learner, learnt, looks.cells.rows(measure), looks.period, given)
+        if self.shape.by_unit and looks.new.any():
+            run_on(learnt.sums["clock"], looks.cells)
+        now = self._learn(learner, deepcopy(learnt), looks.closing(self.sides), looks.period, given)
+        return Believed(cells.fresh, *(np.concatenate(both) for both in zip(cells[1:], now[1:], strict=True)))
 
-def _types(spec: Stakes, measure: Measure, times: Times, sized: bool) -> tuple[float, float, float]:
-    """The good, bad and safe payoffs, for one unit of size."""
-    rates, typed = [rate for rate in (spec.good, spec.bad, spec.safe) if rate], spec.written
-    if any((rate.per is not None) != spec.per_time for rate in rates) or (
-        spec.per_time and (sized or not measure.rate)
-    ):
-        raise ModelError(
-            "Rates such as 2/y go on all of --good, --bad and --safe, with --events or with --counts "
-            "and no --exposure. Otherwise give plain numbers, for one row, trial or unit of exposure."
-        )
-    good, bad, safe = (rate.amount / (times.span(rate.per) if rate.per else 1) for rate in rates)
-    if min(good, bad) < measure.lowest or max(good, bad) > measure.highest:
-        raise ModelError(f"--good {typed['good']} and --bad {typed['bad']} must be {measure.means}.")
-    if not min(good, bad) < safe < max(good, bad):
-        wins = "stopping" if (safe - good) * (good - bad or 1) >= 0 else "continuing"
-        raise ModelError(
-            f"--safe {typed['safe']} is not between --bad {typed['bad']} and --good {typed['good']}, so "
-            f"{wins} always wins. Check that all three are in the same units."
-        )
-    return good, bad, safe
+    def judge(self, beliefs: Record, looks: Looks) -> tuple[Fields, dict[str, Any]]:
+        """The figures that are shown for each look, and all the figures of each group now."""
+        review, entries = looks.review[looks.owner], looks.cells.entries
+        figures = self.model.by_group(beliefs[looks.now], looks.review)
+        path = self.model.by_row(beliefs[looks.past], review[looks.past])
+        last = looks.cells.starts[1:][looks.current] - 1
+        for name, column in path.items():
+            column[entries["pending"] > 0] = np.nan
+            column[last] = figures[name][looks.current]  # which are more exact
+            path[name] = np.r_[column, figures[name]]
+        return path, figures
 
+    def concluded(
+        self, state: State, looks: Looks, shown: Fields, figures: dict[str, Any], findings: Any
+    ) -> Step:
+        """With the figures that every rule has. Those that are `shown` for each look have the last word."""
+        figures = {"review": looks.review} | figures | {name: x[looks.now] for name, x in shown.items()}
+        times = {
+            "time": looks.time,
+            "as_of": self._last_outcome(state, looks),
+            "crossed_at": figures["crossed_at"],
+        }
+        if self.shape.by_day and not self.shape.measure.timed:  # a day's cells are known only at its end
+            end = np.fmax(state.time, state.latest)
+            times = {name: np.minimum(day + _LAST_SECOND, end) for name, day in times.items()}
+        figures |= times | {"rows": state.rows.astype(np.int64)}
+        if self.spec.matures:
+            figures["immature"] = looks.immature.astype(np.int64)
+        return Step(figures, findings, {name: x[looks.past][looks.new] for name, x in shown.items()})
 
-def hazard_of(spec: Stakes, times: Times) -> float:
-    if not isinstance(spec, StreamSpec) or spec.may_change is None:
-        return 0.0
-    chance, per = spec.may_change
-    if not 0 <= chance < 1:
-        raise ModelError(
-            f"--may-change is a chance below 1 in some time, such as 1%/y, not {spec.written['may_change']}."
-        )
-    return -math.log1p(-chance) / (times.span(per) if per else 1)
+    def summarise(self, step: Step) -> pl.DataFrame:
+        figures, count = dict(step.figures), len(step.figures["verdict"])
+        doubted = doubts(step.findings, count)
+        answered = doubted["problem"].is_null().to_numpy()
+        for name in {"verdict", "belief", "crossed_at", "crossed_to", "if_now"}.intersection(figures):
+            figures[name] = np.where(answered, figures[name], np.nan)
+        figures |= {name: figures[name] * (self.spec.worth or 1.0) for name in _MONEY if name in figures}
+        figures |= {
+            name: in_words(figures[name], WORDS, -1)
+            for name in ("verdict", "crossed_to", "if_now")
+            if name in figures
+        }
+        figures |= {
+            name: self.shape.clock.at(figures[name]).stamps for name in ("crossed_at", "time", "as_of")
+        }
+        first = {"decision": figures.pop("verdict")} | {
+            name: figures[name] for name in ("belief", self.leading, "rows")
+        }
+        return pl.DataFrame(first | figures | {"_group": np.arange(count)}, nan_to_null=True).hstack(doubted)
+
+    def _clock(self, groups: int, measures: int) -> Clock:
+        time, latest, crossed_at, crossed_to = np.full((4, groups), np.nan)
+        gaps = np.full((groups, EVENT_GAPS if self.shape.measure.timed else GAPS), np.nan)
+        waiting = np.zeros((groups, 0), entry_type(measures, self.sides)) if self.spec.matures else None
+        return Clock(time, latest, crossed_at, crossed_to, np.zeros(groups), gaps, waiting)
+
+    def _learnt(self, groups: int) -> Learnt:
+        running = np.zeros(groups, RUNNING) if self.running_totals else None
+        return Learnt(np.zeros(groups, self.model.learner.sums), running)
+
+    def _learn(
+        self, learner: Any, learnt: Learnt, rows: Rows, period: Floats, given: dict[str, Any]
+    ) -> Believed:
+        each = np.repeat(period, np.diff(rows.starts))
+        growing = unfair = grew = np.zeros(len(rows.times), bool)
+        if learnt.running is not None:
+            rows, whole, grew, growing, unfair = part_totals(
+                learnt.running, rows, learner.measure, self.shape.sized
+            )
+        if self.spec.per_time and not learner.measure.timed:  # a row of counts covers one period
+            rows = rows._replace(cells=single_rows(rows.size * each[:, None], rows.total))
+        known = rows
+        if grew.any():
+            blank = np.where(grew[:, None], np.nan, 0.0)
+            known = rows._replace(
+                cells=single_rows(rows.size + blank, rows.total + blank, rows.cells["squares"])
+            )
+        beliefs = learner.learn(learnt.sums, known, period, **given)
+        if growing.any():
+            # Each such checkpoint is learnt by itself, as one period that began with the test.
+            span = rows.times - np.repeat(learnt.sums["clock"]["first"], np.diff(rows.starts)) + each
+            columns = (readonly(x[growing], x.dtype) for x in whole[:3])
+            alone = Rows._make([*columns, readonly(np.arange(growing.sum() + 1), np.int64)])
+            beliefs[growing] = learner.learn(np.zeros(growing.sum(), learner.sums), alone, span[growing])
+        return Believed(rows, beliefs, growing, unfair)
+
+    def _last_outcome(self, state: State, looks: Looks) -> Floats:
+        """The time of the last row whose outcome counts. An event log's silence is an outcome too."""
+        clock = state.sums["clock"]
+        latest = np.where((clock["times"] > 0) & (not self.shape.measure.timed), clock["latest"], np.nan)
+        for side in ("control", "treatment"):
+            if state.running is not None:  # a checkpoint may add nothing to the sums
+                arm = state.running[side]
+                latest = np.fmax(latest, np.where(arm["started"] > 0, arm["heard"], np.nan))
+        return np.where(np.isnan(latest), looks.time, latest)

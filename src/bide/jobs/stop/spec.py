@@ -1,12 +1,11 @@
 """What a user can ask of `stop` and of `plan`."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from bide._errors import ModelError
-from bide.jobs.stop.arms import Arms
 from bide.jobs.stop.stakes import Stakes, StreamSpec
 from bide.options import headings
+from bide.options.experiment import ExperimentSpec
 from bide.options.spec import (
     LENGTH,
     Length,
@@ -14,19 +13,15 @@ from bide.options.spec import (
     Option,
     Scheduled,
     Spec,
-    TableSpec,
     flag_of,
     quantity,
 )
-
-if TYPE_CHECKING:
-    pass
 
 _NEEDS = {"exposure": "counts", "count": "mean", "variance": "mean", "mean": "count"}
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class StopSpec(StreamSpec, Arms, Scheduled, TableSpec):
+class StopSpec(StreamSpec, Scheduled, ExperimentSpec):
     def __post_init__(self) -> None:
         super().__post_init__()
         given = [
@@ -57,6 +52,10 @@ class StopSpec(StreamSpec, Arms, Scheduled, TableSpec):
                 "--sum-per adds up values, counts or successes, so it cannot go with --mean, --events or "
                 "--cumulative. To count a log's rows, name its times with --time."
             )
+        if self.events and self.cumulative:
+            raise ModelError(
+                "An event log cannot be --cumulative. For running totals, name their times with --time."
+            )
         if self.until is not None and not self.events:
             raise ModelError("--until is for an event log. To leave out later rows, use --where.")
         if self.about_units:
@@ -68,27 +67,9 @@ class StopSpec(StreamSpec, Arms, Scheduled, TableSpec):
             )
 
     @property
-    def guard_columns(self) -> list[tuple[str, ...]]:
-        """For each guard: one column, or where the arms are in paired columns, one for each arm."""
-        if len(self.totals) < 2:
-            return [(guard.name,) for guard in self.guard]
-        found = [tuple(name.strip() for name in guard.name.split(",")) for guard in self.guard]
-        if any(len(names) != len(self.totals) for names in found):
-            raise ModelError(
-                f"The arms are in {len(self.totals)} columns, so --guard needs as many, the control's first. "
-                "Write it like refunds_old,refunds_new:+5%."
-            )
-        return found
-
-    @property
-    def guarded(self) -> tuple[str, ...]:
-        """All the guards' columns."""
-        return tuple(name for names in self.guard_columns for name in names)
-
-    @property
-    def without_units(self) -> list[str]:
-        """The options given which say that a row is not part of one unit's record."""
-        return [name for name in ("mean", "events", "sum_per", "cumulative") if getattr(self, name)]
+    def signed(self) -> bool:
+        """A model's jumps may be losses."""
+        return super().signed or bool(self.events and self.model is not None)
 
     def _check_model(self) -> None:
         if self.model is None:

@@ -1,20 +1,19 @@
 """The options that say what is at stake in an experiment, and what is believed before it."""
 
 import math
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from bide._errors import ModelError
-from bide.jobs.stop.margins import GUARDS, Guard
 from bide.options import headings
+from bide.options.experiment import Evidence
 from bide.options.spec import (
-    EITHER,
     LENGTH,
     RATE,
     SWITCH,
-    Either,
     Figure,
     Kind,
     Length,
@@ -27,9 +26,6 @@ from bide.options.spec import (
     quantity,
 )
 from bide.tables.quantities import Duration, parse_number
-
-if TYPE_CHECKING:
-    pass
 
 _MEAN = replace(RATE, metavar="MEAN")
 COSTS = ("ship_cost", "run_cost", "deadline")  # applied after the sums, so they may change between runs
@@ -56,6 +52,30 @@ def _parse_deadline(flag: str, given: Any) -> Duration:
         length: Duration = LENGTH.parse(flag, given)
         return length
     raise ModelError(f"{flag} is a length of time from the test's start, such as 6w, not {given!r}.")
+
+
+def _parse_split(flag: str, given: Any) -> float | dict[str, float]:
+    """The treatment's share beside its control, or each arm's share by name."""
+    if isinstance(given, str) and "=" in given:
+        given = {name.strip(): share for name, share in re.findall(r"(.+?)=([^=,]*)(?:,|$)", given)}
+    if not isinstance(given, Mapping):
+        if not 0 < (share := parse_number(given)) < 1:
+            raise ModelError(
+                f"{flag} is the treatment's share of the traffic, between 0 and 1, not {share:g}."
+            )
+        return share
+    shares = {str(name): parse_number(share) for name, share in given.items()}
+    # Each may be rounded to a whole percent, as a third is.
+    if (
+        len(shares) < 2
+        or min(shares.values()) <= 0
+        or not abs(sum(shares.values()) - 1) <= 0.005 * len(shares)
+    ):
+        raise ModelError(
+            f"{flag} needs a share above 0 for each arm, adding up to 100%, as in A=50%,B=30%,C=20%. These add "
+            f"up to {100 * sum(shares.values()):g}%."
+        )
+    return shares
 
 
 def _parse_model(flag: str, given: Any) -> Any:
@@ -127,10 +147,9 @@ class Stakes(Spec):
         ask="Is the usual difference in plain units, not a percentage of the control?",
         group=headings.MODEL,
     )
-    split: Figure = Option(
-        quantity("SHARE"),
-        "The treatment's planned share of the traffic.",
-        0.5,
+    split: Option[Any, Any] = Option(
+        Kind("SHARE", _parse_split),
+        "The treatment's planned share of the traffic, by default 50%. Or each arm's: A=50%,B=30%,C=20%.",
         ask="What share of the traffic is the variant meant to get?",
         group=headings.MODEL,
     )
@@ -191,10 +210,16 @@ class Stakes(Spec):
             )
         if self.run_cost and not 0 <= self.run_cost.amount < math.inf:
             raise ModelError(f"--run-cost is what testing costs, 0 or more, not {self.written['run_cost']}.")
-        if not 0 < self.split < 1:
-            raise ModelError(
-                f"--split is the treatment's share of the traffic, between 0 and 1, not {self.split:g}."
-            )
+
+    @property
+    def share(self) -> float:
+        """The treatment's, where the arms have no names. Of two that are named, the control is the first."""
+        if not isinstance(self.split, dict):
+            return float(self.split or 0.5)
+        if len(self.split) > 2:
+            raise ModelError("--split names more arms than this takes: a control, and then one variant.")
+        control, treatment = self.split.values()
+        return float(treatment / (control + treatment))
 
     @property
     def per_time(self) -> bool:
@@ -203,35 +228,18 @@ class Stakes(Spec):
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class Evidence(Spec):
+class StreamSpec(Stakes, Evidence):
     may_change: Pace = Option(
         RATE,
         "The chance that the type or effect changes, such as 1%/y.",
         ask="How likely is the effect to change over time?",
         group=headings.MODEL,
     )
-    cumulative: Either = Option(
-        EITHER,
-        "Whether rows are running totals.",
-        ask="Are the rows running totals?",
-        group=headings.OUTCOMES,
-    )
     matures: Length = Option(
         LENGTH,
         "How long an outcome takes to be final. Younger rows are left out.",
         ask="How long does an outcome take to be final?",
         group=headings.TIMING,
-    )
-
-
-@dataclass(eq=False, repr=False, kw_only=True)
-class StreamSpec(Stakes, Evidence):
-    guard: Option[str | Sequence[str] | None, tuple[Guard, ...]] = Option(
-        GUARDS,
-        "Another measure, and how far it may move, such as refunds:+5%.",
-        (),
-        ask="What else must not get worse, and by how much?",
-        group=headings.OTHER_COSTS,
     )
     model: Option[Any, Any] = Option(
         Kind("BANDIT", _parse_model), "A Bandit, in place of the types and the horizon.", flagged=False

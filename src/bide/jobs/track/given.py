@@ -14,8 +14,9 @@ from bide.filtering.given.findings import CAPPED, UNFILLED, UNSEEN
 from bide.filtering.given.learner import Given
 from bide.filtering.learner import Memory
 from bide.filtering.series import GIVEN, LABEL, Series, ranges, rows_read
+from bide.jobs.runner import Rows
 from bide.jobs.track.spec import SeriesSpec, TrackSpec
-from bide.prepare.source import Rows, Source
+from bide.prepare.source import Source
 from bide.tables import Table
 from bide.tables.cells import TRUTHS
 from bide.tables.numeric import cleaned

@@ -10,10 +10,11 @@ import polars as pl
 from bide._checks import Floats, Ints, finite
 from bide._errors import ModelError
 from bide._fields import Fields
+from bide.engine.result import beside
 from bide.engine.state.saved import Resumed
 from bide.filtering.given.learner import Given
 from bide.filtering.series import Series
-from bide.jobs.runner import Outcome, Result, Wanted, beside
+from bide.jobs.runner import Outcome, Result, Rows, Wanted
 from bide.jobs.track.amounts import names_a_column
 from bide.jobs.track.block import Plan, stored_runs
 from bide.jobs.track.given import given_figures, up_to_last_reading, with_texts
@@ -29,7 +30,6 @@ from bide.jobs.track.together import (
     shares_for,
     with_shares,
 )
-from bide.prepare.source import Rows
 from bide.revising.bands.ztest import equivalent_test
 from bide.revising.run import Fit
 from bide.tables.quantities import parse_number
@@ -38,7 +38,6 @@ from bide.tables.quantities import parse_number
 @dataclass(frozen=True, eq=False)
 class TrackJob(SeriesJob):
     name = "track"
-    relearns = True
     spec: TrackSpec
     moves: Floats | None = None  # of each series, and with them its share of a shared cost
     shares: Floats | None = None

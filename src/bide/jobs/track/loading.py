@@ -17,7 +17,7 @@ from bide.filtering.pool.advice import FEWEST_SERIES
 from bide.filtering.pool.evidence import blank_readers
 from bide.filtering.pool.learner import Pooled
 from bide.filtering.series import Series
-from bide.jobs.runner import Job
+from bide.jobs.runner import Job, Rows
 from bide.jobs.track.amounts import CHECKS
 from bide.jobs.track.asked import costs_of, rule_of
 from bide.jobs.track.block import Plan
@@ -28,7 +28,7 @@ from bide.jobs.track.spec import BacktestSpec, SeriesSpec, TrackSpec
 from bide.prepare.blanks import lacking
 from bide.prepare.roles import ROW_COUNT, Roles
 from bide.prepare.shape import by_series, series_columns
-from bide.prepare.source import Rows, arrange, guessed
+from bide.prepare.source import arrange, guessed
 from bide.tables import Table, Times, from_frame
 
 _TICKS_A_DAY = 86_400e6  # whole microseconds, so that even stamps are exactly even

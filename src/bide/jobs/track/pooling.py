@@ -11,11 +11,11 @@ import numpy as np
 from bide._fields import Fields, fields_of, fill
 from bide._jit import Record
 from bide._threads import in_chunks
+from bide.engine.run import BLOCK_ROWS
 from bide.engine.state.saved import Resumed
 from bide.filtering.pool.advice import FEWEST_SERIES, Advice, advise
 from bide.filtering.pool.evidence import SUMS, Evidence, blank_readers, gaps_of, gather, total
 from bide.filtering.series import Series
-from bide.jobs.runner import BLOCK_ROWS
 
 R = TypeVar("R")
 

@@ -10,15 +10,16 @@ import polars as pl
 from bide._checks import Floats, Ints
 from bide._errors import ModelError
 from bide._fields import Fields
+from bide.engine.result import beside
 from bide.engine.state.saved import Resumed, SavedState
-from bide.jobs.runner import Job, Outcome, Result, Wanted, beside
+from bide.jobs.runner import Job, Outcome, Result, Rows, Wanted
 from bide.jobs.track.amounts import names_a_column
 from bide.jobs.track.loading import ticks
 from bide.jobs.track.states import Sensed, check_options, on_calendar, run_for
 from bide.options.spec import flag_of, several
 from bide.prepare.roles import Roles
 from bide.prepare.shape import series_columns
-from bide.prepare.source import Rows, arrange, guessed
+from bide.prepare.source import arrange, guessed
 from bide.tables import Table
 
 _BY_STATE = ("estimate", "standard_error", "target", "centre", "half_width", "held")

@@ -6,16 +6,18 @@ import polars as pl
 
 from bide._text import printable
 from bide._words import belief, count, listed, number, percent
-from bide.jobs.choose.job import ChooseJob
+from bide.jobs.choose.job import ChooseResult
 from bide.jobs.choose.spec import ChooseSpec
-from bide.jobs.runner import Result
 from bide.reports.listing import SHOWN, listing
 from bide.reports.text.stakes import Payoff, unit_of
 from bide.reports.what_if import flips
 
-ChooseResult = Result[ChooseJob]
 _NAMED = 6  # arms in one sentence
 _ROUNDING = 1e-9  # shares that add up to within this of 1 leave nothing for the safe option
+
+
+def tests_in(result: ChooseResult) -> int:
+    return len(result.starts) - 1
 
 
 def sentences(result: ChooseResult) -> str:
@@ -27,9 +29,9 @@ def sentences(result: ChooseResult) -> str:
 
 def headline(result: ChooseResult) -> str:
     """The split, what it is worth, and any input on which it leans."""
-    if len(result.outcome.figures["arms"]) > 1 or result.summary["problem"][0]:
+    if tests_in(result) > 1 or result.summary["problem"][0]:
         return brief(result)
-    changes = flips(result, _verdict) if result.outcome.state else []
+    changes = flips(result, _verdict)
     leaning = f" It is a close call: {listed(changes, 'or')} would change which arm leads or is dropped."
     return brief(result) + _worth(result) + leaning * bool(changes)
 
@@ -42,24 +44,24 @@ def _verdict(result: ChooseResult) -> object:
 
 def _worth(result: ChooseResult) -> str:
     """On today's estimates, against an even split among the arms."""
-    spec, arms = result.job.spec, result.summary
+    spec, arms = result.spec, result.summary
     share, estimate = arms["share"].to_numpy(), arms["estimate"].to_numpy()
     ahead = share @ estimate + (1 - share.sum()) * (spec.safe or 0.0) - estimate.mean()
     ahead *= -1 if spec.lower_is_better else 1
     if not ahead > _ROUNDING * abs(estimate).max():
         return ""
-    worth = ahead * result.outcome.figures["horizon"][0] * (spec.worth or 1.0)
+    worth = ahead * result.figures["_horizon"][0] * (spec.worth or 1.0)
     beats = Payoff.of(spec.columns).beats(worth, "an even split")
     return f" Over {_length(result, 'horizon')}, if the estimates hold, this split {beats}."
 
 
 def brief(result: ChooseResult) -> str:
-    summary, figures = result.summary, result.outcome.figures
-    if (tests := len(figures["arms"])) > 1:
+    summary = result.summary
+    if (tests := tests_in(result)) > 1:
         tally = ", ".join(
             f"{word} {(summary['decision'] == word).sum():,}" for word in ("run", "pause", "drop")
         )
-        failed = int((figures["problem"] > 0).sum())
+        failed = result.figures.drop_nulls("problem")["_group"].n_unique()
         unanswered = f" No answer for {count(failed, 'test')}." * bool(failed)
         return f"Of {summary.height:,} arms in {tests:,} tests: {tally}.{unanswered}"
     if summary["problem"][0]:
@@ -89,8 +91,8 @@ def reasons(result: ChooseResult) -> list[str]:
     ]
     if (result.summary["decision"] == "pause").any():
         lines.append("A paused arm gets nothing now, but may come back if the leaders slip.")
-    if len(result.outcome.figures["arms"]) == 1:
-        spec = result.job.spec
+    if tests_in(result) == 1:
+        spec = result.spec
         change = [f"a {spec.written['may_change']} chance that an arm changes"] if spec.may_change else []
         assumed = [f"a horizon of {_length(result, 'horizon')}", f"arms about {_lift(spec)} apart", *change]
         if spec.safe is not None:
@@ -114,24 +116,24 @@ def premises(spec: ChooseSpec) -> list[str]:
 
 def ranked(result: ChooseResult, arms: pl.DataFrame) -> pl.DataFrame:
     """Rows of the summary, test by test, and in each the largest share and then the best index first."""
-    keys = result.summary.columns[: result.job.source.groups.keys.width]
-    worse = pl.col("index") * (1 if result.job.spec.lower_is_better else -1)
+    keys = result.summary.columns[: result.keys.width]
+    worse = pl.col("index") * (1 if result.spec.lower_is_better else -1)
     return arms.sort(*keys, -pl.col("share"), worse, nulls_last=True, maintain_order=True)
 
 
 def names(result: ChooseResult, arms: pl.DataFrame) -> list[str]:
-    return list(map(printable, arms.to_series(result.job.source.groups.keys.width)))
+    return list(map(printable, arms.to_series(result.keys.width)))
 
 
 def group_rows(result: ChooseResult, most: int) -> tuple[list[str], list[list[Any]]]:
     """A header and the first arms."""
-    keys, rows = result.summary.columns[: result.job.source.groups.keys.width + 1], []
+    keys, rows = result.summary.columns[: result.keys.width + 1], []
     for row in ranked(result, result.summary)[:most].iter_rows(named=True):
         cells = ["no answer", "", "", "", ""]
         if row["decision"]:
-            estimate, index = (_mean(result.job.spec, row[name]) for name in ("estimate", "index"))
+            estimate, index = (_mean(result.spec, row[name]) for name in ("estimate", "index"))
             cells = [row["decision"], percent(row["share"]), estimate, belief(row["best"]), index]
-        so_far = "" if row["mean"] is None else _mean(result.job.spec, row["mean"])
+        so_far = "" if row["mean"] is None else _mean(result.spec, row["mean"])
         rows.append([*(row[key] for key in keys), *cells, so_far, number(row["trials"])])
     return [*keys, "decision", "share", "estimate", "best", "index", "so far", "trials"], rows
 
@@ -151,14 +153,14 @@ def _lift(spec: ChooseSpec) -> str:
 
 def _length(result: ChooseResult, name: str) -> str:
     """The review or the horizon: in trials, or in time where the rows have it."""
-    source, given = result.job.source, getattr(result.job.spec, name)
-    if not source.time_names:
-        return count(result.outcome.figures[name][0], "trial").removeprefix("1 " * (name == "review"))
+    clock, given = result.shape.clock, getattr(result.spec, name)
+    if not result.time_names:
+        return count(result.figures[f"_{name}"][0], "trial").removeprefix("1 " * (name == "review"))
     if given and given.days:
-        return str(result.job.spec.written[name])
-    span = source.times.span(given) if given else result.outcome.figures["period"][0]
-    words = source.times.describe(span)
-    words += f" of {' '.join(source.time_names)}" * (not words[-1].isalpha())
+        return str(result.spec.written[name])
+    span = clock.span(given) if given else result.figures["_period"][0]
+    words = clock.describe(span)
+    words += f" of {' '.join(result.time_names)}" * (not words[-1].isalpha())
     return words if name == "horizon" or " of " in words else words.removeprefix("1 ")
 
 

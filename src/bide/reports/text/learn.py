@@ -6,7 +6,7 @@ from typing import Any
 from bide._normal import Z_95
 from bide._words import count, effect, number
 from bide.jobs.learn.job import FEWEST, Learnt
-from bide.jobs.stop.rule import length
+from bide.jobs.stop.models import length
 from bide.reports.listing import listing
 from bide.reports.text.rules import wording
 from bide.reports.text.stakes import Payoff, as_typed, rough
@@ -34,7 +34,7 @@ def headline(result: Learnt) -> str:
     )
     if not (rules := result.summary.row(0, named=True)["rules"]):
         return action
-    spec, rival = result.job.spec, max(rules[1:], key=lambda rule: rule["earned"])
+    spec, rival = result.stakes, max(rules[1:], key=lambda rule: rule["earned"])
     ahead, earned = -rival["against_bide"], Payoff.of(spec).amount(rules[0]["earned"])
     margin = f"{rough(abs(ahead))} {'more' if ahead > 0 else 'less'} than" if ahead else "the same as"
     luck = ", which may be luck" * (0 < abs(ahead) <= Z_95 * rival["against_bide_error"])
@@ -46,7 +46,7 @@ def headline(result: Learnt) -> str:
 
 
 def _horizon(result: Learnt) -> str:
-    spec, times = result.job.spec, result.job.source.times
+    spec, times = result.stakes, result.clock
     return as_typed(spec, "horizon", wording(spec, times).length(length(spec.horizon, times)))
 
 
@@ -62,7 +62,7 @@ def reasons(result: Learnt) -> list[str]:
     if prior.tails <= 1:
         lines.append("With such tails, effects have no average size. For bide plan, give --tails above 1.")
     needs = "dated rows in both halves of a test" + ", with no unit in two periods" * bool(result.spec.unit)
-    if not result.job.source.time_names:
+    if result.clock.format == "rows":
         return [*lines, "The tests are not replayed, since the rows have no times. Name them with --time."]
     if not row["replayed"]:
         return [*lines, f"The tests are not replayed: that takes {needs}, for {FEWEST} tests or more."]
@@ -88,7 +88,7 @@ def _standing(rivals: list[dict[str, Any]]) -> str:
 
 
 def premises(result: Learnt) -> list[str]:
-    spec = result.job.spec
+    spec = result.stakes
     if not result.summary["replayed"][0]:
         return ["Effects are centred on zero, and future tests are like these."]
     unit = "money" if spec.worth else f"{spec.totals[-1] if spec.totals else 'events'}"

@@ -4,7 +4,7 @@ from functools import lru_cache
 
 from bide._words import percent
 from bide.jobs.plan.job import PlanResult, plan_for
-from bide.jobs.stop.rule import length
+from bide.jobs.stop.models import length
 from bide.reports.text.rules import assumed_stakes, wording
 from bide.reports.text.stakes import Payoff, as_given, as_typed, rough
 from bide.reports.what_if import close_call, tried
@@ -43,7 +43,7 @@ def reasons(result: PlanResult) -> list[str]:
     lines = wording(spec, result.clock).plan_reasons(figures)
     if spec.lift and figures["decision"] == "start" and (pace := spec.trials or spec.exposure):
         size = pace * figures["expected_length"]
-        control, treatment = rough(size * (1 - spec.split)), rough(size * spec.split)
+        control, treatment = rough(size * (1 - spec.share)), rough(size * spec.share)
         noun = "trials" if spec.trials else "units of exposure"
         lines.append(
             f"An average test gives {control} {noun} to the control, and {treatment} to the treatment."

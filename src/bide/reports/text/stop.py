@@ -8,12 +8,11 @@ import polars as pl
 
 from bide._text import printable
 from bide._words import belief, effect
-from bide.jobs.again import keeps_sums
-from bide.jobs.runner import Result
-from bide.jobs.stop.job import StopJob
+from bide.engine.run import MOST_KEPT
+from bide.jobs.stop.job import StopResult
+from bide.jobs.stop.models import length
 from bide.jobs.stop.spec import StopSpec
 from bide.jobs.stop.stakes import Stakes
-from bide.jobs.stop.variants import several
 from bide.reports.listing import verdict
 from bide.reports.text import variants
 from bide.reports.text.arms import ArmWords
@@ -24,8 +23,6 @@ from bide.reports.text.worth import Worth, worth_of
 from bide.reports.what_if import alternatives, close_call, flips
 from bide.stopping.experiment.control.guards import HOLDS
 from bide.tables import Times
-
-StopResult = Result[StopJob]
 
 
 def sentences(result: StopResult) -> str:
@@ -38,7 +35,7 @@ def sentences(result: StopResult) -> str:
 
 def _legend(result: StopResult) -> str:
     """What a table's "worth" means."""
-    spec = result.job.spec
+    spec = result.spec
     meaning = "the verdict gains over its opposite, or for a test that continues, over deciding today"
     unit = Payoff.of(spec).unit.removeprefix(" in").strip() or "money"
     return f'"worth" is what {meaning}, in {unit} over {_horizon(result)}.'
@@ -54,16 +51,16 @@ def headline(result: StopResult) -> str:
         return action + _adoptions(result) + _close_calls(result)
     rows = answered.rows(named=True)
     review = _review(result, rows[0])
-    worth = Worth(ArmWords(result.job), Payoff.of(result.job.spec), _horizon(result), review)
-    due = bool(np.any(result.outcome.figures.get("due", False)))
+    worth = Worth(ArmWords(result), Payoff.of(result.spec), _horizon(result), review)
+    due = bool(result.spec.lift) and result.figures["_due"].any()
     stake = worth.of_contest(rows) if summary.height > 1 else worth.of_one(rows[0], due)
-    changes = flips(result, lambda other: other.summary["decision"].to_list()) if _has_sums(result) else []
+    changes = flips(result, lambda other: other.summary["decision"].to_list())
     return action + stake + close_call(changes)
 
 
 def _action(result: StopResult) -> str:
-    summary, headlines, arms = result.summary, _words(result).headlines, ArmWords(result.job)
-    when = f" as of {_label(result, 'as_of')}" if result.job.source.time_names else ""
+    summary, headlines, arms = result.summary, _words(result).headlines, ArmWords(result)
+    when = f" as of {_label(result, 'as_of')}" if result.time_names else ""
     if _one_contest(result) and summary["decision"].count():
         return f"{variants.action(summary, arms.control)}{when}."
     if summary.height > 1:
@@ -72,13 +69,13 @@ def _action(result: StopResult) -> str:
         return f"Of {summary.height:,}: {tally}{f'; {failed:,} without an answer' * bool(failed)}."
     row = summary.row(0, named=True)
     if row["decision"] is None:
-        return f"No {'verdict' if _withheld(result) else 'answer'} yet: {row['problem']}."
+        return f"No {'verdict' if result.withheld else 'answer'} yet: {row['problem']}."
     return f"{headlines[row['decision']].format(arm=arms.treatment(row), control=arms.control)}{when}."
 
 
 def _adoptions(result: StopResult) -> str:
     """For many groups: what all those that are to act stand to gain."""
-    spec = result.job.spec
+    spec = result.spec
     if spec.lift:
         acting, rival = "adopt", "keeping their controls"
         gain = pl.col("loss_if_stop") - pl.col("loss_if_adopt")
@@ -91,7 +88,7 @@ def _adoptions(result: StopResult) -> str:
 
 
 def _close_calls(result: StopResult) -> str:
-    if not (keeps_sums(result.job) and _has_sums(result)):
+    if result.summary.height > MOST_KEPT:
         return ""
     changed = np.zeros(result.summary.height, bool)
     for other in alternatives(result).values():
@@ -101,19 +98,14 @@ def _close_calls(result: StopResult) -> str:
     )
 
 
-def _has_sums(result: StopResult) -> bool:
-    """Whether it is cheap to decide again. A result that was cut down to one of its groups cannot be."""
-    return bool(result.outcome.state) and result.summary.height == len(result.job.source.groups)
-
-
 def reasons(result: StopResult) -> list[str]:
     """For one group or one experiment: what the arms show, why, and what was assumed."""
     if _one_contest(result):
         return _contest_reasons(result) if result.summary["decision"].count() else []
-    row, spec, words = result.summary.row(0, named=True), result.job.spec, _words(result)
-    so_far = ArmWords(result.job).sentence(row)
+    row, spec, words = result.summary.row(0, named=True), result.spec, _words(result)
+    so_far = ArmWords(result).sentence(row)
     if row["decision"] is None:
-        if not _withheld(result) or row["observed"] is None:
+        if not result.withheld or row["observed"] is None:
             return []
         return [
             so_far,
@@ -125,7 +117,7 @@ def reasons(result: StopResult) -> list[str]:
     # A guard that decided the verdict comes before the main measure.
     lines = [*guard_sentences(row), *lines] if row.get("guard") else [*lines, *guard_sentences(row)]
     # Undated rows that name their arms are users, segments or totals, and their order tells no story.
-    if row["crossed_at"] is not None and (result.job.source.time_names or not spec.arm):
+    if row["crossed_at"] is not None and (result.time_names or not spec.arm):
         since = "" if row["crossed_to"] == row["decision"] else ", but later rows changed that"
         lines.append(f"The rule first said {row['crossed_to']} at {_label(result, 'crossed_at')}{since}.")
     return [*lines, _assumed(result, row)]
@@ -155,14 +147,14 @@ def _contest_reasons(result: StopResult) -> list[str]:
             held.append(name)
     if held:
         lines.append(f"The test is waiting for an open guard, for {' and '.join(held)}.")
-    if result.outcome.figures["due"].any():
+    if result.figures["_due"].any():
         lines.append("The deadline has come, which forces a verdict on the evidence so far.")
     general = variants.reasons(result.summary, len(held))
     return [*lines, _legend(result), *general, _assumed(result, max(rows, key=lambda row: row["noise"] or 0))]
 
 
 def _assumed(result: StopResult, row: dict[str, Any]) -> str:
-    spec, words = result.job.spec, _words(result)
+    spec, words = result.spec, _words(result)
     assumed = [
         f"a horizon of {_horizon(result)}",
         f"a review every {_review(result, row)}",
@@ -205,12 +197,12 @@ def _deadline(spec: Stakes, words: Wording) -> list[str]:
 
 
 def _horizon(result: StopResult) -> str:
-    described = _words(result).length(result.job.plan.rule.decider.horizon)
-    return as_typed(result.job.spec, "horizon", described)
+    described = _words(result).length(length(result.spec.horizon, result.shape.clock))
+    return as_typed(result.spec, "horizon", described)
 
 
 def _review(result: StopResult, row: dict[str, Any]) -> str:
-    return as_typed(result.job.spec, "review", _words(result).length(row["review"]).removeprefix("1 "))
+    return as_typed(result.spec, "review", _words(result).length(row["review"]).removeprefix("1 "))
 
 
 def by_urgency(result: StopResult) -> pl.Series:
@@ -221,10 +213,12 @@ def by_urgency(result: StopResult) -> pl.Series:
 
 def group_rows(result: StopResult, most: int) -> tuple[list[str], list[list[Any]]]:
     """A header and the most urgent groups."""
-    keys, words, rows = result.summary.columns[: result.job.source.groups.keys.width], _words(result), []
-    arms = ArmWords(result.job)
-    guarded = ["guard"] if result.job.spec.guard else []
-    rivals = result.job.experiments is not None and bool(several(result.job.experiments).any())
+    keys, words, rows = result.summary.columns[: result.keys.width], _words(result), []
+    arms = ArmWords(result)
+    guarded = ["guard"] if result.spec.guard else []
+    rivals = "best" in result.figures.columns and (
+        len(keys) == 1 or result.keys[:, :-1].is_duplicated().any()
+    )
     for row in result.summary[by_urgency(result)[:most]].iter_rows(named=True):
         cells = words.cells(row) if row["decision"] else [""] * len(words.header)
         worth = worth_of(row) if row["decision"] else 0.0
@@ -246,18 +240,14 @@ def group_rows(result: StopResult, most: int) -> tuple[list[str], list[list[Any]
 
 def _one_contest(result: StopResult) -> bool:
     """Whether the groups are the several variants of one experiment."""
-    return result.job.experiments is not None and result.summary.height > 1 and not result.job.spec.by
+    return result.summary.height > 1 and not result.spec.by
 
 
 def _words(result: StopResult) -> Wording:
-    return wording(result.job.spec, result.job.source.times)
+    return wording(result.spec, result.shape.clock)
 
 
 def _label(result: StopResult, name: str) -> str:
     return replace(
-        result.job.source.times, stamps=result.summary[name].sort(descending=True, nulls_last=True)
+        result.shape.clock, stamps=result.summary[name].sort(descending=True, nulls_last=True)
     ).label(0)
-
-
-def _withheld(result: StopResult) -> bool:
-    return bool(result.outcome.figures.get("withheld", [False])[0])

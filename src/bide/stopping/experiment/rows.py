@@ -5,27 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bide._checks import Floats, Ints
+from bide._checks import Floats, Ints, readonly
 from bide._jit import Record, step
-
-
-class Rows(NamedTuple):
-    """Groups' rows end to end, in time order. Group i is rows `starts[i]` up to `starts[i + 1]`.
-
-    Attributes:
-        periods: Rows with the same entry are pooled before their scatter is measured.
-        size: By row and arm, the control first: trials, units or exposure. NaN where there is nothing.
-        total: Successes, counts, or the sum of the values.
-        squares: For values, their sum of squares about their mean; for events, that of the amounts
-            about zero. For a given bandit, the row's jump.
-    """
-
-    times: Floats
-    periods: Floats
-    size: Floats
-    total: Floats
-    squares: Floats
-    starts: Ints
 
 
 def floats(*names: str, **records: Any) -> np.dtype[np.void]:
@@ -33,16 +14,61 @@ def floats(*names: str, **records: Any) -> np.dtype[np.void]:
     return np.dtype([*((name, float) for name in names), *records.items()])
 
 
-def settings_of(*parts: Any) -> Record:
+# What one arm did in some rows of a table. `size` is trials, units or exposure, and `total` is successes,
+# counts or the sum of the values; NaN where nothing is known. `negative` sums the totals below zero.
+# The `count` rows' totals lie about a line through the origin against their sizes. It has a `slope`, and
+# residual `squares`; `weight` is the sum of the squared sizes. A single row has no line: its `squares` are
+# those of the values that it sums up, or for an event that of its amount. Only a given bandit reads a `jump`.
+CELL = floats("size", "total", "squares", "negative", "count", "weight", "slope", "jump")
+
+
+def single_rows(size: Any, total: Any, squares: Any = 0.0) -> Record:
+    """Cells that hold one row each."""
+    cells = np.zeros(np.shape(total), CELL)
+    cells["size"], cells["total"], cells["squares"] = size, total, squares
+    cells["negative"], cells["count"] = np.minimum(total, 0), 1
+    return readonly(cells, CELL)
+
+
+class Rows(NamedTuple):
+    """Groups' rows end to end, in time order. Group i is rows `starts[i]` up to `starts[i + 1]`.
+
+    Attributes:
+        periods: Rows with the same entry are pooled before their scatter is measured.
+        cells: By row and arm, the control first.
+    """
+
+    times: Floats
+    periods: Floats
+    cells: Record
+    starts: Ints
+
+    @property
+    def size(self) -> Floats:
+        return self.cells["size"]
+
+    @property
+    def total(self) -> Floats:
+        return self.cells["total"]
+
+
+def settings_of(*parts: Any, **more: float) -> Record:
     """The numbers and flags of some dataclasses, as an array of one record that a kernel can read."""
     found = {f.name: getattr(part, f.name) for part in parts for f in fields(part) if f.type in (float, bool)}
-    return np.array([tuple(found.values())], floats(*found))
+    return np.array([(*found.values(), *more.values())], floats(*found, *more))
 
 
 # The `open` sums are those of the period under way. The others run over all rows.
 ARM = ("size", "total", "squares", "df", "open_size", "open_total")
 # `times` counts the distinct times seen. A belief that may go stale was last moved at `learnt_at`.
 CLOCK = floats("first", "latest", "period", "times", "learnt_at")
+
+
+@step
+def counts(cell: Record) -> bool:
+    """Whether a cell has anything to learn from. A total counts even where its size is 0."""
+    size, total = cell["size"], cell["total"]
+    return bool(total == total and (size > 0 or (size == 0 and total != 0)))
 
 
 @step

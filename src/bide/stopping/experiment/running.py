@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bide._checks import Bools, readonly
+from bide._checks import Bools
 from bide._jit import Record, kernel, step
 from bide.stopping.experiment.measures import Measure
-from bide.stopping.experiment.rows import Rows, floats
+from bide.stopping.experiment.rows import Rows, floats, single_rows
 
 _TOTALS = floats("size", "total", "squares")
 # An arm's `latest` checkpoint came in the period `heard`. Fresh rows have been given up to `counted`.
@@ -52,10 +52,7 @@ def part_totals(running: Record, rows: Rows, measure: Measure, sized: bool) -> P
     fresh, whole = np.full((2, 3, *rows.size.shape), np.nan)
     signs = np.zeros(len(rows.times), _SIGNS)
     _part(running, rows, (measure.lowest, measure.highest), sized, fresh, whole, signs)
-    parts = (
-        rows._replace(size=readonly(size), total=readonly(total), squares=readonly(squares))
-        for size, total, squares in (fresh, whole)
-    )
+    parts = (rows._replace(cells=single_rows(*columns)) for columns in (fresh, whole))
     grew, uneven = signs["grew"] > 0, signs["uneven"] > 0
     growing = grew | ((signs["climb"] >= _CLIMB) & ~uneven)
     return Parted(next(parts), next(parts), grew, growing, grew & uneven)
@@ -71,7 +68,7 @@ def _part(
     whole: Record,
     signs: Record,
 ) -> None:
-    sides = range(rows.size.shape[1])
+    sides = range(rows.cells.shape[1])
     for i in range(len(running)):
         group = running[i]
         for t in range(rows.starts[i], rows.starts[i + 1]):
@@ -115,7 +112,8 @@ def _arm(group: Record, side: int) -> Record:
 @step
 def _hear(arm: Record, rows: Rows, t: int, side: int, sized: bool, period_before: float) -> None:
     """Note the arm's checkpoint in row t, if it has one."""
-    latest, n, x = arm["latest"], rows.size[t, side], rows.total[t, side]
+    latest, cell = arm["latest"], rows.cells[t, side]
+    n, x = cell["size"], cell["total"]
     if not sized and arm["started"] and arm["heard"] != period_before and rows.periods[t] != period_before:
         latest["size"] += 1  # a period with no checkpoint passed all the same
     if n > 0 and x == x:
@@ -123,7 +121,7 @@ def _hear(arm: Record, rows: Rows, t: int, side: int, sized: bool, period_before
         arm["heard"] = rows.periods[t]
         latest["size"] = n if sized else latest["size"] + 1
         latest["total"] = x
-        latest["squares"] = rows.squares[t, side]
+        latest["squares"] = cell["squares"]
 
 
 @step

@@ -72,6 +72,20 @@ def add_row_of_units(units: Record, size: float, total: float, squares: float) -
 
 
 @step
+def add_cell(units: Record, cell: Record, summary: bool) -> None:
+    """Add many units, or one row, which may be a `summary` of units of size 1."""
+    if not cell["count"] > 1:
+        add_row_of_units(units, cell["size"], cell["total"], cell["squares"] if summary else math.nan)
+        return
+    units["size"] += cell["size"]
+    units["total"] += cell["total"]
+    units["open_rows"] += cell["count"]
+    root = math.sqrt(cell["weight"])
+    _extend(units["open"], root, root * cell["slope"])
+    units["open"]["squares"] += cell["squares"]
+
+
+@step
 def close_units(units: Record, weight: float) -> tuple[float, float]:
     """End a period. Returns its variance for a size of 1, by the delta method, and the degrees of freedom."""
     line, size = units["open"], units["size"]

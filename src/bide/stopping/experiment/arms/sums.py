@@ -8,12 +8,14 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
 from bide._checks import Floats, Ints
 from bide._jit import Record, kernel, step
 from bide.stopping.experiment.measures import Measure
-from bide.stopping.experiment.noise import NOISE, add_unit, close_period, unit_noise
-from bide.stopping.experiment.rows import floats, settings_of
-from bide.stopping.experiment.scatter import add_period, close_units
+from bide.stopping.experiment.noise import NOISE, close_period, unit_noise
+from bide.stopping.experiment.rows import counts, floats, settings_of
+from bide.stopping.experiment.scatter import add_cell, add_period, close_units
 
 # `seen` is the arm's whole size. `size` and `total` fade if arms may change. `lead` is its total beyond its
 # periods' levels, over the `shared` size that it had in company, last at the period numbered `met`.
@@ -58,9 +60,7 @@ class ArmRows(NamedTuple):
     times: Floats
     periods: Floats
     arm: Ints
-    size: Floats
-    total: Floats
-    squares: Floats
+    cells: Record
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,18 @@ class ArmLearner:
         """A copy with the last period counted."""
         sums = sums._replace(arms=sums.arms.copy(), links=sums.links.copy())
         _close_all(sums)
+        arms, late = sums.arms, sums.arms["own"]["units"]["total"]  # what no period has taken up
+        spread = np.divide(late, arms["seen"], out=np.zeros(len(late)), where=arms["seen"] > 0)
+        for total, size in (("seen_total", "seen"), ("total", "size")):
+            arms[total] += spread * arms[size]
+        arms["lead"] += np.einsum("ab,ab->a", sums.links, _by_test(spread, sums))
         return sums
+
+
+def _by_test(x: Floats, sums: Sums) -> Floats:
+    """For each arm, the entries of its test's arms, laid out as its links are."""
+    first = np.repeat(sums.starts[:-1], np.diff(sums.starts))
+    return x.take(first[:, None] + np.arange(sums.links.shape[1]), mode="clip")
 
 
 @step
@@ -95,8 +106,8 @@ def _learn(settings: Record, sums: Sums, rows: ArmRows) -> None:
     for i in range(len(sums.clocks)):
         clock, first, stop = sums.clocks[i], sums.starts[i], sums.starts[i + 1]
         for t in range(rows.starts[i], rows.starts[i + 1]):
-            now, n, x = rows.times[t], rows.size[t], rows.total[t]
-            if not (n > 0 and x == x):
+            now, cell = rows.times[t], rows.cells[t]
+            if not counts(cell):
                 continue
             if clock["periods"] == 0:
                 clock["first"] = clock["latest"] = clock["opened"] = now
@@ -114,9 +125,10 @@ def _learn(settings: Record, sums: Sums, rows: ArmRows) -> None:
                 clock["gap"] = min(clock["gap"], now - clock["latest"])
                 clock["latest"] = now
             arm = sums.arms[rows.arm[t]]
-            arm["rows"] += 1
-            add_unit(arm["own"], n, x, rows.squares[t])
-            add_unit(arm["compared"], n, x, rows.squares[t])
+            arm["rows"] += cell["count"]
+            summary = given["free_noise"] > 0 and not given["opaque"]
+            add_cell(arm["own"]["units"], cell, summary)
+            add_cell(arm["compared"]["units"], cell, summary)
 
 
 @kernel
@@ -132,7 +144,8 @@ def _close(arms: Record, links: Floats, number: float) -> None:
     N = X = 0.0
     for a in range(len(arms)):
         N += arms[a]["own"]["units"]["size"]
-        X += arms[a]["own"]["units"]["total"]
+        # A total over no size, such as a late conversion, waits for the arm's next period.
+        X += arms[a]["own"]["units"]["total"] * (arms[a]["own"]["units"]["size"] > 0)
     for a in range(len(arms)):
         arm = arms[a]
         n, x = arm["own"]["units"]["size"], arm["own"]["units"]["total"]

@@ -6,8 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bide._checks import Bools, Floats
-from bide._errors import Choice, Doubt
-from bide._fields import Fields
 from bide._jit import Record, kernel, step
 from bide.stopping.experiment.rows import Rows, floats
 
@@ -28,7 +26,6 @@ TRAFFIC = floats(
 _SHARE = floats("share", "count")
 # Where the share has moved within the stage, `before` and `after` have counts too.
 _SEEN = floats("compared", "share", "count", "ramped", "moved_at", before=_SHARE, after=_SHARE)
-WHEN = "{when}"  # stands for "moved_at" in a problem, until that is put on the calendar
 
 _CHANCE = 3.29  # standard errors: one sound test in 1,000 is further off
 _MOVED = 4.5  # standard errors: more than that, since a move is looked for at every period
@@ -42,78 +39,92 @@ _MOST_VIEWS = 200
 _SMALLER = [0.01, 0.02, 0.05, 0.1, 1 / 9, 0.15, 1 / 6, 0.2, 0.25, 0.3, 1 / 3, 0.4]
 _ROUND = np.array([*_SMALLER, 0.5, *(1 - share for share in reversed(_SMALLER))])
 
-_EARLY = (
-    "it continues because one period cannot tell a lasting effect from novelty. If these rows are a whole "
-    "finished test under one date, give --time none"
-)
+_STEP = 0.05  # the shares of several arms are round if each is a multiple of this
 
 
 class Checks(NamedTuple):
-    """How to read a test's traffic.
+    """How to read a test's traffic. The arrays have an entry for each thing that is `seen`.
 
     Attributes:
-        planned: The treatment's share; NaN where the rows do not show the real one.
+        planned: The treatment's share beside its control; NaN where the rows do not show the real one.
+        rivals: The other variants' traffic, over the control's.
+        stated: Whether the user gave the plan, so that no other share will do, however round.
         dated: Whether periods are stretches of time. If not, the rows may be a whole finished test.
-        units: Whether rows are known to be single units, whatever their size.
     """
 
-    planned: float
+    planned: Floats
+    rivals: Floats
+    stated: bool
     dated: bool
-    units: bool
 
-    def watch(self, traffic: Record, rows: Rows) -> Record:
-        """Move each group's `traffic` on, and return what it shows after each row."""
-        seen = np.zeros(len(rows.times), _SEEN)
-        _watch(traffic, np.zeros(1, TRAFFIC), rows, self.units, seen)
-        # A share that has moved is judged as it is now, unless that would hide an earlier fault.
+    def judged(self, seen: Record) -> Record:
+        """A share that has moved is judged as it is now, unless that would hide an earlier fault."""
         moved = (seen["after"]["count"] > 0) & self.dated
-        moved[moved] = self.mismatched(seen["after"][moved]) | ~self.mismatched(seen["before"][moved])
+        if moved.any():
+            moved &= self.mismatched(seen["after"]) | ~self._replace(stated=False).mismatched(seen["before"])
         for name in ("share", "count"):
             seen[name][moved] = seen["after"][name][moved]
         stepped = (seen["after"]["count"] == 0) & (seen["before"]["share"] > 0) & self.dated
         seen["moved_at"][~(moved | stepped)] = np.nan
         return seen
 
-    def early(self, seen: Record, verdicts: Floats) -> Bools:
-        """Which verdicts rest on the first period alone."""
-        return (seen["compared"] < 2) & (np.abs(verdicts) == 1) & self.dated
+    def early(self, seen: Record) -> Bools:
+        """Where a verdict would rest on the first period alone."""
+        return np.logical_and(seen["compared"] < 2, self.dated)
 
+    def unplanned(self, seen: Record) -> Bools:
+        return _beyond_chance(seen["share"], seen["count"], self.planned)
+
+    @np.errstate(divide="ignore", invalid="ignore")
     def mismatched(self, seen: Record) -> Bools:
         """Which splits are close to one that may have been meant, yet too far from any to be chance."""
-        found = _beyond_chance(seen, self.planned)
-        odd = seen[found]
-        nearest = _nearest_round(odd["share"])
-        gap = np.minimum(_apart(odd["share"], nearest), _apart(odd["share"], self.planned))
-        found[found] = _beyond_chance(odd, nearest) & (gap < _CLOSE)
-        return found
+        odd = self.unplanned(seen)
+        if self.stated or not odd.any():
+            return odd
+        share, count, nearest = seen["share"], seen["count"], _nearest_round(seen["share"])
+        gap = np.minimum(_apart(share, nearest), _apart(share, self.planned))
+        return np.asarray(
+            odd & _beyond_chance(share, count, nearest) & (gap < _CLOSE) & ~self._round_in_all(seen)
+        )
 
-    def findings(self, seen: Record, verdicts: Floats) -> Fields:
-        """For each group: a "problem" that withholds its verdict, and a "warning". Either may be ""."""
-        problem, warning = np.full((2, len(seen)), "", object)
-        mismatched = self.mismatched(seen)
-        for i in np.flatnonzero(_beyond_chance(seen, self.planned) & (mismatched | (seen["ramped"] == 0))):
-            share, nearest = seen["share"][i], _nearest_round(seen["share"][i])
-            meant = nearest if mismatched[i] and _apart(share, self.planned) >= _CLOSE else self.planned
-            found = f"the treatment has {share:.2%} of the traffic"
-            if mismatched[i] and np.isfinite(seen["moved_at"][i]):
-                before = seen["before"]["share"][i]
-                found = f"the treatment's share moved from {before:.2%} to {share:.2%} at about {WHEN}"
-            plan = (
-                _typed(share, seen["count"][i])
-                if _beyond_chance(seen[i], nearest)
-                else f"{100 * nearest:.4g}%"
-            )
-            (problem if mismatched[i] else warning)[i] = Doubt(
-                f"{found}, too far from {100 * meant:.4g}% to be chance. Check how units are assigned and "
-                f"logged. If that share was planned, give --split {plan}"
-            ).settled_by(Choice(f"The treatment was meant to have {plan} of the traffic", {"split": plan}))
-        warning[self.early(seen, verdicts) & ~mismatched] = _EARLY
-        moved_at = np.where(mismatched, seen["moved_at"], np.nan)
-        return {"problem": problem, "warning": warning, "withheld": mismatched, "moved_at": moved_at}
+    def meant(self, seen: Record) -> Floats:
+        """The share that each was probably meant to be."""
+        with np.errstate(divide="ignore"):
+            far = self.mismatched(seen) & (_apart(seen["share"], self.planned) >= _CLOSE) & (not self.stated)
+        return np.where(far, _nearest_round(seen["share"]), self.planned)
+
+    def _round_in_all(self, seen: Record) -> Bools:
+        """Whether the control and the variant have round shares of the whole experiment, as in 50:30:20."""
+        pair = 1 / (1 + (1 - seen["share"]) * self.rivals)
+        shares = np.array([1 - seen["share"], seen["share"]]) * pair
+        control, variant = nearest = np.rint(shares / _STEP) * _STEP
+        uneven = _apart(variant / (control + variant), 0.5) >= _CLOSE
+        return np.asarray(
+            (self.rivals > 0) & uneven & ~_beyond_chance(shares, seen["count"] / pair, nearest).any(axis=0)
+        )
 
 
-def _beyond_chance(seen: Record, share: Any) -> Bools:
-    return np.greater((seen["share"] - share) ** 2 * seen["count"], _CHANCE**2 * share * (1 - share))
+def watch(traffic: Record, rows: Rows, units: bool) -> Record:
+    """Move each group's `traffic` on, and return what it shows after each row.
+
+    `units` says that rows are known to be single units, whatever their size.
+    """
+    seen = np.zeros(len(rows.times), _SEEN)
+    _watch(traffic, np.zeros(1, TRAFFIC), rows, units, seen)
+    return seen
+
+
+def as_plan(shares: Floats, count: float) -> list[str]:
+    """The arms' round shares; or else with enough digits that, given as the plan, they are well within chance."""
+    nearest = _nearest_round(shares) if len(shares) == 2 else np.rint(shares / _STEP) * _STEP
+    if abs(nearest.sum() - 1) < 1e-9 and not _beyond_chance(shares, count, nearest).any():
+        return [f"{100 * share:.4g}%" for share in nearest]
+    error = 100 * math.sqrt(min(shares * (1 - shares)) / count)
+    return [f"{share:.{max(math.ceil(-math.log10(error)), 1)}%}" for share in shares]
+
+
+def _beyond_chance(share: Any, count: Any, planned: Any) -> Bools:
+    return np.greater((share - planned) ** 2 * count, _CHANCE**2 * planned * (1 - planned))
 
 
 def _nearest_round(share: Any) -> Any:
@@ -126,34 +137,27 @@ def _apart(a: Any, b: Any) -> Any:
     return np.abs(np.log(a * (1 - b) / (b * (1 - a))))
 
 
-def _typed(share: float, count: float) -> str:
-    """With enough digits that, given as the plan, it is well within chance of the share."""
-    error = 100 * math.sqrt(share * (1 - share) / count)
-    return f"{share:.{max(math.ceil(-math.log10(error)), 1)}%}"
-
-
 @kernel.without_allocation
 def _watch(states: Record, spare: Record, rows: Rows, units: bool, out: Record) -> None:
     for i in range(len(states)):
         traffic = states[i]
         for t in range(rows.starts[i], rows.starts[i + 1]):
-            old = _present(rows, t, 0)
-            new = _present(rows, t, 1)
+            control, treatment = rows.cells[t, 0], rows.cells[t, 1]
+            old, new = _present(control), _present(treatment)
             if (old or new) and rows.periods[t] != traffic["period"]:
                 _close(traffic, units)
                 traffic["period"] = rows.periods[t]
-            _add(traffic["size"], rows.size[t, 0] if old else 0.0, rows.size[t, 1] if new else 0.0)
-            _add(traffic["rows"], 1.0 * old, 1.0 * new)
+            _add(traffic["size"], control["size"] if old else 0.0, treatment["size"] if new else 0.0)
+            _add(traffic["rows"], control["count"] if old else 0.0, treatment["count"] if new else 0.0)
             spare[0] = traffic  # the period may go on, so what is seen comes from closing a copy
             _close(spare[0], units)
             _show(spare[0], units, out[t])
 
 
 @step
-def _present(rows: Rows, t: int, arm: int) -> bool:
+def _present(cell: Record) -> bool:
     """A user with no views was still assigned to an arm."""
-    size = rows.size[t, arm]
-    return size >= 0 and rows.total[t, arm] == rows.total[t, arm]  # type: ignore[no-any-return]
+    return bool(cell["size"] >= 0 and cell["total"] == cell["total"])
 
 
 @step

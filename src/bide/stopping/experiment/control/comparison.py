@@ -4,22 +4,20 @@ The weights are Mantel and Haenszel's, so swings that the arms share cancel, and
 nobody. A period of weight U has the difference U (new - old), and the level U (new + old) / 2.
 """
 
-import math
-
 from bide._jit import Record, step
 from bide.stopping.experiment.measures import VALUES
 from bide.stopping.experiment.rows import ARM, CLOCK, add_row, floats
 from bide.stopping.experiment.scatter import (
     PERIODS,
     UNITS,
+    add_cell,
     add_period,
-    add_row_of_units,
     between_units,
     close_units,
 )
 
 # `spread` is what the arm's unit variance is multiplied by in the variance of the difference. `largest` is
-# the greatest size of a row.
+# above 1 once any row is.
 _ARM = floats(*ARM, "spread", "largest", units=UNITS)
 SUMS = floats(
     *("weight", "difference", "level"),
@@ -36,15 +34,15 @@ pooled_variance = VALUES.pooled_variance  # each measure puts its own step in it
 
 
 @step
-def take(arm: Record, given: Record, size: float, total: float, squares: float) -> None:
+def take(arm: Record, given: Record, cell: Record) -> None:
     if given["timed"]:
-        arm["squares"] += squares
-        add_row(arm, 0.0, total)
+        arm["squares"] += cell["squares"]
+        add_row(arm, 0.0, cell["total"])
         return
-    add_row(arm, size, total)
-    arm["largest"] = max(arm["largest"], 1.0 if given["summaries"] else size)
-    summary = given["summaries"] or (given["free_noise"] and not given["opaque"])
-    add_row_of_units(arm["units"], size, total, squares if summary else math.nan)
+    add_row(arm, cell["size"], cell["total"])
+    largest = cell["weight"] / cell["size"] if cell["count"] > 1 and cell["size"] > 0 else cell["size"]
+    arm["largest"] = max(arm["largest"], largest)
+    add_cell(arm["units"], cell, given["free_noise"] > 0 and not given["opaque"])
 
 
 @step
@@ -71,7 +69,8 @@ def close(sums: Record, given: Record, period: float) -> tuple[float, float]:
         add_period(sums["periods"], D, C, U * _own_noise(sums, given, U))
     for arm in (control, treatment):
         close_units(arm["units"], 0.0)  # a period that lacks an arm takes no part
-        arm["open_size"] = arm["open_total"] = 0.0
+        if arm["open_size"] > 0:  # a total over no size, such as a late conversion, waits for the next period
+            arm["open_size"] = arm["open_total"] = 0.0
     return D, U
 
 

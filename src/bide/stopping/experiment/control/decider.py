@@ -81,7 +81,7 @@ class EffectDecider:
             "loss_if_continue": np.maximum(np.minimum(missed, wasted) + now - onward, 0) * stake,
             "time_to_verdict": np.where(known, wait * review, np.nan),
             "break_even": np.where(known, costs.ship, np.nan),
-            "if_now": np.where(net > 0, "adopt", "stop"),
+            "if_now": np.where(net > 0, 1.0, -1.0),
             "worth_waiting": np.maximum(onward - now, 0) * going * stake,
         }
 
@@ -124,9 +124,9 @@ class EffectDecider:
 def _pace(beliefs: Record) -> Floats:
     """The payoff that an effect of 1 brings in a unit of time.
 
-    A winner gets its rivals' traffic too, and each is taken to have as much as it has.
+    A winner gets its rivals' traffic too.
     """
-    size = beliefs["control_size"] + beliefs["treatment_size"] * (1 + beliefs["rivals"])
+    size = beliefs["control_size"] * (1 + beliefs["rivals"]) + beliefs["treatment_size"]
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.where(_known(beliefs), size / beliefs["watched"] * beliefs["unit"], np.nan)
 

@@ -23,12 +23,12 @@ from bide.stopping.experiment.control.comparison import (
     units_speak,
 )
 from bide.stopping.experiment.measures import VALUES, Measure
-from bide.stopping.experiment.rows import Rows, floats, settings_of, start, tick, time_watched
+from bide.stopping.experiment.rows import Rows, counts, floats, settings_of, start, tick, time_watched
 from bide.stopping.experiment.scatter import between_units
 from bide.stopping.experiment.weighing import Floor, Noise, doubt_at, least_of, weigh
 
 BELIEF = floats(
-    "rivals",  # how many other variants the experiment has, which only the caller knows
+    "rivals",  # the other variants' traffic over the control's, which only the caller knows
     *("observed", "observed_variance", "watched"),  # the effect before the prior, from this much time
     "doubt",  # a factor on that variance, which allows for not knowing the noise
     "df",  # the degrees of freedom with which the noise is known
@@ -57,8 +57,6 @@ class EffectLearner:
     Attributes:
         absolute: Whether the effect is a plain difference, not a relative one.
         units: Whether each row is a single unit, such as a user.
-        summaries: Whether each row sums up `size` such units, with their squares, whatever the measure.
-        split: The treatment's planned share of the traffic. An event log does not show the real one.
         sigma: Of one value; 0 to estimate it.
         hazard: The rate at which the effect is drawn afresh.
     """
@@ -67,33 +65,34 @@ class EffectLearner:
     lift: float
     absolute: bool = False
     units: bool = False
-    split: float = 0.5
     sigma: float = 0.0
     hazard: float = 0.0
-    summaries: bool = False
     sums: ClassVar[np.dtype[np.void]] = SUMS
 
     @cached_property
     def _settings(self) -> Record:
-        return settings_of(self, self.measure)
+        return settings_of(self, self.measure, split=0.5)
 
-    def learn(self, sums: Record, rows: Rows, period: Floats) -> Record:
+    def learn(self, sums: Record, rows: Rows, period: Floats, split: Floats | float = 0.5) -> Record:
+        """`split` is each treatment's planned share of the traffic. An event log does not show the real one."""
+        settings = np.repeat(self._settings, len(sums))
+        settings["split"] = split
         beliefs = np.zeros(len(rows.times), BELIEF)
         run = _learn.using(pooled_variance=self.measure.pooled_variance, variance=self.measure.variance)
-        run(self._settings, sums, np.zeros(2, self.sums), rows, readonly(period), beliefs)
+        run(settings, sums, np.zeros(2, self.sums), rows, readonly(period), beliefs)
         return beliefs
 
 
 @kernel.without_allocation
 def _learn(settings: Record, states: Record, spare: Record, rows: Rows, period: Floats, out: Record) -> None:
-    given, blank = settings[0], spare[1]
+    blank = spare[1]
     for i in range(len(states)):
-        sums = states[i]
+        given, sums = settings[i], states[i]
         control, treatment, clock = sums["control"], sums["treatment"], sums["clock"]
         for t in range(rows.starts[i], rows.starts[i + 1]):
             for side, arm in enumerate((control, treatment)):
-                n, x = rows.size[t, side], rows.total[t, side]
-                if not (x == x and (n > 0 or (n == 0 and x != 0 and given["opaque"]))):
+                cell = rows.cells[t, side]
+                if not counts(cell):
                     continue
                 alone = treatment["size"] == 0 and not given["timed"]
                 if alone and rows.periods[t] != clock["period"]:  # the test starts when the treatment does
@@ -109,9 +108,9 @@ def _learn(settings: Record, states: Record, spare: Record, rows: Rows, period: 
                     else:
                         close(sums, given, period[i])
                 tick(clock, rows.times[t], rows.periods[t])
-                take(arm, given, n, x, rows.squares[t, side])
-                sums["gains"] += x > 0
-                sums["losses"] += x < 0
+                take(arm, given, cell)
+                sums["gains"] += cell["total"] > cell["negative"]
+                sums["losses"] += cell["negative"] < 0
             spare[0] = sums  # the period may go on, so the belief comes from closing a copy
             _believe(spare[0], given, period[i], out[t])
 
@@ -137,6 +136,10 @@ def _believe(sums: Record, given: Record, period: float, belief: Record) -> None
 def _read(sums: Record, given: Record, belief: Record) -> None:
     """Write the estimates of the baseline and the effect, with their variances."""
     control, U, D, C = sums["control"], sums["weight"], sums["difference"], sums["level"]
+    # A total that no period has yet taken up is spread over the size that its arm has had.
+    old = U * control["open_total"] / control["size"]
+    new = U * sums["treatment"]["open_total"] / sums["treatment"]["size"]
+    D, C = D + new - old, C + (0.0 if given["absolute"] else (new + old) / 2)
     baseline = control["total"] / control["size"] if given["absolute"] else (C - D / 2) / U
     sign = math.copysign(1.0, baseline if abs(baseline) * U > 1e-9 * abs(C) else C)
     # If the treatment crosses zero, the arms' average would vanish, so it is held at half the baseline.

@@ -1,12 +1,13 @@
 """The rule for a treatment against its control, and its results in the user's terms."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
 
 import numpy as np
 
 from bide._checks import Bools, Floats
+from bide._errors import Choice
 from bide._fields import Fields
+from bide._findings import Finding, found
 from bide._jit import Record
 from bide.stopping.experiment.control.decider import EffectDecider, estimate_of
 from bide.stopping.experiment.control.learner import EffectLearner
@@ -20,18 +21,15 @@ _NEAR_ZERO = (
 _CLEAR_OF_ZERO = 3.0  # standard errors; a baseline of zero passes one time in 370
 
 
+def as_difference(lift: float) -> Choice:
+    """For a mean so near zero that a share of it says nothing."""
+    return Choice(f"Take the lift as a plain difference of {lift:g}", {"absolute": True})
+
+
 @dataclass(frozen=True)
 class AgainstControl:
     learner: EffectLearner
     decider: EffectDecider
-    arms: ClassVar[int] = 2
-    leading: ClassVar[str] = "effect"
-    payoffs: ClassVar[tuple[str, ...]] = (
-        "loss_if_stop",
-        "loss_if_continue",
-        "loss_if_adopt",
-        "worth_waiting",
-    )
 
     def by_row(self, beliefs: Record, review: Floats) -> Fields:
         return self._shown(beliefs, review, self.decider.decide(beliefs, review))
@@ -41,19 +39,18 @@ class AgainstControl:
         size = beliefs["control_size"] + beliefs["treatment_size"]
         figures["observed"] = self.as_shown(beliefs["observed"], beliefs)
         figures["break_even"] = self._threshold(figures["break_even"], beliefs, review)
-        figures["due"] = 1.0 * self.decider.due(beliefs)
         figures["standard_error"] = self._standard_error(beliefs)
-        figures["misfit"] = self._misfit(beliefs, review)
-        figures["near_zero"] = 1.0 * self.near_zero(beliefs)
         with np.errstate(invalid="ignore"):
             figures["share"] = beliefs["treatment_size"] / size
         return figures | {"size": size, "noise": beliefs["noise"]} | self._shown(beliefs, review, decisions)
 
-    def doubts(self, figures: Fields) -> tuple[Any, Any]:
-        both = (figures["share"] > 0) & (figures["share"] < 1)
-        warning = np.where(figures["misfit"] > 5, _LARGE, "")
-        problem = np.where(figures["near_zero"] > 0, _NEAR_ZERO, "")
-        return np.where(both, problem, "it needs rows for both the control and a variant"), warning
+    def findings(self, beliefs: Record, review: Floats) -> list[Finding]:
+        both = (beliefs["control_size"] > 0) & (beliefs["treatment_size"] > 0)
+        return [
+            *found("problem", "it needs rows for both the control and a variant", ~both),
+            *found("problem", _NEAR_ZERO, self.near_zero(beliefs), as_difference(self.learner.lift)),
+            *found("warning", _LARGE, self._misfit(beliefs, review) > 5),
+        ]
 
     def belief(self, beliefs: Record, review: Floats) -> Floats:
         """The chance that the treatment is better."""

@@ -11,13 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from bide._checks import Bools, Floats, Ints
-from bide._fields import Fields
 from bide._jit import Record
 from bide.stopping.experiment.control.best import Gains, chances_of_best
 from bide.stopping.experiment.control.decider import EffectDecider, estimate_of
 from bide.stopping.experiment.effect import edges_at
 from bide.stopping.experiment.priors.prior import Estimate, Prior
 from bide.stopping.experiment.roles import alike
+from bide.stopping.experiment.rows import floats
 
 _LOPSIDED = 0.001  # the least part of an estimate's variance that either arm is given
 _UNKNOWN = 1e3  # of `lift`: a standard error that teaches nothing
@@ -25,23 +25,36 @@ _RUNG = 3.0  # the ratio between the costs of waiting that are solved for
 _HASTY = 30.0  # a review that costs this many times the stake is never worth waiting for
 
 
-def standing_of(decider: EffectDecider, beliefs: Record, review: Floats) -> Fields:
-    """What the comparison needs of each belief. `shared` is the control's part of the variance."""
+# How a variant stands. `shared` is the control's part of its variance, and `odds` its size over the control's.
+# It has its own `verdict`, and may take part (`counts`), be `ready` to be compared, and be `safe` to adopt.
+STANDING = floats(
+    *("observed", "variance", "shared", "reviews", "review", "ship", "run", "due", "odds"),
+    *("verdict", "counts", "ready", "safe"),
+)
+
+
+def standing_of(decider: EffectDecider, beliefs: Record, review: Floats) -> Record:
+    """What the comparison needs of each belief."""
     gain, lift = estimate_of(beliefs, review, decider.sign), decider.prior.lift
     known, costs = np.isfinite(gain.variance), decider.costs(beliefs, review)
     with np.errstate(all="ignore"):
         whole = beliefs["observed_variance"] * beliefs["kept"] * beliefs["unit"] ** 2
         shared = np.where(known, np.nan_to_num(beliefs["baseline_variance"] / whole, nan=0.5), 0.0)
-    return {
-        "observed": gain.observed,
-        "variance": np.where(known, gain.variance, (_UNKNOWN * lift) ** 2),
-        "shared": np.clip(shared, _LOPSIDED, 1 - _LOPSIDED),
-        "reviews": gain.reviews,
-        "review": review,
-        "ship": costs.ship,
-        "run": costs.run,
-        "due": 1.0 * decider.due(beliefs),
-    }
+    standing = np.zeros(len(beliefs), STANDING)
+    standing["observed"], standing["reviews"] = gain.observed, gain.reviews
+    standing["variance"] = np.where(known, gain.variance, (_UNKNOWN * lift) ** 2)
+    standing["shared"] = np.clip(shared, _LOPSIDED, 1 - _LOPSIDED)
+    standing["ship"], standing["run"] = costs.ship, costs.run
+    standing["review"], standing["due"] = review, decider.due(beliefs)
+    standing["odds"] = odds_of(beliefs)
+    return standing
+
+
+def odds_of(beliefs: Record) -> Floats:
+    """The treatment's size over the control's, or 0."""
+    return np.asarray(
+        beliefs["treatment_size"] / np.where(beliefs["control_size"] > 0, beliefs["control_size"], np.inf)
+    )
 
 
 class Contest(NamedTuple):
@@ -55,7 +68,7 @@ class Contest(NamedTuple):
         luck_variance: What is left of the control's, for each experiment.
     """
 
-    standing: Fields
+    standing: Record
     gains: Gains
     owner: Ints
     variance: Floats
@@ -63,7 +76,7 @@ class Contest(NamedTuple):
     luck_variance: Floats
 
     @classmethod
-    def of(cls, standing: Fields, experiments: Ints, prior: Prior) -> "Contest":
+    def of(cls, standing: Record, experiments: Ints, prior: Prior) -> "Contest":
         """`experiments` has a number for each variant, in order."""
         new = np.diff(experiments, prepend=-1) != 0
         first, owner = np.flatnonzero(new), np.cumsum(new) - 1

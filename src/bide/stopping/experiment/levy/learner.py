@@ -29,7 +29,7 @@ BELIEF = floats(
 
 @dataclass(frozen=True, eq=False)
 class LevyLearner:
-    """Rows hold a jump in place of their `squares`. An event's total is 1.
+    """An event's total is 1, and its amount is its `jump`.
 
     Attributes:
         prior: The log-odds of the good type before any data.

@@ -1,14 +1,14 @@
 """The rule for a given bandit, and its results in the user's terms."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
 
 import numpy as np
 
 from bide._checks import Floats
 from bide._fields import Fields
+from bide._findings import Finding, found
 from bide._jit import Record
-from bide.stopping.bandit.odds import belief_of, log_odds_of
+from bide.stopping.bandit.odds import belief_of
 from bide.stopping.experiment.levy.decider import LevyDecider
 from bide.stopping.experiment.levy.learner import LevyLearner
 from bide.stopping.experiment.roles import Decisions
@@ -35,45 +35,39 @@ _RESPACED = (
 class GivenBandit:
     learner: LevyLearner
     decider: LevyDecider
-    arms: ClassVar[int] = 1
-    leading: ClassVar[str] = "cutoff"
-    payoffs: ClassVar[tuple[str, ...]] = ("worth",)
 
     def by_row(self, beliefs: Record, review: Floats) -> Fields:
-        return self._shown(beliefs, review, self.decider.decide(beliefs, review))
+        return self._shown(beliefs, self.decider.decide(beliefs, review))
 
     def by_group(self, beliefs: Record, review: Floats) -> Fields:
         decisions, worth = self.decider.appraise(beliefs, review)
         size, total = beliefs["size"], beliefs["change"] + beliefs["jumped"]
         mean = np.divide(total, size, out=np.full(len(size), np.nan), where=size > 0)
-        evidence = {"mean": mean, "size": size, "misfit": beliefs["misfit"]}
-        doubts = {
-            "problem": np.where(beliefs["uneven"] > 0, _UNEVEN, ""),
-            "warning": np.where(beliefs["respaced"] > 0, _RESPACED, ""),
-        }
-        return evidence | worth | doubts | self._shown(beliefs, review, decisions)
+        return {"mean": mean, "size": size} | worth | self._shown(beliefs, decisions)
 
-    def doubts(self, figures: Fields) -> tuple[Any, Any]:
-        impossible = np.isnan(figures["belief"])
+    def findings(self, beliefs: Record, review: Floats) -> list[Finding]:
+        impossible = np.isnan(beliefs["log_odds"]) | (beliefs["uneven"] > 0)
         # A log or a path may only have started its clock, and then the prior stands.
-        blank = (figures["size"] == 0) & (not (self.learner.measure.timed or self.learner.cumulative))
-        problem = np.where(impossible, _IMPOSSIBLE, np.where(blank, "it has no readings", ""))
-        return problem, np.where((figures["misfit"] > _FAR) & ~impossible, _NO_FIT, "")
+        blank = (beliefs["size"] == 0) & (not (self.learner.measure.timed or self.learner.cumulative))
+        return [
+            *found("problem", _UNEVEN, beliefs["uneven"] > 0),
+            *found("problem", _IMPOSSIBLE, impossible),
+            *found("problem", "it has no readings", blank),
+            *found("warning", _RESPACED, beliefs["respaced"] > 0),
+            *found("warning", _NO_FIT, (beliefs["misfit"] > _FAR) & ~impossible),
+        ]
 
-    def _shown(self, beliefs: Record, review: Floats, decisions: Decisions) -> Fields:
+    def _shown(self, beliefs: Record, decisions: Decisions) -> Fields:
         known = beliefs["uneven"] == 0
         log_odds = np.where(known, beliefs["log_odds"], np.nan)
-        shown = {
+        return {
             "verdict": np.where(known, decisions.action, np.nan),
             "belief": belief_of(log_odds),
             "cutoff": decisions.lower,
             "log_odds": log_odds,
         }
-        if self.learner.measure.timed:
-            shown["stopped_at"] = self._stopped_at(beliefs, review, log_odds_of(decisions.lower))
-        return shown
 
-    def _stopped_at(self, beliefs: Record, review: Floats, cutoff: Floats) -> Floats:
+    def stopped_at(self, beliefs: Record, review: Floats, cutoff: Floats) -> Floats:
         """The first review in the quiet before each row that would have said to stop, if there is one."""
         fading, opening = self.learner.fading, beliefs["opening"]
         began, first = beliefs["time"] - beliefs["quiet"], beliefs["first"]

@@ -93,7 +93,7 @@ def of_events(marks: Record, rows: Rows, along: Along, since: float) -> Stretche
     start(marks, rows, along, seen, since)
     counted = (rows.total[:, 0] > 0) & ((rows.times > marks["first"][along.owner]) | ~np.isnan(since))
     run = np.where(seen, along.step(rows.times, seen, marks["time"]), np.nan)
-    jump = np.where(counted, rows.squares[:, 0], np.nan)
+    jump = np.where(counted, rows.cells["jump"][:, 0], np.nan)
     return Stretches(run, np.full(len(run), np.nan), jump, np.zeros(len(run), bool))
 
 
@@ -105,7 +105,7 @@ def of_path(marks: Record, rows: Rows, along: Along, since: float, sized: bool) 
     start(marks, rows, along, seen, since)
     first = np.where(marks["started"] > 0, marks["first"], np.inf)[along.owner]
     counted = (rows.times > first) | ~np.isnan(since) | sized
-    jump = np.where(counted & (rows.squares[:, 0] != 0), rows.squares[:, 0], np.nan)
+    jump = np.where(counted & (rows.cells["jump"][:, 0] != 0), rows.cells["jump"][:, 0], np.nan)
     jumped = along.sum(np.nan_to_num(jump), marks["jumped"])
     moved = along.step(level, seen, marks["level"])
     listed = along.step(jumped, seen, np.zeros(len(marks)))
@@ -121,7 +121,7 @@ def of_periods(marks: Record, rows: Rows, along: Along, period: Floats, listed: 
     """Each row covers one period. Where jumps are `listed`, several rows may share one, a jump to each."""
     total = rows.total[:, 0]
     seen = ~np.isnan(total)
-    jump = np.where(seen & (rows.squares[:, 0] != 0), rows.squares[:, 0], np.nan)
+    jump = np.where(seen & (rows.cells["jump"][:, 0] != 0), rows.cells["jump"][:, 0], np.nan)
     change = np.nan_to_num(total) - np.nan_to_num(jump)
     if listed and len(total):
         ends = along.ends_time(rows.times)
@@ -139,7 +139,9 @@ def of_periods(marks: Record, rows: Rows, along: Along, period: Floats, listed: 
 def of_sizes(rows: Rows) -> Stretches:
     """Each row has its own trials or exposure."""
     total, size = rows.total[:, 0], rows.size[:, 0]
-    jump = np.where(np.isnan(total + size) | (rows.squares[:, 0] == 0), np.nan, rows.squares[:, 0])
+    jump = np.where(
+        np.isnan(total + size) | (rows.cells["jump"][:, 0] == 0), np.nan, rows.cells["jump"][:, 0]
+    )
     run = np.where(np.isnan(total), np.nan, size)
     return Stretches(run, total - np.nan_to_num(jump), jump, np.zeros(len(run), bool))
 

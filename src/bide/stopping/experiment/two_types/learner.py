@@ -103,7 +103,8 @@ def _learn(settings: Record, states: Record, spare: Record, rows: Rows, period: 
         sums = states[i]
         arm, clock = sums["arm"], sums["clock"]
         for t in range(rows.starts[i], rows.starts[i + 1]):
-            time, n, x, q = rows.times[t], rows.size[t, 0], rows.total[t, 0], rows.squares[t, 0]
+            time, cell = rows.times[t], rows.cells[t, 0]
+            n, x, q = cell["size"], cell["total"], cell["squares"]
             if given["opaque"]:
                 q = math.nan
             seen = n == n and x == x

@@ -1,12 +1,12 @@
 """The rule for an arm of two types, and its results in the user's terms."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
 
 import numpy as np
 
 from bide._checks import Floats
 from bide._fields import Fields
+from bide._findings import Finding, found
 from bide._jit import Record
 from bide.stopping.bandit.odds import belief_of, log_odds_of
 from bide.stopping.experiment.roles import Decisions
@@ -23,27 +23,37 @@ _NO_FIT = (
 class TwoTypes:
     learner: TypeLearner
     decider: TypeDecider
-    arms: ClassVar[int] = 1
-    leading: ClassVar[str] = "cutoff"
-    payoffs: ClassVar[tuple[str, ...]] = ("worth",)
 
     def by_row(self, beliefs: Record, review: Floats) -> Fields:
         return _shown(beliefs, self.decider.decide(beliefs, review))
 
     def by_group(self, beliefs: Record, review: Floats) -> Fields:
         decisions, worth = self.decider.appraise(beliefs, review)
-        evidence = {name: beliefs[name] for name in ("log_odds", "noise", "mean", "size", "misfit")}
+        evidence = {name: beliefs[name] for name in ("log_odds", "noise", "mean", "size")}
         spread = beliefs["spread"]
         unseen = (spread["df"] == 0) | ((spread["skew"]["weight"] > 0) & (spread["skew"]["df"] == 0))
         evidence["noise"] = np.where(unseen, np.nan, spread["scatter"])  # as the rows show it
         flip = self.learner.mean_for(log_odds_of(decisions.lower), beliefs)
         flip[unseen] = np.nan
-        return evidence | worth | {"mean_to_flip": flip} | _shown(beliefs, decisions)
+        shown = _shown(beliefs, decisions)
+        stopping = self._worth_stopping(beliefs, shown["belief"]) * (decisions.action == -1)
+        return evidence | worth | {"mean_to_flip": flip, "worth_stopping": stopping} | shown
 
-    def doubts(self, figures: Fields) -> tuple[Any, Any]:
-        problem = np.where((figures["size"] == 0) & self.learner.measure.free_noise, "it has no readings", "")
-        problem = np.where(np.isnan(figures["belief"]), "the rows rule out both types", problem)
-        return problem, np.where(figures["misfit"] > 3, _NO_FIT, "")
+    def findings(self, beliefs: Record, review: Floats) -> list[Finding]:
+        return [
+            *found("problem", "the rows rule out both types", np.isnan(beliefs["log_odds"])),
+            *found("problem", "it has no readings", (beliefs["size"] == 0) & self.learner.measure.free_noise),
+            *found("warning", _NO_FIT, beliefs["misfit"] > 3),
+        ]
+
+    def _worth_stopping(self, beliefs: Record, belief: Floats) -> Floats:
+        """What the fallback gains over keeping the arm for good."""
+        decider = self.decider
+        # A type that may flip drifts back toward even odds, and this is its discounted average.
+        chance = 0.5 + (belief - 0.5) / (1 + 2 * decider.hazard * decider.horizon)
+        gap = decider.good - decider.bad
+        gain = np.sign(gap) * (decider.safe - decider.bad - chance * gap) * beliefs["pace"] * decider.horizon
+        return np.fmax(gain, 0.0)
 
 
 def _shown(beliefs: Record, decisions: Decisions) -> Fields:

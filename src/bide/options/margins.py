@@ -1,11 +1,29 @@
-"""How a guard is written: COLUMN:MARGIN."""
+"""How a guard is written, as COLUMN:MARGIN, and what its name says of it."""
 
-from typing import Any, NamedTuple
+import re
+from functools import cache
+from typing import Any, Literal, NamedTuple
 
 from bide._errors import ModelError
 from bide._text import quoted
 from bide.options.spec import Kind, several
 from bide.tables.quantities import parse_number
+
+_AVERAGE = re.compile(
+    r"%|\b(avg|average|mean|median|ratio|pct|percent|percentage|ctr|cvr|aov|arpu|p[59]\d)\b"
+    r"|\b(rate|latency)( ms| s)?$|\bper (?!day|week|hour|month|period)"
+)
+
+
+@cache
+def kind_of(name: str) -> Literal["total", "average"] | None:
+    """What a column's name says that its figures are. A rate is an average too."""
+    words = re.sub(
+        r"[^a-z0-9%]+|(?<=[a-z])(?=%)", " ", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()
+    ).strip()
+    if re.search(r"\b(total|sum)\b", words):
+        return "total"
+    return "average" if _AVERAGE.search(words) else None
 
 
 class Guard(NamedTuple):

@@ -1,18 +1,24 @@
 """The options that say where in a table an experiment is."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from bide._errors import ModelError
 from bide.options import headings
+from bide.options.margins import GUARDS, Guard
 from bide.options.spec import (
     COLUMN,
     COLUMNS,
+    EITHER,
     SWITCH,
+    Either,
     Kind,
     Names,
     Option,
     Spec,
     Switch,
+    TableSpec,
     Text,
 )
 
@@ -163,3 +169,60 @@ class Arms(Spec):
     def sized(self) -> bool:
         """Whether rows reach the learner with sizes. A unit's successes are out of its number of rows."""
         return bool(self.sizes or (self.unit_column and self.successes))
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Evidence(Spec):
+    """What a row holds, in a table or a stream."""
+
+    cumulative: Either = Option(
+        EITHER,
+        "Whether rows are running totals.",
+        ask="Are the rows running totals?",
+        group=headings.OUTCOMES,
+    )
+    guard: Option[str | Sequence[str] | None, tuple[Guard, ...]] = Option(
+        GUARDS,
+        "Another measure, and how far it may move, such as refunds:+5%.",
+        (),
+        ask="What else must not get worse, and by how much?",
+        group=headings.OTHER_COSTS,
+    )
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class ExperimentSpec(Evidence, Arms, TableSpec):
+    """All that it takes to turn a table into cells."""
+
+    @property
+    def compared(self) -> bool:
+        """Whether the table has several arms."""
+        return bool(self.arm) or len(self.totals) > 1
+
+    @property
+    def signed(self) -> bool:
+        """Whether a total may be negative."""
+        return self.measures[0].lowest < 0
+
+    @property
+    def guard_columns(self) -> list[tuple[str, ...]]:
+        """For each guard: one column, or where the arms are in paired columns, one for each arm."""
+        if len(self.totals) < 2:
+            return [(guard.name,) for guard in self.guard]
+        found = [tuple(name.strip() for name in guard.name.split(",")) for guard in self.guard]
+        if any(len(names) != len(self.totals) for names in found):
+            raise ModelError(
+                f"The arms are in {len(self.totals)} columns, so --guard needs as many, the control's first. "
+                "Write it like refunds_old,refunds_new:+5%."
+            )
+        return found
+
+    @property
+    def guarded(self) -> tuple[str, ...]:
+        """All the guards' columns."""
+        return tuple(name for names in self.guard_columns for name in names)
+
+    @property
+    def without_units(self) -> list[str]:
+        """The options given which say that a row is not part of one unit's record."""
+        return [name for name in ("mean", "events", "sum_per", "cumulative") if getattr(self, name)]

@@ -1,7 +1,12 @@
-"""Any grouped job on Dask: bring each group's rows together, and run the job on each partition."""
+"""Any job on Dask.
+
+With groups, each one's rows are brought together, and the job runs lazily on each partition. For one
+experiment, or with saved state, each partition is added up where it lies, and the job runs on the sums.
+"""
 
 import os
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -12,19 +17,19 @@ import polars as pl
 
 from bide._errors import DataError, ModelError
 from bide._fields import Fields
-from bide.jobs.runner import Job, loaded, run
-from bide.prepare.keys import plain
+from bide.prepare.keys import plain, untyped
 from bide.prepare.shape import wide_by_time
 from bide.prepare.source import reading_of
 from bide.tables import Table, from_frame
 from bide.tables.parquet import Part, parts_of, scan, scanning, stacked
-from bide.tables.scans import Query
+from bide.tables.table import Reading, Work
 from bide.tables.where import NoRows
 from bide.tables.writing import write_table
 
 _ORDER = "__bide_row"
 _GROUP = "__bide_group"
 _PARTITION_ROWS = 4_000_000  # a few hundred MB, as Dask advises
+_FIRST_ROWS = 100_000  # more than any question looks at
 
 
 class ClusterResult(NamedTuple):
@@ -43,11 +48,17 @@ class _Piece:
     first: int
 
 
-def on_dask(kind: type[Job], spec: Any, frame: Any, detail: bool) -> Any:
-    """A lazy frame. Its rows come group by group, not in the input's order."""
-    alone = not spec.by and kind.name == "stop" and not detail
-    if spec.written.get("state") is not None or not (spec.by or alone):
+def is_lazy(kind: Any, spec: Any) -> bool:
+    lazy = bool(spec.by) and spec.written.get("state") is None
+    if not (lazy or kind.in_parts):
         raise ModelError("A run on Dask needs --by, to share out its groups, and cannot take --state.")
+    return lazy
+
+
+def on_dask(kind: Any, spec: Any, frame: Any, detail: bool) -> Any:
+    """A lazy frame, whose rows come group by group; or None if the job is to run on a table `in_partitions`."""
+    if not is_lazy(kind, spec):
+        return None
     if spec.sum_per:
         raise ModelError(
             "--sum-per needs the whole table's end, which no one partition knows. Run it without Dask."
@@ -59,8 +70,6 @@ def on_dask(kind: type[Job], spec: Any, frame: Any, detail: bool) -> Any:
     if sample is None:
         raise DataError("The frame has no rows of data.")
     spec = spec.separated(sample.columns)
-    if alone:
-        return _one_experiment(kind, spec, frame, sample)
     table = _part(sample, spec)
     spec = spec if wide_by_time(spec, table) else kind.pinned(spec, table)  # a header leaves nothing to guess
     instants = _has_instants(frame, sample, spec)
@@ -73,59 +82,68 @@ def on_dask(kind: type[Job], spec: Any, frame: Any, detail: bool) -> Any:
     # Unlike the peer-to-peer shuffle, one made of tasks survives the loss of a worker without starting over.
     together = frame.shuffle(_GROUP, ignore_index=True, shuffle_method="tasks")
     meta = example[:0]
-    shared = kind.shared_on_dask(spec, together, partial(_job_on, kind, spec, instants))
+    load = partial(_job_on, kind, spec, instants)
+    shared = None if kind.in_parts else kind.shared_on_dask(spec, together, load)
     return together.map_partitions(
         _run_part, kind, spec, instants, detail, meta, shared, meta=meta, enforce_metadata=False
     )
 
 
-def _one_experiment(kind: type[Job], spec: Any, frame: Any, sample: Any) -> Any:
-    """Each partition is reduced where it lies. Each pass depends on the last, so this is not lazy."""
+def in_partitions(frame: Any, reading: Reading) -> Table:
+    """Its first partitions are brought here, to settle how all of them are read."""
     import dask
+
+    frame = frame if frame.index.name is None else frame.reset_index()
+    heights = frame.map_partitions(len).compute().to_numpy()
+    here = int(np.searchsorted(heights.cumsum(), _FIRST_ROWS)) + 1
+    first = from_frame(frame.partitions[:here].compute(), reading)
+    later = [part for part, height in zip(frame.to_delayed()[here:], heights[here:], strict=True) if height]
+
+    def rest(work: Work) -> Any:
+        return dask.compute(
+            *map(
+                dask.delayed(lambda part: work(replace(from_frame(part, reading), source="a partition"))),
+                later,
+            )
+        )
+
+    def whole() -> Table | None:
+        return from_frame(frame.compute(), reading) if heights.sum() <= _PARTITION_ROWS else None
+
+    return replace(first, rest=rest, whole=whole) if later else first
+
+
+def as_dask(frame: pl.DataFrame) -> Any:
     import dask.dataframe as dd
 
-    height, first, parts = len(frame), from_frame(sample, reading_of(spec)), frame.to_delayed()
-
-    def scan(query: Query) -> pl.DataFrame:
-        answers = dask.compute(*(dask.delayed(_answer)(part, query) for part in parts))
-        return pl.concat([answer for answer in answers if answer is not None], how="vertical_relaxed")
-
-    def whole() -> Table:
-        if height > _PARTITION_ROWS:
-            raise ModelError(
-                f"These {height:,} rows cannot be added up partition by partition. That takes one dated row "
-                "for each user, with no cell in doubt. Share them out with --by, or run it without Dask, "
-                "which also names any line at fault."
-            )
-        return from_frame(frame.compute(), reading_of(spec))
-
-    table = replace(first, height=height, peek=first.head, scan=scan, whole=whole)
-    return dd.from_pandas(_result(kind, spec, table, False), npartitions=1)
+    return dd.from_pandas(_as_result(frame), npartitions=1)
 
 
-def _answer(part: Any, query: Query) -> pl.DataFrame | None:
-    return from_frame(part).scanned(query) if len(part) else None
-
-
-def _job_on(kind: type[Job], spec: Any, instants: bool, part: Any) -> Job | None:
+def _job_on(kind: Any, spec: Any, instants: bool, part: Any) -> Any:
     try:
-        return loaded(kind, spec, _in_order(part, spec, instants), None)[0] if len(part) else None
+        return kind.loaded(spec, _in_order(part, spec, instants), None)[0] if len(part) else None
     except NoRows:
         return None
 
 
-def on_cluster(kind: type[Job], spec: Any, folder: str, scheduler: str, out: str | None) -> ClusterResult:
+@contextmanager
+def connected(folder: str, scheduler: str) -> Iterator[Any]:
+    """A folder of Parquet files as a Dask frame, which is computed on a cluster."""
     try:
         import dask.dataframe as dd
         from distributed import Client
     except ImportError:
         raise ModelError('--scheduler needs Dask. Install bide with its "dask" extra.') from None
-
     files = parts_of(folder)
+    with Client(scheduler, timeout=20):
+        yield _from_parts(dd, Path(folder).name, files)
+
+
+def on_cluster(kind: Any, spec: Any, folder: str, scheduler: str, out: str | None) -> ClusterResult:
+    """For a job that `is_lazy`."""
     if out is not None and Path(out).suffix == "" and Path(out).exists():
         raise DataError(f"--out {out} exists. Name a new folder, or a file.")
-    with Client(scheduler, timeout=20):
-        frame = _from_parts(dd, Path(folder).name, files)
+    with connected(folder, scheduler) as frame:
         summary = pl.from_pandas(on_dask(kind, spec, frame, False).compute())
         if summary.is_empty():
             raise DataError(f"No row of {folder} meets the --where conditions.")
@@ -133,13 +151,10 @@ def on_cluster(kind: type[Job], spec: Any, folder: str, scheduler: str, out: str
             on_dask(kind, spec, frame, True).to_parquet(os.path.abspath(out), write_index=False)
         elif out is not None:
             write_table(pl.from_pandas(on_dask(kind, spec, frame, True).compute()), out)
-    if spec.by:
-        summary = summary.sort(summary.columns[: len(spec.by)], nulls_last=True, maintain_order=True)
+    summary = summary.sort(summary.columns[: len(spec.by)], nulls_last=True, maintain_order=True)
     failed = summary["problem"].count()
     notices = [f'No answer for {failed:,} of the groups: see "problem" in --json.'] if failed else []
-    read = (
-        f"Read {summary['rows'].sum():,} rows in {summary.height:,} groups from {len(files):,} Parquet files."
-    )
+    read = f"Read {summary['rows'].sum():,} rows in {summary.height:,} groups from {len(parts_of(folder)):,} Parquet files."
     return ClusterResult(summary, read, notices)
 
 
@@ -188,11 +203,14 @@ def _hours(part: Any, spec: Any) -> set[Any]:
     return set()
 
 
-def _result(kind: type[Job], spec: Any, table: Table, detail: bool, shared: Fields | None = None) -> Any:
-    result = run(kind, spec, table, None, detail, shared)
-    frame = result.job.detail(result)[0] if detail else result.summary
-    # A partition whose times are all at midnight reads them as dates.
-    return frame.cast({pl.Date: pl.Datetime("us")}).to_pandas(use_pyarrow_extension_array=True)
+def _result(kind: Any, spec: Any, table: Table, detail: bool, shared: Fields | None = None) -> Any:
+    result = kind.run(spec, table, None, detail, *filter(None, [shared]))
+    return _as_result(result.rows()[0] if detail else result.summary)
+
+
+def _as_result(frame: pl.DataFrame) -> Any:
+    """A partition whose times are all at midnight reads them as dates."""
+    return _to_pandas(frame.cast({pl.Date: pl.Datetime("us")}))
 
 
 def _numbered(part: Any, keys: list[str], partition_info: Any = None) -> Any:
@@ -204,7 +222,7 @@ def _numbered(part: Any, keys: list[str], partition_info: Any = None) -> Any:
     group = np.zeros(len(part), np.uint64)
     if len(part):
         table = from_frame(part)
-        names = [plain(table.text(name).cast(pl.String)).alias(name) for name in dict.fromkeys(keys)]
+        names = [plain(untyped(table.text(name).cast(pl.String))).alias(name) for name in dict.fromkeys(keys)]
         group = pl.DataFrame(names).hash_rows().to_numpy()
     return part.assign(**{_ORDER: order, _GROUP: group})
 
@@ -214,7 +232,7 @@ def _in_order(part: Any, spec: Any, instants: bool) -> Table:
 
 
 def _run_part(
-    part: Any, kind: type[Job], spec: Any, instants: bool, detail: bool, meta: Any, shared: Fields | None
+    part: Any, kind: Any, spec: Any, instants: bool, detail: bool, meta: Any, shared: Fields | None
 ) -> Any:
     if not len(part):
         return meta

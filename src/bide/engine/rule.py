@@ -1,0 +1,76 @@
+"""What the engine asks of a rule, and how a rule's state is stored."""
+
+from collections.abc import Iterator
+from dataclasses import fields, is_dataclass
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+import polars as pl
+
+from bide._checks import Bools
+from bide._fields import Fields, fields_of, fill, pick
+from bide._findings import Finding
+from bide.prepare.cells import Cells, Shape
+
+State = TypeVar("State")
+
+
+class Step(NamedTuple):
+    """What a rule made of some cells.
+
+    Attributes:
+        figures: The summary's columns, in the rule's own units. Each row's "group" is one of them.
+        path: Any figures that there are for each cell.
+    """
+
+    figures: dict[str, Any]
+    findings: list[Finding]
+    path: Fields
+
+
+class Rule(Protocol[State]):
+    """A batch is one step, a stream is many, and a scheduled run is one step from a state that was saved.
+
+    A state is a dataclass of arrays with one entry a group, or of other such states.
+    """
+
+    @property
+    def shape(self) -> Shape: ...
+
+    def start(self, groups: int) -> State:
+        """The state of groups that have seen nothing."""
+
+    def step(self, state: State, cells: Cells) -> Step:
+        """Move the state on, in place, and decide. A group may have no cells."""
+
+    def summarise(self, step: Step) -> pl.DataFrame:
+        """In words, in money and on the calendar. Columns that start with "_" are only for views."""
+
+
+def stored(state: Any) -> Fields:
+    """Under names such as "guard0.sums.weight"."""
+    arrays = (fields_of(getattr(owner, field), name) for owner, field, name in _arrays(state))
+    return {name: array for some in arrays for name, array in some.items()}
+
+
+def restore(state: Any, saved: Fields, known: Bools) -> None:
+    """Fill the `known` groups of a new state. An array with no width takes that which was saved."""
+    for owner, field, name in _arrays(state):
+        array = getattr(owner, field)
+        own = {path: saved[path] for path in fields_of(array, name) if path in saved}
+        if own and not array.size:
+            array = np.full(next(iter(own.values())).shape[: array.ndim], np.nan, array.dtype)
+            setattr(owner, field, array)
+        fill(array, name, known, pick(own, known))
+
+
+def _arrays(state: Any, prefix: str = "") -> Iterator[tuple[Any, str, str]]:
+    for field in fields(state):
+        value, name = getattr(state, field.name), prefix + field.name
+        if isinstance(value, list):
+            for i, each in enumerate(value):
+                yield from _arrays(each, f"{name}{i}.")
+        elif is_dataclass(value):
+            yield from _arrays(value, f"{name}.")
+        elif value is not None:
+            yield state, field.name, name

@@ -1,0 +1,234 @@
+"""The rule for variants against a control. Guards, the split and rivals each take a turn at its verdicts."""
+
+from copy import deepcopy
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from bide._checks import Floats
+from bide._errors import ModelError
+from bide._fields import Fields
+from bide._findings import found
+from bide._jit import Record
+from bide._text import nearest, quoted
+from bide.engine.rule import Step
+from bide.jobs.stop.guards import guard_model, guarded
+from bide.jobs.stop.rule import WORDS, Believed, Learnt, State, StopRule
+from bide.jobs.stop.split import checked, followed, split_findings
+from bide.jobs.stop.stream import Row, Stream
+from bide.jobs.stop.timing import Looks, first_crossing
+from bide.jobs.stop.variants import Rivals, decide_now, end_at_adoption
+from bide.jobs.stop.verdict import Verdict
+from bide.prepare.cells import Cells
+from bide.stopping.experiment.control.checks import TRAFFIC, Checks, watch
+from bide.stopping.experiment.control.rule import AgainstControl
+from bide.stopping.experiment.control.variants import STANDING, odds_of, standing_of
+
+_ARMS = ("control", "treatment")
+_MOST_WAITING = 2048  # rows of a stream: enough to spread a batch's set-up to a microsecond or two each
+_UNFAIR = (
+    "earlier units' outcomes are still growing, and the split has changed, so one arm's units have had "
+    "longer. Give totals only for units that came after the change, or outcomes over a fixed time for each"
+)
+
+
+@dataclass
+class ControlState(State):
+    """With each `guard`'s measure, and the main one as it was read (`plain`) if covariates have changed it.
+
+    A variant's `standing` after its last cell holds until its next.
+    """
+
+    guard: list[Learnt]
+    plain: Learnt | None
+    traffic: Record
+    standing: Record
+
+
+class ControlRule(StopRule[AgainstControl]):
+    sides = 2
+    leading = "effect"
+
+    def start(self, groups: int) -> ControlState:
+        guards, adjusted = len(self.spec.guard), self.shape.adjusted
+        return ControlState(
+            **vars(self._clock(groups, 1 + guards + adjusted)),
+            **vars(self._learnt(groups)),
+            guard=[self._learnt(groups) for _ in range(guards)],
+            plain=self._learnt(groups) if adjusted else None,
+            traffic=np.zeros(groups, TRAFFIC),
+            standing=np.zeros(groups, STANDING),
+        )
+
+    def step(self, state: ControlState, cells: Cells) -> Step:
+        looks, decider, shape = self.advance(state, cells), self.model.decider, self.shape
+        main, rivals, now = self.believed(state, looks), Rivals(looks), looks.now
+        beliefs, others = main.beliefs, rivals.sum(odds_of(main.beliefs), state.standing["odds"])
+        # Where lengths count a pair's own rows or trials, its rivals' traffic is already in the horizon.
+        beliefs["rivals"] = others * (not shape.numbered or not (shape.scattered or self.in_trials))
+        shown, figures = self.judge(beliefs, looks)
+        if not self.model.learner.absolute and shape.measure.lowest >= 0:
+            # What cannot be negative cannot fall by more than all of itself.
+            shown |= {name: np.maximum(shown[name], -1.0) for name in ("effect", "low", "high")}
+        verdict, due = shown["verdict"], decider.due(beliefs)
+        standing = standing_of(decider, beliefs, looks.review[looks.owner])
+        standing["safe"] = True
+        if state.guard:
+            guards = [guard_model(self.model, guard, shape.sized) for guard in self.spec.guard]
+            learnt = enumerate(zip(guards, state.guard, strict=True), 1)
+            believed = [self.learn(model.learner, own, looks, i).beliefs for i, (model, own) in learnt]
+            standing["safe"] = guarded(self.spec.guard, guards, believed, verdict, due, figures)
+
+        checks = self.checks(self.planned[looks.cells.variant][looks.owner], others)
+        seen = checked(checks, state.traffic, main.fresh, looks, self.units)
+        if shape.by_unit and looks.new.any():
+            followed(state.traffic, seen, looks, state.sums["clock"]["first"])
+        standing["ready"] = ~checks.early(seen) | due
+        held = (standing["ready"] == 0) & (np.abs(verdict) == 1)
+        verdict[held] = 0.0
+        figures["time_to_verdict"][held[now]] = looks.review[held[now]]
+        withheld = main.unfair | checks.mismatched(seen)
+        own = self.model.findings(beliefs[now], looks.review)
+        findings = [
+            *found("problem", _UNFAIR, main.unfair[now]),
+            *split_findings(checks, seen, looks, held[now], shape, odds_of(beliefs[now])),
+            *looks.unless_waiting(own),
+        ]
+
+        if shape.control is not None or len(shape.arms) > 2:
+            standing["verdict"] = verdict
+            standing["counts"] = (beliefs["treatment_size"] > 0) & ~withheld & np.isfinite(verdict)
+            for finding in own:
+                standing["counts"][now][finding.groups] *= finding.kind == "warning"
+            verdict = rivals.verdicts(decider, standing, state.standing)
+            decide_now(decider, looks, standing[now], verdict[now], figures)
+        crossing = first_crossing(state, looks, verdict, in_order=not (shape.numbered and shape.scattered))
+        figures |= end_at_adoption(looks.cells.experiment, crossing) | self._arms(state, main, looks)
+        shown["verdict"] = np.where(withheld, np.nan, verdict)
+        return self.concluded(state, looks, shown, figures | {"_due": due[now]}, findings)
+
+    def believed(self, state: State, looks: Looks) -> Believed:
+        """Of the main measure, with each test's age."""
+        main = self.learn(self.model.learner, state, looks, split=self.planned[looks.cells.variant])
+        beliefs, period = main.beliefs, looks.period[looks.owner]
+        beliefs["age"], beliefs["period"] = (
+            looks.times - state.sums["clock"]["first"][looks.owner] + period,
+            period,
+        )
+        if self.in_trials:
+            beliefs["age"] = beliefs["watched"] = beliefs["control_size"] + beliefs["treatment_size"]
+        elif self.shape.numbered and self.shape.scattered:
+            beliefs["age"] = beliefs["watched"] = looks.times + 1
+        return main
+
+    def checks(self, planned: Floats, rivals: Floats) -> Checks:
+        shape = self.shape
+        # Single units on a clock with no days are all one period, however long they took to come.
+        timeless = shape.numbered or (shape.scattered and not (shape.by_day or shape.measure.timed))
+        return Checks(
+            planned + (np.nan if shape.measure.timed else 0), rivals, bool(self.spec.split), not timeless
+        )
+
+    def stream(self) -> Stream:
+        # Otherwise a verdict within a batch is not quite the one that its row would have got alone.
+        return (Stream if self.spec.matures else _Waiting)(self)
+
+    @property
+    def in_trials(self) -> bool:
+        return self.shape.clock.counted != "row"
+
+    @property
+    def units(self) -> bool:
+        """Whether rows are known to be single units, whatever their size."""
+        return self.shape.by_unit or not self.shape.sized
+
+    @cached_property
+    def planned(self) -> Floats:
+        """For each of the arms, its planned share beside the control."""
+        split, arms, control = self.spec.split, self.shape.arms, self.shape.control
+        if not (isinstance(split, dict) and arms):
+            return np.full(max(len(arms), 2), self.spec.share)
+        control = arms[0] if control is None else control
+        for arm in (control, *arms):
+            if arm not in split:
+                raise ModelError(
+                    f"--split gives no share for the arm {quoted(arm)}. {nearest(arm, list(split))}"
+                )
+        return np.array([split[arm] / (split[arm] + split[control]) for arm in arms])
+
+    def _arms(self, state: ControlState, main: Believed, looks: Looks) -> dict[str, Floats]:
+        """Each arm's size and plain mean. Running totals whose outcomes are still growing are read whole."""
+        if state.plain:
+            self.learn(self.model.learner, state.plain, looks, -1)
+        figures: Fields = {}
+        growing = main.growing[looks.now]
+        for arm in _ARMS:
+            total, size = (state.plain or state).sums[arm]["total"], main.beliefs[f"{arm}_size"][looks.now]
+            if state.running is not None:
+                total = np.where(growing, state.running[arm]["counted"]["total"], total)
+            figures |= {f"{arm}_size": size, f"{arm}_mean": total / np.where(size > 0, size, np.nan)}
+        return figures
+
+
+class _Backlog:
+    """A state that is never changed, and the rows that have come since. Some may have been `glanced` at."""
+
+    def __init__(self, state: ControlState, rows: list[Row]) -> None:
+        self.state, self.rows, self.glanced = state, rows, 0
+
+    @cached_property
+    def records(self) -> tuple[Record, Record]:
+        return self.state.sums.copy(), self.state.traffic.copy()
+
+
+class _Waiting(Stream):
+    """Rows wait, and are learnt together when a verdict on them is read."""
+
+    rule: ControlRule
+
+    def __init__(self, rule: ControlRule) -> None:
+        super().__init__(rule)
+        self.backlog = _Backlog(rule.start(1), [])
+
+    def take(self, row: Row, count: int, dated: bool) -> Verdict:
+        # A batch has one period, and a new one is checked against the horizon at once.
+        changed = self.spacing.note(row[0]) or count == 1
+        if changed and self.backlog.rows:
+            self._step(self.backlog, len(self.backlog.rows))
+        backlog = self.backlog
+        backlog.rows.append(row)
+        verdict, waiting = Verdict(), len(backlog.rows)
+        if changed or waiting >= _MOST_WAITING:
+            verdict._rest = partial(self.fields, self._step(backlog, waiting), dated)
+        else:
+            verdict._rest = lambda: self.fields(self._step(backlog, waiting), dated)
+            verdict._glance = partial(self._glance, backlog, waiting, self.spacing.period)
+        return verdict
+
+    def _step(self, backlog: _Backlog, count: int) -> Step:
+        """Through a backlog's first rows. The stream goes on from there, if it is not past it."""
+        state = deepcopy(backlog.state)
+        step = self.rule.step(state, self.cells(backlog.rows[:count]))
+        if backlog is self.backlog:
+            self.backlog = _Backlog(state, backlog.rows[count:])
+        return step
+
+    def _glance(self, backlog: _Backlog, count: int, period: float) -> dict[str, Any]:
+        """The decision and belief after so many rows, or nothing if a check might overrule them."""
+        rule, model = self.rule, self.rule.model
+        if count <= backlog.glanced or rule.spec.guard or rule.spec.cumulative:
+            return {}
+        rows, (sums, traffic) = self.cells(backlog.rows[backlog.glanced : count]).rows(), backlog.records
+        backlog.glanced = count
+        beliefs = model.learner.learn(sums, rows, np.array([period]))[-1:]
+        beliefs["age"], beliefs["period"] = rows.times[-1] - sums["clock"]["first"] + period, period
+        checks = rule.checks(rule.planned[1:], np.zeros(1))
+        seen = checks.judged(watch(traffic, rows, rule.units)[-1:])
+        doubtful = checks.early(seen) | checks.mismatched(seen) | model.near_zero(beliefs)
+        if doubtful[0] or not np.isfinite(beliefs["observed_variance"][0]):
+            return {}
+        review = np.array([rule.review if rule.review > 0 else period])
+        action = model.decider.decide(beliefs, review).action[0]
+        return {"decision": WORDS[int(action) + 1], "belief": float(model.belief(beliefs, review)[0])}

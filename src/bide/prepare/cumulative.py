@@ -1,0 +1,110 @@
+"""Running totals must never be read as fresh evidence."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+import polars as pl
+
+from bide._checks import Floats
+from bide._errors import Choice, DataError
+from bide._text import quoted
+from bide.options.experiment import ExperimentSpec
+from bide.prepare.cells import Experiments
+from bide.prepare.numbers import amounts, numbers_of
+from bide.prepare.source import Source
+
+_GROUPS = 50  # that are looked at
+_MANY_USERS = 100  # undated rows in one arm; few tests run for so many periods
+_MANY_EVENTS = 30  # a count that starts lower may double in a few rows by chance
+_FRESH = Choice("Each row is fresh", {"cumulative": False})
+
+
+def ask_if_cumulative(source: Source, spec: ExperimentSpec) -> None:
+    """Refuse rows that look like running totals."""
+    unordered, (main, *guards) = bool(spec.arm) and not source.time_names, _series(source, spec)
+    votes = [
+        only_rises(size) and (spec.measure.lowest < 0 or only_rises(total))
+        if spec.sizes
+        else _wanders(total, spec) and not (unordered and _sorted_users(total))
+        for size, total in main
+    ]
+    if 2 * sum(votes) > len(votes):
+        sign = (
+            f"{quoted(spec.sizes[0])} only ever rises"
+            if spec.sizes
+            else f"each {quoted(spec.totals[0])} builds on the one before"
+        )
+        raise DataError(
+            f"{source.table.source} looks cumulative: {sign}. If its rows are running totals, add "
+            "--cumulative. If each row is fresh, add --no-cumulative.",
+            [Choice("The rows are running totals", {"cumulative": True}), _FRESH],
+        )
+    for guard, own in zip(spec.guard, guards, strict=True):
+        votes = [_piles_up(n, x) and not (unordered and _sorted_users(x)) for n, x in own]
+        if 2 * sum(votes) > len(votes):
+            raise DataError(
+                f"The guard on {quoted(guard.name)} looks cumulative: it only ever rises, though the other "
+                "columns look fresh. Give each row's own amount. If each row is fresh, add --no-cumulative.",
+                [_FRESH],
+            )
+
+
+def check_cumulative(data: Experiments) -> None:
+    """Refuse running totals whose sizes fall."""
+    entries, series = data.cells.entries, data.cells.owners + 1j * data.cells.entries["arm"]
+    order = np.argsort(series, kind="stable")
+    for size in entries["sums"]["size"][:, 0].T:
+        seen = order[size[order] > 0]
+        if (falls := (size[seen[1:]] < 0.9 * size[seen[:-1]]) & (np.diff(series[seen]) == 0)).any():
+            before, at = seen[falls.argmax()], seen[falls.argmax() + 1]
+            raise DataError(
+                f"{data.place(int(entries['first'][at]))} falls from {size[before]:g} to {size[at]:g}, so it is "
+                "not cumulative. If it starts another series, name the keys with --by.",
+                [_FRESH],
+            )
+
+
+def _series(source: Source, spec: ExperimentSpec) -> Iterator[list[tuple[Floats, Floats]]]:
+    """For each measure, the sizes and totals of the first groups' arms, where they run through time."""
+    groups, t = source.groups.between(0, _GROUPS), source.times.values
+    numbers = numbers_of(replace(source, table=replace(source.table, notes=[])), spec)
+    arm = source.table.text(spec.arm).gather(groups.order) if spec.arm else 0
+    rows = pl.DataFrame({"group": groups.owners, "arm": arm, "row": groups.order})
+    arms = [own.to_numpy() for own in rows.group_by("group", "arm").agg("row")["row"]]
+    for measure in amounts(spec):
+        found = []
+        for (total, size), own in product(measure, arms):
+            x, n = numbers[total][own], numbers[size][own] if size else np.ones(len(own))
+            if (seen := ~np.isnan(x + n)).sum() >= 3 and (np.diff(t[own][seen]) > 0).all():
+                found.append((n[seen], x[seen]))
+        yield found
+
+
+def _piles_up(size: Floats, total: Floats) -> bool:
+    """Whether a guard's total only rises, by more than growing traffic explains."""
+    enough = (np.diff(total) != 0).sum() >= 4 or total[0] >= _MANY_EVENTS
+    outgrows = total[-1] * size[0] > 1.6 * total[0] * size[-1]
+    return bool(enough and outgrows and only_rises(total))
+
+
+def only_rises(x: Floats) -> bool:
+    rises = np.diff(x)
+    return bool((rises >= 0).all() and (x[-1] > 1.6 * x[0] or (rises > 0).sum() >= 6))
+
+
+def _sorted_users(x: Floats) -> bool:
+    """Sorted values rise too, but by ties and leaps, where a running total takes steps of like size."""
+    steps = np.diff(x)
+    return len(x) >= _MANY_USERS and bool(steps.std() > abs(steps.mean()))
+
+
+def _wanders(x: Floats, spec: ExperimentSpec) -> bool:
+    """A running total of gains and losses does not rise, but its steps are small beside its range."""
+    if spec.measure.highest < np.inf:
+        return False
+    if (np.diff(x) != 0).sum() >= 4 and (only_rises(x) or (only_rises(-x) and x[0] < 0)):
+        return True
+    steady = len(x) >= 20 and np.diff(x).var() < min(0.6, 25 / len(x) + 0.02) * x.var()
+    return spec.measure.lowest < 0 and not spec.arm and bool(steady)

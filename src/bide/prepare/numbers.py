@@ -1,0 +1,80 @@
+"""The numbers in each row of an experiment's table, checked, and under the names that queries use."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bide._checks import Floats
+from bide._errors import DataError
+from bide._findings import noted
+from bide._text import quoted
+from bide.options.experiment import ExperimentSpec
+from bide.prepare.blanks import lacking
+from bide.prepare.source import Source
+from bide.tables import Table
+
+MISSING = "{n} missing"
+
+
+class Amount(NamedTuple):
+    """The names of a total and of its size. Without a size, each row counts as 1."""
+
+    total: str
+    size: str | None
+
+
+def amounts(spec: ExperimentSpec) -> list[list[Amount]]:
+    """By measure, and then by arm if each has its own columns."""
+
+    def size(measure: int, arm: int) -> str | None:
+        # A row that is blank in one measure still adds to a unit's size in the others.
+        return f"size {measure * bool(spec.unit_column)} {arm}" if spec.sized else None
+
+    arms = range(max(len(spec.totals), 1))
+    return [[Amount(f"total {m} {arm}", size(m, arm)) for arm in arms] for m in range(1 + len(spec.guard))]
+
+
+def numbers_of(source: Source, spec: ExperimentSpec) -> dict[str, Floats]:
+    """Each of the `amounts`, and any "squares" or "jump" of each arm. What is blank is noted on the table."""
+    table, measure, found = source.table, spec.measures[0], {}
+    ones, absent = np.broadcast_to(1.0, len(table)), np.zeros(len(table), bool)
+    for arm, of_arm in enumerate(zip(*amounts(spec), strict=True)):
+        size = _column(table, spec.sizes, arm) if spec.sizes else ones
+        total = _column(table, spec.totals, arm, spec.signed) if spec.totals else ones
+        if measure.check:
+            measure.check(total, size, table.place)
+        absent |= np.isnan(total + size if spec.sizes else total)
+        names = [spec.totals[arm] if spec.totals else "", *(columns[arm] for columns in spec.guard_columns)]
+        for amount, name, x in zip(of_arm, names, [total, *map(table.numbers, names[1:])], strict=True):
+            found[amount.total] = x * size if spec.mean or name in source.roles.averages else x
+            found |= {amount.size: size} if amount.size else {}
+        if spec.mean:
+            variance = _column(table, spec.variance, arm) if spec.variance else np.nan
+            found[f"squares {arm}"] = variance * np.maximum(size - 1, 0)
+    if spec.jumps:
+        found["jump 0"] = np.nan_to_num(table.numbers(spec.jumps))
+    table.notes.extend(noted(MISSING, np.count_nonzero(absent)))
+    _note_blanks(table, spec, found, absent)
+    return found
+
+
+def _column(table: Table, names: tuple[str, ...], arm: int, signed: bool = False) -> Floats:
+    x = table.numbers(name := names[min(arm, len(names) - 1)])
+    if not signed and (x < 0).any():
+        row = int((x < 0).argmax())
+        raise DataError(f"{table.place(row)} has {x[row]:g} under {quoted(name)}, which cannot be negative.")
+    return x
+
+
+def _note_blanks(table: Table, spec: ExperimentSpec, found: dict[str, Floats], absent: np.ndarray) -> None:
+    """Besides those of the main measure, which are `absent`."""
+    main, *guards = amounts(spec)
+    if spec.sizes and absent.any():
+        sizes = np.sum([found[str(amount.size)] for amount in main], axis=0)
+        table.notes.extend(lacking(sizes, "trials" if spec.trials else "a size"))
+    if spec.variance:
+        unknown = np.sum([found[f"squares {arm}"] for arm in range(len(main))], axis=0)[~absent]
+        table.notes.extend([*lacking(unknown, "a variance"), *noted(MISSING, np.isnan(unknown).sum())])
+    for own, names in zip(guards, spec.guard_columns, strict=True):
+        for amount, name in zip(own, names, strict=True):
+            table.notes.extend(lacking(found[amount.total][~absent], quoted(table.find(name))))

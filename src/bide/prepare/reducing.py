@@ -1,0 +1,139 @@
+"""The one query that adds a table's rows up, and the `Layout` that it follows in each part of the table.
+
+It gives sums, each of rows that agree in their keys, arm and period, in which of their numbers are blank, and
+in the levels of their covariates. Products are taken about each sum's own means, so no offset costs digits.
+"""
+
+from dataclasses import dataclass
+from itertools import combinations_with_replacement
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from bide.options.experiment import ExperimentSpec
+from bide.prepare.covariates import Covariate
+from bide.prepare.groups import keys_of
+from bide.prepare.numbers import amounts, numbers_of
+from bide.prepare.source import Source
+
+_BLOCKS = 200  # into which a group's undated rows are cut: enough to draw how the evidence came in
+_STREAMED = 100_000  # rows, from which streaming is quicker. It does not add them up in a fixed order.
+ROW = pl.col("row")
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """What a table's first rows have settled, so that all its parts are reduced alike.
+
+    Attributes:
+        single: Whether each row must stay a cell of its own.
+        edge: How many rows at each end of a group do, so that saved state can recognise an overlap.
+        scattered: Whether the arms do not share their rows' times. If so, rows may be taken `by_day`.
+        segments: The columns that tell a period's summary rows apart.
+    """
+
+    spec: ExperimentSpec
+    keys: list[str]
+    dated: bool
+    single: bool
+    edge: int
+    scattered: bool
+    by_day: bool
+    segments: list[str]
+    covariates: list[Covariate]
+
+    @property
+    def cell(self) -> list[str]:
+        """The columns in which all the rows of a cell agree."""
+        spec = self.spec
+        optional = {"arm": spec.arm, "segment": self.segments, "own": self.single or self.edge}
+        return [*self.keys, "period", *(name for name, used in optional.items() if used)]
+
+    @property
+    def lines(self) -> list[str]:
+        """The covariates that are numbers."""
+        return [covariate.line for covariate in self.covariates if covariate.numeric]
+
+    @property
+    def levels(self) -> list[str]:
+        return [covariate.level for covariate in self.covariates if covariate.coded]
+
+    @property
+    def pairs(self) -> list[tuple[str, str]]:
+        """The columns whose products are needed."""
+        every = amounts(self.spec)
+        related = [[*amount] for measure in every for amount in measure] + [[*every[0][0], *self.lines]]
+        pairs = (combinations_with_replacement(sorted(filter(None, names)), 2) for names in related)
+        return [] if self.single else sorted({pair for some in pairs for pair in some})
+
+
+def keyed(source: Source, layout: Layout) -> pl.LazyFrame:
+    """Each row's number, its "time", and the columns that say which cell it is in."""
+    table, spec, times = source.table, layout.spec, source.times
+    keys = keys_of(table, spec.by, times, spec.arm)
+    columns = dict(zip(layout.keys, keys, strict=True)) | {"time": pl.Series(times.values)}
+    if spec.arm:
+        columns["arm"] = table.cells(spec.arm)
+    if layout.segments:
+        labels = {name: table.cells(name).cast(pl.String) for name in layout.segments}
+        columns["segment"] = pl.DataFrame(labels).hash_rows()
+    place, count = (x.over(layout.keys) if layout.keys else x for x in (pl.int_range(pl.len()), pl.len()))
+    rows = pl.LazyFrame(columns).with_row_index("row")
+    if table.kept is not None:
+        rows = rows.with_columns(row=table.kept)
+    if layout.dated:
+        period = pl.col("time").floor() if layout.by_day else pl.col("time")
+    else:
+        period = (place // ((count - 1) // _BLOCKS + 1)).cast(pl.Float64)
+    if layout.single or layout.edge:
+        at_edge = (place < layout.edge) | (count - place <= layout.edge)
+        rows = rows.with_columns(own=ROW if layout.single else pl.when(at_edge).then(ROW))
+    return rows.with_columns(period=period)
+
+
+def with_numbers(source: Source, layout: Layout) -> tuple[pl.LazyFrame, dict[str, float]]:
+    """The `keyed` rows with their numbers and covariates, and each number's least, or NaN if any is blank."""
+    numbers = numbers_of(source, layout.spec)
+    levels: dict[str, Any] = {}
+    for covariate in layout.covariates:
+        values = covariate.read(source.table)
+        numbers |= {covariate.line: values.to_numpy()} if covariate.numeric else {}
+        levels |= {covariate.level: values.alias(covariate.level)} if covariate.coded else {}
+    columns = pl.LazyFrame(numbers | levels)
+    least = {name: float(x.min()) for name, x in numbers.items()}
+    return pl.concat([keyed(source, layout), columns], how="horizontal"), least
+
+
+def summed(rows: pl.LazyFrame, layout: Layout, least: dict[str, float], height: int) -> pl.DataFrame:
+    """The sums of the numbers whose `least` is given. That of blanks is NaN."""
+    columns = rows.collect_schema().names()
+    strata = [pl.col(name).is_nan().alias(f"blank {name}") for name, x in least.items() if np.isnan(x)]
+    time = pl.col("time")
+    sums = {"count": pl.len().cast(pl.Float64), "row": ROW.min()}
+    sums |= {name: pl.col(name).sum() for name in least}
+    if layout.by_day:
+        sums |= {"earliest": time.min(), "latest": time.max()}
+    if "until" in columns:
+        sums["until"] = pl.col("until").max()
+    for a, b in layout.pairs if least else ():
+        sums[f"{a} x {b}"] = pl.len() * (pl.col(a).var(0) if a == b else pl.cov(a, b, ddof=0))
+    for name in least:
+        if name in layout.lines:
+            sums |= {f"low {name}": pl.col(name).min(), f"high {name}": pl.col(name).max()}
+        elif name.startswith("total"):
+            sums[f"negative {name}"] = (
+                pl.lit(0.0) if least[name] >= 0 else pl.col(name).clip(upper_bound=0).sum()
+            )
+    query = rows.group_by(*layout.cell, *(name for name in layout.levels if name in columns), *strata)
+    return collected(query.agg(**sums).drop(pl.selectors.starts_with("blank ")), height)
+
+
+def collected(query: pl.LazyFrame, height: int) -> pl.DataFrame:
+    return query.collect(engine="streaming" if height >= _STREAMED else "in-memory")
+
+
+def moved(rows: pl.DataFrame, layout: Layout, by: int) -> pl.DataFrame:
+    """With the rows of a part numbered as they are in the whole table."""
+    names = {"row", "first", "own", *(() if layout.dated else ("period",))}
+    return rows.with_columns(pl.col(name) + by for name in names.intersection(rows.columns))

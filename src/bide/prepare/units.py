@@ -1,0 +1,91 @@
+"""--unit: all the rows of whoever was randomised, added into one.
+
+The sum stands at the unit's first row, so units are compared with others who came at the same time and have
+been watched as long. The other rows stay in their own periods, empty, and show how long the test has run.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+import polars as pl
+
+from bide._errors import DataError
+from bide._findings import Finding, noted
+from bide._text import quoted
+from bide.prepare.numbers import amounts
+from bide.prepare.reducing import ROW, Layout, collected, summed
+from bide.tables import Table
+
+# Of the units. Real logs leak a few into two arms, and leaving so few out cannot move an effect far.
+_MOST_CROSSED = 0.01
+
+
+def ids_of(table: Table, name: str) -> pl.Series:
+    ids = table.text(name)
+    if ids.null_count():
+        raise DataError(
+            f"{table.place(ids.is_null().arg_true()[0])} names no unit under {quoted(name)}. Fill it in, "
+            "or leave such rows out with --where."
+        )
+    return ids
+
+
+def summed_units(
+    rows: pl.DataFrame, layout: Layout, table: Table, place: Callable[[int], str]
+) -> tuple[pl.DataFrame, list[Finding]]:
+    """The sums of the units, and then those of the `rows`, which only count them."""
+    spec, name = layout.spec, table.find(str(layout.spec.unit_column))
+    units = _added_up(rows, layout)
+
+    def refuse(faulty: pl.DataFrame, why: str) -> None:
+        if faulty.height:
+            row, unit = faulty.sort("row").select("row", "unit").row(0)
+            raise DataError(f"{place(row)} has {quoted(unit)} under {quoted(name)}, which {why}.")
+
+    for i, covariate in enumerate(layout.covariates):
+        refuse(
+            units.filter(f"varies {i}"),
+            f"differs under {quoted(covariate.name)} from row to row. A covariate is known before the test, "
+            "so it has one value for each unit. Give that value, or leave it out of --covariate",
+        )
+    crossed = pl.col("crossed")
+    if (left := units.filter(crossed)).height:
+        share = crossed.mean().over(layout.keys) if layout.keys else crossed.mean()
+        refuse(
+            units.filter(crossed & (share > _MOST_CROSSED)),
+            f"is in several arms, as are {left.height - 1:,} others. A unit stays in one arm. Check that "
+            "--unit names what was randomised; if each arm numbers its own, make the ids differ",
+        )
+        units = units.filter(~crossed)
+    over = " and ".join(map(table.find, spec.sizes)) or "rows"
+    how = f"a ratio to their {over}" if spec.sized else "a total for each"
+    notes = noted(f"added up into {{n}} unit{{s}} by {name}, as {how}", units.height)
+    notes += noted("left out {n} unit{s} found in several arms", left.height)
+    names = [name for measure in amounts(spec) for name in measure[0] if name] + layout.lines
+    least = {name: units[name].to_numpy().min() for name in names}
+    sums = summed(units.lazy(), layout, least, units.height).drop("row").with_columns(rows=0.0)
+    counts = summed(rows.lazy().drop(layout.levels), layout, {}, rows.height)
+    return pl.concat([sums, counts.rename({"count": "rows"})], how="diagonal"), notes
+
+
+def _added_up(rows: pl.DataFrame, layout: Layout) -> pl.DataFrame:
+    """A row with a blank adds nothing, and a unit with only such rows is missing."""
+    period = pl.col("period")
+    sums = {"row": ROW.min(), "time": pl.col("time").min(), "period": period.min(), "until": period.max()}
+    sums |= {"own": ROW.get(period.arg_min())} if layout.single else {}
+    sums["crossed"] = pl.lit(False)
+    if layout.spec.arm:
+        arm = pl.col("arm").to_physical()
+        sums |= {"arm": pl.col("arm").first(), "crossed": arm.min() != arm.max()}
+    for (amount,) in amounts(layout.spec):
+        names = list(filter(None, amount))
+        known = pl.all_horizontal(pl.col(names).is_not_nan())
+        blanks = any(rows[name].is_nan().any() for name in names)
+        for name in names:
+            total = pl.when(known.any()).then(pl.when(known).then(name).sum()).otherwise(np.nan)
+            sums[name] = total if blanks else pl.col(name).sum()
+    for i, covariate in enumerate(layout.covariates):
+        x = pl.col(covariate.line if covariate.numeric else covariate.level)
+        sums[f"varies {i}"] = (x.min() < x.max()).fill_null(False)
+        sums |= {name: x.min() for name in (covariate.line, covariate.level) if name in rows.columns}
+    return collected(rows.lazy().group_by(*layout.keys, "unit").agg(**sums), rows.height).sort("row")
