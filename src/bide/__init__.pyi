@@ -20,8 +20,8 @@ from .filtering.statespace.model import Riccati as Riccati
 from .filtering.statespace.model import StateSpace as StateSpace
 from .jobs.backtest.api import backtest as backtest
 from .jobs.backtest.scoring import Backtest as Backtest
-from .jobs.choose.api import choose as choose
-from .jobs.learn.api import learn as learn
+from .jobs.choose.job import choose as choose
+from .jobs.learn.job import learn as learn
 from .jobs.plan.job import plan as plan
 from .jobs.stop.api import Stopper as Stopper
 from .jobs.stop.api import stop as stop

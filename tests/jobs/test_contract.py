@@ -185,7 +185,7 @@ def test_every_row_and_amount_is_counted_or_reported(options, seed):
     assert kept.height + left_out.rows == frame.height
     assert np.nansum(data.cells.rows().total) == pytest.approx(kept["spend"].sum())
     if "sum_per" not in options:
-        assert data.cells.entries["rows"].sum() == kept.height == data.rows().height
+        assert data.cells.entries["rows"].sum() == kept.height == data.placed().height
         assert f"{kept['spend'].null_count()} missing" in data.read
     row = bide.stop(frame, **asked).row(0, named=True)
     totals = [row[f"{arm}_size"] * row[f"{arm}_mean"] for arm in ("control", "treatment")]

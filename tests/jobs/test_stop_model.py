@@ -242,7 +242,7 @@ def test_a_warning_comes_when_neither_type_fits_and_seldom_otherwise():
         ({"value": "x", "horizon": 9}, "leave out horizon"),
         ({"value": "x", "lift": 0.1}, "not go with lift"),
         ({"value": "x", "may_change": 0.1}, "not go with may_change"),
-        ({"value": "x", "since": 0}, "event log or a cumulative path"),
+        ({"value": "x", "since": 0}, "since needs events or cumulative"),
         ({"value": "x", "model": "auto"}, "must be a Bandit"),
         ({"value": "x", "model": Bandit(Poisson([2, 3]), Poisson(1), 1.5, 0.1)}, "not a sweep"),
         ({"events": "t"}, "not all of one size"),

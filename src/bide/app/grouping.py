@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from bide.engine.result import beside
+from bide.engine.run import beside
 from bide.jobs.backtest.job import scores
 from bide.reports.text.track.standing import ACTION, as_followed
 from bide.reports.text.worth import worth_of

@@ -7,7 +7,7 @@ import numpy as np
 
 from bide.app.dropped import Dropped
 from bide.app.form import SPECS, Options
-from bide.engine.run import BLOCK_ROWS, answered
+from bide.engine.run import BLOCK_ROWS
 from bide.jobs.backtest.job import BacktestJob
 from bide.jobs.choose.job import CHOOSE
 from bide.jobs.runner import Wanted, check_answered, decide
@@ -43,7 +43,7 @@ class Loaded:
         else:
             table = file.table(reading_of(spec))
         if kind.in_parts:
-            spec, data = kind.prepare(spec, table.recalling(None), None)
+            spec, data = kind.prepare(spec, table, None)
             return cls(name, spec, data, False, options)
         job, reshaped = kind.loaded(spec.separated(table.names), table, None)
         job = job.with_shared(None, None, None)
@@ -61,7 +61,7 @@ class Loaded:
     def decided(self, options: Options) -> Any:
         """The detail of a large table of series is left until it is asked for."""
         if JOBS[self.name].in_parts:
-            return answered(JOBS[self.name].decide(self._spec(options), self.data)[0])
+            return JOBS[self.name].decide(self._spec(options), self.data).answered()
         job = self.at(options)
         groups = job.source.groups
         result = decide(job, None, len(groups) == 1 or groups.starts[-1] <= BLOCK_ROWS)

@@ -132,8 +132,9 @@ def learn(spec: LearnSpec, file: str, **outputs: Any) -> None:
     Give every test, the failures too. Each rule decides on a test's first half, and is scored on its second.
     """
     from bide.cli.running import Outputs
+    from bide.jobs.learn.job import LearnJob
 
-    Outputs(**outputs).learn(spec, file)
+    Outputs(**outputs).run(LearnJob(), spec, [file])
 
 
 @command(BandSpec, "From costs to a band and a test size, and back.", "json")

@@ -13,12 +13,11 @@ from bide._text import printable
 from bide.engine.cluster import connected, in_partitions, is_lazy, on_cluster
 from bide.engine.state.saved import delivering, saved_state
 from bide.jobs.changes import write_changes
-from bide.jobs.learn.spec import LearnSpec
 from bide.jobs.stop.spec import PlanSpec
 from bide.prepare.source import reading_of
 from bide.reports.listing import summary_listing
 from bide.reports.texts import text_of
-from bide.tables import Table, read
+from bide.tables import Table
 from bide.tables.writing import atomic, check_outputs, write_table, writing_to
 
 
@@ -47,7 +46,7 @@ class Outputs:
             self._run(kind, spec, replace(in_partitions(frame, reading_of(spec)), source=Path(files[0]).name))
 
     def _run(self, kind: Any, spec: Any, table: Table) -> None:
-        with saved_state(spec.written.get("state"), kind.name, kind.settings(spec)) as saved:
+        with saved_state(kind, spec) as saved:
             result = kind.run(spec, table, saved, bool(self.out or self.report))
             with delivering(saved):
                 self._write_page(result)
@@ -63,17 +62,6 @@ class Outputs:
         check_outputs([], {"--report": self.report})
         result = plan_for(spec)
         self._write_page(result)
-        self._show(result, sentences)
-
-    def learn(self, spec: LearnSpec, file: str) -> None:
-        from bide.jobs.learn.job import learn_from
-        from bide.reports.text.learn import sentences
-
-        check_outputs([file], {"--out": self.out, "--report": self.report})
-        result = learn_from(spec, read(file, reading_of(spec)))
-        self._write_page(result)
-        if self.out:
-            write_table(result.tests, self.out)
         self._show(result, sentences)
 
     def _write_page(self, result: Any) -> None:

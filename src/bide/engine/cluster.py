@@ -49,7 +49,7 @@ class _Piece:
 
 
 def is_lazy(kind: Any, spec: Any) -> bool:
-    lazy = bool(spec.by) and spec.written.get("state") is None
+    lazy = bool(spec.by) and spec.written.get("state") is None and hasattr(kind, "pinned")
     if not (lazy or kind.in_parts):
         raise ModelError("A run on Dask needs --by, to share out its groups, and cannot take --state.")
     return lazy

@@ -16,16 +16,18 @@ State = TypeVar("State")
 
 
 class Step(NamedTuple):
-    """What a rule made of some cells.
-
-    Attributes:
-        figures: The summary's columns, in the rule's own units. Each row's "group" is one of them.
-        path: Any figures that there are for each cell.
-    """
+    """What a rule made of some cells: the summary's `figures` in its own units, and a `path` for each cell."""
 
     figures: dict[str, Any]
     findings: list[Finding]
     path: Fields
+
+    def doubts(self, groups: int) -> pl.DataFrame:
+        """Each group's first "warning", and its first "problem"."""
+        texts = np.full((2, groups), None)
+        for finding in reversed(self.findings):
+            texts[int(finding.kind != "warning"), finding.groups] = finding.text
+        return pl.DataFrame(texts.tolist(), {"warning": pl.String, "problem": pl.String}, orient="col")
 
 
 class Rule(Protocol[State]):
@@ -44,7 +46,12 @@ class Rule(Protocol[State]):
         """Move the state on, in place, and decide. A group may have no cells."""
 
     def summarise(self, step: Step) -> pl.DataFrame:
-        """In words, in money and on the calendar. Columns that start with "_" are only for views."""
+        """In words, in money and on the calendar, with each row's "_group". Only views see such columns."""
+
+
+def in_words(codes: Any, words: tuple[str, ...], first: int = 0) -> pl.Series:
+    """Numbers from `first` on as words, and NaN as null."""
+    return pl.Series([*words, None]).gather(np.nan_to_num(codes - first, nan=len(words)).astype(np.uint32))
 
 
 def stored(state: Any) -> Fields:

@@ -4,7 +4,7 @@ from typing import Any
 
 import polars as pl
 
-from bide.engine.result import beside
+from bide.engine.run import beside
 from bide.jobs.runner import Result
 from bide.tables.writing import write_table
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, TypeVar, get_args, overload
 
-from bide._errors import BideError
+from bide._errors import BideError, ModelError
 
 if TYPE_CHECKING:
     import polars as pl
@@ -180,14 +180,15 @@ def on_table(job: Any, spec: Any, data: Any, detail: bool) -> Any:
     from bide.tables import like
     from bide.tables.writing import check_outputs
 
-    state = spec.written.get("state")
+    if not is_table(data):
+        raise ModelError(f"{job.name} takes a frame or a file, not a {type(data).__name__}.")
     if hasattr(data, "dask") and (lazy := on_dask(job, spec, data, detail)) is not None:
         return lazy if detail else lazy.map_partitions(with_keywords, spec, meta=lazy._meta)
     if (changes := spec.written.get("changes")) is not None:
         files = [os.fspath(data)] if isinstance(data, str | os.PathLike) else []
-        check_outputs(files, {"--state": state, "--changes": changes})
+        check_outputs(files, {"--state": spec.state, "--changes": changes})
     spec, table = table_of(job, spec, data)
-    with saved_state(state, job.name, job.settings(spec)) as saved:
+    with saved_state(job, spec) as saved:
         result = job.run(spec, table, saved, detail)
         frame, rows = result.rows() if detail else (with_keywords(result.summary, spec), None)
         if hasattr(data, "dask"):

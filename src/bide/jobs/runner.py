@@ -13,7 +13,7 @@ from bide._errors import DataError
 from bide._fields import Fields, Gathered, assign
 from bide._threads import in_chunks
 from bide.engine import run
-from bide.engine.result import beside, notices_of
+from bide.engine.run import beside, notices_of
 from bide.engine.state.history import Entries
 from bide.engine.state.saved import Resumed, SavedState
 from bide.prepare.shape import by_time

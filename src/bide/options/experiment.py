@@ -221,8 +221,3 @@ class ExperimentSpec(Evidence, Arms, TableSpec):
     def guarded(self) -> tuple[str, ...]:
         """All the guards' columns."""
         return tuple(name for names in self.guard_columns for name in names)
-
-    @property
-    def without_units(self) -> list[str]:
-        """The options given which say that a row is not part of one unit's record."""
-        return [name for name in ("mean", "events", "sum_per", "cumulative") if getattr(self, name)]

@@ -12,7 +12,8 @@ from bide._text import nearest, quoted, some
 from bide.filtering.series import ranges
 from bide.options.experiment import ExperimentSpec
 from bide.prepare.groups import Groups
-from bide.prepare.keys import as_before, check_spelling, plain
+from bide.prepare.keys import as_before, check_spelling, places_among, plain
+from bide.prepare.source import Source
 from bide.tables import Table
 from bide.tables.where import equal
 
@@ -22,16 +23,45 @@ _NOTE_ROWS = 5  # at a table's end, where a note on its source may stand
 _WORDS = 3  # from which a label reads as a sentence
 
 
-class Variants(NamedTuple):
-    """A group for each key and variant, in which the control's rows stand too.
+class Arms(NamedTuple):
+    """The arms' `names`, and the place among them `of_row`.
 
     Attributes:
-        experiment: For each such group, the number of its key, and `variant` its place among the arms.
+        groups: One for each key; or for each key and variant, in which the control's rows stand too.
+        experiment: For each group, the number of its key, and `variant` its place among the arms.
+        control: Its name, if a column gives that. Its place is `control_at`, or -1 if its rows are elsewhere.
     """
 
+    names: list[str]
+    of_row: Ints
     groups: Groups
     experiment: Ints
     variant: Ints
+    control: str | None = None
+    control_at: int = 0
+
+
+def arms_of(source: Source, spec: ExperimentSpec, paired: bool, stored: pl.DataFrame | None) -> Arms:
+    """With `paired`, a variant among the `stored` keys takes part whether or not it has rows."""
+    table, groups = source.table, source.groups
+    apart = groups, np.arange(len(groups)), np.ones(len(groups), np.int64)
+    if not spec.arm:
+        arms = Arms(list(map(table.find, spec.totals)), np.zeros(len(table), np.int64), *apart)
+        everywhere = np.arange(len(groups) * len(arms.names)).reshape(len(groups), -1)[:, 1:].ravel()
+        return _by_variant(arms, "arm", everywhere) if len(arms.names) > 2 else arms
+    name, by = table.find(spec.arm), groups.keys
+    if not paired:
+        names, of_row = _named(table, name, groups, known := table.learnt.get("arms", []))
+        table.learnt["arms"] = list(dict.fromkeys([*known, *names]))
+        return Arms(names, of_row, *apart)
+    stored = stored if stored is not None and stored.width == by.width + 1 else pl.DataFrame({"": []})
+    earlier = stored[:, -1].cast(pl.String)
+    names, of_row = _named(table, name, groups, earlier.unique().sort().to_list())
+    group = places_among(stored[:, :-1], by) if stored.width > 1 else np.zeros(stored.height, np.int64)
+    pairs = group * len(names) + earlier.cast(pl.Enum(names)).to_physical().to_numpy()
+    at = _control(table, spec, names)
+    arms = Arms(names, of_row, *apart, names[at] if at >= 0 else table.learnt["control"], at)
+    return _by_variant(arms, name, pairs[group >= 0])
 
 
 def likely_controls(labels: list[str]) -> list[str]:
@@ -40,7 +70,7 @@ def likely_controls(labels: list[str]) -> list[str]:
 
 def without_notes(table: Table, spec: ExperimentSpec) -> Table:
     """Less any last rows that have only words where the arms are named, such as "Source: Ads Manager"."""
-    if not spec.arm or not spec.totals or spec.sum_per:
+    if not (spec.arm and spec.totals) or spec.sum_per:
         return table
     last = table.at(pl.int_range(max(len(table) - _NOTE_ROWS, 0), len(table), eager=True))
     cells = [
@@ -62,7 +92,7 @@ def without_notes(table: Table, spec: ExperimentSpec) -> Table:
     )
 
 
-def named(table: Table, name: str, groups: Groups, earlier: list[str]) -> tuple[list[str], Ints]:
+def _named(table: Table, name: str, groups: Groups, earlier: list[str]) -> tuple[list[str], Ints]:
     """The arms' names in order, with those of `earlier` runs, and each row's place among them."""
     if name in groups.keys.columns:
         raise ModelError(
@@ -86,7 +116,7 @@ def named(table: Table, name: str, groups: Groups, earlier: list[str]) -> tuple[
     return names.to_list(), labels.cast(pl.Enum(names)).to_physical().to_numpy().astype(np.int64)
 
 
-def control_of(table: Table, spec: ExperimentSpec, names: list[str]) -> int:
+def _control(table: Table, spec: ExperimentSpec, names: list[str]) -> int:
     """The control's place among the `names`, or -1 if its rows are elsewhere."""
     name = table.find(str(spec.arm))
     check_spelling(pl.Series(name, names))
@@ -112,27 +142,22 @@ def control_of(table: Table, spec: ExperimentSpec, names: list[str]) -> int:
     return int(places[0]) if len(places) else -1
 
 
-def by_variant(groups: Groups, arm: Ints, control: int, names: pl.Series, stored: Ints) -> Variants:
-    """`arm` is each row's place among the `names`, or the control's in rows that hold every arm.
-
-    A variant takes part if it has rows, or if its group and place are a row of `stored`.
-    """
-    owner, arm, width = groups.owners.astype(np.int64), groups.take(arm), len(names)
+def _by_variant(arms: Arms, name: str, pairs: Ints) -> Arms:
+    """A group for each variant that has rows, and for more `pairs`. Each is a group times the arms, plus one."""
+    groups, width, control = arms.groups, len(arms.names), arms.control_at
+    arm = groups.take(arms.of_row)
     own, shared = np.flatnonzero(arm != control), np.flatnonzero(arm == control)
-    pairs = np.union1d(owner[own] * width + arm[own], stored[:, 0] * width + stored[:, 1])
-    alone = np.setdiff1d(
-        np.arange(len(groups)), pairs // width
-    )  # a group with no variant still gets its line
+    own_pairs = groups.owners[own].astype(np.int64) * width + arm[own]
+    pairs = np.union1d(own_pairs, pairs)
+    alone = np.setdiff1d(arms.experiment, pairs // width)  # a group with no variant still gets its line
     pairs = np.union1d(pairs, alone * width + (control == 0 and width > 1))
     experiment, variant = np.divmod(pairs, width)
     bounds = np.searchsorted(shared, groups.starts)
     at, starts = ranges(bounds[experiment], bounds[experiment + 1])
     positions = np.r_[own, shared[at]]
-    whose = np.r_[
-        np.searchsorted(pairs, owner[own] * width + arm[own]),
-        np.repeat(np.arange(len(pairs)), np.diff(starts)),
-    ]
+    whose = np.r_[np.searchsorted(pairs, own_pairs), np.repeat(np.arange(len(pairs)), np.diff(starts))]
     order = np.lexsort((positions, whose))
-    keys = pl.DataFrame([*(key.gather(experiment) for key in groups.keys), names.gather(variant)])
+    keys = [*(key.gather(experiment) for key in groups.keys), pl.Series(name, arms.names).gather(variant)]
     starts = np.searchsorted(whose[order], np.arange(len(pairs) + 1))
-    return Variants(Groups(keys, starts, groups.order[positions[order]]), experiment, variant)
+    groups = Groups(pl.DataFrame(keys), starts, groups.order[positions[order]])
+    return arms._replace(groups=groups, experiment=experiment, variant=variant)

@@ -59,6 +59,22 @@ class Cells(NamedTuple):
         """The sums of an amount that each entry has."""
         return np.bincount(self.owners, amounts, self.groups).astype(float)
 
+    @property
+    def fingerprints(self) -> list[Floats]:
+        """The numbers by which saved state knows each entry. It depends on their order and their exact bits.
+
+        The last digits of a sum depend on the order of adding, so those of many rows are rounded.
+        """
+        sums, many = self.entries["sums"], self.entries["rows"][:, None] > 1
+        main, guards = sums[:, 0], np.swapaxes(sums["total"][:, 1:], 0, 1)
+        columns = [main["size"], main["total"], np.where(many, 0.0, main["squares"] + main["jump"]), *guards]
+        with np.errstate(over="ignore"):
+            return [side for x in columns for side in np.where(many, x.astype(np.float32), x).T]
+
+    def in_experiment(self, groups: Bools) -> Bools:
+        """For each group, whether its experiment has any of these."""
+        return np.bincount(self.experiment, groups)[self.experiment] > 0
+
     def rows(self, measure: int = 0) -> Rows:
         """One measure, as a learner takes it."""
         entries = self.entries
@@ -119,7 +135,7 @@ class Experiments:
         read: One line on what was read, and `reading` is how, for saved state.
         whole_history: Why new rows change what old ones mean, if they do.
         as_given: Whether the rows are the user's, and not those of a table that was reshaped or added up.
-        rows: For each row in a cell: its "row" number, the "first" of its cell, and any time "stamp".
+        placed: For each row in a cell: its "row" number, the "first" of its cell, and its time's "stamp".
     """
 
     keys: pl.DataFrame
@@ -133,16 +149,4 @@ class Experiments:
     reading: dict[str, Any]
     whole_history: str
     as_given: bool
-    rows: Callable[[], pl.DataFrame]
-
-    @property
-    def fingerprints(self) -> list[Floats]:
-        """The numbers by which saved state knows each entry. It depends on their order and their exact bits.
-
-        The last digits of a sum depend on the order of adding, so those of many rows are rounded.
-        """
-        sums, many = self.cells.entries["sums"], self.cells.entries["rows"][:, None] > 1
-        main, guards = sums[:, 0], np.swapaxes(sums["total"][:, 1:], 0, 1)
-        columns = [main["size"], main["total"], np.where(many, 0.0, main["squares"] + main["jump"]), *guards]
-        with np.errstate(over="ignore"):
-            return [side for x in columns for side in np.where(many, x.astype(np.float32), x).T]
+    placed: Callable[[], pl.DataFrame]

@@ -15,7 +15,7 @@ import polars as pl
 from bide._checks import Bools, Floats, Ints
 from bide._errors import DataError
 from bide._text import quoted
-from bide.prepare.moments import Moments
+from bide.prepare.numbers import Moments
 from bide.prepare.source import Source
 from bide.tables import Table
 from bide.tables.guess import is_numeric

@@ -3,53 +3,33 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
 
 from bide._errors import DataError
-from bide._findings import Finding, tallied
 from bide.options.experiment import ExperimentSpec
 from bide.prepare.arms import without_notes
 from bide.prepare.arranging import arranged
-from bide.prepare.cells import Experiments, Shape
+from bide.prepare.cells import Experiments
 from bide.prepare.cumulative import ask_if_cumulative, check_cumulative
 from bide.prepare.guards import check_guards
-from bide.prepare.numbers import MISSING
 from bide.prepare.questions import check_blanks, drawn, early, layout_of, roles_of, share_drawn
-from bide.prepare.reducing import ROW, Layout, collected, keyed, moved, summed, with_numbers
+from bide.prepare.reducing import ROW, Layout, collected, keyed, summed, with_numbers
 from bide.prepare.repeats import check_repeats, suspects
 from bide.prepare.segments import check_shares
 from bide.prepare.source import Source, select
 from bide.prepare.stacked import check_experiments, check_stacked
 from bide.prepare.units import ids_of, summed_units
-from bide.tables import Table
+from bide.tables import Reading, Table
 from bide.tables.totals import without_totals
 from bide.tables.where import NoRows
 
 R = TypeVar("R")
 # These mean the same in any part of a table. Whether 03/04 is in March takes the whole column to tell.
 _PLAIN_TIMES = ("year-first", "number", "unix", "digits", "rows")
-_PARTS = 10  # that a table of several is taken to have, in sizing its sample
-
-
-class _Reduced(NamedTuple):
-    """A part's `sums`, or its rows if they are yet to be added up by unit, and a random `sample` of them."""
-
-    sums: pl.DataFrame
-    sample: pl.DataFrame
-    notes: list[Finding | str]
-
-
-class _Added(NamedTuple):
-    """All the parts, reduced. Questions are `asked` of some first rows, and of a `share` of them all."""
-
-    first: Source
-    layout: Layout
-    reduced: _Reduced
-    asked: Source
-    share: float
+_PARTS = 5  # that a table of several is taken to have, in sizing its sample
 
 
 def prepare(table: Table, spec: ExperimentSpec, stored: pl.DataFrame | None, paired: bool) -> Experiments:
@@ -57,169 +37,99 @@ def prepare(table: Table, spec: ExperimentSpec, stored: pl.DataFrame | None, pai
 
     With `paired`, there is a group for each variant and its control. Otherwise each holds all its arms.
     """
-    table, saving = table.in_parts(), stored is not None
-    if table.whole is None:
-        return _prepared(_added_up(table, spec, saving, paired), stored, paired)
+    table = table.in_parts()
     try:
-        added = _added_up(table, spec, saving, paired)
-    except (NoRows, DataError) as error:
-        # A part may lack what the whole has: the rows that a total sums up, or what shows a file's layout.
-        if (whole := table.whole()) is None:
-            raise DataError(
-                f"{str(error) or 'Its first rows all fail --where.'} Run it without Dask.",
-                getattr(error, "choices", ()),
-            ) from None
-        added = _added_up(whole.recalling(table.earlier), spec, saving, paired)
-    return _prepared(added, stored, paired)
+        return _prepared(table, spec, stored, paired)
+    except DataError as error:
+        # A part may lack what the whole has: the rows that a total sums up, or what shows how to read it.
+        asked = {name for choice in error.choices for name in choice.options} - vars(Reading()).keys()
+        if asked or not (whole := table.whole and table.whole()):
+            raise
+    return _prepared(whole.recalling(table.earlier), spec, stored, paired)
 
 
-def _added_up(table: Table, spec: ExperimentSpec, saving: bool, paired: bool) -> _Added:
-    alone = table.rest is None
-    if not alone and spec.sum_per:
-        raise DataError("--sum-per needs all the table's rows at once.")
-    first = _selected(replace(table, partial=table.partial or not alone), spec, alone)
-    first = replace(first, table=replace(first.table, partial=table.partial))
-    if not (alone or first.times.format in _PLAIN_TIMES):
-        raise DataError("Dates that do not start with the year can only be read all at once.")
-    opening, share = early(first), share_drawn(len(table) * (1 if alone else _PARTS))
-    layout = layout_of(opening, spec, saving, paired)
-    parts = _each(first, spec, partial(_reduced, layout, suspects(first), share))
-    sums = pl.concat([moved(part.sums, layout, offset) for offset, part in parts], how="vertical_relaxed")
-    sample = pl.concat([part.sample for _, part in parts], how="vertical_relaxed")
+def _prepared(table: Table, spec: ExperimentSpec, stored: pl.DataFrame | None, paired: bool) -> Experiments:
+    first = _selected(table, spec, table.rest is None)
+    opening, share = early(first), share_drawn(len(table) * (_PARTS if table.rest else 1))
+    layout = layout_of(opening, spec, stored is not None, paired)
+    sums, extras = _each(first, layout, partial(_reduced, suspects(first), share))
     # Users show what they are in a few of their rows. Periods may each be of another series.
     asked = opening if spec.unit_column or sums["count"].to_numpy().max() > 1 else first
-    return _Added(
-        first,
-        layout,
-        _Reduced(sums, sample, [note for _, part in parts for note in part.notes]),
-        asked,
-        share,
-    )
-
-
-def _each(first: Source, spec: ExperimentSpec, work: Callable[[Source], R]) -> list[tuple[int, R]]:
-    """The results on the parts that have rows, each with the number of its first. All are read as the `first`."""
-    table, times = first.table, first.times
-    record = table.record(times) | {"instants": times.local is not None}
-    record.pop("lone", None)
-    found = [
-        (table.height, work(first)),
-        *(table.rest(partial(_on_part, spec, record, work)) if table.rest else ()),
-    ]
-    offsets = np.cumsum([0, *(height for height, _ in found)]).tolist()
-    return [(offset, own) for offset, (_, own) in zip(offsets, found, strict=False) if own is not None]
+    _ask(asked, spec, pl.concat([sample for sample, _ in extras], how="vertical_relaxed"), share)
+    # From here on, rows go by their numbers in the whole table.
+    table = replace(first.table, kept=None, notes=[note for _, notes in extras for note in notes])
+    sums = summed_units(sums, layout, table) if spec.unit_column else sums.with_columns(rows="count")
+    data = arranged(sums, layout, replace(first, table=table), stored)
+    if layout.segments and layout.dated:
+        check_shares(data, layout.segments, list(map(table.find, spec.by)))
+    if spec.cumulative and spec.sizes:
+        check_cumulative(data)
+    check_guards(table, spec, data.cells)
+    return replace(data, placed=lambda: _each(first, layout, _placed)[0].join(data.placed(), "sum"))
 
 
 def _selected(table: Table, spec: ExperimentSpec, whole: bool) -> Source:
-    if not table.reshaped:
-        data = without_totals(table, (*spec.by, *spec.time), spec.where)
-        if not (whole or data is table):
-            raise DataError(f"{table.source} has totals, and it takes all its rows to find them.")
-        table = without_notes(data, spec)
-    source = select(table, spec, spec.events or spec.time, roles_of(spec))
-    return replace(source, roles=source.roles._replace(averages=())) if source.summed else source
+    """A part of a table refuses whatever takes the `whole` of it."""
+    data = table if table.reshaped else without_totals(table, (*spec.by, *spec.time), spec.where)
+    if whole or (data is table and not spec.sum_per):
+        source = select(without_notes(data, spec), spec, spec.events or spec.time, roles_of(spec))
+        if whole or source.times.format in _PLAIN_TIMES:
+            return source
+    raise DataError(
+        f"{table.source} cannot be added up part by part under --sum-per, with rows of totals, or with "
+        "dates that do not start with the year. Run it without Dask."
+    )
 
 
-def _on_part(spec: ExperimentSpec, record: dict[str, Any], work: Callable[[Source], R], part: Table) -> Any:
-    try:
-        return part.height, work(_selected(replace(part.recalling(record), partial=True), spec, False))
-    except NoRows:
-        return part.height, None
+def _each(first: Source, layout: Layout, work: Callable[..., tuple[pl.DataFrame, R]]) -> tuple[Any, list[R]]:
+    """Work on each part, read as the `first` was. Gives its frames as one, and what else it gave."""
+    table, spec = first.table, layout.spec
+    record = table.record(first.times) | {"instants": first.times.local is not None}
+    record.pop("lone", None)
+
+    def on_part(part: Table) -> tuple[int, Any]:
+        try:
+            source = _selected(replace(part.recalling(record), partial=True), spec, False)
+        except NoRows:
+            return part.height, None
+        return part.height, work(layout, source)
+
+    parts = [(table.height, work(layout, first)), *(table.rest(on_part) if table.rest else ())]
+    offsets = np.cumsum([0, *(height for height, _ in parts)]).tolist()
+    done = [(offset, *own) for offset, (_, own) in zip(offsets, parts, strict=False) if own]
+    numbers = pl.selectors.by_name("row", "sum", "own", *["period"] * (not layout.dated), require_all=False)
+    frames = [frame.with_columns(numbers.as_expr() + offset) for offset, frame, _ in done]
+    return pl.concat(frames, how="vertical_relaxed"), [extra for *_, extra in done]
 
 
-def _reduced(layout: Layout, spare: list[str], share: float, source: Source) -> _Reduced:
+def _reduced(spare: list[str], share: float, layout: Layout, source: Source) -> tuple[pl.DataFrame, Any]:
+    """A part's sums, or its rows if they are yet to be added up by unit; with a sample, and its notes."""
     spec, table = layout.spec, source.table
     rows, least = with_numbers(source, layout)
     sample = source.at(drawn(len(table), share))
     if np.isnan([*least.values()]).any():
-        check_blanks(sample, spec)
+        check_blanks(sample)
     names = dict.fromkeys([*map(table.find, (*spec.by, *filter(None, [spec.arm]))), *spare])
-    cells = pl.DataFrame([sample.table.cells(name).alias(name) for name in names])
+    extra = pl.DataFrame([sample.table.cells(name).alias(name) for name in names]), table.notes
     if not spec.unit_column:
-        return _Reduced(summed(rows, layout, least, len(table)), cells, table.notes)
+        return summed(rows, layout, least, len(table)), extra
     arm = {"arm": table.text(spec.arm).cast(pl.String).cast(pl.Categorical)} if spec.arm else {}
-    rows = rows.with_columns(unit=ids_of(table, spec.unit_column), **arm)
-    return _Reduced(collected(rows, len(table)), cells, table.notes)
-
-
-def _prepared(added: _Added, stored: pl.DataFrame | None, paired: bool) -> Experiments:
-    first, layout, (sums, sample, notes), asked, share = added
-    spec, table = layout.spec, first.table
-    place = replace(table, kept=None).place
-    if not first.summed:
-        _ask(asked, spec, sample, share)
-    check_blanks(asked, spec)
-    if spec.cumulative is None and not (table.earlier or spec.unit_column or spec.events):
-        ask_if_cumulative(asked, spec)
-    if spec.unit_column:
-        sums, on_units = summed_units(sums, layout, table, place)
-        notes += on_units
-    else:
-        sums = sums.with_columns(rows="count")
-    if layout.segments and not layout.dated:
-        notes.append(f"compared the arms within each {' and '.join(layout.segments)}")
-    found = arranged(sums, layout, replace(first, table=replace(table, kept=None)), stored, paired)
-    findings = tallied([*notes, *found.notes])
-    missing = sum(note.rows for note in findings if note.text == MISSING)
-    findings = [note for note in findings if note.text != MISSING]
-    what = " and ".join(map(table.find, spec.totals)) or "events"
-    source = replace(found.source, summed=first.summed or int(sums["rows"].sum()))
-    source.table.notes[:] = findings
-    span = first.times.at(np.r_[found.cells.entries["earliest"].min(), found.cells.entries["latest"].max()])
-    shape = Shape(
-        first.times,
-        spec.measure,
-        spec.sized,
-        numbered=not layout.dated,
-        scattered=layout.scattered,
-        by_unit=bool(spec.unit_column),
-        adjusted=bool(spec.covariate),
-        arms=tuple(found.arms),
-        control=found.control,
-        end=span.values[1],
-    )
-    flag = "--unit" if spec.unit_column else "--covariate"
-    data = Experiments(
-        found.keys,
-        found.cells,
-        shape,
-        first.time_names,
-        table.source,
-        place,
-        findings,
-        source.describe(what, missing, span),
-        table.record(first.times),
-        f"With {flag}, new rows change what old ones mean" * bool(spec.about_units),
-        not (first.summed or table.reshaped),
-        partial(_rows, first, layout, found.firsts),
-    )
-    if layout.segments and layout.dated and paired:
-        check_shares(data, layout.segments, found.source.groups.keys.columns)
-    if spec.cumulative and spec.sizes:
-        check_cumulative(data)
-    check_guards(table, spec, found.cells)
-    return data
+    return collected(rows.with_columns(unit=ids_of(table, spec.unit_column), **arm), len(table)), extra
 
 
 def _ask(source: Source, spec: ExperimentSpec, sample: pl.DataFrame, share: float) -> None:
     """Users who come back look like stacked series, so the question of units is asked before that one."""
-    explained = check_repeats(source, spec, sample, share)
-    if not spec.pooled:
+    table, explained = source.table, check_repeats(source, spec, sample, share)
+    if not (spec.pooled or source.summed):
         spare = [name for name in source.spare if name not in explained]
-        check_stacked(source.table, source.groups, source.times, source.roles, spare)
-        check_experiments(source.table, source.groups.keys.columns, sample.drop(explained), spare)
+        check_stacked(table, source.groups, source.times, source.roles, spare)
+        check_experiments(table, source.groups.keys.columns, sample.drop(explained), spare)
+    check_blanks(source)
+    if spec.cumulative is None and not (table.earlier or spec.unit_column or spec.events):
+        ask_if_cumulative(source, spec)
 
 
-def _rows(first: Source, layout: Layout, firsts: pl.DataFrame) -> pl.DataFrame:
-    """`firsts` has the first "row" of each sum, and the "first" of its cell."""
-    parts = [
-        moved(rows, layout, offset) for offset, rows in _each(first, layout.spec, partial(_placed, layout))
-    ]
-    rows = pl.concat(parts, how="vertical_relaxed")
-    return rows.with_columns(pl.col("first").replace_strict(firsts["row"], firsts["first"]))
-
-
-def _placed(layout: Layout, source: Source) -> pl.DataFrame:
-    """Each row, with the first of those that its sum holds."""
-    rows = keyed(source, layout)
-    return rows.select("row", first=ROW.min().over(layout.cell), stamp=source.times.stamps).collect()
+def _placed(layout: Layout, source: Source) -> tuple[pl.DataFrame, None]:
+    """Each row, with the first of those that its "sum" holds."""
+    rows = keyed(source, layout).select("row", sum=ROW.min().over(layout.cell), stamp=source.times.stamps)
+    return rows.collect(), None

@@ -9,6 +9,7 @@ import polars as pl
 from bide._checks import Floats, Ints
 from bide.options.experiment import ExperimentSpec
 from bide.options.margins import kind_of
+from bide.prepare.cells import Shape
 from bide.prepare.covariates import Covariate
 from bide.prepare.reducing import Layout
 from bide.prepare.roles import ROW_COUNT, Roles
@@ -83,30 +84,25 @@ def early(source: Source) -> Source:
 
 def layout_of(sample: Source, spec: ExperimentSpec, saving: bool, paired: bool) -> Layout:
     """From the `early` rows."""
-    table, dated = sample.table, bool(sample.time_names)
+    table, dated, t = sample.table, bool(sample.time_names), sample.times.values
     scattered = bool(spec.arm) and (not dated or table.learnt.setdefault("scattered", _apart(sample)))
-    by_day = scattered and sample.times.unit == "day" and not spec.events
-    segments = []
-    if paired and spec.sizes and not spec.about_units and (dated or (spec.arm and not spec.cumulative)):
-        t = sample.times.values
-        segments = find_segments(sample, np.floor(t) if by_day else t * (not scattered))
-    # A state file of an earlier format knows each row by itself.
-    pooled = not saving or table.learnt.get("pooled", not table.earlier)
-    table.learnt["pooled"] = pooled
     # One arm's rows are read in their order, as are running totals and undated rows that hold every arm.
     in_order = not spec.compared or spec.cumulative or not (dated or spec.arm)
-    single = bool(in_order or spec.mean or spec.events or segments or not pooled)
-    return Layout(
-        spec,
-        [f"key {i}" for i in range(sample.groups.keys.width)],
-        dated,
-        single and not (spec.about_units and spec.compared),
-        _EDGE * ((saving or len(table) <= 2 * _EDGE) and not spec.about_units),
-        scattered and (dated or not segments),
-        by_day,
-        segments,
-        [Covariate.of(sample, name) for name in dict.fromkeys(map(table.find, spec.covariate))],
+    segments = []
+    if paired and spec.sizes and not spec.about_units and (dated or not in_order):
+        segments = find_segments(sample, np.floor(t) * (sample.times.unit == "day") if scattered else t)
+    if segments and not dated:
+        scattered = False
+    # A state file of an earlier format knows each row by itself.
+    pooled = table.learnt.setdefault("pooled", not (saving and table.earlier))
+    single = bool(in_order or spec.mean or spec.events or segments or not (pooled or spec.about_units))
+    edge = _EDGE * ((saving or len(table) <= 2 * _EDGE) and not spec.about_units)
+    covariates = [Covariate.of(sample, name) for name in dict.fromkeys(map(table.find, spec.covariate))]
+    shape = Shape(
+        sample.times, spec.measure, spec.sized, not dated, scattered, bool(spec.unit_column), bool(covariates)
     )
+    keys = [f"key {i}" for i in range(sample.groups.keys.width)]
+    return Layout(spec, keys, shape, paired, single, edge, segments, covariates)
 
 
 def _apart(sample: Source) -> bool:
@@ -124,7 +120,7 @@ def _apart(sample: Source) -> bool:
     return not sample.roles.sizes and len(t) > 2 and bool((np.diff(t) > 0).mean() > 0.6)
 
 
-def check_blanks(sample: Source, spec: ExperimentSpec) -> None:
+def check_blanks(sample: Source) -> None:
     """Ask about blanks, and periods with no row, that may stand for zeros."""
     table = sample.table
     for place, name in enumerate(sample.roles.amounts):

@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from bide.options.experiment import ExperimentSpec
+from bide.prepare.cells import Shape
 from bide.prepare.covariates import Covariate
 from bide.prepare.groups import keys_of
 from bide.prepare.numbers import amounts, numbers_of
@@ -29,19 +30,27 @@ class Layout:
     Attributes:
         single: Whether each row must stay a cell of its own.
         edge: How many rows at each end of a group do, so that saved state can recognise an overlap.
-        scattered: Whether the arms do not share their rows' times. If so, rows may be taken `by_day`.
+        paired: Whether each variant is to be set beside its control.
         segments: The columns that tell a period's summary rows apart.
     """
 
     spec: ExperimentSpec
     keys: list[str]
-    dated: bool
+    shape: Shape
+    paired: bool
     single: bool
     edge: int
-    scattered: bool
-    by_day: bool
     segments: list[str]
     covariates: list[Covariate]
+
+    @property
+    def dated(self) -> bool:
+        return not self.shape.numbered
+
+    @property
+    def by_day(self) -> bool:
+        """Whether a row's period is its day. An event keeps its own time."""
+        return self.shape.by_day and not self.spec.events
 
     @property
     def cell(self) -> list[str]:
@@ -131,9 +140,3 @@ def summed(rows: pl.LazyFrame, layout: Layout, least: dict[str, float], height: 
 
 def collected(query: pl.LazyFrame, height: int) -> pl.DataFrame:
     return query.collect(engine="streaming" if height >= _STREAMED else "in-memory")
-
-
-def moved(rows: pl.DataFrame, layout: Layout, by: int) -> pl.DataFrame:
-    """With the rows of a part numbered as they are in the whole table."""
-    names = {"row", "first", "own", *(() if layout.dated else ("period",))}
-    return rows.with_columns(pl.col(name) + by for name in names.intersection(rows.columns))

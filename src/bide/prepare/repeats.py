@@ -42,7 +42,7 @@ def check_repeats(source: Source, spec: ExperimentSpec, sample: pl.DataFrame, sh
 
     The `sample` holds that `share` of the rows, with their keys, their arm and the `suspects`.
     """
-    if not spec.arm or spec.unit_column or spec.without_units:
+    if not spec.arm or spec.unit_column or spec.mean or spec.events or spec.sum_per or spec.cumulative:
         return []
     table, named = source.table, _named(source.table)
     keys, arm = [*map(table.find, spec.by)], table.find(spec.arm)

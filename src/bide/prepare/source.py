@@ -45,9 +45,9 @@ class Source:
         """A sample of the rows."""
         if len(rows) == len(self.table):
             return self
-        times = replace(
-            self.times, values=self.times.values[rows], stamps=self.times.stamps[rows], local=None
-        )
+        clock, local = self.times, self.times.local
+        times = replace(clock, values=clock.values[rows], stamps=clock.stamps[rows])
+        times = times if local is None else replace(times, local=local[rows])
         return replace(self, table=replace(self.table.at(pl.Series(rows)), notes=[]), times=times)
 
     @property
@@ -158,4 +158,4 @@ def _summed(table: Table, whole: Table, spec: TableSpec, names: list[str], roles
     if len(on_time) < len(spec.where):
         span = where(replace(whole, earlier=earlier, notes=[]), on_time).times(names)
     sums, periods = add_up(table, lines.groups, times, span, spec.sum_per, roles)
-    return Source(sums, names, periods, spec.by, roles, len(table))
+    return Source(sums, names, periods, spec.by, roles._replace(averages=()), len(table))

@@ -4,13 +4,11 @@ The sum stands at the unit's first row, so units are compared with others who ca
 been watched as long. The other rows stay in their own periods, empty, and show how long the test has run.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 import polars as pl
 
 from bide._errors import DataError
-from bide._findings import Finding, noted
+from bide._findings import noted
 from bide._text import quoted
 from bide.prepare.numbers import amounts
 from bide.prepare.reducing import ROW, Layout, collected, summed
@@ -30,9 +28,7 @@ def ids_of(table: Table, name: str) -> pl.Series:
     return ids
 
 
-def summed_units(
-    rows: pl.DataFrame, layout: Layout, table: Table, place: Callable[[int], str]
-) -> tuple[pl.DataFrame, list[Finding]]:
+def summed_units(rows: pl.DataFrame, layout: Layout, table: Table) -> pl.DataFrame:
     """The sums of the units, and then those of the `rows`, which only count them."""
     spec, name = layout.spec, table.find(str(layout.spec.unit_column))
     units = _added_up(rows, layout)
@@ -40,7 +36,7 @@ def summed_units(
     def refuse(faulty: pl.DataFrame, why: str) -> None:
         if faulty.height:
             row, unit = faulty.sort("row").select("row", "unit").row(0)
-            raise DataError(f"{place(row)} has {quoted(unit)} under {quoted(name)}, which {why}.")
+            raise DataError(f"{table.place(row)} has {quoted(unit)} under {quoted(name)}, which {why}.")
 
     for i, covariate in enumerate(layout.covariates):
         refuse(
@@ -59,13 +55,13 @@ def summed_units(
         units = units.filter(~crossed)
     over = " and ".join(map(table.find, spec.sizes)) or "rows"
     how = f"a ratio to their {over}" if spec.sized else "a total for each"
-    notes = noted(f"added up into {{n}} unit{{s}} by {name}, as {how}", units.height)
-    notes += noted("left out {n} unit{s} found in several arms", left.height)
+    table.notes.extend(noted(f"added up into {{n}} unit{{s}} by {name}, as {how}", units.height))
+    table.notes.extend(noted("left out {n} unit{s} found in several arms", left.height))
     names = [name for measure in amounts(spec) for name in measure[0] if name] + layout.lines
     least = {name: units[name].to_numpy().min() for name in names}
     sums = summed(units.lazy(), layout, least, units.height).drop("row").with_columns(rows=0.0)
     counts = summed(rows.lazy().drop(layout.levels), layout, {}, rows.height)
-    return pl.concat([sums, counts.rename({"count": "rows"})], how="diagonal"), notes
+    return pl.concat([sums, counts.rename({"count": "rows"})], how="diagonal")
 
 
 def _added_up(rows: pl.DataFrame, layout: Layout) -> pl.DataFrame:

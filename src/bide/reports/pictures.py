@@ -111,9 +111,9 @@ def _backtest(result: Any, group: int | None) -> Picture:
 
 def _stop(result: StopResult, group: int) -> Picture:
     spec, clock = result.spec, " ".join(result.time_names)
-    path = pick(result.path, slice(*result.starts[group : group + 2]))
-    path = pick(path, np.diff(path["time"], append=np.inf) > 0)  # as it stood at the end of each time
-    times = result.shape.clock.at(path["time"]).stamps.to_numpy()
+    times, path = result.path_of(group)
+    ends = np.diff(times, append=np.inf) > 0  # it is drawn as it stood at the end of each time
+    times, path = result.shape.clock.at(times[ends]).stamps.to_numpy(), pick(path, ends)
     if spec.lift is None:
         chart = belief_chart(times, path["belief"], path["cutoff"], clock or "row")
     else:

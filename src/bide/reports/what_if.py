@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 
 from bide._errors import BideError, StateError
 from bide._words import listed
-from bide.engine.result import Result
+from bide.engine.run import Result
 from bide.jobs.choose.spec import ChooseSpec
 from bide.jobs.runner import decide
 from bide.jobs.stop.stakes import Stakes
@@ -58,7 +58,7 @@ def flips(result: Any, verdict_of: Callable[[Any], object]) -> list[str]:
 def affordable(result: Any) -> bool:
     """Whether the table is small enough for a headline to decide it again."""
     if isinstance(result, Result):
-        return result.quick
+        return bool(result.state)
     most = MOST_BACKTEST_ROWS if result.job.name == "backtest" else MOST_ROWS
     groups = result.job.source.groups
     return bool(groups.starts[-1] <= most and len(groups) <= MOST_GROUPS)

@@ -1,6 +1,6 @@
 """Tables that may be larger than memory, and so are read a part at a time."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -39,14 +39,20 @@ def scan_csv(path: str, reading: Reading) -> Table | None:
 def _scanned(like: Table, frame: pl.LazyFrame, whole: Callable[[], Table]) -> Table:
     """Each part has every column, since Polars only then refuses a row with too many fields."""
 
-    def part(rows: pl.DataFrame) -> Table:
-        return Table(like.source, like.names, rows.height, rows.get_column, like.reading, like.places)
+    def part(rows: pl.DataFrame, first: int = 0) -> Table:
+        return replace(
+            like,
+            height=rows.height,
+            fetch=rows.get_column,
+            places=lambda row: f"line {first + row + 2}",
+            notes=[],
+        )
 
-    def rest(work: Work) -> Iterable[Any]:
-        later = frame.slice(tables.PART_ROWS)
+    def rest(work: Work) -> Iterator[Any]:
+        first = tables.PART_ROWS
         with guarded(like.source):
-            return [
-                work(part(rows)) for rows in later.collect_batches(chunk_size=tables.PART_ROWS) if len(rows)
-            ]
+            for rows in filter(len, frame.slice(first).collect_batches(chunk_size=first)):
+                yield work(part(rows, first))
+                first += rows.height
 
     return replace(part(frame.head(tables.PART_ROWS).collect(engine="streaming")), rest=rest, whole=whole)

@@ -1,6 +1,6 @@
 """Scheduled runs: carry each group's state from one run to the next, and count every row once.
 
-    with saved_state(path, "track", settings) as saved:
+    with saved_state(job, spec) as saved:
         resumed = saved.resume(keys, entries)
         ...                                  # run each group's rows after the first resumed.seen
         saved.keep(state, table.record(times, saved.reading))
@@ -11,8 +11,7 @@ The file is locked throughout, and moves on only once the outputs are delivered.
 """
 
 import json
-import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from copy import deepcopy
 from pathlib import Path
@@ -183,17 +182,15 @@ def _counted(seen: int, given: int, changed: Bools) -> str:
 
 
 @contextmanager
-def saved_state(
-    path: str | os.PathLike[str] | None, job: str, settings: Mapping[str, Any]
-) -> Iterator[SavedState | None]:
-    """Lock and load a state file, or yield None without one. `settings` are whatever the state depends on."""
-    if path is None:
+def saved_state(job: Any, spec: Any) -> Iterator[SavedState | None]:
+    """Lock and load a state file, or yield None without one. It must have the job's settings."""
+    if (path := spec.written.get("state")) is None:
         yield None
         return
     path = Path(path)
     if not path.parent.is_dir():
         raise StateError(f"The folder for {path} does not exist. Create it, or choose another place.")
-    asked = {"job": job} | json.loads(json.dumps(dict(settings), default=_plain))
+    asked = {"job": job.name} | json.loads(json.dumps(job.settings(spec), default=_plain))
     with ExitStack() as held:
         with writing_to(path):
             held.enter_context(locked(Path(f"{path.resolve()}.lock")))

@@ -10,7 +10,7 @@ import polars as pl
 from bide._checks import Ints
 from bide._fields import Fields
 from bide.engine import run
-from bide.engine.result import beside
+from bide.engine.run import beside
 from bide.engine.state.saved import Resumed
 from bide.jobs.backtest.scoring import FIGURES, LOPSIDED_FIGURES, Backtest, backtest_series, tuned_lineup
 from bide.jobs.runner import Job, Outcome, Result, Wanted

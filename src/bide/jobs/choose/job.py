@@ -1,6 +1,5 @@
 """The `choose` job: each arm's share of the traffic until the next review."""
 
-from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -8,17 +7,13 @@ import polars as pl
 
 from bide._checks import Floats, Ints
 from bide._errors import Choice, ModelError
-from bide.engine.result import Result
-from bide.engine.run import Job
-from bide.engine.state.saved import SavedState
+from bide.engine.run import Job, Result
 from bide.jobs.choose.rule import ChooseRule
 from bide.jobs.choose.spec import ChooseSpec
+from bide.jobs.python import Frame, on_table, table_call
 from bide.jobs.stop.job import STOP
 from bide.jobs.stop.models import hazard_of
 from bide.prepare.cells import Experiments
-from bide.prepare.experiments import prepare
-from bide.prepare.questions import pinned
-from bide.prepare.shape import by_time
 from bide.stopping.experiment.arms.sums import ArmLearner
 from bide.tables import Table
 
@@ -27,10 +22,7 @@ _IMPLAUSIBLE = 1000  # days. A bare number so large is more likely to be a count
 
 
 class ChooseJob(Job[ChooseSpec]):
-    name = "choose"
-
-    def open(self, spec: ChooseSpec, paths: Sequence[str]) -> tuple[ChooseSpec, Table]:
-        return spec, STOP.open(spec.columns, paths)[1]
+    name, paired = "choose", False
 
     def settings(self, spec: ChooseSpec) -> dict[str, Any]:
         """The stakes are applied after the sums, but for those that say how fast evidence fades."""
@@ -39,16 +31,7 @@ class ChooseJob(Job[ChooseSpec]):
         return fading | {name: shared[name] for name in ("cumulative", "measure", "keys", "sum_per", "unit")}
 
     def pinned(self, spec: ChooseSpec, table: Table) -> ChooseSpec:
-        return spec.changed(**pinned(spec.columns, table))
-
-    def prepare(
-        self, spec: ChooseSpec, table: Table, saved: SavedState | None
-    ) -> tuple[ChooseSpec, Experiments]:
-        spec, table = by_time(spec.separated(table.names), table, tidied=True)
-        spec = self.pinned(spec, table)
-        return spec.changed(arm=table.find(str(spec.arm))), prepare(
-            table, spec.columns, saved.content.keys if saved else None, False
-        )
+        return super().pinned(spec.changed(arm=table.find(str(spec.arm))), table)
 
     def rule(self, spec: ChooseSpec, data: Experiments) -> ChooseRule:
         shape = data.shape
@@ -76,11 +59,8 @@ class ChooseJob(Job[ChooseSpec]):
         )
         return ChooseRule(spec, shape, learner, pl.Series(spec.arm, shape.arms), _codes(data))
 
-    def learns_alike(self, spec: ChooseSpec, other: ChooseSpec) -> bool:
-        return self.settings(spec) == self.settings(other)
-
     def fingerprints(self, data: Experiments) -> list[Floats]:
-        (size, total, squares), measure = data.fingerprints, data.shape.measure
+        (size, total, squares), measure = data.cells.fingerprints, data.shape.measure
         hidden = measure.opaque or not measure.free_noise
         arm = _codes(data)[data.cells.entries["arm"].astype(np.int64)]
         return [size, total, squares + (np.nan if hidden else 0.0), arm * 1.0]
@@ -92,3 +72,11 @@ def _codes(data: Experiments) -> Ints:
 
 
 CHOOSE = ChooseJob()
+
+
+@table_call(ChooseSpec, type(None))
+def choose(frame: Frame | str, spec: ChooseSpec) -> Frame:
+    """Each arm's share of the traffic until the next review, from a file or a pandas, Polars, Arrow or Dask
+    frame.
+    """
+    return on_table(CHOOSE, spec, frame, False)  # type: ignore[no-any-return]

@@ -1,16 +1,13 @@
 """What a user can ask of `choose`."""
+# ruff: noqa: RUF009 (an option is a descriptor, not a shared default)
 
 from dataclasses import dataclass
 from functools import cached_property
 
 from bide._errors import ModelError
-from bide.jobs.stop.spec import StopSpec
+from bide.jobs.stop.spec import StopSpec, as_in_stop
 from bide.options import headings
 from bide.options.spec import (
-    COLUMNS,
-    LENGTH,
-    RATE,
-    SWITCH,
     Either,
     Length,
     Names,
@@ -24,29 +21,22 @@ from bide.options.spec import (
     quantity,
 )
 
-_STOP = StopSpec.options()  # options that mean the same here
-
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class ChooseSpec(Scheduled, TableSpec):
-    arm: Text = _STOP["arm"]
-    horizon: Length = Option(
-        LENGTH,
+    arm: Text = as_in_stop("arm")
+    horizon: Length = as_in_stop(
+        "horizon",
         "How long the choice matters: 90d, or trials if there is no time column.",
-        ask="How long will this choice matter?",
-        group=headings.STAKES,
+        "How long will this choice matter?",
     )
-    review: Length = Option(
-        LENGTH,
+    review: Length = as_in_stop(
+        "review",
         "The time, or trials, until the next split. By default, a period or 1% of the horizon.",
-        ask="How long is it until you next split the traffic?",
-        group=headings.TIMING,
+        "How long is it until you next split the traffic?",
     )
-    lift: Number = Option(
-        quantity("SIZE", "positive"),
-        "How far apart arms usually are: 25%.",
-        ask="How far apart are the versions, usually?",
-        group=headings.STAKES,
+    lift: Number = as_in_stop(
+        "lift", "How far apart arms usually are: 25%.", "How far apart are the versions, usually?"
     )
     safe: Number = Option(
         quantity("MEAN"),
@@ -54,37 +44,24 @@ class ChooseSpec(Scheduled, TableSpec):
         ask="If there is a fallback, what does it pay for one try?",
         group=headings.OTHER_COSTS,
     )
-    lower_is_better: Switch = Option(
-        SWITCH,
-        "The measure is a loss, such as churn.",
-        False,
-        ask="Is a lower number better?",
-        group=headings.STAKES,
-    )
-    absolute: Switch = _STOP["absolute"]
-    worth: Number = _STOP["worth"]
-    may_change: Pace = Option(
-        RATE,
+    lower_is_better: Switch = as_in_stop("lower_is_better", "The measure is a loss, such as churn.")
+    absolute: Switch = as_in_stop("absolute")
+    worth: Number = as_in_stop("worth")
+    may_change: Pace = as_in_stop(
+        "may_change",
         "The chance that an arm changes or wears out, such as 5%/w.",
-        ask="How likely is a version to change or wear out?",
-        group=headings.MODEL,
+        "How likely is a version to change or wear out?",
     )
-    value: Names = Option(
-        COLUMNS,
-        "Each row's payoff.",
-        (),
-        ask="Which column holds the amount, such as revenue?",
-        group=headings.COLUMNS,
-    )
-    successes: Names = _STOP["successes"]
-    trials: Names = _STOP["trials"]
-    counts: Names = _STOP["counts"]
-    exposure: Names = _STOP["exposure"]
-    mean: Names = _STOP["mean"]
-    count: Names = _STOP["count"]
-    variance: Names = _STOP["variance"]
-    unit: Text = _STOP["unit"]
-    cumulative: Either = _STOP["cumulative"]
+    value: Names = as_in_stop("value", "Each row's payoff.")
+    successes: Names = as_in_stop("successes")
+    trials: Names = as_in_stop("trials")
+    counts: Names = as_in_stop("counts")
+    exposure: Names = as_in_stop("exposure")
+    mean: Names = as_in_stop("mean")
+    count: Names = as_in_stop("count")
+    variance: Names = as_in_stop("variance")
+    unit: Text = as_in_stop("unit")
+    cumulative: Either = as_in_stop("cumulative")
 
     def __post_init__(self) -> None:
         for name in ("arm", "horizon", "lift"):
@@ -92,8 +69,6 @@ class ChooseSpec(Scheduled, TableSpec):
                 raise ModelError(f"Give --{name}. {self.options()[name].help}")
         if max(map(len, (self.value, self.successes, self.counts, self.mean))) > 1:
             raise ModelError("Name one column of outcomes. Each row is in the one arm that --arm names.")
-        if len(self.asked("value", "successes", "counts", "mean")) > 1:
-            raise ModelError("Give one of --value, --successes, --counts and --mean.")
         measure = self.columns.measure
         if self.safe is not None and not measure.lowest <= self.safe <= measure.highest:
             raise ModelError(

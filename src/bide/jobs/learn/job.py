@@ -10,7 +10,7 @@ import polars as pl
 from bide._checks import Bools, Ints
 from bide._errors import DataError
 from bide._words import count, effect
-from bide.engine.result import beside
+from bide.engine.run import Job, beside
 from bide.jobs.learn.replay import (
     Halves,
     Replay,
@@ -20,6 +20,7 @@ from bide.jobs.learn.replay import (
     standard_error,
 )
 from bide.jobs.learn.spec import LearnSpec
+from bide.jobs.python import Frame, on_table, table_call
 from bide.jobs.stop.control import ControlRule
 from bide.jobs.stop.job import STOP
 from bide.jobs.stop.models import against_control
@@ -50,12 +51,34 @@ class Learnt:
     read: str
     name = "learn"
 
+    def rows(self) -> tuple[pl.DataFrame, None]:
+        return self.tests, None
+
+
+class LearnJob:
+    """All the tests give one answer, so there are no groups to share out, and no state."""
+
+    name, in_parts = "learn", True
+    open = Job.open
+
+    def run(self, spec: LearnSpec, table: Table, saved: None, detail: bool) -> Learnt:
+        return learn_from(spec, table)
+
+
+@table_call(LearnSpec, type(None))
+def learn(frame: Frame | str, spec: LearnSpec) -> Frame:
+    """Fit `lift` and `tails` to past tests, and replay them under bide and the usual rules.
+
+    It takes a file or a pandas, Polars, Arrow or Dask frame, and gives one row.
+    """
+    return on_table(LearnJob(), spec, frame, not spec.summary)  # type: ignore[no-any-return]
+
 
 def learn_from(spec: LearnSpec, table: Table) -> Learnt:
     stakes, data = STOP.prepare(spec.for_stop(), table, None)
     stakes, families = _ready(stakes, data, spec), data.cells.experiment
     beliefs = last_beliefs(_rule(stakes, data), data.cells)
-    error, problems = standard_error(beliefs), STOP.decide(stakes, data)[0].figures["problem"]
+    error, problems = standard_error(beliefs), STOP.decide(stakes, data).figures["problem"]
     problems = problems.scatter(np.flatnonzero(problems.is_null().to_numpy() & ~np.isfinite(error)), _SHORT)
     fitted = problems.is_null().to_numpy()
     notices = [
@@ -105,8 +128,7 @@ def learn_from(spec: LearnSpec, table: Table) -> Learnt:
 
 
 def _rule(stakes: StopSpec, data: Experiments) -> ControlRule:
-    shape = data.shape
-    return ControlRule(stakes, shape, against_control(stakes, shape.measure, shape.clock, shape.sized))
+    return ControlRule(stakes, data.shape, against_control(stakes, data.shape))
 
 
 def _ready(stakes: StopSpec, data: Experiments, spec: LearnSpec) -> StopSpec:

@@ -12,6 +12,7 @@ from bide._errors import ModelError
 from bide.jobs.python import plain_call
 from bide.jobs.stop.models import against_control, two_types
 from bide.jobs.stop.spec import PlanSpec
+from bide.prepare.cells import Shape
 from bide.stopping.bandit.model import Bandit
 from bide.stopping.bandit.odds import belief_of
 from bide.stopping.experiment.control.rule import AgainstControl
@@ -61,7 +62,7 @@ def plan_for(spec: PlanSpec) -> PlanResult:
             "Say what a period brings: --trials for conversions, --sigma for values, or --exposure for "
             "counts."
         )
-    model = (against_control if spec.lift else two_types)(spec, measure, clock, spec.exposure is not None)
+    model = (against_control if spec.lift else two_types)(spec, Shape(clock, measure, bool(spec.exposure)))
     pace, review = spec.trials or spec.exposure or 1.0, clock.span(spec.review) if spec.review else 1.0
     check_horizon(model.decider.horizon / review)
     stake = pace * model.decider.horizon * (spec.worth or 1.0)

@@ -19,7 +19,7 @@ from bide.jobs.stop.spec import StopSpec
 from bide.jobs.stop.stakes import StreamSpec
 from bide.jobs.stop.stream import Stream
 from bide.jobs.stop.timing import Looks, first_crossing, on_clock
-from bide.prepare.cells import Cells, Experiments
+from bide.prepare.cells import Cells, Experiments, Shape
 from bide.processes.jumps import Spread
 from bide.processes.laws import Poisson, Process
 from bide.processes.likelihood import Likelihood
@@ -30,7 +30,7 @@ from bide.stopping.experiment.levy.decider import LevyDecider
 from bide.stopping.experiment.levy.fit import jump_rate
 from bide.stopping.experiment.levy.learner import LevyLearner
 from bide.stopping.experiment.levy.rule import GivenBandit
-from bide.stopping.experiment.measures import COUNTS, SUCCESSES, Measure
+from bide.stopping.experiment.measures import COUNTS, SUCCESSES
 from bide.tables import Times
 from bide.tables.quantities import MONTH, Duration
 
@@ -118,12 +118,13 @@ def with_jumps(data: Experiments, spec: StopSpec) -> Experiments:
     return data
 
 
-def bandit_model(spec: StreamSpec, measure: Measure, times: Times, sized: bool) -> GivenBandit:
+def bandit_model(spec: StreamSpec, shape: Shape) -> GivenBandit:
+    measure, times = shape.measure, shape.clock
     bandit = _counted(spec.model) if measure is COUNTS else spec.model
     table = spec if isinstance(spec, StopSpec) else None
     if measure is SUCCESSES and not bandit.good.trials:
         raise ModelError("--successes needs a model of Bernoulli trials. Give other payoffs with --value.")
-    sized = sized or measure is SUCCESSES
+    sized = shape.sized or measure is SUCCESSES
     if sized and (spec.period or (table and table.since is not None)):
         raise ModelError(
             "With --successes, --trials or --exposure, the model's unit of time is one trial or one unit of "

@@ -17,10 +17,9 @@ from bide.engine.rule import Step
 from bide.jobs.stop.guards import guard_model, guarded
 from bide.jobs.stop.rule import WORDS, Believed, Learnt, State, StopRule
 from bide.jobs.stop.split import checked, followed, split_findings
-from bide.jobs.stop.stream import Row, Stream
+from bide.jobs.stop.stream import Row, Stream, Verdict
 from bide.jobs.stop.timing import Looks, first_crossing
 from bide.jobs.stop.variants import Rivals, decide_now, end_at_adoption
-from bide.jobs.stop.verdict import Verdict
 from bide.prepare.cells import Cells
 from bide.stopping.experiment.control.checks import TRAFFIC, Checks, watch
 from bide.stopping.experiment.control.rule import AgainstControl

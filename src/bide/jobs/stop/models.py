@@ -4,6 +4,7 @@ import math
 
 from bide._errors import ModelError
 from bide.jobs.stop.stakes import Stakes, StreamSpec
+from bide.prepare.cells import Shape
 from bide.stopping.bandit.odds import log_odds_of
 from bide.stopping.experiment.control.decider import EffectDecider
 from bide.stopping.experiment.control.learner import EffectLearner
@@ -23,10 +24,10 @@ def length(duration: Duration | None, times: Times) -> float:
     return math.nan if duration is None else times.span(duration)
 
 
-def two_types(spec: Stakes, measure: Measure, times: Times, sized: bool) -> TwoTypes:
-    """`sized` says that a column gives each row's trials, units or exposure."""
+def two_types(spec: Stakes, shape: Shape) -> TwoTypes:
+    measure, times = shape.measure, shape.clock
     sigma, hazard = _sigma(spec, measure), hazard_of(spec, times)
-    good, bad, safe = _types(spec, measure, times, sized)
+    good, bad, safe = _types(spec, measure, times, shape.sized)
     own_reviews = measure.timed and isinstance(spec, StreamSpec) and spec.review is None
     return TwoTypes(
         TypeLearner(measure, good, bad, float(log_odds_of(spec.prior)), sigma, hazard),
@@ -34,9 +35,10 @@ def two_types(spec: Stakes, measure: Measure, times: Times, sized: bool) -> TwoT
     )
 
 
-def against_control(spec: Stakes, measure: Measure, times: Times, sized: bool) -> AgainstControl:
+def against_control(spec: Stakes, shape: Shape) -> AgainstControl:
+    measure, times = shape.measure, shape.clock
     assert spec.lift is not None
-    sigma, hazard, units = _sigma(spec, measure), hazard_of(spec, times), not sized and not measure.timed
+    sigma, hazard, units = _sigma(spec, measure), hazard_of(spec, times), not (shape.sized or measure.timed)
     prior = NormalPrior(spec.lift) if math.isinf(spec.tails) else StudentPrior(spec.lift, spec.tails)
     worth, run = spec.worth or 1.0, spec.run_cost or Rate(0.0, None)
     decider = EffectDecider(

@@ -6,7 +6,6 @@ import numpy as np
 
 from bide._checks import Floats
 from bide._errors import DataError, ModelError
-from bide._fields import pick
 from bide._text import some
 from bide.jobs.python import is_table, keywords_in_errors, table_of
 from bide.jobs.stop.bandit import bandit_model
@@ -69,11 +68,11 @@ def _chosen(result: StopResult, group: Any) -> int:
 
 def _path(result: StopResult, group: int) -> tuple[Floats, Floats, Floats]:
     """The times, beliefs and cut-offs. A model's belief moves between the events of a log, too."""
-    spec, shape, path = result.spec, result.shape, pick(result.path, slice(*result.starts[group : group + 2]))
-    times, cutoff = path["time"], path["cutoff"]
+    spec, shape, (times, path) = result.spec, result.shape, result.path_of(group)
+    cutoff = path["cutoff"]
     if spec.model is None or not spec.events:
         return times, path["belief"], cutoff
-    learner = bandit_model(spec, shape.measure, shape.clock, shape.sized).learner
+    learner = bandit_model(spec, shape).learner
     known = np.r_[np.fmin(learner.since, times[0]), times]
     log_odds = np.r_[log_odds_of(spec.prior), path["log_odds"]]
     quiet = np.r_[times, np.linspace(known[0], shape.end, _POINTS)]

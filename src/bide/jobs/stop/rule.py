@@ -13,17 +13,19 @@ import polars as pl
 from bide._checks import Bools, Floats, readonly
 from bide._fields import Fields
 from bide._jit import Record
-from bide.engine.result import doubts, in_words
-from bide.engine.rule import Step
+from bide.engine.rule import Step, in_words
 from bide.jobs.stop.models import length
 from bide.jobs.stop.stakes import StreamSpec
 from bide.jobs.stop.timing import EVENT_GAPS, GAPS, Clock, Looks, counted_on, note_gaps, ripen, run_on
 from bide.prepare.cells import Cells, Shape, entry_type
-from bide.stopping.experiment.rows import Rows, single_rows
+from bide.stopping.experiment.rows import CELL, Rows, single_rows
 from bide.stopping.experiment.running import RUNNING, part_totals
 
 WORDS = ("stop", "continue", "adopt")
 _MONEY = ("worth", "worth_stopping", "worth_waiting", "loss_if_stop", "loss_if_continue", "loss_if_adopt")
+_TIMES = ("crossed_at", "time", "as_of")
+_VERDICTS = ("verdict", "crossed_to", "if_now")
+_ANSWERS = (*_VERDICTS, "belief", "crossed_at")  # which a group with a problem does not have
 _LAST_SECOND = 1 - 1 / 86_400  # of a day
 
 
@@ -129,38 +131,29 @@ class StopRule(ABC, Generic[Model]):
     ) -> Step:
         """With the figures that every rule has. Those that are `shown` for each look have the last word."""
         figures = {"review": looks.review} | figures | {name: x[looks.now] for name, x in shown.items()}
-        times = {
+        figures |= {
             "time": looks.time,
             "as_of": self._last_outcome(state, looks),
-            "crossed_at": figures["crossed_at"],
+            "rows": state.rows.astype(int),
         }
         if self.shape.by_day and not self.shape.measure.timed:  # a day's cells are known only at its end
             end = np.fmax(state.time, state.latest)
-            times = {name: np.minimum(day + _LAST_SECOND, end) for name, day in times.items()}
-        figures |= times | {"rows": state.rows.astype(np.int64)}
+            figures |= {name: np.minimum(figures[name] + _LAST_SECOND, end) for name in _TIMES}
         if self.spec.matures:
             figures["immature"] = looks.immature.astype(np.int64)
         return Step(figures, findings, {name: x[looks.past][looks.new] for name, x in shown.items()})
 
     def summarise(self, step: Step) -> pl.DataFrame:
         figures, count = dict(step.figures), len(step.figures["verdict"])
-        doubted = doubts(step.findings, count)
-        answered = doubted["problem"].is_null().to_numpy()
-        for name in {"verdict", "belief", "crossed_at", "crossed_to", "if_now"}.intersection(figures):
-            figures[name] = np.where(answered, figures[name], np.nan)
-        figures |= {name: figures[name] * (self.spec.worth or 1.0) for name in _MONEY if name in figures}
-        figures |= {
-            name: in_words(figures[name], WORDS, -1)
-            for name in ("verdict", "crossed_to", "if_now")
-            if name in figures
-        }
-        figures |= {
-            name: self.shape.clock.at(figures[name]).stamps for name in ("crossed_at", "time", "as_of")
-        }
-        first = {"decision": figures.pop("verdict")} | {
-            name: figures[name] for name in ("belief", self.leading, "rows")
-        }
-        return pl.DataFrame(first | figures | {"_group": np.arange(count)}, nan_to_null=True).hstack(doubted)
+        doubted = step.doubts(count)
+        for name, x in step.figures.items():
+            x = np.where(doubted["problem"].is_null(), x, np.nan) if name in _ANSWERS else x
+            x = x * (self.spec.worth or 1.0) if name in _MONEY else x
+            x = self.shape.clock.at(x).stamps if name in _TIMES else x
+            figures[name] = in_words(x, WORDS, -1) if name in _VERDICTS else x
+        figures |= {"decision": figures.pop("verdict"), "_group": np.arange(count)}
+        first = {name: figures[name] for name in ("decision", "belief", self.leading, "rows")}
+        return pl.DataFrame(first | figures, nan_to_null=True).hstack(doubted)
 
     def _clock(self, groups: int, measures: int) -> Clock:
         time, latest, crossed_at, crossed_to = np.full((4, groups), np.nan)
@@ -183,18 +176,14 @@ class StopRule(ABC, Generic[Model]):
             )
         if self.spec.per_time and not learner.measure.timed:  # a row of counts covers one period
             rows = rows._replace(cells=single_rows(rows.size * each[:, None], rows.total))
-        known = rows
-        if grew.any():
-            blank = np.where(grew[:, None], np.nan, 0.0)
-            known = rows._replace(
-                cells=single_rows(rows.size + blank, rows.total + blank, rows.cells["squares"])
-            )
-        beliefs = learner.learn(learnt.sums, known, period, **given)
+        known = (
+            np.where(grew[:, None], single_rows(np.nan, [np.nan]), rows.cells) if grew.any() else rows.cells
+        )
+        beliefs = learner.learn(learnt.sums, rows._replace(cells=readonly(known, CELL)), period, **given)
         if growing.any():
             # Each such checkpoint is learnt by itself, as one period that began with the test.
             span = rows.times - np.repeat(learnt.sums["clock"]["first"], np.diff(rows.starts)) + each
-            columns = (readonly(x[growing], x.dtype) for x in whole[:3])
-            alone = Rows._make([*columns, readonly(np.arange(growing.sum() + 1), np.int64)])
+            alone = whole.at(growing, np.arange(growing.sum() + 1))
             beliefs[growing] = learner.learn(np.zeros(growing.sum(), learner.sums), alone, span[growing])
         return Believed(rows, beliefs, growing, unfair)
 

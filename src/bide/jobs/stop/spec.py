@@ -1,103 +1,90 @@
 """What a user can ask of `stop` and of `plan`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 from bide._errors import ModelError
 from bide.jobs.stop.stakes import Stakes, StreamSpec
 from bide.options import headings
 from bide.options.experiment import ExperimentSpec
-from bide.options.spec import (
-    LENGTH,
-    Length,
-    Number,
-    Option,
-    Scheduled,
-    Spec,
-    flag_of,
-    quantity,
-)
+from bide.options.spec import LENGTH, Length, Number, Option, Scheduled, Spec, flag_of, quantity
 
-_NEEDS = {"exposure": "counts", "count": "mean", "variance": "mean", "mean": "count"}
+_WITHIN = (
+    "mean",
+    "events",
+    "sum_per",
+    "cumulative",
+)  # with any of these, a row is not part of one unit's record
+# An option, those that it cannot go with, and why.
+_CLASHES = [
+    ("model", ("mean", "arm", "control", "unit", "covariate"), "--model reads one arm's own payoffs"),
+    ("jumps", ("events", "sum_per"), "--jumps lists the jumps within a --value"),
+    (
+        "events",
+        ("time", "successes", "counts", "mean"),
+        "--events gives the times of a log, with any --value",
+    ),
+    ("events", ("trials", "cumulative", "sum_per"), "An event log has a row for each event, and no totals"),
+    ("sum_per", ("mean", "cumulative"), "--sum-per adds up values, counts or successes"),
+    ("unit_column", _WITHIN, "--unit needs each unit's own values, counts or successes"),
+    ("covariate", _WITHIN, "--covariate needs each unit's own values, counts or successes"),
+    ("guard", ("mean", "events"), "--guard needs totals over the same rows or trials"),
+]
+# An option, and those of which it needs one.
+_NEEDS = [
+    ("since", "model"),
+    ("jumps", "model"),
+    ("jumps", "value"),
+    ("since", "events", "cumulative"),
+    ("until", "events"),
+    ("count", "mean"),
+    ("variance", "mean"),
+    ("mean", "count"),
+    ("trials", "successes", "value"),
+    ("covariate", "lift"),
+]
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class StopSpec(StreamSpec, Scheduled, ExperimentSpec):
     def __post_init__(self) -> None:
         super().__post_init__()
-        given = [
-            name
-            for name in ("mean", *(m.column for m in self.measures if not m.timed))
-            if getattr(self, name)
-        ]
-        if len(given) > 1 or (self.events and (given not in ([], ["value"]) or self.time)):
-            raise ModelError(
-                "Give one of --value, --successes, --counts and --mean. --events stands in for --time, and "
-                "goes only with --value, for amounts."
-            )
-        self._check_model()
-        for name, needed in _NEEDS.items():
-            if name == "exposure" and self.model is not None and self.value and not self.events:
-                continue
-            if getattr(self, name) and not getattr(self, needed):
-                raise ModelError(f"--{name} needs --{needed}.")
-        if self.trials and (self.events or not (self.successes or self.value)):
-            raise ModelError("--trials needs --successes, or a --value that is a total over them.")
+        for name, others, why in _CLASHES:
+            for other in filter(self._has, others if self._has(name) else ()):
+                raise ModelError(f"{why}, so it cannot go with {flag_of(other)}.")
+        if len(self.measures) + bool(self.mean and self.asked("value", "successes", "counts")) > 1 + bool(
+            self.events and self.value
+        ):
+            raise ModelError("Give one of --value, --successes, --counts and --mean.")
+        payoffs = self.model is not None and self.value and not self.events
+        for name, *needed in [*_NEEDS, *[("exposure", "counts")] * (not payoffs)]:
+            if self._has(name) and not any(map(self._has, needed)):
+                raise ModelError(f"{flag_of(name)} needs {' or '.join(map(flag_of, needed))}.")
         uneven = {len(self.sizes), len(self.variance)} - {0, 1, len(self.totals)}
-        if uneven or (self.arm and len(self.totals) > 1):
+        if uneven or (len(self.totals) > 1 and (self.arm or self.about_units)):
             raise ModelError(
-                "Name the arms either with --arm, or with the same number of columns for each flag."
+                "Name the arms either with --arm, or with the same number of columns for each flag. "
+                "--unit and --covariate need each row to be in one arm."
             )
-        if self.sum_per and (self.mean or self.events or self.cumulative):
-            raise ModelError(
-                "--sum-per adds up values, counts or successes, so it cannot go with --mean, --events or "
-                "--cumulative. To count a log's rows, name its times with --time."
-            )
-        if self.events and self.cumulative:
-            raise ModelError(
-                "An event log cannot be --cumulative. For running totals, name their times with --time."
-            )
-        if self.until is not None and not self.events:
-            raise ModelError("--until is for an event log. To leave out later rows, use --where.")
-        if self.about_units:
-            self._check_units()
-        for name in self.asked("mean", "events") if self.guard else ():
-            raise ModelError(
-                f"--guard needs totals over the same rows or trials, so it cannot go with {flag_of(name)}. "
-                "Give --value, --successes or --counts."
-            )
+
+    @property
+    def columns(self) -> "StopSpec":
+        return self
 
     @property
     def signed(self) -> bool:
         """A model's jumps may be losses."""
         return super().signed or bool(self.events and self.model is not None)
 
-    def _check_model(self) -> None:
-        if self.model is None:
-            for name in self.asked("since", "jumps"):
-                raise ModelError(f"{flag_of(name)} needs a Bandit, in --model.")
-            return
-        for name in self.asked("mean", "arm", "control", "unit", "covariate"):
-            raise ModelError(f"--model reads one arm's own payoffs, so it does not go with {flag_of(name)}.")
-        if self.jumps and (not self.value or self.events or self.sum_per):
-            raise ModelError(
-                "--jumps lists the jumps within a --value, and goes with neither --events nor --sum-per."
-            )
-        if self.since is not None and not (self.events or self.cumulative):
-            raise ModelError(
-                "--since is for an event log or a --cumulative path. Each total covers one period anyway."
-            )
+    def _has(self, name: str) -> bool:
+        value = getattr(self, name)
+        return value is not None and value is not False and not (isinstance(value, tuple) and not value)
 
-    def _check_units(self) -> None:
-        flag = "--unit" if self.unit_column else "--covariate"
-        for name in self.without_units:
-            raise ModelError(
-                f"{flag} needs each unit's own values, counts or successes, so it cannot go with "
-                f"{flag_of(name)}."
-            )
-        if len(self.totals) > 1:
-            raise ModelError(f"{flag} needs each row to be in one arm. Name the arms' column with --arm.")
-        if self.covariate and self.lift is None:
-            raise ModelError("--covariate evens out chance differences between arms, so it needs --lift.")
+
+def as_in_stop(name: str, help: str = "", ask: str = "") -> Option[Any, Any]:
+    """One of its options, for another job, which may word it in its own way."""
+    option = StopSpec.options()[name]
+    return replace(option, help=help or option.help, ask=ask or option.ask)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

@@ -10,9 +10,8 @@ import numpy as np
 from bide._checks import Floats, readonly
 from bide.engine.rule import Step
 from bide.jobs.stop.rule import WORDS, State, StopRule
-from bide.jobs.stop.stream import Row, Stream
+from bide.jobs.stop.stream import Row, Stream, Verdict
 from bide.jobs.stop.timing import first_crossing
-from bide.jobs.stop.verdict import Verdict
 from bide.prepare.cells import Cells
 from bide.stopping.bandit.odds import log_odds_of
 from bide.stopping.experiment.effect import check_horizon

@@ -10,7 +10,7 @@ import polars as pl
 from bide._checks import Floats, Ints, finite
 from bide._errors import ModelError
 from bide._fields import Fields
-from bide.engine.result import beside
+from bide.engine.run import beside
 from bide.engine.state.saved import Resumed
 from bide.filtering.given.learner import Given
 from bide.filtering.series import Series

@@ -10,7 +10,7 @@ import polars as pl
 from bide._checks import Floats, Ints
 from bide._errors import ModelError
 from bide._fields import Fields
-from bide.engine.result import beside
+from bide.engine.run import beside
 from bide.engine.state.saved import Resumed, SavedState
 from bide.jobs.runner import Job, Outcome, Result, Rows, Wanted
 from bide.jobs.track.amounts import names_a_column

@@ -17,7 +17,7 @@ _ROUNDING = 1e-9  # shares that add up to within this of 1 leave nothing for the
 
 
 def tests_in(result: ChooseResult) -> int:
-    return len(result.starts) - 1
+    return result.cells.groups
 
 
 def sentences(result: ChooseResult) -> str:

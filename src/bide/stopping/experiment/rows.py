@@ -43,6 +43,10 @@ class Rows(NamedTuple):
     cells: Record
     starts: Ints
 
+    def at(self, index: Any, starts: Ints) -> "Rows":
+        """Some of the rows, in other groups."""
+        return Rows._make([*(readonly(x[index], x.dtype) for x in self[:3]), readonly(starts, np.int64)])
+
     @property
     def size(self) -> Floats:
         return self.cells["size"]
