@@ -25,13 +25,11 @@ from bide.prepare.cells import Cells, Shape, entry_type
 from bide.stopping.experiment import measures
 from bide.stopping.experiment.control import decider as effect_decider
 from bide.stopping.experiment.control import learner as effect_learner
-from bide.stopping.experiment.control.rule import AgainstControl
 from bide.stopping.experiment.measures import COUNTS, SUCCESSES, VALUES, Measure
 from bide.stopping.experiment.priors.normal import NormalPrior
 from bide.stopping.experiment.rows import Rows, single_rows
 from bide.stopping.experiment.two_types import learner as type_learner
 from bide.stopping.experiment.two_types.decider import TypeDecider
-from bide.stopping.experiment.two_types.rule import TwoTypes
 from bide.tables import Times
 
 
@@ -145,16 +143,14 @@ def verdicts(rule, rows):
 
 
 def two_types(measure, good, bad, safe):
-    model = TwoTypes(type_learner.TypeLearner(measure, good, bad), TypeDecider(measure, good, bad, safe, 50))
+    parts = (type_learner.TypeLearner(measure, good, bad), TypeDecider(measure, good, bad, safe, 50))
     spec = StreamSpec(good=good, bad=bad, safe=safe, horizon=50)
-    return TwoTypesRule(spec, Shape(Times.rows(1), measure, True), model)
+    return TwoTypesRule(spec, Shape(Times.rows(1), measure, True), *parts)
 
 
 def against_control(measure):
-    model = AgainstControl(
-        effect_learner.EffectLearner(measure, 0.1), effect_decider.EffectDecider(NormalPrior(0.1), 50)
-    )
-    return ControlRule(StreamSpec(lift=0.1, horizon=50), Shape(Times.rows(1), measure, True), model)
+    parts = (effect_learner.EffectLearner(measure, 0.1), effect_decider.EffectDecider(NormalPrior(0.1), 50))
+    return ControlRule(StreamSpec(lift=0.1, horizon=50), Shape(Times.rows(1), measure, True), *parts)
 
 
 def test_a_new_measure_runs_through_both_rules():

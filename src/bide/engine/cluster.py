@@ -56,7 +56,7 @@ def is_lazy(kind: Any, spec: Any) -> bool:
 
 
 def on_dask(kind: Any, spec: Any, frame: Any, detail: bool) -> Any:
-    """A lazy frame, whose rows come group by group; or None if the job is to run on a table `in_partitions`."""
+    """A lazy frame, whose rows come group by group; or None if the job takes it `in_partitions`."""
     if not is_lazy(kind, spec):
         return None
     if spec.sum_per:
@@ -152,9 +152,9 @@ def on_cluster(kind: Any, spec: Any, folder: str, scheduler: str, out: str | Non
         elif out is not None:
             write_table(pl.from_pandas(on_dask(kind, spec, frame, True).compute()), out)
     summary = summary.sort(summary.columns[: len(spec.by)], nulls_last=True, maintain_order=True)
-    failed = summary["problem"].count()
+    failed, files = summary["problem"].count(), len(parts_of(folder))
     notices = [f'No answer for {failed:,} of the groups: see "problem" in --json.'] if failed else []
-    read = f"Read {summary['rows'].sum():,} rows in {summary.height:,} groups from {len(parts_of(folder)):,} Parquet files."
+    read = f"Read {summary['rows'].sum():,} rows in {summary.height:,} groups from {files:,} Parquet files."
     return ClusterResult(summary, read, notices)
 
 

@@ -16,7 +16,7 @@ State = TypeVar("State")
 
 
 class Step(NamedTuple):
-    """What a rule made of some cells: the summary's `figures` in its own units, and a `path` for each cell."""
+    """What a rule made of some cells: the summary's `figures` in its own units, and each cell's."""
 
     figures: dict[str, Any]
     findings: list[Finding]

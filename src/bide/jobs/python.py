@@ -95,7 +95,7 @@ def as_keywords(message: str, kind: Any) -> str:
         return name + (match["value"] or "")
 
     return re.sub(
-        r'"[^"]*"|(?<![\w-])--(?P<no>no-)?(?P<name>[a-z-]+)(?P<value> -?\w[\w%/@:,.-]*(?<![,.:]))?',
+        r'"[^"]*"|(?<![\w-])--(?P<no>no-)?(?P<name>[a-z-]+)(?P<value> -?\w[\w%/@:,.=-]*(?<![,.:]))?',
         respelt,
         message,
     )

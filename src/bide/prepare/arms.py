@@ -105,8 +105,8 @@ def _named(table: Table, name: str, groups: Groups, earlier: list[str]) -> tuple
     arms = pl.DataFrame({"group": groups.put(groups.owners), "name": labels}).unique()
     if (most := arms["group"].value_counts()["count"].to_numpy().max()) > MOST_ARMS:
         raise DataError(
-            f"{quoted(name)} has {most:,} values, and a test has up to {MOST_ARMS} arms. Check --arm, or name "
-            "the tests with --by."
+            f"{quoted(name)} has {most:,} values, and a test has up to {MOST_ARMS} arms. Check --arm, or "
+            "name the tests with --by."
         )
     names = pl.concat([before, labels.unique()]).unique().sort()
     if plain(names).is_duplicated().any():  # two tests may well spell a name differently
@@ -143,7 +143,7 @@ def _control(table: Table, spec: ExperimentSpec, names: list[str]) -> int:
 
 
 def _by_variant(arms: Arms, name: str, pairs: Ints) -> Arms:
-    """A group for each variant that has rows, and for more `pairs`. Each is a group times the arms, plus one."""
+    """A group for each variant that has rows, and for more `pairs`: a group x the arms + a variant."""
     groups, width, control = arms.groups, len(arms.names), arms.control_at
     arm = groups.take(arms.of_row)
     own, shared = np.flatnonzero(arm != control), np.flatnonzero(arm == control)

@@ -89,7 +89,7 @@ def _cells(sums: pl.DataFrame, arms: Arms, layout: Layout, first: Source) -> Cel
 
 
 def _about(sums: pl.DataFrame, layout: Layout) -> pl.DataFrame:
-    """Each sum with what is so of its cell. Without dates, a group counts its rows, or each arm its summaries."""
+    """Each sum with what is so of its cell. Without dates, a group counts rows, or each arm summaries."""
     spec, shape, cell, period = layout.spec, layout.shape, ("owner", "first"), pl.col("period")
     rows, time = pl.col("rows"), period
     if not layout.dated:
@@ -113,7 +113,7 @@ def _about(sums: pl.DataFrame, layout: Layout) -> pl.DataFrame:
 
 
 def _sides(cells: Record, about: pl.DataFrame, variant: np.ndarray | None) -> Record:
-    """Cells by measure and arm, as the control's and the variant's. Each has one arm, or all and a `variant`."""
+    """Cells by measure and arm, as the control's and the variant's. Each has one arm, or else all."""
     if variant is not None:
         return np.stack([cells[:, :, 0], cells[np.arange(len(cells)), :, variant]], axis=-1)
     sides = np.full((*cells.shape[:2], 2), np.nan, CELL)

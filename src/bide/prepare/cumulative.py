@@ -60,8 +60,8 @@ def check_cumulative(data: Experiments) -> None:
         if (falls := (size[seen[1:]] < 0.9 * size[seen[:-1]]) & (np.diff(series[seen]) == 0)).any():
             before, at = seen[falls.argmax()], seen[falls.argmax() + 1]
             raise DataError(
-                f"{data.place(int(entries['first'][at]))} falls from {size[before]:g} to {size[at]:g}, so it is "
-                "not cumulative. If it starts another series, name the keys with --by.",
+                f"{data.place(int(entries['first'][at]))} falls from {size[before]:g} to {size[at]:g}, "
+                "so it is not cumulative. If it starts another series, name the keys with --by.",
                 [_FRESH],
             )
 

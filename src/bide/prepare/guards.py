@@ -53,5 +53,6 @@ def _check_total(guard: Guard, sums: Record) -> None:
     if slope + 3 * np.sqrt(covariance[0, 0]) < 0.5:
         raise DataError(
             f"The guard on {quoted(guard.name)} does not grow with the size of its rows, so it looks like an "
-            'average or a rate. If it is one, start its name with "avg". If it is a total, start it with "total".'
+            'average or a rate. If it is one, start its name with "avg". '
+            'If it is a total, start it with "total".'
         )

@@ -84,7 +84,7 @@ def _are_units(table: Table, name: str, cells: pl.DataFrame, share: float) -> bo
 
 
 def _nested(cells: pl.DataFrame, fewest: float, share: float) -> bool:
-    """`cells` counts the rows of each group, arm and id. A `share` of the rows shows that share of repeats."""
+    """`cells` counts the rows of each group, arm and id. A `share` of rows shows that share of repeats."""
     n = pl.col("len").cast(pl.Float64)
     # A column with one value in each arm is another name for the arm.
     cells = cells.filter((pl.len().over("group", "arm") > 1).all().over("group"))

@@ -77,7 +77,7 @@ class Source:
         return [self.times.stamps[rows].alias("_".join(self.time_names))] if self.time_names else []
 
     def describe(self, what: str, missing: int, span: Times | None = None) -> str:
-        """Rows, span, spacing, missing values and anything skipped. The span is that of the times, or given."""
+        """Rows, span, spacing, missing values and anything skipped."""
         table, times, groups = self.table, span or self.times, self.groups
         count, of = self.summed or len(table), f" of {what}" * (what != ROW_COUNT)
         parts = [f"Read {count:,} row{'s' * (count != 1)}{of} from {table.source}"]

@@ -20,7 +20,7 @@ _START = 1 << 20  # bytes, which show the layout; a file that has no more is sim
 
 
 def scan_csv(path: str, reading: Reading) -> Table | None:
-    """Its first part. None unless its first lines are UTF-8, with commas and a header, and need no tidying."""
+    """Its first part, if its first lines are UTF-8, with commas and a header, and need no tidying."""
     file = Path(path)
     if not file.is_file() or file.stat().st_size <= _START or reading.lines or reading.sheet:
         return None

@@ -85,6 +85,10 @@ class Times:
             )
         return duration.amount * duration.days / self.days_per_unit
 
+    def length(self, duration: Duration | None) -> float:
+        """The same, or NaN if none was given."""
+        return math.nan if duration is None else self.span(duration)
+
     def describe(self, length: float) -> str:
         """A length on this clock in words, as in "5 minutes"."""
         days = length * self.days_per_unit

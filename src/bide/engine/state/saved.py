@@ -93,8 +93,8 @@ class SavedState:
         counted, covered = before.get("counted", before["rows"]), history.covers(before, entries)
         if whole_history and not covered.all():
             raise StateError(
-                f"The {_rows_of(keys, ~covered)} lack some that earlier runs counted. {whole_history}, so give "
-                "the whole history each time."
+                f"The {_rows_of(keys, ~covered)} lack some that earlier runs counted. {whole_history}, "
+                "so give the whole history each time."
             )
         seen, conflict, unclear, self._record = history.compare(before, entries)
         relearnt = covered & (conflict | (bool(whole_history) & (before["rows"] > 0)))

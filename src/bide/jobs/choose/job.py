@@ -12,7 +12,6 @@ from bide.jobs.choose.rule import ChooseRule
 from bide.jobs.choose.spec import ChooseSpec
 from bide.jobs.python import Frame, on_table, table_call
 from bide.jobs.stop.job import STOP
-from bide.jobs.stop.models import hazard_of
 from bide.prepare.cells import Experiments
 from bide.stopping.experiment.arms.sums import ArmLearner
 from bide.tables import Table
@@ -54,9 +53,7 @@ class ChooseJob(Job[ChooseSpec]):
                         Choice(f"{bare:.0f} days", {name: f"{bare:.0f}d"}),
                     ],
                 )
-        learner = ArmLearner(
-            shape.measure, spec.lift or 0.0, spec.absolute, hazard_of(spec.columns, shape.clock)
-        )
+        learner = ArmLearner(shape.measure, spec.lift or 0.0, spec.absolute, spec.columns.hazard(shape.clock))
         return ChooseRule(spec, shape, learner, pl.Series(spec.arm, shape.arms), _codes(data))
 
     def fingerprints(self, data: Experiments) -> list[Floats]:

@@ -13,7 +13,6 @@ from bide._findings import Finding, found
 from bide._jit import Record
 from bide.engine.rule import Step, in_words
 from bide.jobs.choose.spec import ChooseSpec
-from bide.jobs.stop.models import length
 from bide.prepare.cells import Cells, Shape
 from bide.stopping.experiment.arms.evidence import evidence_of, overtaken
 from bide.stopping.experiment.arms.sums import ARM, CLOCK, ArmLearner, ArmRows, Sums
@@ -160,7 +159,7 @@ _REVIEWS = 100  # in a horizon, where neither the user nor a time column says ho
 def decided(
     learner: ArmLearner, sums: Sums, grew: Bools, spec: ChooseSpec, times: Times | None
 ) -> tuple[Fields, list[Finding]]:
-    """Each arm's figures. It `grew` if its earlier units' outcomes do. Without `times`, lengths count trials."""
+    """Each arm's figures. It `grew` if earlier units' outcomes do. With no `times`, lengths count trials."""
     sums, starts, counts = learner.closed(sums), sums.starts, np.diff(sums.starts)
     seen = sums.arms["seen"]
     size, total, variance, apart = evidence_of(learner, sums, spec.safe is not None)
@@ -220,7 +219,7 @@ def _lengths(
 ) -> tuple[Floats, Floats, Floats]:
     """Each test's period; and its review and horizon in trials, at the pace that its rows have kept."""
     clock, clocks = times or Times.rows(1), sums.clocks
-    review, horizon = length(spec.review, clock), length(spec.horizon, clock)
+    review, horizon = clock.length(spec.review), clock.length(spec.horizon)
     if review > horizon:
         raise ModelError(
             f"--review {spec.written['review']} is longer than --horizon {spec.written['horizon']}, so "

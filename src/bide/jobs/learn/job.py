@@ -23,7 +23,6 @@ from bide.jobs.learn.spec import LearnSpec
 from bide.jobs.python import Frame, on_table, table_call
 from bide.jobs.stop.control import ControlRule
 from bide.jobs.stop.job import STOP
-from bide.jobs.stop.models import against_control
 from bide.jobs.stop.spec import StopSpec
 from bide.prepare.cells import Experiments
 from bide.prepare.groups import name_of
@@ -77,7 +76,7 @@ def learn(frame: Frame | str, spec: LearnSpec) -> Frame:
 def learn_from(spec: LearnSpec, table: Table) -> Learnt:
     stakes, data = STOP.prepare(spec.for_stop(), table, None)
     stakes, families = _ready(stakes, data, spec), data.cells.experiment
-    beliefs = last_beliefs(_rule(stakes, data), data.cells)
+    beliefs = last_beliefs(ControlRule.of(stakes, data.shape), data.cells)
     error, problems = standard_error(beliefs), STOP.decide(stakes, data).figures["problem"]
     problems = problems.scatter(np.flatnonzero(problems.is_null().to_numpy() & ~np.isfinite(error)), _SHORT)
     fitted = problems.is_null().to_numpy()
@@ -95,7 +94,7 @@ def learn_from(spec: LearnSpec, table: Table) -> Learnt:
     prior = fit_prior(beliefs["observed"][fitted], error[fitted] ** 2)
     warning = _doubt(prior, separate, spec.absolute)
 
-    halves, replayed = _halves(_rule(stakes, data), data, fitted)
+    halves, replayed = _halves(ControlRule.of(stakes, data.shape), data, fitted)
     played = replay(_knowing(stakes, data, halves), halves) if halves else None
     tests = pl.DataFrame(
         {"observed": beliefs["observed"], "standard_error": np.where(np.isfinite(error), error, np.nan)}
@@ -127,10 +126,6 @@ def learn_from(spec: LearnSpec, table: Table) -> Learnt:
     )
 
 
-def _rule(stakes: StopSpec, data: Experiments) -> ControlRule:
-    return ControlRule(stakes, data.shape, against_control(stakes, data.shape))
-
-
 def _ready(stakes: StopSpec, data: Experiments, spec: LearnSpec) -> StopSpec:
     """With the default horizon, and a lift of the right order: the learner's doubt leans on that a little."""
     cells, horizon = data.cells, spec.written["horizon"]
@@ -139,7 +134,7 @@ def _ready(stakes: StopSpec, data: Experiments, spec: LearnSpec) -> StopSpec:
         gaps = gaps[(gaps > 0) & (np.diff(cells.owners) == 0)]
         period = float(np.median(gaps)) if len(gaps) else 1.0
         horizon = "1y" if data.shape.clock.unit in ("day", "month") else _PERIODS * period
-    errors = standard_error(last_beliefs(_rule(stakes, data), cells))
+    errors = standard_error(last_beliefs(ControlRule.of(stakes, data.shape), cells))
     errors = errors[np.isfinite(errors)]
     return stakes.changed(horizon=horizon, lift=float(np.median(errors)) if len(errors) else 1.0)
 
@@ -177,11 +172,11 @@ def _halves(rule: ControlRule, data: Experiments, fitted: Bools) -> tuple[Halves
 
 def _knowing(stakes: StopSpec, data: Experiments, halves: Halves) -> ControlRule:
     """bide's prior comes from the first halves too, or it would have seen what it is scored on."""
-    beliefs = last_beliefs(_rule(stakes, data), halves.seen)
+    beliefs = last_beliefs(ControlRule.of(stakes, data.shape), halves.seen)
     prior = fit_prior(beliefs["observed"], standard_error(beliefs) ** 2)
     lift = prior.lift if prior.lift_low > 0 else prior.lift_high
     tails = "normal" if math.isinf(prior.tails) else prior.tails
-    return _rule(stakes.changed(lift=lift, tails=tails), data)
+    return ControlRule.of(stakes.changed(lift=lift, tails=tails), data.shape)
 
 
 def _by_rule(played: Replay, families: Ints) -> list[dict[str, Any]]:

@@ -110,7 +110,7 @@ def _size(beliefs: Record) -> Floats:
 def replay(rule: ControlRule, halves: Halves) -> Replay:
     spec, seen = rule.spec, halves.seen
     beliefs, ends = believed(rule, seen).beliefs[: -seen.groups], seen.starts[1:] - 1
-    sign, horizon = rule.model.decider.sign, rule.model.decider.horizon
+    sign, horizon = rule.decider.sign, rule.decider.horizon
     z, watched = sign * beliefs["observed"] / standard_error(beliefs), beliefs["watched"]
     ours, whole = (rule.step(rule.start(seen.groups), cells) for cells in (seen, halves.cells))
     acted, early = _first(seen, np.abs(ours.path["verdict"]) == 1)

@@ -10,18 +10,19 @@ import polars as pl
 
 from bide._errors import ModelError
 from bide.jobs.python import plain_call
-from bide.jobs.stop.models import against_control, two_types
+from bide.jobs.stop.control import ControlRule
+from bide.jobs.stop.job import rule_for
 from bide.jobs.stop.spec import PlanSpec
+from bide.jobs.stop.stakes import Stakes, StreamSpec
+from bide.jobs.stop.two_types import TwoTypesRule
 from bide.prepare.cells import Shape
 from bide.stopping.bandit.model import Bandit
 from bide.stopping.bandit.odds import belief_of
-from bide.stopping.experiment.control.rule import AgainstControl
 from bide.stopping.experiment.effect import ABTest, check_horizon
 from bide.stopping.experiment.measures import COUNTS, SUCCESSES, VALUES
 from bide.stopping.experiment.priors.design import FatTailedTest
 from bide.stopping.experiment.priors.student import StudentPrior
 from bide.stopping.experiment.two_types.decider import blended_log_odds
-from bide.stopping.experiment.two_types.rule import TwoTypes
 from bide.tables import Times
 from bide.tables.quantities import Duration
 
@@ -62,17 +63,18 @@ def plan_for(spec: PlanSpec) -> PlanResult:
             "Say what a period brings: --trials for conversions, --sigma for values, or --exposure for "
             "counts."
         )
-    model = (against_control if spec.lift else two_types)(spec, Shape(clock, measure, bool(spec.exposure)))
+    stakes = StreamSpec(**{name: spec.written[name] for name in Stakes.options()})
+    rule = rule_for(stakes, Shape(clock, measure, bool(spec.exposure)))
     pace, review = spec.trials or spec.exposure or 1.0, clock.span(spec.review) if spec.review else 1.0
-    check_horizon(model.decider.horizon / review)
-    stake = pace * model.decider.horizon * (spec.worth or 1.0)
+    check_horizon(rule.decider.horizon / review)
+    stake = pace * rule.decider.horizon * (spec.worth or 1.0)
     planned: Any = _against_control if spec.lift else _two_types
-    figures, solved = planned(spec, model, pace * review, review, stake)
+    figures, solved = planned(spec, rule, pace * review, review, stake)
     return PlanResult(figures, solved, spec, clock)
 
 
 def _two_types(
-    spec: PlanSpec, rule: TwoTypes, size: float, review: float, stake: float
+    spec: PlanSpec, rule: TwoTypesRule, size: float, review: float, stake: float
 ) -> tuple[Figures, Bandit]:
     """`size` comes in each `review`, and a unit of payoff makes `stake` in money over the horizon."""
     amount = size / (spec.sigma or 1) ** 2
@@ -92,7 +94,7 @@ def _two_types(
 
 
 def _against_control(
-    spec: PlanSpec, rule: AgainstControl, size: float, review: float, stake: float
+    spec: PlanSpec, rule: ControlRule, size: float, review: float, stake: float
 ) -> tuple[Figures, ABTest | FatTailedTest]:
     measure, level = rule.learner.measure, spec.baseline or 1.0
     if spec.baseline is None and not (spec.absolute and measure.free_noise):

@@ -1,9 +1,10 @@
 """The rule for variants against a control. Guards, the split and rivals each take a turn at its verdicts."""
 
+import math
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,16 +15,21 @@ from bide._findings import found
 from bide._jit import Record
 from bide._text import nearest, quoted
 from bide.engine.rule import Step
-from bide.jobs.stop.guards import guard_model, guarded
+from bide.jobs.stop.checks import checked, followed, guarded, split_findings
 from bide.jobs.stop.rule import WORDS, Believed, Learnt, State, StopRule
-from bide.jobs.stop.split import checked, followed, split_findings
+from bide.jobs.stop.stakes import StreamSpec
 from bide.jobs.stop.stream import Row, Stream, Verdict
 from bide.jobs.stop.timing import Looks, first_crossing
 from bide.jobs.stop.variants import Rivals, decide_now, end_at_adoption
-from bide.prepare.cells import Cells
+from bide.prepare.cells import Cells, Shape
 from bide.stopping.experiment.control.checks import TRAFFIC, Checks, watch
+from bide.stopping.experiment.control.decider import EffectDecider
+from bide.stopping.experiment.control.learner import EffectLearner
 from bide.stopping.experiment.control.rule import AgainstControl
 from bide.stopping.experiment.control.variants import STANDING, odds_of, standing_of
+from bide.stopping.experiment.priors.normal import NormalPrior
+from bide.stopping.experiment.priors.student import StudentPrior
+from bide.tables.quantities import Rate
 
 _ARMS = ("control", "treatment")
 _MOST_WAITING = 2048  # rows of a stream: enough to spread a batch's set-up to a microsecond or two each
@@ -46,9 +52,37 @@ class ControlState(State):
     standing: Record
 
 
-class ControlRule(StopRule[AgainstControl]):
+class ControlRule(StopRule[EffectLearner, EffectDecider]):
     sides = 2
     leading = "effect"
+
+    @classmethod
+    def of(cls, spec: StreamSpec, shape: Shape) -> Self:
+        assert spec.lift is not None
+        measure, times, hazard = shape.measure, shape.clock, spec.hazard(shape.clock)
+        units = not (shape.sized or measure.timed)
+        learner = EffectLearner(measure, spec.lift, spec.absolute, units, spec.noise(measure), hazard)
+        prior = NormalPrior(spec.lift) if math.isinf(spec.tails) else StudentPrior(spec.lift, spec.tails)
+        worth, run = spec.worth or 1.0, spec.run_cost or Rate(0.0, None)
+        decider = EffectDecider(
+            prior,
+            times.length(spec.horizon),
+            -1.0 if spec.lower_is_better else 1.0,
+            hazard,
+            ship_cost=(spec.ship_cost or 0.0) / worth,
+            run_cost=run.amount / worth,
+            run_per=times.span(run.per)
+            if run.per
+            else 1.0
+            if measure.timed
+            else None,  # a log has no periods
+            deadline=times.span(spec.deadline) if spec.deadline else math.inf,
+        )
+        return cls(spec, shape, learner, decider)
+
+    @cached_property
+    def model(self) -> AgainstControl:
+        return AgainstControl(self.learner, self.decider)
 
     def start(self, groups: int) -> ControlState:
         guards, adjusted = len(self.spec.guard), self.shape.adjusted
@@ -62,23 +96,18 @@ class ControlRule(StopRule[AgainstControl]):
         )
 
     def step(self, state: ControlState, cells: Cells) -> Step:
-        looks, decider, shape = self.advance(state, cells), self.model.decider, self.shape
+        looks, decider, shape = self.advance(state, cells), self.decider, self.shape
         main, rivals, now = self.believed(state, looks), Rivals(looks), looks.now
         beliefs, others = main.beliefs, rivals.sum(odds_of(main.beliefs), state.standing["odds"])
         # Where lengths count a pair's own rows or trials, its rivals' traffic is already in the horizon.
         beliefs["rivals"] = others * (not shape.numbered or not (shape.scattered or self.in_trials))
-        shown, figures = self.judge(beliefs, looks)
-        if not self.model.learner.absolute and shape.measure.lowest >= 0:
+        shown, figures = self.judge(self.model, beliefs, looks)
+        if not self.learner.absolute and shape.measure.lowest >= 0:
             # What cannot be negative cannot fall by more than all of itself.
             shown |= {name: np.maximum(shown[name], -1.0) for name in ("effect", "low", "high")}
         verdict, due = shown["verdict"], decider.due(beliefs)
         standing = standing_of(decider, beliefs, looks.review[looks.owner])
-        standing["safe"] = True
-        if state.guard:
-            guards = [guard_model(self.model, guard, shape.sized) for guard in self.spec.guard]
-            learnt = enumerate(zip(guards, state.guard, strict=True), 1)
-            believed = [self.learn(model.learner, own, looks, i).beliefs for i, (model, own) in learnt]
-            standing["safe"] = guarded(self.spec.guard, guards, believed, verdict, due, figures)
+        standing["safe"] = guarded(self, state.guard, looks, verdict, due, figures) if state.guard else True
 
         checks = self.checks(self.planned[looks.cells.variant][looks.owner], others)
         seen = checked(checks, state.traffic, main.fresh, looks, self.units)
@@ -110,7 +139,7 @@ class ControlRule(StopRule[AgainstControl]):
 
     def believed(self, state: State, looks: Looks) -> Believed:
         """Of the main measure, with each test's age."""
-        main = self.learn(self.model.learner, state, looks, split=self.planned[looks.cells.variant])
+        main = self.learn(self.learner, state, looks, split=self.planned[looks.cells.variant])
         beliefs, period = main.beliefs, looks.period[looks.owner]
         beliefs["age"], beliefs["period"] = (
             looks.times - state.sums["clock"]["first"][looks.owner] + period,
@@ -160,7 +189,7 @@ class ControlRule(StopRule[AgainstControl]):
     def _arms(self, state: ControlState, main: Believed, looks: Looks) -> dict[str, Floats]:
         """Each arm's size and plain mean. Running totals whose outcomes are still growing are read whole."""
         if state.plain:
-            self.learn(self.model.learner, state.plain, looks, -1)
+            self.learn(self.learner, state.plain, looks, -1)
         figures: Fields = {}
         growing = main.growing[looks.now]
         for arm in _ARMS:

@@ -14,9 +14,8 @@ from bide._words import count
 from bide.engine.rule import in_words
 from bide.engine.run import Job, Result, beside
 from bide.engine.state.saved import SavedState
-from bide.jobs.stop.bandit import BanditRule, bandit_model, fingerprint, with_jumps
+from bide.jobs.stop.bandit import BanditRule, fingerprint, with_jumps
 from bide.jobs.stop.control import ControlRule
-from bide.jobs.stop.models import against_control, length, two_types
 from bide.jobs.stop.rule import WORDS
 from bide.jobs.stop.spec import StopSpec
 from bide.jobs.stop.stakes import COSTS, StreamSpec
@@ -29,17 +28,17 @@ from bide.tables.stacking import ARM, read_arms
 
 StopResult: TypeAlias = Result[StopSpec]
 _FEWEST_TRIALS = 1000  # a smaller horizon was meant as a number of rows, such as days that have no dates
-_NO_ARMS = "--lift needs arms: --arm with --control, two columns such as --value old,new, or a sheet or file for each."
+_NO_ARMS = (
+    "--lift needs arms: --arm with --control, two columns such as --value old,new, or a sheet or file "
+    "for each."
+)
 _ARMS = "Two types are for one arm. To test against a control, use --lift; to pick one arm, --where."
 _UNDATED = "--matures needs rows dated by when their units entered the test. Name that column with --time."
 
 
 def rule_for(spec: StreamSpec, shape: Shape) -> ControlRule | TwoTypesRule | BanditRule:
-    if spec.model is not None:
-        return BanditRule(spec, shape, bandit_model(spec, shape))
-    if spec.lift:
-        return ControlRule(spec, shape, against_control(spec, shape))
-    return TwoTypesRule(spec, shape, two_types(spec, shape))
+    rule = BanditRule if spec.model is not None else ControlRule if spec.lift else TwoTypesRule
+    return rule.of(spec, shape)
 
 
 class StopJob(Job[StopSpec]):
@@ -96,7 +95,7 @@ class StopJob(Job[StopSpec]):
             raise DataError(f"--until {spec.until} is before the last event, at {last}.")
         # Undated rows that name their arms, or a test's one row, are no periods. Lengths then count trials.
         totals = spec.arm or (spec.compared and not spec.state and len(cells.entries) == cells.groups)
-        if shape.numbered and spec.sizes and totals and length(spec.horizon, clock) >= _FEWEST_TRIALS:
+        if shape.numbered and spec.sizes and totals and clock.length(spec.horizon) >= _FEWEST_TRIALS:
             own = spec.arm and spec.sizes[0].endswith("s") and spec.sizes[0] != "rows"
             clock = replace(clock, counted=spec.sizes[0][:-1] if own else "trial")
         return rule_for(spec, replace(shape, clock=clock, end=end))
@@ -127,7 +126,7 @@ def _with_immature(data: Experiments, spec: StopSpec) -> Experiments:
     """With a note on the rows that --matures leaves out."""
     if spec.events or not data.time_names:
         raise ModelError(_UNDATED)
-    cells, entries, matures = data.cells, data.cells.entries, length(spec.matures, data.shape.clock)
+    cells, entries, matures = data.cells, data.cells.entries, data.shape.clock.length(spec.matures)
     young = entries[too_young(cells, entries["time"][cells.starts[1:] - 1], matures)]
     rows = young["rows"][np.unique(young["first"], return_index=True)[1]].sum()
     note = f" Left out {count(rows, 'row')} of the last {spec.written['matures']}, as not yet final."

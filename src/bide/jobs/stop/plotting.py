@@ -8,7 +8,7 @@ from bide._checks import Floats
 from bide._errors import DataError, ModelError
 from bide._text import some
 from bide.jobs.python import is_table, keywords_in_errors, table_of
-from bide.jobs.stop.bandit import bandit_model
+from bide.jobs.stop.bandit import BanditRule
 from bide.jobs.stop.job import STOP, StopResult
 from bide.jobs.stop.spec import StopSpec
 from bide.prepare.groups import name_of
@@ -72,7 +72,7 @@ def _path(result: StopResult, group: int) -> tuple[Floats, Floats, Floats]:
     cutoff = path["cutoff"]
     if spec.model is None or not spec.events:
         return times, path["belief"], cutoff
-    learner = bandit_model(spec, shape).learner
+    learner = BanditRule.of(spec, shape).learner
     known = np.r_[np.fmin(learner.since, times[0]), times]
     log_odds = np.r_[log_odds_of(spec.prior), path["log_odds"]]
     quiet = np.r_[times, np.linspace(known[0], shape.end, _POINTS)]

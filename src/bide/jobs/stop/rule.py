@@ -1,11 +1,10 @@
 """What `stop`'s rules have in common: a clock, late outcomes, running totals, and the summary."""
 
 import math
-from abc import ABC, abstractmethod
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 import polars as pl
@@ -14,13 +13,13 @@ from bide._checks import Bools, Floats, readonly
 from bide._fields import Fields
 from bide._jit import Record
 from bide.engine.rule import Step, in_words
-from bide.jobs.stop.models import length
 from bide.jobs.stop.stakes import StreamSpec
 from bide.jobs.stop.timing import EVENT_GAPS, GAPS, Clock, Looks, counted_on, note_gaps, ripen, run_on
 from bide.prepare.cells import Cells, Shape, entry_type
 from bide.stopping.experiment.rows import CELL, Rows, single_rows
 from bide.stopping.experiment.running import RUNNING, part_totals
 
+Figures: TypeAlias = dict[str, Any]
 WORDS = ("stop", "continue", "adopt")
 _MONEY = ("worth", "worth_stopping", "worth_waiting", "loss_if_stop", "loss_if_continue", "loss_if_adopt")
 _TIMES = ("crossed_at", "time", "as_of")
@@ -55,22 +54,24 @@ class Believed(NamedTuple):
     unfair: Bools
 
 
-Model = TypeVar("Model", bound=Any)
+Learner = TypeVar("Learner", bound=Any)
+Decider = TypeVar("Decider")
 
 
 @dataclass(frozen=True, eq=False)
-class StopRule(ABC, Generic[Model]):
-    """A `model`, which is a learner and a decider, on cells of some shape."""
+class StopRule(Generic[Learner, Decider]):
+    """A learner and a decider, on cells of some shape."""
 
     spec: StreamSpec
     shape: Shape
-    model: Model
+    learner: Learner
+    decider: Decider
 
     sides = 1
     leading = "cutoff"  # the figure that comes after the decision and the belief
 
-    @abstractmethod
-    def step(self, state: Any, cells: Cells) -> Step: ...
+    def step(self, state: Any, cells: Cells) -> Step:
+        raise NotImplementedError
 
     def start(self, groups: int) -> State:
         return State(**vars(self._clock(groups, 1)), **vars(self._learnt(groups)))
@@ -78,7 +79,7 @@ class StopRule(ABC, Generic[Model]):
     @cached_property
     def review(self) -> float:
         """NaN for one review a period."""
-        return length(self.spec.review, self.shape.clock)
+        return self.shape.clock.length(self.spec.review)
 
     @cached_property
     def lone_period(self) -> float:
@@ -107,18 +108,18 @@ class StopRule(ABC, Generic[Model]):
         )
 
     def learn(self, learner: Any, learnt: Learnt, looks: Looks, measure: int = 0, **given: Any) -> Believed:
-        """Learn a measure's cells. One more row, in which nothing is seen, then gives each group's belief now."""
+        """Learn a measure's cells. One more row, with nothing in it, gives each group's belief now."""
         cells = self._learn(learner, learnt, looks.cells.rows(measure), looks.period, given)
         if self.shape.by_unit and looks.new.any():
             run_on(learnt.sums["clock"], looks.cells)
         now = self._learn(learner, deepcopy(learnt), looks.closing(self.sides), looks.period, given)
         return Believed(cells.fresh, *(np.concatenate(both) for both in zip(cells[1:], now[1:], strict=True)))
 
-    def judge(self, beliefs: Record, looks: Looks) -> tuple[Fields, dict[str, Any]]:
-        """The figures that are shown for each look, and all the figures of each group now."""
+    def judge(self, model: Any, beliefs: Record, looks: Looks) -> tuple[Fields, dict[str, Any]]:
+        """The figures that a `model` shows for each look, and all its figures for each group now."""
         review, entries = looks.review[looks.owner], looks.cells.entries
-        figures = self.model.by_group(beliefs[looks.now], looks.review)
-        path = self.model.by_row(beliefs[looks.past], review[looks.past])
+        figures = model.by_group(beliefs[looks.now], looks.review)
+        path = model.by_row(beliefs[looks.past], review[looks.past])
         last = looks.cells.starts[1:][looks.current] - 1
         for name, column in path.items():
             column[entries["pending"] > 0] = np.nan
@@ -126,9 +127,7 @@ class StopRule(ABC, Generic[Model]):
             path[name] = np.r_[column, figures[name]]
         return path, figures
 
-    def concluded(
-        self, state: State, looks: Looks, shown: Fields, figures: dict[str, Any], findings: Any
-    ) -> Step:
+    def concluded(self, state: State, looks: Looks, shown: Fields, figures: Figures, findings: Any) -> Step:
         """With the figures that every rule has. Those that are `shown` for each look have the last word."""
         figures = {"review": looks.review} | figures | {name: x[looks.now] for name, x in shown.items()}
         figures |= {
@@ -163,7 +162,7 @@ class StopRule(ABC, Generic[Model]):
 
     def _learnt(self, groups: int) -> Learnt:
         running = np.zeros(groups, RUNNING) if self.running_totals else None
-        return Learnt(np.zeros(groups, self.model.learner.sums), running)
+        return Learnt(np.zeros(groups, self.learner.sums), running)
 
     def _learn(
         self, learner: Any, learnt: Learnt, rows: Rows, period: Floats, given: dict[str, Any]

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from bide._errors import ModelError
 from bide.options import headings
@@ -26,6 +26,10 @@ from bide.options.spec import (
     quantity,
 )
 from bide.tables.quantities import Duration, parse_number
+
+if TYPE_CHECKING:
+    from bide.stopping.experiment.measures import Measure
+    from bide.tables import Times
 
 _MEAN = replace(RATE, metavar="MEAN")
 COSTS = ("ship_cost", "run_cost", "deadline")  # applied after the sums, so they may change between runs
@@ -72,8 +76,8 @@ def _parse_split(flag: str, given: Any) -> float | dict[str, float]:
         or not abs(sum(shares.values()) - 1) <= 0.005 * len(shares)
     ):
         raise ModelError(
-            f"{flag} needs a share above 0 for each arm, adding up to 100%, as in A=50%,B=30%,C=20%. These add "
-            f"up to {100 * sum(shares.values()):g}%."
+            f"{flag} needs a share above 0 for each arm, adding up to 100%, as in A=50%,B=30%,C=20%. "
+            f"These add up to {100 * sum(shares.values()):g}%."
         )
     return shares
 
@@ -247,6 +251,20 @@ class StreamSpec(Stakes, Evidence):
     period: Length = Option(
         LENGTH, "That model's unit of time. By default a day, or 1 where times are numbers.", flagged=False
     )
+
+    def hazard(self, clock: "Times") -> float:
+        """The rate of change on a clock."""
+        chance, per = self.may_change or (0.0, None)
+        if not 0 <= chance < 1:
+            written = self.written["may_change"]
+            raise ModelError(f"--may-change is a chance below 1 in some time, such as 1%/y, not {written}.")
+        return -math.log1p(-chance) / (clock.span(per) if per else 1)
+
+    def noise(self, measure: "Measure") -> float:
+        """The standard deviation of one value, or 0 if it is to be estimated."""
+        if self.sigma is not None and not measure.free_noise:
+            raise ModelError("--sigma is the noise of a --value or --mean. That of counts is estimated.")
+        return self.sigma or 0.0
 
     def __post_init__(self) -> None:
         if self.model is None:

@@ -63,7 +63,7 @@ class Verdict(SimpleNamespace):
 class Stream:
     """Any rule, a step at a time."""
 
-    def __init__(self, rule: StopRule[Any]) -> None:
+    def __init__(self, rule: StopRule[Any, Any]) -> None:
         self.rule, self.state, self.spacing = rule, rule.start(1), Spacing(rule.lone_period)
 
     def take(self, row: Row, count: int, dated: bool) -> Verdict:

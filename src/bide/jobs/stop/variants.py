@@ -1,4 +1,4 @@
-"""The stage that makes an experiment's variants one decision: now, and at each time at which any has a cell."""
+"""The stage that makes an experiment's variants one decision, now and at each earlier time."""
 
 from typing import Any
 
@@ -46,7 +46,7 @@ class Rivals:
         return sums
 
     def verdicts(self, decider: EffectDecider, standing: Record, saved: Record) -> Floats:
-        """Each look's, from where every variant stood at the end of its time. That is `saved` for the next step."""
+        """Each look's, from where every variant stood at the end of its time. The last is `saved`."""
         seated, verdicts = np.concatenate([standing, saved])[self.look], standing["verdict"].copy()
         starts = self.looks.cells.starts
         saved[np.diff(starts) > 0] = standing[starts[1:][np.diff(starts) > 0] - 1]

@@ -6,7 +6,6 @@ from typing import Any
 from bide._normal import Z_95
 from bide._words import count, effect, number
 from bide.jobs.learn.job import FEWEST, Learnt
-from bide.jobs.stop.models import length
 from bide.reports.listing import listing
 from bide.reports.text.rules import wording
 from bide.reports.text.stakes import Payoff, as_typed, rough
@@ -47,7 +46,7 @@ def headline(result: Learnt) -> str:
 
 def _horizon(result: Learnt) -> str:
     spec, times = result.stakes, result.clock
-    return as_typed(spec, "horizon", wording(spec, times).length(length(spec.horizon, times)))
+    return as_typed(spec, "horizon", wording(spec, times).length(times.length(spec.horizon)))
 
 
 def reasons(result: Learnt) -> list[str]:

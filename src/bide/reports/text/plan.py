@@ -4,7 +4,6 @@ from functools import lru_cache
 
 from bide._words import percent
 from bide.jobs.plan.job import PlanResult, plan_for
-from bide.jobs.stop.models import length
 from bide.reports.text.rules import assumed_stakes, wording
 from bide.reports.text.stakes import Payoff, as_given, as_typed, rough
 from bide.reports.what_if import close_call, tried
@@ -69,7 +68,7 @@ def _flips(result: PlanResult) -> list[str]:
 
 def _horizon(result: PlanResult) -> str:
     spec, clock = result.spec, result.clock
-    return as_typed(spec, "horizon", wording(spec, clock).periods(length(spec.horizon, clock)))
+    return as_typed(spec, "horizon", wording(spec, clock).periods(clock.length(spec.horizon)))
 
 
 def _payoff(result: PlanResult) -> Payoff:

@@ -10,7 +10,6 @@ from bide._text import printable
 from bide._words import belief, effect
 from bide.engine.run import MOST_KEPT
 from bide.jobs.stop.job import StopResult
-from bide.jobs.stop.models import length
 from bide.jobs.stop.spec import StopSpec
 from bide.jobs.stop.stakes import Stakes
 from bide.reports.listing import verdict
@@ -197,7 +196,7 @@ def _deadline(spec: Stakes, words: Wording) -> list[str]:
 
 
 def _horizon(result: StopResult) -> str:
-    described = _words(result).length(length(result.spec.horizon, result.shape.clock))
+    described = _words(result).length(result.shape.clock.length(result.spec.horizon))
     return as_typed(result.spec, "horizon", described)
 
 

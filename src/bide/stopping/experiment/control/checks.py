@@ -115,7 +115,7 @@ def watch(traffic: Record, rows: Rows, units: bool) -> Record:
 
 
 def as_plan(shares: Floats, count: float) -> list[str]:
-    """The arms' round shares; or else with enough digits that, given as the plan, they are well within chance."""
+    """The arms' round shares; or with enough digits that, as the plan, they are well within chance."""
     nearest = _nearest_round(shares) if len(shares) == 2 else np.rint(shares / _STEP) * _STEP
     if abs(nearest.sum() - 1) < 1e-9 and not _beyond_chance(shares, count, nearest).any():
         return [f"{100 * share:.4g}%" for share in nearest]

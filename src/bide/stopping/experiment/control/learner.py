@@ -74,7 +74,7 @@ class EffectLearner:
         return settings_of(self, self.measure, split=0.5)
 
     def learn(self, sums: Record, rows: Rows, period: Floats, split: Floats | float = 0.5) -> Record:
-        """`split` is each treatment's planned share of the traffic. An event log does not show the real one."""
+        """`split` is each treatment's planned share. An event log does not show the real one."""
         settings = np.repeat(self._settings, len(sums))
         settings["split"] = split
         beliefs = np.zeros(len(rows.times), BELIEF)

@@ -25,7 +25,7 @@ _RUNG = 3.0  # the ratio between the costs of waiting that are solved for
 _HASTY = 30.0  # a review that costs this many times the stake is never worth waiting for
 
 
-# How a variant stands. `shared` is the control's part of its variance, and `odds` its size over the control's.
+# How a variant stands. `shared` is the control's part of its variance, `odds` its size over the control's.
 # It has its own `verdict`, and may take part (`counts`), be `ready` to be compared, and be `safe` to adopt.
 STANDING = floats(
     *("observed", "variance", "shared", "reviews", "review", "ship", "run", "due", "odds"),

@@ -13,7 +13,6 @@ from bide._jit import Record
 from bide.processes.laws import Process
 from bide.processes.likelihood import Likelihood
 from bide.stopping.experiment.levy import fit, stretches
-from bide.stopping.experiment.levy.months import days_in
 from bide.stopping.experiment.levy.stretches import MARK, Along, Stretches
 from bide.stopping.experiment.measures import Measure
 from bide.stopping.experiment.rows import Rows, floats
@@ -165,3 +164,17 @@ def _where_possible(weigh: Callable[..., Floats], owner: Ints, *columns: Floats)
             else:
                 todo += [((first + stop) // 2, stop), (first, (first + stop) // 2)]
     return found
+
+
+_JANUARY_1970 = 1970 * 12 + 1  # on a table's clock of months
+
+
+def days_in(first: Floats, months: Floats) -> Floats:
+    """In so many `months`, from the start of the `first`. NaN stays NaN."""
+    return _day(first + months) - _day(first)
+
+
+def _day(month: Floats) -> Floats:
+    whole = (np.floor(np.nan_to_num(month)).astype(np.int64) - _JANUARY_1970).astype("datetime64[M]")
+    start, end = (edge.astype("datetime64[D]").astype(float) for edge in (whole, whole + 1))
+    return np.asarray(start + month % 1 * (end - start))

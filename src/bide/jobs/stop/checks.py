@@ -1,21 +1,66 @@
-"""The stage that checks a test's traffic: its split, and that it has had more than one period."""
+"""The stages that hold a variant's verdict back: its guards, and the checks of its traffic."""
+
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
+import polars as pl
 
 from bide._checks import Bools, Floats
 from bide._errors import Choice
 from bide._findings import Finding, found
 from bide._jit import Record
+from bide.jobs.stop.rule import Figures, Learnt, StopRule
 from bide.jobs.stop.timing import Looks, distinct
 from bide.prepare.cells import Shape
 from bide.prepare.stacked import typed
 from bide.stopping.experiment.control.checks import Checks, as_plan, watch
+from bide.stopping.experiment.control.guards import Reading, Standing, read_guard
+from bide.stopping.experiment.control.rule import AgainstControl
+from bide.stopping.experiment.measures import RATIO, VALUES
 from bide.stopping.experiment.rows import Rows
 
 _EARLY = (
     "it continues because one period cannot tell a lasting effect from novelty. If these rows are a whole "
     "finished test under one date, give --time none"
 )
+
+
+def guarded(
+    rule: StopRule[Any, Any],
+    learnt: list[Learnt],
+    looks: Looks,
+    verdict: Floats,
+    due: Bools,
+    figures: Figures,
+) -> Bools:
+    """Learn the guards, and change each look's `verdict` and the `figures`. Returns where all hold."""
+    guards, each, now = rule.spec.guard, [], looks.now
+    # A guard may be a count or an amount, so only its rows' own scatter can show its noise.
+    learner = replace(rule.learner, measure=RATIO if rule.shape.sized else VALUES, sigma=0.0)
+    for i, guard in enumerate(guards):
+        own = replace(learner, lift=abs(guard.margin), absolute=guard.absolute)
+        beliefs = rule.learn(own, learnt[i], looks, i + 1).beliefs
+        each.append(read_guard(AgainstControl(own, rule.decider), beliefs, guard.margin))
+    reading = Reading(*np.stack(each, axis=-1))
+    standing = Standing.of(reading.holds)
+    decided = (standing.broken | ((verdict == 1) & ~standing.sound))[now]
+    verdict[:] = standing.verdicts(verdict, due)
+    sound, going = standing.sound[now], verdict[now] == 0
+    # The main measure says nothing of how long an open guard will take, nor of what that wait is worth.
+    for name in ("time_to_verdict", "worth_waiting"):
+        figures[name] = np.where(going, np.where(sound, figures[name], np.nan), 0.0)
+    figures["if_now"] = np.where(sound, figures["if_now"], -1.0)
+    names = pl.Series([*(guard.name for guard in guards), None])
+    figures["guard"] = names.gather(np.where(decided, standing.weakest[now], len(guards)))
+    listed = pl.DataFrame(
+        [(guard.name, guard.written) for guard in guards] * len(sound), ["name", "margin"], orient="row"
+    )
+    flat = listed.hstack(
+        pl.DataFrame({name: x[now].ravel() for name, x in reading._asdict().items()}, nan_to_null=True)
+    )
+    figures["guards"] = flat.to_struct().reshape((len(sound), len(guards))).arr.to_list()
+    return standing.sound
 
 
 def checked(checks: Checks, traffic: Record, rows: Rows, looks: Looks, units: bool) -> Record:
