@@ -2,7 +2,9 @@
 
 import shutil
 from functools import partial
+from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 import bide
@@ -13,20 +15,61 @@ from benchmarks.timing import Command, Race, Row
 TRACK = f"{flags(SERIES)} --json"
 
 
-def experiment(size, covariate=None):
+def experiment(size, covariate=None, layout=None, **options):
     frame = inputs.users(size).drop([] if covariate else "before")
+    frame = frame.with_columns(**layout(np.random.default_rng(1), size)) if layout else frame
+
+    def ours():
+        Path("state.json").unlink(missing_ok=True)
+        return bide.stop(frame, **LIFT | {"value": "spend", "covariate": covariate} | options)
 
     def theirs():
         import tea_tasting
 
-        spend = tea_tasting.Mean("spend", covariate)
-        return tea_tasting.Experiment(spend=spend, variant="arm").analyze(frame)
+        trials = options.get("trials")
+        spend = tea_tasting.RatioOfMeans("spend", trials) if trials else tea_tasting.Mean("spend", covariate)
+        rows = frame.filter(pl.col("country") != "de") if "where" in options else frame
+        return tea_tasting.Experiment(spend=spend, variant="arm").analyze(rows)
 
-    return Race(
-        lambda: bide.stop(frame, value="spend", covariate=covariate, summary=True, **LIFT),
-        "tea-tasting",
-        theirs,
+    def by_unit():
+        users = frame.group_by("user").agg(pl.col("arm").first(), pl.col("day").min(), pl.col("spend").sum())
+        return users.group_by("arm", "day").agg(pl.len(), pl.col("spend").mean(), var=pl.col("spend").var())
+
+    return (
+        Race(ours, "two Polars group-bys", by_unit)
+        if "unit" in options
+        else Race(ours, "tea-tasting", theirs)
     )
+
+
+def timestamps(rng, size):
+    within = pl.Series(rng.integers(86_400 * 10**6, size=size)).cast(pl.Duration("us"))
+    return {"day": pl.col("day").cast(pl.Datetime("us")) + within}
+
+
+def numbered(rng, size):
+    return {"day": (pl.col("day") - pl.col("day").min()).dt.total_days() + 1}
+
+
+def more_columns(rng, size):
+    country = pl.Series(["de", "fr", "uk", "us"]).gather(rng.integers(4, size=size))
+    return {"user_id": pl.int_range(size), "country": country, "views": 1 + rng.poisson(3, size)}
+
+
+def visits(rng, size):
+    user = rng.integers(size // 3, size=size)
+    return {"user": user, "arm": pl.Series(["A", "B"]).gather(user % 2)}
+
+
+LAYOUTS = {
+    "with timestamps": {"layout": timestamps},
+    "with days numbered from 1": {"layout": numbered, "horizon": 365},
+    "with three unused columns": {"layout": more_columns},
+    "with those, and one as `trials`": {"layout": more_columns, "trials": "views"},
+    "with those, and `where` on one": {"layout": more_columns, "where": "country!=de"},
+    "with `matures`": {"matures": "3d"},
+    "with `state`": {"state": "state.json"},
+}
 
 
 def file_of_users(size, parts=20):
@@ -95,6 +138,8 @@ def choices(size):
 ROWS = [
     Row("`stop`, a Polars frame of {} users over 28 days", experiment, 10**7),
     Row("`stop`, {} users with a covariate", partial(experiment, covariate="before"), 10**7),
+    *(Row(f"`stop`, {{}} users {name}", partial(experiment, **how), 10**7) for name, how in LAYOUTS.items()),
+    Row("`stop` with `unit`, {} visits", partial(experiment, layout=visits, unit="user"), 10**7),
     Row("`bide stop`, a Parquet file of {} users", file_of_users, 10**8, once=True, least=10**4),
     Row("`stop`, a log of {} events, 500 a group", event_log, 10**6, once=True, least=1000),
     Row("`choose`, {} tests of 5 arms", choices, 10**4, once=True),

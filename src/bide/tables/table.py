@@ -103,8 +103,8 @@ class Table:
         return found[0]
 
     def cells(self, name: str) -> pl.Series:
-        cells = plain(self.fetch(self.find(name)))
-        return cells if self.kept is None else cells.gather(self.kept)
+        cells = self.fetch(self.find(name))
+        return plain(cells if self.kept is None else cells.gather(self.kept))
 
     def holding(self, names: Sequence[str]) -> "Table":
         """This table, with these columns of the source fetched in one pass."""
