@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from bide._checks import Ints
 from bide._findings import tallied
 from bide._jit import Record
 from bide.prepare.arms import Arms, arms_of
@@ -58,6 +59,8 @@ def _in_cells(sums: pl.DataFrame, layout: Layout) -> pl.DataFrame:
     place = ROW.min().over(*layout.keys, "segment") if layout.segments else ROW
     time = (pl.col("period") if layout.dated else place).cast(pl.Float64)
     sums = sums if layout.by_day else sums.with_columns(earliest=time, latest=time)
+    if layout.single and not layout.spec.unit_column:  # windows of one row each would only cost memory
+        return sums.with_columns(first=ROW).sort("first")
     sums = sums.with_columns(first=ROW.min().over(cell), earliest=pl.col("earliest").min().over(cell))
     return sums.sort("first", "row", *layout.levels)
 
@@ -72,50 +75,44 @@ def _cells(sums: pl.DataFrame, arms: Arms, layout: Layout, first: Source) -> Cel
         moments = [[Moments.of(sums, amounts(spec)[0][0], layout.lines)], *moments[1:], moments[0]]
         compared = sums.with_columns(pl.col("period") * (layout.by_day or not shape.scattered))
         first.table.notes.append(adjust(moments[0][0], compared, layout.covariates, groups.starts))
+    entries = np.zeros(len(runs), entry_type(len(moments), 2 if layout.paired else len(moments[0])))
+    _describe(entries, sums, runs, layout)
     cells = np.stack([np.stack([own.cells(runs) for own in measure], axis=-1) for measure in moments], axis=1)
     for name in ("squares", "jump"):  # only single rows have these
         if (given := sums.select(pl.selectors.starts_with(f"{name} "))).width:
             cells[name][:, 0] = given.to_numpy()
     if spec.measure.timed:
         cells["squares"] = cells["total"] ** 2
-    about = _about(sums, layout)[runs]
     if layout.paired:
-        cells = _sides(cells, about, arms.variant[about["owner"]] if not spec.arm else None)
-    entries = np.zeros(len(runs), entry_type(*cells.shape[1:]))
-    for name in set(about.columns).intersection(entries.dtype.names or ()):
-        entries[name] = about[name].to_numpy()
+        cells = _sides(cells, sums.select("owner", "treated")[runs], None if spec.arm else arms.variant)
     entries["sums"] = cells
     return Cells(entries, np.searchsorted(runs, groups.starts), arms.experiment, arms.variant)
 
 
-def _about(sums: pl.DataFrame, layout: Layout) -> pl.DataFrame:
-    """Each sum with what is so of its cell. Without dates, a group counts rows, or each arm summaries."""
-    spec, shape, cell, period = layout.spec, layout.shape, ("owner", "first"), pl.col("period")
-    rows, time = pl.col("rows"), period
+def _describe(entries: Record, sums: pl.DataFrame, runs: Ints, layout: Layout) -> None:
+    """Fill in all but the sums. Without dates, a group counts rows, or each arm summaries."""
+    spec, shape, time = layout.spec, layout.shape, pl.col("period")
     if not layout.dated:
-        counted = rows.cum_sum().over("owner", *["arm"] * bool(spec.sizes))
+        counted = pl.col("rows").cum_sum().over("owner", *["arm"] * bool(spec.sizes))
         sums = sums.with_columns(
             counted=pl.col("earliest").rank("dense").over("owner") if layout.segments else counted
         )
         time = pl.col("counted").cum_max().over("owner") - 1.0
-    sums = sums.with_columns(
-        time=time, until=pl.col("until").fill_null(period) if spec.unit_column else period
-    )
-    time = pl.col("time").max().over(cell)
-    scattered = time.floor() if spec.events else 0 * time
-    return sums.with_columns(
-        rows.sum().over(cell),
-        pl.col("latest").max().over(cell),
-        time=time,
-        period=scattered if shape.scattered and not layout.by_day else time,
-        pending=pl.col("until").max().over(cell),
-    ).with_columns(pending=pl.col("pending").cum_max().over("owner") > sums["period"])
+    sums = sums.with_columns(time=time)
+    if spec.unit_column:
+        until = pl.col("until").fill_null(pl.col("period")).cum_max().over("owner")
+        sums = sums.with_columns(pending=until > pl.col("period"))
+    for name in {*sums.columns} & {"time", "earliest", "latest", "first", "arm", "segment", "pending"}:
+        entries[name] = np.maximum.reduceat(sums[name].to_numpy(), runs)
+    entries["rows"] = np.add.reduceat(sums["rows"].to_numpy(), runs)
+    scattered = shape.scattered and not layout.by_day
+    entries["period"] = np.floor(entries["time"]) * bool(spec.events) if scattered else entries["time"]
 
 
 def _sides(cells: Record, about: pl.DataFrame, variant: np.ndarray | None) -> Record:
     """Cells by measure and arm, as the control's and the variant's. Each has one arm, or else all."""
     if variant is not None:
-        return np.stack([cells[:, :, 0], cells[np.arange(len(cells)), :, variant]], axis=-1)
+        return np.stack([cells[:, :, 0], cells[np.arange(len(cells)), :, variant[about["owner"]]]], axis=-1)
     sides = np.full((*cells.shape[:2], 2), np.nan, CELL)
     sides[np.arange(len(cells)), :, about["treated"].cast(pl.Int8)] = cells[:, :, 0]
     return sides

@@ -1,5 +1,6 @@
 """The numbers in an experiment's rows: checked, named for the query, and as the moments that it gives."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -7,10 +8,10 @@ from typing import NamedTuple, Self
 import numpy as np
 import polars as pl
 
-from bide._checks import Floats, Ints
+from bide._checks import Floats, Ints, readonly
 from bide._errors import DataError
 from bide._findings import noted
-from bide._jit import Record
+from bide._jit import Record, kernel
 from bide._text import quoted
 from bide.options.experiment import ExperimentSpec
 from bide.prepare.blanks import lacking
@@ -113,27 +114,37 @@ class Moments:
 
     def cells(self, starts: Ints) -> Record:
         """A cell for each run of sums from one of the `starts`. Its line is that of least squares."""
-        known = ~np.isnan(self.total[:, 0] + self.total[:, 1])
-        columns = self.count, self.negative, *self.total.T[:2], *self.products[:, [0, 0, 1], [0, 1, 1]].T
-        count, negative, x, n, xx, xn, nn = np.where(known, columns, 0.0)
-        k = np.maximum(count, 1)
-
-        def over(a: Floats, b: Floats) -> Floats:
-            return np.asarray(np.divide(a, b, out=np.zeros(len(a)), where=b > 0))
-
-        def added(column: Floats) -> Floats:
-            return np.add.reduceat(column, starts)
-
-        # The residuals about the ratio of the sums add up to zero, so only centred products come into them.
-        ratio, weight = over(x, n), nn + n * n / k
-        tilt = over(xn - ratio * nn, weight)
-        squares = xx - 2 * ratio * xn + ratio**2 * nn - weight * tilt**2 + (n == 0) * x * x / k
         cells = np.zeros(len(starts), CELL)
-        cells["count"], cells["weight"], cells["negative"] = map(added, (count, weight, negative))
-        cells["slope"] = over(added(weight * (ratio + tilt)), cells["weight"])
-        apart = ratio + tilt - np.repeat(cells["slope"], np.diff(starts, append=len(k)))
-        cells["squares"] = np.where(cells["count"] > 1, added(squares.clip(0) + weight * apart**2), 0.0)
-        # A cell with nothing known keeps what its first row has.
-        sums = np.where(cells["count"] > 0, [added(x), added(n)], self.total[starts, :2].T)
-        cells["total"], cells["size"] = sums
+        bounds, products = readonly(np.r_[starts, len(self.count)], np.int64), readonly(self.products)
+        _pool(readonly(self.count), readonly(self.negative), readonly(self.total), products, bounds, cells)
         return cells
+
+
+@kernel
+def _pool(
+    count: Floats, negative: Floats, total: Floats, products: Floats, starts: Ints, cells: Record
+) -> None:
+    for i in range(len(cells)):
+        cell = cells[i]
+        for j in range(starts[i], starts[i + 1]):
+            x, n, k = total[j, 0], total[j, 1], count[j]
+            xx, xn, nn = products[j, 0, 0], products[j, 0, 1], products[j, 1, 1]
+            if math.isnan(x + n):
+                continue
+            # The residuals about the ratio of the sums add up to zero, so only centred products count.
+            ratio, weight = x / n if n > 0 else 0.0, nn + n * n / k
+            tilt = (xn - ratio * nn) / weight if weight > 0 else 0.0
+            squares = xx - 2 * ratio * xn + ratio**2 * nn - weight * tilt**2
+            apart = ratio + tilt - cell["slope"]
+            share = weight / (cell["weight"] + weight) if weight > 0 else 0.0
+            cell["squares"] += max(squares + (n == 0) * x * x / k, 0.0) + cell["weight"] * share * apart**2
+            cell["slope"] += share * apart
+            cell["weight"] += weight
+            cell["count"] += k
+            cell["negative"] += negative[j]
+            cell["total"] += x
+            cell["size"] += n
+        if cell["count"] <= 1:
+            cell["squares"] = 0.0
+        if cell["count"] == 0:  # a cell with nothing known keeps what its first row has
+            cell["total"], cell["size"] = total[starts[i], 0], total[starts[i], 1]

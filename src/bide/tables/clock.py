@@ -64,7 +64,7 @@ def parse_times(
         x = numbers(cells)
         stamps = None if order == "number" else _coded(column, x, name.lower(), order)
         if stamps is None:
-            return _plain(x, name, cells.dtype.is_integer() or "instants" not in like)
+            return _plain(x, name, cells if cells.dtype.is_integer() else None, "instants" not in like)
     times = _on_calendar(column, stamps or parse_stamps(column, cells, order), like)
     return replace(times, zone=getattr(cells.dtype, "time_zone", None))
 
@@ -125,7 +125,7 @@ def _from_unix(microseconds: Floats) -> pl.Series:
     return pl.Series(np.rint(microseconds).astype("datetime64[us]"))
 
 
-def _plain(x: Floats, name: str, all_seen: bool) -> Times:
+def _plain(x: Floats, name: str, integers: pl.Series | None, all_seen: bool) -> Times:
     """Numbers, in the unit that their size or name gives. Whole ones become integers if `all_seen`."""
     stamps, low, high = pl.Series(x), x.min(), x.max()
     unit = next(filter(None, (unit_named(word) for word in re.findall("[A-Za-z]{3,}", name))), None)
@@ -137,7 +137,9 @@ def _plain(x: Floats, name: str, all_seen: bool) -> Times:
         halves = np.rint(x * 24)
         if np.abs(x * 24 - halves).max() < 0.13 and len(np.unique(halves % 2)) == 1:
             x = halves / 24
-    if (
+    if integers is not None:
+        stamps = integers.cast(pl.Int64).alias("")
+    elif (
         all_seen
         and (x[:1000] % 1 == 0).all()
         and (whole := stamps.cast(pl.Int64, strict=False)).equals(stamps)
