@@ -49,7 +49,7 @@ def numbers_of(source: Source, spec: ExperimentSpec) -> dict[str, Floats]:
         total = _column(table, spec.totals, arm, spec.signed) if spec.totals else ones
         if measure.check:
             measure.check(total, size, table.place)
-        absent |= np.isnan(total + size if spec.sizes else total)
+        absent |= np.isnan(total) | np.isnan(size) if spec.sizes else np.isnan(total)
         names = [spec.totals[arm] if spec.totals else "", *(columns[arm] for columns in spec.guard_columns)]
         for amount, name, x in zip(of_arm, names, [total, *map(table.numbers, names[1:])], strict=True):
             found[amount.total] = x * size if spec.mean or name in source.roles.averages else x

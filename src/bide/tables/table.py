@@ -200,7 +200,7 @@ class Table:
 
     def only(self, mask: pl.Series, note: str) -> "Table":
         """With a note on the rows that are left out, whose number is its "{n}"."""
-        rows = mask.fill_null(False).arg_true()
+        rows = pl.int_range(len(mask), dtype=pl.UInt32, eager=True).filter(mask)  # quicker than arg_true
         return replace(self.at(rows), notes=[*self.notes, Finding("note", note, len(self) - len(rows))])
 
     def at(self, rows: pl.Series) -> "Table":
