@@ -19,8 +19,8 @@ from benchmarks.smoother import least_total
 from bide._checks import readonly
 from bide.filtering.auto.family import FITTED, Fitted, family
 from bide.filtering.series import Series
-from bide.jobs.track.arrays import array_series
-from bide.jobs.track.spec import BacktestSpec
+from bide.options.series import BacktestSpec
+from bide.prepare.arrays import from_array
 from bide.revising.loop import Rule, State
 from bide.revising.losses.squared import Squared
 from bide.revising.rivals import RULES
@@ -100,7 +100,7 @@ def catalogue(name, folder):
 
 def against_deadband(pairs):
     """From each series' values and times."""
-    each = [array_series(y, BacktestSpec(switch_cost=1, times=times))[0] for y, times in pairs]
+    each = [from_array(y, BacktestSpec(switch_cost=1, times=times))[0].series for y, times in pairs]
     raw = joined([s.values for s in each], [s.times for s in each], [s.step_days[0] for s in each])
     variance = np.array([error_variance(y) for y, _ in pairs])
     rival = [

@@ -28,6 +28,8 @@ from .jobs.stop.api import stop as stop
 from .jobs.stop.plotting import plot_stop as plot_stop
 from .jobs.track.api import track as track
 from .jobs.track.arrays import Track as Track
+from .jobs.track.stream import Decision as Decision
+from .jobs.track.stream import Tracker as Tracker
 from .processes.laws import Bernoulli as Bernoulli
 from .processes.laws import Brownian as Brownian
 from .processes.laws import Gamma as Gamma
@@ -42,8 +44,6 @@ from .revising.bands.programme import solve_band as solve_band
 from .revising.bands.ztest import ZTest as ZTest
 from .revising.bands.ztest import critical_value as critical_value
 from .revising.bands.ztest import implied_switch_cost as implied_switch_cost
-from .revising.tracker import Decision as Decision
-from .revising.tracker import Tracker as Tracker
 from .revising.vector_track import EllipsoidTest as EllipsoidTest
 from .revising.vector_track import VectorTrack as VectorTrack
 from .stopping.bandit.analysis import Assumptions as Assumptions

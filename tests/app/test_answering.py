@@ -88,7 +88,7 @@ def test_the_command_and_the_call_give_the_pages_answer(job, desk, run):
     if job == "plan":
         assert vars(names["answer"]) == answer.result.figures
     else:
-        expected = answer.result.job.detail(answer.result)[0] if job == "backtest" else answer.result.summary
+        expected = answer.result.rows()[0] if job == "backtest" else answer.result.summary
         assert_frame_equal(names["answer"], expected)
 
 
@@ -139,10 +139,10 @@ def test_detail_that_is_left_until_asked_for_is_the_same(desk, monkeypatch):
     whole, changes = desk.answer(job, options).result, desk.changes()
     monkeypatch.setattr(loading, "BLOCK_ROWS", 1)
     answer = desk.answer(job, options)
-    assert not answer.result.outcome.detail
-    rows = slice(*whole.job.source.groups.starts[1:3])
-    for name, column in whole.outcome.detail.items():
-        np.testing.assert_array_equal(answer.detailed(1).outcome.detail[name][rows], column[rows])
+    assert not answer.result.path
+    rows = slice(*whole.data.starts[1:3])
+    for name, column in whole.path.items():
+        np.testing.assert_array_equal(answer.detailed(1).path[name][rows], column[rows])
     assert desk.changes() == changes
 
 
@@ -154,18 +154,17 @@ def test_groups_come_with_the_largest_saving_first_and_text_stays_text(desk):
     assert b"\n'=1+1," in desk.changes()
 
 
-@pytest.mark.parametrize("name", ["sales.csv", "changes.csv"])
-def test_groups_with_nothing_in_force_get_one_answer_everywhere(name, desk, run):
-    drop(desk, SALES, name)
-    SALES.write_csv(name)
+def test_groups_with_nothing_in_force_get_one_answer_everywhere(desk, run):
+    drop(desk, SALES, "sales.csv")
+    SALES.write_csv("sales.csv")
     answer = desk.answer("track", SERIES | {"switch_cost": 1})
-    listed, revised = pl.read_csv(desk.changes()), answer.groups.filter(decision="revise")
-    assert answer.headline.startswith("Revise")
-    assert listed["saving"].to_list() == pytest.approx(revised["saving"].to_list())
-    assert answer.first_group == revised["#"][0]
-    assert run(desk.command().removeprefix("bide ")).stdout.splitlines()[0] == answer.headline
-    assert Path(answer.listed_in).read_bytes() == desk.changes()
-    assert f"--changes {answer.listed_in}" in desk.report()
+    listed = pl.read_csv(desk.changes())
+    assert answer.headline.startswith("Publish")
+    assert listed["to"].to_list() == pytest.approx(answer.groups["now"].to_list())
+    assert listed["from"].null_count() == 3
+    line = desk.command().removeprefix("bide ")
+    assert run(f"{line} --changes c.csv").stdout.splitlines()[0] == answer.headline
+    assert Path("c.csv").read_bytes() == desk.changes()
 
 
 @pytest.mark.parametrize("cost", [0.01, 1000])
@@ -202,7 +201,7 @@ def test_each_point_of_the_curve_is_a_replay_at_its_cost(lead, desk):
     readings = SALES.filter(sku="b")["units sold"]
     for point in points[::3]:
         result = desk.answer("track", options | point.options).result
-        held = result.outcome.detail["held"]
+        held = result.path["held"]
         errors = [readings[t] - held[max(t - 1 - lead, 0)] for t in range(1, 40)]
         assert point.revisions == result.summary["revisions"][0]
         assert point.error == pytest.approx(np.sqrt(np.mean(np.square(errors))))
@@ -211,7 +210,6 @@ def test_each_point_of_the_curve_is_a_replay_at_its_cost(lead, desk):
 
 def test_a_large_tables_curve_says_that_it_is_of_a_sample(desk, monkeypatch):
     monkeypatch.setattr(curve, "_MOST_ROWS", 80)
-    monkeypatch.setattr(curve, "_STRETCHES", 2)
     drop(desk, SALES)
     assert "2 of the 3 series" in desk.curve(SERIES).caption
     assert desk.curve(SERIES | {"value": "nothing"}) is None

@@ -44,10 +44,9 @@ JOBS = {
     ),
 }
 NILE = "track nile.csv --switch-cost 50000 --train 30 --state s.json"
-# These answer to what the last run published, and one long run had no run before it.
-SINCE_LAST_RUN = ("decision", "previous", "basis", "saving", "critical_value", "test_size")
-# A model that is fitted again keeps what its earlier fits published.
-PATH = ("held", "half_width", "revisions", "rows_since_revision")
+# These depend on what earlier runs published, and one long run had no run before it.
+IN_FORCE = ("decision", "previous", "basis", "saving", "critical_value", "test_size")
+IN_FORCE += ("held", "half_width", "revisions", "rows_since_revision")
 
 
 def write_rows(source, first, stop, name="part.csv"):

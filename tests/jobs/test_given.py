@@ -223,8 +223,7 @@ def test_the_command_guesses_around_given_columns_and_says_what_lies_ahead(run):
         ({"given": "dozens"}, "again, in the same or other units"),
         ({"given": "price,Price"}, "twice"),
         ({"given": "typed"}, "not a number"),
-        ({"exact": True}, "has no part"),
-        ({"sum_per": 2}, "one row a period"),
+        ({"exact": True}, "cannot go with given"),
     ],
 )
 def test_what_cannot_be_given_is_refused(options, words):

@@ -10,7 +10,7 @@ from bide.jobs.band.spec import BandSpec
 from bide.jobs.choose.spec import ChooseSpec
 from bide.jobs.learn.spec import LearnSpec
 from bide.jobs.stop.spec import PlanSpec, StopSpec
-from bide.jobs.track.spec import BacktestSpec, TrackSpec
+from bide.options.series import BacktestSpec, TrackSpec
 from bide.options.spec import flag_of
 
 ON_THE_PAGE = {

@@ -8,6 +8,7 @@ from polars.testing import assert_frame_equal
 
 import bide
 from bide import BideError
+from tests.jobs.states import IN_FORCE
 
 COSTS = {"switch_cost": 5, "noise_var": 1, "process_var": 1}
 
@@ -67,7 +68,7 @@ def test_nights_equal_one_run_or_are_refused(tmp_path):
     options = {"sum_per": "1d", "summary": True, "train": 2, **COSTS}
     for rows in range(14, 27):
         night = bide.track(frame[:rows], state=tmp_path / "s.json", **options)
-        assert_frame_equal(night.drop("basis"), bide.track(frame[:rows], **options).drop("basis"))
+        assert_frame_equal(night.drop(IN_FORCE), bide.track(frame[:rows], **options).drop(IN_FORCE))
     late = frame[-1:].with_columns(pl.col("date") + timedelta(minutes=30))
     with pytest.raises(BideError, match="earlier run counted"):
         bide.track(pl.concat([frame, late]), state=tmp_path / "s.json", **options)

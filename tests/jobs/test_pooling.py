@@ -9,7 +9,6 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import bide
-from bide.jobs.track import pooling
 
 OPTIONS = {"by": "sku", "time": "month", "value": "units", "switch_cost": 20}
 MONTHS = pl.date_range(date(2015, 1, 1), date(2024, 12, 1), "1mo", eager=True)
@@ -20,6 +19,9 @@ def long(y):
     rows, count = y.shape
     columns = {"sku": np.tile([f"s{i:03}" for i in range(count)], rows), "units": y.ravel()}
     return pl.DataFrame(columns).with_columns(month=MONTHS.gather(np.repeat(range(rows), count))).drop_nans()
+
+
+LEARNT = ["sku", "month", "estimate", "standard_error", "keep_low", "keep_high"]  # whatever is in force
 
 
 def catalogue(rows=40, count=48):
@@ -55,8 +57,11 @@ def test_a_few_series_stay_apart():
 
 
 def test_asking_for_a_pool_that_cannot_be_is_refused():
-    with pytest.raises(bide.ModelError, match="needs a time column and the automatic model"):
-        track(catalogue(), pool=True, exact=True)
+    for other in ({"exact": True}, {"model": "level"}, {"trend": False}, {"model": bide.Auto(log=True)}):
+        with pytest.raises(bide.ModelError, match="pool"):
+            track(catalogue(), pool=True, **other)
+    with pytest.raises(bide.ModelError, match="needs a time column"):
+        bide.track(catalogue().drop("month"), by="sku", switch_cost=1, pool=True)
 
 
 @pytest.mark.parametrize("month", [12, 25, 33])
@@ -72,7 +77,6 @@ def test_no_decision_depends_on_later_rows_or_on_other_series_in_its_period(mont
 def test_row_order_and_blocks_change_nothing(monkeypatch):
     frame = catalogue()
     whole = track(frame)
-    monkeypatch.setattr(pooling, "BLOCK_ROWS", 170)
     monkeypatch.setattr("bide.engine.run.BLOCK_ROWS", 300)
     assert_frame_equal(track(frame.sample(fraction=1, shuffle=True, seed=1)), whole, check_exact=True)
 
@@ -96,7 +100,7 @@ def test_runs_on_new_rows_agree_with_one_long_run(tmp_path, name, ends):
             bide.track(rows, **OPTIONS, train=10, state=tmp_path / name, summary=True)
             assert (tmp_path / name).read_bytes() == stored
     final = pl.col("month") == MONTHS[39]
-    assert_frame_equal(last.filter(final), track(frame).filter(final), rel_tol=1e-9)
+    assert_frame_equal(*(rows.filter(final).select(LEARNT) for rows in (last, track(frame))), rel_tol=1e-9)
 
 
 def test_state_without_a_pool_joins_one_and_leaves_it(tmp_path):
@@ -106,7 +110,7 @@ def test_state_without_a_pool_joins_one_and_leaves_it(tmp_path):
     assert "shared" not in json.loads(state.read_text())
     joined, apart = track(late, state=state), track(frame, pool=False).filter(pl.col("month") >= MONTHS[35])
     soon = pl.col("month") < MONTHS[41]
-    assert_frame_equal(joined.filter(soon), apart.filter(soon))
+    assert_frame_equal(joined.filter(soon).select(LEARNT), apart.filter(soon).select(LEARNT))
     assert (joined.filter(~soon)["estimate"] != apart.filter(~soon)["estimate"]).mean() > 0.5
     track(frame, state=state, pool=False, summary=False)
     assert "shared" not in json.loads(state.read_text())

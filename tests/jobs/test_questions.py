@@ -30,7 +30,7 @@ def days(count, step=1):
 def load(job, options, data):
     kind, spec = JOBS[job], SPECS[job](**options)
     spec, table = (spec, from_frame(data)) if isinstance(data, pl.DataFrame) else kind.open(spec, [str(data)])
-    return kind.prepare(spec, table, None)[1] if kind.in_parts else kind.loaded(spec, table, None)[0]
+    return kind.prepare(spec, table, None)[1]
 
 
 def with_cells(rng, *odd):
@@ -157,7 +157,7 @@ def test_a_gap_is_judged_by_its_own_series_period(seed):
         pl.DataFrame({"sku": name, "day": t, "y": 1 + rng.poisson(0.5, N)}) for name, t in clocks.items()
     )
     options = {"by": "sku", "switch_cost": 1}
-    assert len(load("track", options, mixed).source.groups) == 4
+    assert load("track", options, mixed).groups == 4
     with pytest.raises(DataError, match="never a 0"):
         load("track", options, mixed.filter(rng.random(len(mixed)) < 0.6))
 

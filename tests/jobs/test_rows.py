@@ -17,9 +17,10 @@ import bide
 from bide import BideError
 from bide.jobs.stop.job import STOP
 from bide.jobs.stop.spec import StopSpec
-from bide.jobs.track.job import TrackJob
-from bide.jobs.track.spec import TrackSpec
+from bide.jobs.track.job import TRACK
+from bide.options.series import TrackSpec
 from bide.tables import from_frame
+from tests.jobs.states import IN_FORCE
 
 MONDAY = date(2024, 1, 1)
 COSTS = {"switch_cost": 5, "noise_var": 1, "process_var": 0.1}
@@ -31,10 +32,10 @@ def days(numbers):
     return [MONDAY + timedelta(int(n)) for n in numbers]
 
 
-def loaded(frame, kind=TrackJob, **options):
+def loaded(frame, kind=TRACK, **options):
     if kind is STOP:
         return kind.prepare(StopSpec(**options), from_frame(frame), None)[1]
-    return kind.loaded(TrackSpec(**COSTS, **options), from_frame(frame), None)[0]
+    return kind.prepare(TrackSpec(**COSTS, **options), from_frame(frame), None)[1]
 
 
 def counted(pattern, line):
@@ -104,7 +105,7 @@ def test_users_with_a_segment_are_one_experiment(dated, seed):
 
 
 def test_order_lines_are_readings():
-    assert len(loaded(orders(), value="qty").source.table) == 300
+    assert len(loaded(orders(), value="qty").series.values) == 300
 
 
 @pytest.mark.parametrize("other", ["NEW YORK", "New  York", "newyork"])
@@ -119,7 +120,7 @@ def test_keys_and_arms_are_spelt_by_one_rule(other):
 
 def test_case_counts_in_codes():
     frame = pl.DataFrame({"id": ["aB3x", "Ab3X", "q9Zk"] * 4, "y": np.arange(12.0)})
-    assert len(loaded(frame, by="id").source.groups) == 3
+    assert loaded(frame, by="id").groups == 3
 
 
 def test_a_key_is_not_respelt_overnight(tmp_path):
@@ -130,13 +131,11 @@ def test_a_key_is_not_respelt_overnight(tmp_path):
         bide.track(night[5:].with_columns(shop=pl.lit("NORTH")), **options)
 
 
-def test_dask_checks_spelling_and_refuses_sums():
+def test_dask_checks_spelling():
     frame = pl.DataFrame({"t": np.arange(40), "shop": ["North"] * 20 + ["NORTH"] * 20, "y": np.arange(40.0)})
     parts = dd.from_pandas(frame.to_pandas(), npartitions=8)
     with pytest.raises(BideError, match="look like one"):
         bide.track(parts, by="shop", **COSTS).compute(scheduler="sync")
-    with pytest.raises(BideError, match="without Dask"):
-        bide.track(parts, by="shop", sum_per=5, **COSTS)
 
 
 STARTS = {
@@ -237,7 +236,7 @@ def test_sums_night_after_night_equal_one_run(tmp_path, period):
     options = {"by": "sku", "sum_per": period, "summary": True, "train": 2, **COSTS}
     for night in days([65, 66, 70, 95, 100]):
         last = bide.track(frame.filter(pl.col("date") <= night), state=tmp_path / "s.json", **options)
-    assert_frame_equal(last.drop("basis"), bide.track(frame, **options).drop("basis"))
+    assert_frame_equal(last.drop(IN_FORCE), bide.track(frame, **options).drop(IN_FORCE))
     later = frame.with_columns(pl.col("date") + timedelta(100))
     with pytest.raises(BideError, match="whole history"):
         bide.track(later, state=tmp_path / "s.json", **options)
@@ -249,10 +248,10 @@ def test_small_counts_with_gaps_are_a_question():
     sold = frame.filter(pl.col("units") > 0)
     with pytest.raises(BideError, match=r'sum_per.*blank="skip"'):
         bide.track(sold, **COSTS)
-    assert len(loaded(sold, blank="skip").source.table) == sold.height
+    assert len(loaded(sold, blank="skip").series.values) == sold.height
     weekdays = frame.filter(pl.col("date").dt.weekday() < 6).with_columns(pl.col("units") + 1)
     for clear in (frame[::3], weekdays, sold.with_columns(pl.col("units") * 64)):
-        assert len(loaded(clear).source.table) == clear.height
+        assert len(loaded(clear).series.values) == clear.height
 
 
 def test_blanks_are_asked_about_only_in_doubt():
@@ -294,7 +293,7 @@ def test_series_at_their_own_times_are_a_question(order, seed):
     frame = pl.DataFrame({"at": at, "source": ["hall"] * 40 + ["loft"] * 40, "y": y}).sort(order, "at")
     with pytest.raises(BideError, match='told apart by "source"'):
         loaded(frame, value="y")
-    assert len(loaded(frame, value="y", by="source").source.groups) == 2
+    assert loaded(frame, value="y", by="source").groups == 2
 
 
 def test_labels_of_periods_are_no_question():
@@ -303,7 +302,7 @@ def test_labels_of_periods_are_no_question():
         {"date": days(range(70)), "kind": np.where(rest, "rest", "work"), "y": 9 + 50 * rest}
     )
     for rows in (frame, frame.sort("kind")):
-        assert len(loaded(rows, value="y").source.groups) == 1
+        assert loaded(rows, value="y").groups == 1
 
 
 def test_a_pivots_labels_are_filled_down():
@@ -334,7 +333,7 @@ def test_amounts_are_never_keys():
 
 def test_ratings_are_not_counts_without_their_zeros():
     when = days(np.sort(np.random.default_rng(0).choice(120, 60, replace=False)))
-    assert len(loaded(pl.DataFrame({"date": when, "y": [1, 2, 4, 4, 5, 3] * 10})).source.table) == 60
+    assert len(loaded(pl.DataFrame({"date": when, "y": [1, 2, 4, 4, 5, 3] * 10})).series.values) == 60
     with pytest.raises(BideError, match="small counts"):
         loaded(pl.DataFrame({"date": when, "y": [1, 2, 2, 1, 2, 3] * 10}))
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import bide
-from tests.jobs.states import JOBS, NILE, PATH, SINCE_LAST_RUN, everything, write_rows
+from tests.jobs.states import IN_FORCE, JOBS, NILE, everything, write_rows
 
 TRACK_PART = "track part.csv --switch-cost 1 --state s.json"
 STOP_PART = "stop part.csv --good 1 --bad -1 --safe 0 --horizon 24 --state s.json"
@@ -24,8 +24,7 @@ def test_resumed_runs_equal_one_run_in_either_format(answers, job, whole):
             write_rows(source, 0 if whole else first, stop)
             last = answers(line.format("part.csv") + f" --state {name}")
         for ours, single in zip(last, wanted, strict=True):  # without --train, the first run's rows train
-            apart = {"training_rows", *(SINCE_LAST_RUN if line.startswith("track") else ())}
-            apart |= set(PATH if job in ("warming",) else ())
+            apart = {"training_rows", *(IN_FORCE if line.startswith("track") else ())}
             assert ours | dict.fromkeys(apart) == single | dict.fromkeys(apart)
         saved = Path(name).read_bytes()
         assert answers(line.format("part.csv") + f" --state {name}") == last
@@ -92,10 +91,11 @@ def test_the_detail_is_whole_again_and_never_lost(run):
     write_rows("nile.csv", 0, 0.5)
     for source in ("part.csv", "nile.csv"):
         run(line.format(source) + " --state s.json")
-    assert Path("out.csv").read_text() == whole
+    again = Path("out.csv").read_text()
+    assert again.splitlines()[:-1] == whole.splitlines()[:-1]  # the last row is the run's own decision
     write_rows("nile.csv", 0.9, 1)
     run(line.format("part.csv") + " --state s.json")
-    assert Path("out.csv").read_text() == whole
+    assert Path("out.csv").read_text() == again
 
 
 def test_state_does_not_grow_and_absent_groups_are_kept(tmp_path):

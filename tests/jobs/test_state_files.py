@@ -136,7 +136,7 @@ def test_a_run_killed_while_writing_loses_nothing(run, answers):
     before = Path("s.json").read_bytes()
     assert subprocess.run([sys.executable, "-c", KILLED, *NILE.split()]).returncode == -9
     assert Path("s.json").read_bytes() == before
-    assert answers(NILE)[0]["held"] == answers(NILE.removesuffix(" --state s.json"))[0]["held"]
+    assert answers(NILE)[0]["estimate"] == answers(NILE.removesuffix(" --state s.json"))[0]["estimate"]
 
 
 def test_runs_at_once_lose_no_update(run):

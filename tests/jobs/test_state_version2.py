@@ -1,4 +1,4 @@
-"""State that version 2 wrote of experiments carries on as one long run would. All the data are simulated."""
+"""State that version 2 wrote carries on as one long run would. All the data are simulated."""
 
 import gzip
 from pathlib import Path
@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from bide.engine.state.file import load
 from tests.jobs.states import FIXTURES
 
 AB = "--arm arm --control A --lift 5% --horizon 1y"
@@ -43,3 +44,37 @@ def test_version_2_files_carry_on(answers, run, job, again):
     for ours, whole in zip(resumed, answers(line), strict=True):
         assert list(map(pytest.approx, ours.pop("guards", []))) == whole.pop("guards", [])
         assert ours == pytest.approx(whole)
+
+
+TRACK = "track t.csv --by sku --value units --train 12"
+# Each has a fixture, which that version wrote from the first 20 weeks of `sales`.
+SERIES = {
+    "pooled": f"{TRACK} --switch-cost 20",
+    "joint": f"{TRACK} --where sku<4 --switch-cost 5 --at-most 2 --shared-cost 30",
+    "priced": f"{TRACK} --where sku<2 --switch-cost fee --over 1 --under 4 --given deal",
+    "early": "track t.csv --by sku --value units --where sku<2 --switch-cost fee",
+}
+
+
+def sales(weeks=24):
+    week, sku = np.divmod(np.arange(20 * weeks), 20)
+    deal = (week + sku) % 5 == 0
+    units = 30 + sku + week * (1 + sku % 3) + (week * 37 + sku * 11) % 7 + 20 * deal
+    return pl.DataFrame({"week": week, "sku": sku, "units": units, "deal": deal * 1, "fee": 10 + sku})
+
+
+@pytest.mark.parametrize("job", SERIES)
+@pytest.mark.parametrize("whole", [True, False])
+def test_version_2_series_carry_on_from_what_was_published(answers, job, whole):
+    Path("s.json").write_bytes(gzip.decompress((FIXTURES / f"{job}-v2.json.gz").read_bytes()))
+    published = load(Path("s.json")).state["last.held"].tolist()
+    sales()[0 if whole else 400 :].write_csv("t.csv")
+    resumed = answers(f"{SERIES[job]} --state s.json")
+    assert [row["previous"] for row in resumed] == published
+    assert {(row["basis"], row["rows"]) for row in resumed} == {("state", 24)}
+    assert "revise" in {row["decision"] for row in resumed}
+    sales().write_csv("t.csv")
+    # The model may have got better since, so what it learns from there need not be exactly the same.
+    assert [row["estimate"] for row in resumed] == pytest.approx(
+        [row["estimate"] for row in answers(SERIES[job])], rel=0.02
+    )

@@ -30,12 +30,14 @@ def shop(run):
 
 @pytest.mark.parametrize("joint", JOINT)
 @pytest.mark.parametrize(("review", "whole"), [(None, True), (3, False)])
-def test_nightly_runs_equal_one_long_run_and_repeat_themselves(tmp_path, joint, review, whole):
-    frame, options = catalogue(16), LEVEL | joint | {"switch_cost": 3, "review": review, "train": 6}
+def test_a_run_each_night_follows_the_replay_and_repeats_itself(tmp_path, joint, review, whole):
+    frame, options = catalogue(16), LEVEL | joint | {"switch_cost": 3, "review": review}
+    if "shared_cost" in joint:  # its shares come from the training rows
+        options["train"] = 1
     long = bide.track(frame, **options)
     assert long.filter(pl.col("day") > 8)["revised"].any()
-    for day in range(8, 16):
-        rows = frame.filter(pl.col("day") <= day if whole or day == 8 else pl.col("day") == day)
+    for day in range(16):
+        rows = frame.filter(pl.col("day") <= day if whole else pl.col("day") == day)
         night = bide.track(rows, **options, state=tmp_path / "s.json", summary=True)
         so_far = long.filter(pl.col("day") <= day).group_by("sku", maintain_order=True)
         assert night["held"].equals(so_far.last()["held"])
@@ -59,7 +61,9 @@ def test_ragged_unaligned_and_ended_series_keep_to_the_limit():
     assert rows.group_by("step").agg(pl.col("revised").sum())["revised"].max() == 2
     moved = rows.select((pl.col("held").diff() != 0).over("sku").fill_null(False))
     assert moved["held"].equals(rows["revised"])
-    last = bide.track(frame, 0, **LEVEL, at_most=2, summary=True)["decision"].to_list()
+    last = bide.track(frame.with_columns(now=0), 0, **LEVEL, at_most=2, current="now", summary=True)[
+        "decision"
+    ].to_list()
     assert (last[0], last.count("revise")) == ("ended", 2)
 
 
@@ -110,7 +114,7 @@ def test_a_budget_is_said_to_be_for_each_series(shop, run):
         ("--changes s.parquet --state s.parquet", "would overwrite --state"),
         ("--changes todo.xlsx", "--changes cannot write"),
         ("--at-most 0", "--at-most"),
-        ("--at-most 2 --move-cost 1", "does not go with"),
+        ("--at-most 2 --move-cost 1", "cannot go with --at-most"),
     ],
 )
 def test_refusals(shop, refusal, flags, said):
@@ -118,13 +122,10 @@ def test_refusals(shop, refusal, flags, said):
 
 
 def test_python_refusals(shop):
-    dd = pytest.importorskip("dask.dataframe")
     with pytest.raises(bide.BideError, match="overwrite the input"):
         bide.track("shop.csv", 3, **LEVEL, changes="shop.csv")
     with pytest.raises(bide.BideError, match="goes with a frame"):
         bide.track(np.ones((9, 2)), 3, changes="todo.csv")
-    with pytest.raises(bide.BideError, match="at_most compares all the series"):
-        bide.track(dd.from_pandas(shop.to_pandas(), 2), 3, **LEVEL, at_most=2)
 
 
 def test_a_report_varies_the_costs_that_are_not_zero_from_one_start(run, shop):

@@ -20,8 +20,8 @@ def test_the_command_is_the_array_call(run, answers):
     out = bide.track(pd.read_csv("nile.csv").volume.to_numpy(), switch_cost=50000, model="level")
     assert_allclose(pd.read_csv("out.csv").held, out.held)
     wanted = {
-        "decision": "hold",
-        "held": out.held[-1],
+        "decision": "publish",
+        "held": out.estimate[-1],
         "estimate": out.estimate[-1],
         "half_width": out.half_width[-1],
     }

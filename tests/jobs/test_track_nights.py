@@ -65,20 +65,23 @@ def test_a_reader_who_follows_every_run_holds_what_bide_does(seed, model, nights
             in_force = row["held"]
 
 
-def test_a_revision_in_the_middle_of_a_batch_is_announced(run):
-    frame = pl.DataFrame({"t": range(40), "x": [10.0] * 33 + [50.0] * 7})
+@pytest.mark.parametrize(("ending", "said"), [(50.0, "Revise x from 10 to 50 "), (10.5, "Hold x at 10 ")])
+def test_rows_between_runs_only_teach(run, ending, said):
+    frame = pl.DataFrame({"t": range(40), "x": [10.0] * 33 + [70.0] * 5 + [ending] * 2})
     line = "track x.csv --switch-cost 5 --noise-var 0 --process-var 1 --state s.json"
     frame[:30].write_csv("x.csv")
     assert run(line).stdout.startswith("Publish x at 10 ")
     frame.write_csv("x.csv")
     text = run(line).stdout
-    assert text.startswith("Revise x from 10 to 50 ")
-    assert "fell due 6 rows ago" in text
+    assert text.startswith(said)
+    assert f"makes {int(ending > 11)} revision" in text
+    assert ("against keeping what is in force" in text) == (ending > 11)
 
 
 @pytest.mark.parametrize("model", [LEVEL, LEVEL | {"review": 199}])
 def test_a_changed_cost_needs_no_new_row(tmp_path, model):
     state = tmp_path / "s.json"
+    tonight(walk(150), switch_cost=1e9, state=state, **model)
     dear = tonight(walk(200), switch_cost=1e9, state=state, **model)
     cheap = tonight(walk(200), switch_cost=0.01, state=state, **model)
     fresh = tonight(walk(200), switch_cost=0.01, current=dear["held"], **model)
@@ -123,6 +126,17 @@ def test_a_series_that_has_ended_is_not_revised_but_a_sparse_one_is():
     rows = bide.track(frame, value="x", by="id", current="now", switch_cost=5, summary=True, **LEVEL)
     assert rows["decision"].to_list() == ["ended", "revise", "revise", "revise"]
     assert (rows["held"][0], rows["time"][0]) == (0, 49)
+
+
+@pytest.mark.parametrize(("silence", "decision"), [(24, "publish"), (25, "ended")])
+def test_a_series_may_be_silent_for_twice_its_longest_gap(tmp_path, silence, decision):
+    seldom = walk(100 - silence).filter(~pl.col("t").is_between(10, 20))  # a gap of 12 steps
+    frame = pl.concat([seldom.with_columns(id=pl.lit("a")), walk(100).with_columns(id=pl.lit("b"))])
+    options = {"value": "x", "by": "id", "switch_cost": 5, "summary": True, **LEVEL}
+    assert bide.track(frame, **options)["decision"][0] == decision
+    for night in (pl.col("t") < 50, pl.col("t") >= 50):  # the gap is remembered
+        last = bide.track(frame.filter(night), **options, state=tmp_path / "s.json")
+    assert (last["decision"][0] == "ended") == (decision == "ended")
 
 
 def test_a_corrected_cell_relearns_the_series_and_keeps_what_was_published(tmp_path):

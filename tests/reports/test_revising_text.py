@@ -86,7 +86,8 @@ def test_a_catalogue_says_what_it_saves_and_how_its_count_moves(run, answers):
     )
     assert run(f"{line} 40").stdout.split("\n")[0] == (
         f"Revise {len(ours)} of 30 series and hold {30 - len(ours)} as of 29. That should save about "
-        f"{sum(ours):,.0f}, after paying for the revisions. The number to revise would be {len(dearer)} on "
+        f"{sum(ours):,.0f}, after paying for the revisions, against keeping what is in force for now and "
+        f"revising later. The number to revise would be {len(dearer)} on "
         f"doubling the switch cost and {len(cheaper)} on halving the switch cost."
     )
 
@@ -103,7 +104,7 @@ def test_trying_other_costs_leaves_the_state_alone_and_json_does_not_try(run, mo
 
 def test_a_large_table_is_decided_once(run, monkeypatch):
     walks(2).write_csv("walk.csv")
-    monkeypatch.setattr(what_if, "MOST_ROWS", 59)
+    monkeypatch.setitem(what_if._MOST_ROWS, "track", 59)
     monkeypatch.setattr(what_if, "tried", None)
     assert "should save" in run(f"{TRACK} --by sku --current now --switch-cost 1").stdout
 

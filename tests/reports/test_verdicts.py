@@ -136,8 +136,8 @@ def test_the_headline_has_the_action_its_worth_and_just_the_changes_that_flip_it
 
 def test_json_decides_once_and_text_leaves_the_same_state(run, tmp_path, monkeypatch):
     run(f"{AB} --state {tmp_path / 'text'}")
-    monkeypatch.setattr("bide.engine.run.Result.again", lambda *_: pytest.fail("decided again"))
-    monkeypatch.setattr("bide.reports.what_if.decide", None)
+    monkeypatch.setattr("bide.jobs.experiments.ExperimentJob.again", lambda *_: pytest.fail("decided again"))
+    monkeypatch.setattr("bide.jobs.track.job.TrackJob.again", None)
     run(f"{AB} --state {tmp_path / 'json'} --json")
     assert (
         run(f"{AB} --state {tmp_path / 'text'} --json").stdout

@@ -73,15 +73,15 @@ def test_a_limit_that_cannot_bind_changes_nothing():
     np.testing.assert_array_equal(plain.total, limited.total)
 
 
-def test_a_table_gives_the_panels_figures_and_dask_is_refused():
+def test_a_table_gives_the_panels_figures_on_dask_too():
     y, terms = walks(1), {"switch_cost": SWITCH, "model": "level", "shared_cost": 30}
     frame = long(y)
     rules = bide.backtest(frame, by="sku", **terms)
     np.testing.assert_allclose(
         rules["total"], bide.backtest(y, times=frame["month"][:ROWS], **terms).total.ravel()
     )
-    with pytest.raises(bide.ModelError, match="no partition has them all"):
-        bide.backtest(dd.from_pandas(frame.to_pandas(), 2), by="sku", **terms)
+    spread = bide.backtest(dd.from_pandas(frame.to_pandas(), 2), by="sku", **terms).compute()
+    assert spread["total"].tolist() == rules["total"].to_list()
 
 
 @pytest.mark.parametrize(

@@ -148,7 +148,7 @@ def test_a_stream_decides_as_a_batch_does(terms):
     ("terms", "words"),
     [
         ({"over": 1}, "go together"),
-        ({"over": 1, "under": 2, "error_cost": 3}, "not both"),
+        ({"over": 1, "under": 2, "error_cost": 3}, "one or the other"),
         ({"min": 2, "max": 1}, "above max"),
         ({"lead": -1}, "lead"),
         ({"step": 0}, "step"),

@@ -125,7 +125,7 @@ def test_exact_readings_of_a_walk_get_its_band():
 
 
 def test_exact_goes_with_no_other_model():
-    with pytest.raises(bide.ModelError, match="at its word, so trend has no part"):
+    with pytest.raises(bide.ModelError, match="at its word, so it cannot go with trend"):
         bide.track([1.0, 2.0], switch_cost=1, exact=True, trend=True)
 
 

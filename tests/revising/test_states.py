@@ -142,7 +142,7 @@ def test_random_models_agree_through_frames_arrays_and_streams(seed):
         assert_allclose(out.estimate, expected, atol=1e-8)
         assert_allclose(rows.filter(like="estimate_"), expected, atol=1e-8)
         assert_allclose(rows.filter(like="held_"), out.held)
-        assert_allclose(summary.filter(like="held_").iloc[i], out.held[-1])
+        assert_allclose(summary.filter(like="held_").iloc[i], out.target[-1], atol=1e-12)
         assert summary.revisions[i] == out.revised.sum()
         tracker = bide.Tracker(**terms)
         assert_allclose([tracker.update(*row).held for row in zip(y, times, strict=True)], out.held)
@@ -176,7 +176,7 @@ def test_dates_count_in_usual_gaps_and_current_meets_the_last_row(tmp_path):
     assert_allclose(bide.track(y, current=[50, 60], **terms).previous[-2:], [out.previous[-2], [50, 60]])
 
 
-def test_a_backtest_scores_each_rule_against_the_next_estimate():
+def test_a_backtest_scores_each_rule_against_the_next_reading():
     y, Gamma = bide.simulate(PLANE, 150, seed=5).readings, np.diag([1.0, 3])
     y[70] = np.nan
     terms = {"model": PLANE, "switch_cost": 6, "error_cost": Gamma}
@@ -185,11 +185,12 @@ def test_a_backtest_scores_each_rule_against_the_next_estimate():
 
     def total(revises, values=ahead):
         held, cost = out.held[49], 0
-        for t in range(50, 149):
+        for t in range(50, 150):
             if revises(t, ahead[t] - held):
                 held, cost = values[t], cost + 6
-            error = held - out.estimate[t + 1]
-            cost += error @ Gamma @ error * (t + 1 != 70)
+            if t + 1 not in (70, 150):
+                error = held - np.linalg.solve(PLANE.A, y[t + 1])
+                cost += error @ Gamma @ error
         return cost
 
     assert test.totals["bide"] == pytest.approx(total(lambda t, e: out.revised[t], out.held))
@@ -204,16 +205,32 @@ def test_a_backtest_scores_each_rule_against_the_next_estimate():
     assert test.totals["hindsight deadband"] < 1.03 * coarse
 
 
+def test_one_state_is_scored_as_a_local_level_is():
+    y = bide.simulate(bide.LocalLevel(0.3, 2), 200, seed=6).readings
+    level, state = (
+        bide.backtest(y, switch_cost=4, model=model).totals["bide"]
+        for model in (bide.LocalLevel(0.3, 2), bide.StateSpace(0, 1, 0.3, 2))
+    )
+    assert state == pytest.approx(level)
+
+
+def test_a_state_that_no_sensor_reads_is_scored_as_it_is_estimated():
+    model = bide.StateSpace([[0, 1], [0, 0]], [[2, 0]], [0.1, 0.01], 1, mean=0, cov=1)
+    y = bide.simulate(model, 90, seed=7).readings
+    out = bide.track(y, model=model, switch_cost=3)
+    errors = out.held[30:-1] - np.column_stack([y[31:, 0] / 2, out.estimate[31:, 1]])
+    assert bide.backtest(y, model=model, switch_cost=3).error_cost[0, 0] == pytest.approx((errors**2).sum())
+
+
 @pytest.mark.parametrize(
     ("job", "options", "message"),
     [
         (bide.track, {"value": "a"}, "2 sensors, and value names a"),
         (bide.track, {"value": ["a", "a"]}, "a different column"),
-        (bide.track, {"state": "kept.json"}, "cannot take state"),
         (bide.track, {"current": ["a"]}, "each of the 2 states"),
         (bide.track, {"current": [1, 2, 3]}, "each of the 2 states"),
-        (bide.track, {"switch_cost": "a"}, "cannot name a column"),
-        (bide.track, {"min": 0}, "cannot take min"),
+        (bide.track, {"switch_cost": "a"}, "no column or percentage"),
+        (bide.track, {"min": 0}, "cannot go with min"),
         (bide.track, {"model": None, "integrated": True}, "goes with a StateSpace"),
         (bide.track, {"model": bide.StateSpace(0, [[1, 0], [1, 0]], 1, 1)}, "never show every state"),
         (bide.backtest, {}, "2 readings to train on"),

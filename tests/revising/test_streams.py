@@ -64,3 +64,12 @@ def test_a_copy_of_a_running_tracker_goes_its_own_way():
     twin = copy.deepcopy(tracker)
     assert_allclose(tracker.update([5, 9]).estimate, twin.update([5, 9]).estimate)
     assert_allclose(first.estimate, [1, 2])
+
+
+@pytest.mark.parametrize("error_cost", ["100@0.1", "100@10%"])
+def test_a_tracker_takes_an_error_cost_as_track_does(error_cost):
+    model = bide.LocalLevel(0.1, 1)
+    y, tracker = 50 + bide.simulate(model, 80, seed=1).readings, bide.Tracker(model, 5, error_cost)
+    batch = bide.track(y, 5, error_cost, model=model)
+    assert batch.revisions > 0
+    assert [tracker.update(x).held for x in y] == pytest.approx(batch.held)

@@ -20,10 +20,9 @@ from bide.app.dropped import Dropped
 from bide.app.form import SPECS, Options, filled
 from bide.app.grouping import NUMBER, group_table
 from bide.app.loading import Loaded, with_detail
-from bide.app.revisions import to_do, with_changes
 from bide.jobs.guessing import Suggestion, suggest
 from bide.jobs.plan.job import plan_for
-from bide.jobs.track.job import TrackJob
+from bide.jobs.track.job import TRACK
 from bide.options.spec import TableSpec
 from bide.prepare.source import reading_of
 from bide.reports.page import page
@@ -70,18 +69,13 @@ class Answer:
         return group_table(self.result)
 
     @property
-    def listed_in(self) -> str | None:
-        """The file of changes that the verdict names, if it names one."""
-        return self.result.spec.changes if self.job == "track" and self.result is not None else None
-
-    @property
     def first_group(self) -> int | None:
         """The table's top row. A backtest has none to start on: its verdict is of all the series."""
         return None if self.groups is None or self.job == "backtest" else int(self.groups[NUMBER][0])
 
     def detailed(self, group: int | None = None) -> Any:
         """The result, with the detail that a picture of this group needs: by default, the most urgent."""
-        if self.job != "track" or self.result.outcome.detail:
+        if self.job != "track" or self.result.path:
             return self.result
         return with_detail(
             self.result, int(text_of(self.job).by_urgency(self.result)[0] if group is None else group)
@@ -158,9 +152,8 @@ class Desk:
             try:
                 asked = filled("track", {**options, "switch_cost": 0, "revisions": None, "current": None})
                 if self._curve is None or self._curve[0] != asked:
-                    job = self._load("track", asked).at(asked)
-                    assert isinstance(job, TrackJob)
-                    self._curve = asked, curve_of(job)
+                    loaded = self._load("track", asked)
+                    self._curve = asked, curve_of(loaded.at(asked), loaded.data)
             except BideError:
                 return None
             return self._curve[1] if self._curve[1].points else None
@@ -172,7 +165,7 @@ class Desk:
         if answer.job == "plan":
             frame = result.summary
         else:
-            frame = to_do(result) if answer.job == "track" else with_detail(result).rows()[0]
+            frame = TRACK.changes(result) if answer.job == "track" else with_detail(result).rows()[0]
         write_delimited(frame, file)
         return file.getvalue()
 
@@ -226,8 +219,7 @@ class Desk:
         if job == "plan":
             return plan_for(SPECS[job](**options))
         self.reread(options)
-        result = self._load(job, options).decided(options)
-        return with_changes(result, self._dropped.name) if job == "track" else result
+        return self._load(job, options).decided(options)
 
     def _load(self, job: str, options: Options) -> Loaded:
         found = next((each for each in self._loaded if each.fit(job, options)), None)
@@ -246,8 +238,7 @@ class Desk:
 
     def _recipe(self) -> tuple[str, str | None, Options]:
         answer = self._answered()
-        options = answer.options | ({"changes": answer.listed_in} if answer.listed_in else {})
-        return answer.job, None if answer.job == "plan" else self.name, options
+        return answer.job, None if answer.job == "plan" else self.name, answer.options
 
 
 def _worded(job: str, options: dict[str, Any], result: Any) -> Answer:

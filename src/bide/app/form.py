@@ -10,7 +10,7 @@ from bide._errors import ModelError
 from bide._text import quoted, some
 from bide.jobs.choose.spec import ChooseSpec
 from bide.jobs.stop.spec import PlanSpec, StopSpec
-from bide.jobs.track.spec import BacktestSpec, TrackSpec
+from bide.options.series import BacktestSpec, TrackSpec
 from bide.options.spec import Option, flag_of
 from bide.tables.quantities import parse_number
 

@@ -7,7 +7,7 @@ import polars as pl
 
 from bide.engine.run import beside
 from bide.jobs.backtest.job import scores
-from bide.reports.text.track.standing import ACTION, as_followed
+from bide.reports.text.track.standing import DECISION
 from bide.reports.text.worth import worth_of
 from bide.reports.texts import text_of
 from bide.revising.rivals import IN_HINDSIGHT
@@ -28,19 +28,18 @@ def group_table(result: Any) -> pl.DataFrame:
 
 
 def _track(result: Any) -> tuple[pl.DataFrame, Any]:
-    order, summary = text_of("track").by_urgency(result), as_followed(result).summary
-    live, first = ACTION != "ended", ACTION == "publish"
-    decision = ACTION.fill_null("no answer")
+    order, summary = text_of("track").by_urgency(result), result.summary
+    live = DECISION != "ended"
+    decision = DECISION.fill_null("no answer")
     if result.spec.at_most is not None and "waiting_cost" in summary.columns:
         decision = pl.when(pl.col("waiting_cost").is_not_null()).then(pl.lit("wait")).otherwise(decision)
-    value = pl.when(first).then("estimate").when(live).then("held")
+    value = pl.when(live).then("held")
     band = [
         pl.when(live).then(f"keep_{end}").alias(f"keep {word}")
         for end, word in (("low", "from"), ("high", "to"))
     ]
-    was, saved = (pl.when(~first).then(name) for name in ("previous", "saving"))
     # The saving comes early, to be in sight on a phone.
-    shown = [saved, was.alias("was"), value.alias("now"), *band]
+    shown = ["saving", pl.col("previous").alias("was"), value.alias("now"), *band]
     return summary.select(decision.alias("decision"), *shown, "rows"), order
 
 

@@ -8,16 +8,15 @@ import numpy as np
 from bide.app.dropped import Dropped
 from bide.app.form import SPECS, Options
 from bide.engine.run import BLOCK_ROWS
-from bide.jobs.backtest.job import BacktestJob
+from bide.jobs.backtest.job import BACKTEST
 from bide.jobs.choose.job import CHOOSE
-from bide.jobs.runner import Wanted, check_answered, decide
 from bide.jobs.stop.job import STOP
-from bide.jobs.track.amounts import is_percentage, names_a_column
-from bide.jobs.track.job import TrackJob
+from bide.jobs.track.job import TRACK
+from bide.options.amounts import is_percentage, names_a_column
 from bide.prepare.source import reading_of
 from bide.tables.files import sheets
 
-JOBS: dict[str, Any] = {job.name: job for job in (TrackJob, BacktestJob, STOP, CHOOSE)}
+JOBS: dict[str, Any] = {job.name: job for job in (TRACK, BACKTEST, STOP, CHOOSE)}
 
 # Loading asks whether these are given, and whether they name a column or a percentage, but not how large.
 _COSTS = ("switch_cost", "error_cost", "over", "under", "move_cost", "shared_cost")
@@ -32,7 +31,6 @@ class Loaded:
     name: str
     spec: Any
     data: Any
-    reshaped: bool
     options: Options
 
     @classmethod
@@ -42,33 +40,20 @@ class Loaded:
             spec, table = kind.open(spec, [str(file.path)])
         else:
             table = file.table(reading_of(spec))
-        if kind.in_parts:
-            spec, data = kind.prepare(spec, table, None)
-            return cls(name, spec, data, False, options)
-        job, reshaped = kind.loaded(spec.separated(table.names), table, None)
-        job = job.with_shared(None, None, None)
-        return cls(
-            name, job.spec, replace(job, fits={}) if isinstance(job, TrackJob) else job, reshaped, options
-        )
+        spec, data = kind.prepare(spec, table, None)
+        (data,) = kind.share(spec, [data])
+        return cls(name, spec, replace(data, fits={}) if kind is TRACK else data, options)
 
     def fit(self, name: str, options: Options) -> bool:
         return name == self.name and _outline(options) == _outline(self.options)
 
-    def at(self, options: Options) -> Any:
-        """A job on series, with these options' costs."""
-        return replace(self.data, spec=self._spec(options))
-
     def decided(self, options: Options) -> Any:
         """The detail of a large table of series is left until it is asked for."""
-        if JOBS[self.name].in_parts:
-            return JOBS[self.name].decide(self._spec(options), self.data).answered()
-        job = self.at(options)
-        groups = job.source.groups
-        result = decide(job, None, len(groups) == 1 or groups.starts[-1] <= BLOCK_ROWS)
-        check_answered(result)
-        return replace(result, reshaped=self.reshaped)
+        detail = self.name != "track" or self.data.groups == 1 or self.data.starts[-1] <= BLOCK_ROWS
+        return JOBS[self.name].decide(self.at(options), self.data, None, detail).answered()
 
-    def _spec(self, options: Options) -> Any:
+    def at(self, options: Options) -> Any:
+        """The spec, with these options' costs."""
         return self.spec.changed(**{name: options[name] for name in (*_COSTS, *_STAKES) if name in options})
 
 
@@ -84,14 +69,12 @@ def _outline(options: Options) -> dict[str, Any]:
 
 def with_detail(result: Any, group: int | None = None) -> Any:
     """A track's result with every row's detail, or only that of one group."""
-    if result.name != "track" or result.outcome.detail:
+    if result.name != "track" or result.path:
         return result
-    job, groups = result.job, result.job.source.groups
     if group is None:
-        return replace(result, outcome=decide(job, None, True).outcome)
-    first, stop = group, group + 1
-    detail = {}
-    for name, column in job.advance(first, stop, None, Wanted(True, False)).detail.items():
-        detail[name] = np.zeros(groups.starts[-1], column.dtype)  # untouched pages take no memory
-        detail[name][groups.starts[first] : groups.starts[stop]] = column
-    return replace(result, outcome=result.outcome._replace(detail=detail))
+        return TRACK.decide(result.spec, result.data)
+    path, at = {}, slice(*result.data.starts[group : group + 2])
+    for name, column in TRACK.decide(result.spec, result.data.part(np.array([group]))).path.items():
+        path[name] = np.zeros(result.data.starts[-1], column.dtype)  # untouched pages take no memory
+        path[name][at] = column
+    return replace(result, path=path)

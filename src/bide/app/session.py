@@ -80,9 +80,7 @@ def _downloads(session: Session, tab: Tab) -> None:
     def named(ending: str) -> str:
         return f"{'bide' if tab.job == 'plan' else Path(tab.desk.name or '').stem}-{tab.job}{ending}"
 
-    @render.download_link(
-        filename=lambda: (tab.answer and tab.answer.listed_in) or named(".csv"), media_type="text/csv"
-    )
+    @render.download_link(filename=lambda: named(".csv"), media_type="text/csv")
     def changes() -> Iterator[bytes]:
         yield tab.desk.changes()
 

@@ -66,7 +66,7 @@ class Tab:
         """The columns that bide found for itself, by the option that would name them."""
         if self.solved is None or self.job == "plan" or self.options.get("time"):
             return {}
-        return {"time": ", ".join(self.solved.result.time_names)}
+        return {"time": ", ".join(self.solved.result.data.time_names)}
 
     @property
     def unconfirmed(self) -> list[Field]:

@@ -12,7 +12,7 @@ from bide.jobs.band.spec import BandSpec
 from bide.jobs.choose.spec import ChooseSpec
 from bide.jobs.learn.spec import LearnSpec
 from bide.jobs.stop.spec import PlanSpec, StopSpec
-from bide.jobs.track.spec import BacktestSpec, TrackSpec
+from bide.options.series import BacktestSpec, TrackSpec
 
 _INPUT = click.Path(allow_dash=True)
 
@@ -53,9 +53,9 @@ def track(spec: TrackSpec, file: str, **outputs: Any) -> None:
     Parquet, JSON Lines or a workbook, or - for standard input.
     """
     from bide.cli.running import Outputs
-    from bide.jobs.track.job import TrackJob
+    from bide.jobs.track.job import TRACK
 
-    Outputs(**outputs).run(TrackJob, spec, [file])
+    Outputs(**outputs).run(TRACK, spec, [file])
 
 
 @command(BacktestSpec, "What bide and simple rules would have cost.", *OUTPUTS)
@@ -69,9 +69,9 @@ def backtest(spec: BacktestSpec, file: str, **outputs: Any) -> None:
     Every rule is tuned on the first third of the rows, and scored on the rest.
     """
     from bide.cli.running import Outputs
-    from bide.jobs.backtest.job import BacktestJob
+    from bide.jobs.backtest.job import BACKTEST
 
-    Outputs(**outputs).run(BacktestJob, spec, [file])
+    Outputs(**outputs).run(BACKTEST, spec, [file])
 
 
 @command(StopSpec, "Keep going, fall back, or adopt?", *OUTPUTS)

@@ -10,11 +10,9 @@ import click
 
 from bide._errors import DataError, ModelError
 from bide._text import printable
-from bide.engine.cluster import connected, in_partitions, is_lazy, on_cluster
+from bide.engine.cluster import connected, on_cluster, table_on_dask
 from bide.engine.state.saved import delivering, saved_state
-from bide.jobs.changes import write_changes
 from bide.jobs.stop.spec import PlanSpec
-from bide.prepare.source import reading_of
 from bide.reports.listing import summary_listing
 from bide.reports.texts import text_of
 from bide.tables import Table
@@ -37,13 +35,13 @@ class Outputs:
         )
         if self.scheduler is None:
             return self._run(kind, *kind.open(spec, files))
-        if len(files) > 1 or (self.report and is_lazy(kind, spec)):
-            raise ModelError("--scheduler takes one folder, and with --by, no --report.")
-        if is_lazy(kind, spec):
+        if len(files) > 1:
+            raise ModelError("--scheduler takes one folder.")
+        if not (spec.whole or self.report):
             summaries = on_cluster(kind, spec, files[0], self.scheduler, self.out)
             return self._show(summaries, lambda result: summary_listing(result.summary))
         with connected(files[0], self.scheduler) as frame:
-            self._run(kind, spec, replace(in_partitions(frame, reading_of(spec)), source=Path(files[0]).name))
+            self._run(kind, spec, replace(table_on_dask(kind, spec, frame), source=Path(files[0]).name))
 
     def _run(self, kind: Any, spec: Any, table: Table) -> None:
         with saved_state(kind, spec) as saved:
@@ -52,7 +50,8 @@ class Outputs:
                 self._write_page(result)
                 if self.out and not (saved and saved.nothing_new and Path(self.out).exists()):
                     write_table(result.rows()[0], self.out)
-                write_changes(result)
+                if changes := spec.written.get("changes"):
+                    write_table(kind.changes(result), changes)
                 self._show(result, text_of(kind.name).sentences)
 
     def plan(self, spec: PlanSpec) -> None:

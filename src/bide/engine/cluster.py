@@ -1,14 +1,16 @@
 """Any job on Dask.
 
-With groups, each one's rows are brought together, and the job runs lazily on each partition. For one
-experiment, or with saved state, each partition is added up where it lies, and the job runs on the sums.
+With groups that are decided apart, each one's rows are brought together, and the job runs lazily on each
+partition. Otherwise it runs here: on the sums that an experiment's partitions give where they lie, or on the
+rows of series, which go back to the cluster block by block.
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,14 +18,14 @@ import numpy as np
 import polars as pl
 
 from bide._errors import DataError, ModelError
-from bide._fields import Fields
 from bide.prepare.keys import plain, untyped
 from bide.prepare.shape import wide_by_time
 from bide.prepare.source import reading_of
 from bide.tables import Table, from_frame
+from bide.tables.guess import names_a_time, time_columns
 from bide.tables.parquet import Part, parts_of, scan, scanning, stacked
 from bide.tables.table import Reading, Work
-from bide.tables.where import NoRows
+from bide.tables.where import NoRows, filtered_on
 from bide.tables.writing import write_table
 
 _ORDER = "__bide_row"
@@ -48,21 +50,11 @@ class _Piece:
     first: int
 
 
-def is_lazy(kind: Any, spec: Any) -> bool:
-    lazy = bool(spec.by) and spec.written.get("state") is None and hasattr(kind, "pinned")
-    if not (lazy or kind.in_parts):
-        raise ModelError("A run on Dask needs --by, to share out its groups, and cannot take --state.")
-    return lazy
-
-
 def on_dask(kind: Any, spec: Any, frame: Any, detail: bool) -> Any:
-    """A lazy frame, whose rows come group by group; or None if the job takes it `in_partitions`."""
-    if not is_lazy(kind, spec):
-        return None
-    if spec.sum_per:
-        raise ModelError(
-            "--sum-per needs the whole table's end, which no one partition knows. Run it without Dask."
-        )
+    """A lazy frame, whose rows come group by group. For a spec that does not need the table `whole`."""
+    import dask
+    import dask.dataframe as dd
+
     if frame.index.name is not None:
         frame = frame.reset_index()
     # The first rows settle what is guessed and the result's types, so that all partitions agree.
@@ -72,28 +64,56 @@ def on_dask(kind: Any, spec: Any, frame: Any, detail: bool) -> Any:
     spec = spec.separated(sample.columns)
     table = _part(sample, spec)
     spec = spec if wide_by_time(spec, table) else kind.pinned(spec, table)  # a header leaves nothing to guess
-    instants = _has_instants(frame, sample, spec)
+    calendar = _calendar(frame, table, spec) if spec.sum_per else None
+    read = partial(_part, spec=spec, instants=_has_instants(frame, sample, spec), calendar=calendar)
     try:
-        example = _result(kind, spec, _part(sample, spec, instants), detail)
+        meta = _answer(kind.run(spec, read(sample), None, detail), detail)[:0]
     except NoRows:  # the columns are needed even if --where leaves nothing of the sample
-        example = _result(kind, spec.changed(where=()), _part(sample[:2], spec, instants), detail)
+        meta = _answer(kind.run(spec.changed(where=()), read(sample[:2]), None, detail), detail)[:0]
     keys = list(map(table.find, spec.by))
     frame = frame.map_partitions(_numbered, keys, meta=_numbered(sample[:0], keys))
     # Unlike the peer-to-peer shuffle, one made of tasks survives the loss of a worker without starting over.
-    together = frame.shuffle(_GROUP, ignore_index=True, shuffle_method="tasks")
-    meta = example[:0]
-    load = partial(_job_on, kind, spec, instants)
-    shared = None if kind.in_parts else kind.shared_on_dask(spec, together, load)
-    return together.map_partitions(
-        _run_part, kind, spec, instants, detail, meta, shared, meta=meta, enforce_metadata=False
+    together = frame.shuffle(_GROUP, ignore_index=True, shuffle_method="tasks").to_delayed()
+
+    def prepared(part: Any) -> Any:
+        with suppress(NoRows):
+            rows = part.sort_values(_ORDER).drop(columns=[_ORDER, _GROUP])
+            return kind.prepare(spec, read(rows), None) if len(rows) else None
+        return None
+
+    def decided(data: Any, found: Any) -> Any:
+        return (
+            meta
+            if data is None
+            else _answer(kind.decide(found[0], data, None, detail), detail).astype(meta.dtypes)
+        )
+
+    def lazily(work: Callable[..., Any]) -> Any:
+        """A partition with no rows gives None throughout."""
+        return dask.delayed(lambda first, *rest: None if first is None else work(first, *rest), pure=False)
+
+    found = list(map(lazily(prepared), together))
+    parts = kind.share(spec, list(map(lazily(itemgetter(1)), found)), lazily)
+    return dd.from_delayed(
+        list(map(dask.delayed(decided, pure=False), parts, found)), meta, verify_meta=False
     )
 
 
-def in_partitions(frame: Any, reading: Reading) -> Table:
-    """Its first partitions are brought here, to settle how all of them are read."""
+def table_on_dask(kind: Any, spec: Any, frame: Any) -> Table:
+    """For a spec that needs it `whole`."""
     import dask
 
     frame = frame if frame.index.name is None else frame.reset_index()
+    if kind.in_parts:
+        return _in_partitions(frame, reading_of(spec))
+    table = from_frame(frame.compute(), reading_of(spec))
+    return replace(table, remote=lambda work: dask.delayed(work, pure=False, traverse=False)().compute())
+
+
+def _in_partitions(frame: Any, reading: Reading) -> Table:
+    """Its first partitions are brought here, to settle how all of them are read."""
+    import dask
+
     heights = frame.map_partitions(len).compute().to_numpy()
     here = int(np.searchsorted(heights.cumsum(), _FIRST_ROWS)) + 1
     first = from_frame(frame.partitions[:here].compute(), reading)
@@ -119,13 +139,6 @@ def as_dask(frame: pl.DataFrame) -> Any:
     return dd.from_pandas(_as_result(frame), npartitions=1)
 
 
-def _job_on(kind: Any, spec: Any, instants: bool, part: Any) -> Any:
-    try:
-        return kind.loaded(spec, _in_order(part, spec, instants), None)[0] if len(part) else None
-    except NoRows:
-        return None
-
-
 @contextmanager
 def connected(folder: str, scheduler: str) -> Iterator[Any]:
     """A folder of Parquet files as a Dask frame, which is computed on a cluster."""
@@ -140,7 +153,7 @@ def connected(folder: str, scheduler: str) -> Iterator[Any]:
 
 
 def on_cluster(kind: Any, spec: Any, folder: str, scheduler: str, out: str | None) -> ClusterResult:
-    """For a job that `is_lazy`."""
+    """For a spec that does not need the table `whole`."""
     if out is not None and Path(out).suffix == "" and Path(out).exists():
         raise DataError(f"--out {out} exists. Name a new folder, or a file.")
     with connected(folder, scheduler) as frame:
@@ -182,8 +195,18 @@ def _to_pandas(frame: pl.DataFrame) -> Any:
     return frame.to_pandas(use_pyarrow_extension_array=True)
 
 
-def _part(frame: Any, spec: Any, instants: bool = True) -> Table:
-    return replace(from_frame(frame, reading_of(spec)), partial=True, earlier={"instants": instants})
+def _part(frame: Any, spec: Any, instants: bool = True, calendar: Table | None = None) -> Table:
+    table = from_frame(frame, reading_of(spec))
+    return replace(table, partial=True, earlier={"instants": instants}, calendar=calendar)
+
+
+def _calendar(frame: Any, sample: Table, spec: Any) -> Table:
+    """The distinct times of all the lines, which show the periods that are complete."""
+    timed = [name for name in filtered_on(sample, spec.where) if names_a_time(sample, name)]
+    names = list(dict.fromkeys([*time_columns(sample, spec.time, ()), *timed]))
+    if getattr(spec, "given", ()) and (value := spec.value) in sample.names:  # the others are only planned
+        frame = frame[frame[value].notnull()]
+    return _part(frame[names].drop_duplicates().compute(), spec) if names else sample
 
 
 def _has_instants(frame: Any, sample: Any, spec: Any) -> bool:
@@ -203,8 +226,7 @@ def _hours(part: Any, spec: Any) -> set[Any]:
     return set()
 
 
-def _result(kind: Any, spec: Any, table: Table, detail: bool, shared: Fields | None = None) -> Any:
-    result = kind.run(spec, table, None, detail, *filter(None, [shared]))
+def _answer(result: Any, detail: bool) -> Any:
     return _as_result(result.rows()[0] if detail else result.summary)
 
 
@@ -225,18 +247,3 @@ def _numbered(part: Any, keys: list[str], partition_info: Any = None) -> Any:
         names = [plain(untyped(table.text(name).cast(pl.String))).alias(name) for name in dict.fromkeys(keys)]
         group = pl.DataFrame(names).hash_rows().to_numpy()
     return part.assign(**{_ORDER: order, _GROUP: group})
-
-
-def _in_order(part: Any, spec: Any, instants: bool) -> Table:
-    return _part(part.sort_values(_ORDER).drop(columns=[_ORDER, _GROUP]), spec, instants)
-
-
-def _run_part(
-    part: Any, kind: Any, spec: Any, instants: bool, detail: bool, meta: Any, shared: Fields | None
-) -> Any:
-    if not len(part):
-        return meta
-    try:
-        return _result(kind, spec, _in_order(part, spec, instants), detail, shared).astype(meta.dtypes)
-    except NoRows:
-        return meta

@@ -10,13 +10,13 @@ import polars as pl
 from bide._checks import Bools
 from bide._fields import Fields, fields_of, fill, pick
 from bide._findings import Finding
-from bide.prepare.cells import Cells, Shape
 
 State = TypeVar("State")
+Block = TypeVar("Block", contravariant=True)
 
 
 class Step(NamedTuple):
-    """What a rule made of some cells: the summary's `figures` in its own units, and each cell's."""
+    """What a rule made of a block: the summary's `figures` in its own units, and each entry's."""
 
     figures: dict[str, Any]
     findings: list[Finding]
@@ -30,20 +30,18 @@ class Step(NamedTuple):
         return pl.DataFrame(texts.tolist(), {"warning": pl.String, "problem": pl.String}, orient="col")
 
 
-class Rule(Protocol[State]):
+class Rule(Protocol[State, Block]):
     """A batch is one step, a stream is many, and a scheduled run is one step from a state that was saved.
 
-    A state is a dataclass of arrays with one entry a group, or of other such states.
+    A state is a dataclass of arrays with one entry a group, or of other such states. A dictionary
+    in it holds arrays that bring their own names.
     """
-
-    @property
-    def shape(self) -> Shape: ...
 
     def start(self, groups: int) -> State:
         """The state of groups that have seen nothing."""
 
-    def step(self, state: State, cells: Cells) -> Step:
-        """Move the state on, in place, and decide. A group may have no cells."""
+    def step(self, state: State, block: Block) -> Step:
+        """Move the state on, in place, and decide. A group may have no entries."""
 
     def summarise(self, step: Step) -> pl.DataFrame:
         """In words, in money and on the calendar, with each row's "_group". Only views see such columns."""
@@ -56,14 +54,17 @@ def in_words(codes: Any, words: tuple[str, ...], first: int = 0) -> pl.Series:
 
 def stored(state: Any) -> Fields:
     """Under names such as "guard0.sums.weight"."""
-    arrays = (fields_of(getattr(owner, field), name) for owner, field, name in _arrays(state))
-    return {name: array for some in arrays for name, array in some.items()}
+    parts = ((getattr(owner, field), name) for owner, field, name in _arrays(state))
+    named = (part if isinstance(part, dict) else fields_of(part, name) for part, name in parts)
+    return {name: array for some in named for name, array in some.items()}
 
 
 def restore(state: Any, saved: Fields, known: Bools) -> None:
     """Fill the `known` groups of a new state. An array with no width takes that which was saved."""
     for owner, field, name in _arrays(state):
-        array = getattr(owner, field)
+        if isinstance(array := getattr(owner, field), dict):
+            array.update(saved)
+            continue
         own = {path: saved[path] for path in fields_of(array, name) if path in saved}
         if own and not array.size:
             array = np.full(next(iter(own.values())).shape[: array.ndim], np.nan, array.dtype)

@@ -17,10 +17,11 @@ from bide.jobs.choose.spec import ChooseSpec
 from bide.jobs.stop.job import STOP
 from bide.jobs.stop.spec import StopSpec
 from bide.jobs.survey import AMOUNT, Survey
-from bide.jobs.track.job import TrackJob
-from bide.jobs.track.spec import TrackSpec
+from bide.jobs.track.job import TRACK
+from bide.options.series import TrackSpec
 from bide.options.spec import TableSpec
 from bide.prepare.cells import Experiments
+from bide.prepare.panel import Panel
 from bide.prepare.shape import wide_by_time
 from bide.prepare.source import reading_of
 from bide.tables import Table
@@ -78,28 +79,27 @@ def _tracking(table: Table, survey: Survey) -> tuple[Options, Options]:
     return columns, stakes | ({} if job is None else {"error_cost": f"10@{_usual_error(job)}"})
 
 
-def _loaded(spec: TrackSpec, table: Table) -> TrackJob:
-    return TrackJob.loaded(spec, table, None)[0]
+def _loaded(spec: TrackSpec, table: Table) -> Panel:
+    return TRACK.prepare(spec, table, None)[1]
 
 
-def _are_lines(job: TrackJob) -> bool:
-    source = job.source
-    if source.times.unit != "day" or not AMOUNT.search(job.what.lower()):
+def _are_lines(panel: Panel) -> bool:
+    if panel.clock.unit != "day" or not AMOUNT.search(panel.what[0].lower()):
         return False
-    t = source.sorted_times(source.groups)
+    t = panel.series.times
     return len(t) >= _LINES * (int(np.count_nonzero(np.diff(t))) + 1)
 
 
-def _usual_error(job: TrackJob) -> str:
+def _usual_error(panel: Panel) -> str:
     """A series' standard deviation; as a percentage of its level, where series differ much in size."""
-    groups, x = job.source.groups, job.columns["value"]
-    rows = pl.DataFrame({"group": groups.owners, "x": groups.take(x)}, nan_to_null=True)
+    owners = np.repeat(np.arange(panel.groups), panel.series.lengths)
+    rows = pl.DataFrame({"group": owners, "x": panel.series.values}, nan_to_null=True)
     series = rows.group_by("group").agg(spread=pl.col("x").std(), level=pl.col("x").mean())
     spread, level = series.filter(pl.col("spread") > 0).select("spread", "level").to_numpy().T
     if not len(spread):
         return "1"
     low, high = np.quantile(spread, [0.1, 0.9])
-    if high > _UNEQUAL * low and not (x <= 0).any():
+    if high > _UNEQUAL * low and not (panel.series.values <= 0).any():
         return f"{_round(100 * np.median(spread / level))}%"
     return _round(np.median(spread))
 

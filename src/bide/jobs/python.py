@@ -159,14 +159,14 @@ def _labelled(data: Any) -> Any:
 
 def table_of(job: Any, spec: Any, data: Any) -> tuple[Any, Any]:
     """The spec with whatever the table's layout settles, and the table in a file or a frame."""
-    from bide.engine.cluster import in_partitions
+    from bide.engine.cluster import table_on_dask
     from bide.prepare.source import reading_of
     from bide.tables import from_frame
 
     if isinstance(data, str | os.PathLike):
         spec, table = job.open(spec, [os.fspath(data)])
     elif hasattr(data, "dask"):
-        table = in_partitions(data, reading_of(spec))
+        table = table_on_dask(job, spec, data)
     else:
         table = from_frame(_labelled(data), reading_of(spec))
     return spec.separated(table.names), table
@@ -176,13 +176,13 @@ def on_table(job: Any, spec: Any, data: Any, detail: bool) -> Any:
     """The job's detail or its summary, as the kind of frame that was given."""
     from bide.engine.cluster import as_dask, on_dask
     from bide.engine.state.saved import delivering, saved_state
-    from bide.jobs.changes import write_changes
     from bide.tables import like
-    from bide.tables.writing import check_outputs
+    from bide.tables.writing import check_outputs, write_table
 
     if not is_table(data):
         raise ModelError(f"{job.name} takes a frame or a file, not a {type(data).__name__}.")
-    if hasattr(data, "dask") and (lazy := on_dask(job, spec, data, detail)) is not None:
+    if hasattr(data, "dask") and not spec.whole:
+        lazy = on_dask(job, spec, data, detail)
         return lazy if detail else lazy.map_partitions(with_keywords, spec, meta=lazy._meta)
     if (changes := spec.written.get("changes")) is not None:
         files = [os.fspath(data)] if isinstance(data, str | os.PathLike) else []
@@ -199,5 +199,6 @@ def on_table(job: Any, spec: Any, data: Any, detail: bool) -> Any:
         with delivering(saved):
             for notice in result.notices:  # which a filter may turn into errors
                 warnings.warn(as_keywords(notice, type(spec)), stacklevel=4)
-            write_changes(result)
+            if changes is not None:
+                write_table(result.job.changes(result), changes)
     return frame

@@ -235,6 +235,11 @@ class TableSpec(Spec):
         return "none" in _keys("--by", self.written["by"])
 
     @property
+    def whole(self) -> bool:
+        """Whether a run needs all the groups' figures in one place."""
+        return not self.by or self.written.get("state") is not None
+
+    @property
     def joined(self) -> list[str]:
         """The options for columns that were given as one string with a comma."""
         listed = [name for name, option in self.options().items() if option.kind in (COLUMNS, _KEYS)]

@@ -37,18 +37,18 @@ def arranged(sums: pl.DataFrame, layout: Layout, first: Source, stored: pl.DataF
     source = replace(source, times=periods, summed=first.summed or int(sums["rows"].sum()))
     flag = "--unit" if spec.unit_column else "--covariate"
     return Experiments(
-        arms.groups.keys,
-        cells,
-        replace(layout.shape, arms=tuple(arms.names), control=arms.control, end=span.values[1]),
-        first.time_names,
-        table.source,
-        table.place,
-        findings,
-        source.describe(" and ".join(map(table.find, spec.totals)) or "events", missing, span),
-        table.record(clock),
-        f"With {flag}, new rows change what old ones mean" * bool(spec.about_units),
-        not (first.summed or table.reshaped),
-        lambda: sums.select("first", sum="row").drop_nulls(),
+        keys=arms.groups.keys,
+        cells=cells,
+        shape=replace(layout.shape, arms=tuple(arms.names), control=arms.control, end=span.values[1]),
+        time_names=first.time_names,
+        source=table.source,
+        place=table.place,
+        findings=findings,
+        read=source.describe(" and ".join(map(table.find, spec.totals)) or "events", missing, span),
+        reading=table.record(clock),
+        whole_history=f"With {flag}, new rows change what old ones mean" * bool(spec.about_units),
+        as_given=not (first.summed or table.reshaped),
+        placed=lambda: sums.select("first", sum="row").drop_nulls(),
     )
 
 

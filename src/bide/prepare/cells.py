@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -11,6 +11,7 @@ from bide._checks import Bools, Floats, Ints, readonly
 from bide._findings import Finding
 from bide._jit import Record
 from bide.filtering.series import ranges
+from bide.prepare.prepared import Prepared
 from bide.stopping.experiment.measures import Measure
 from bide.stopping.experiment.rows import CELL, Rows, floats
 from bide.tables import Times
@@ -125,28 +126,33 @@ class Shape:
         return self.scattered and self.clock.unit == "day"
 
 
-@dataclass(frozen=True, eq=False)
-class Experiments:
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Experiments(Prepared):
     """A table, prepared. Each of its rows is in a cell, or in one of the `findings`.
 
     Attributes:
-        keys: One row a group.
-        source: What the table is called, and `place` says where one of its rows is.
-        read: One line on what was read, and `reading` is how, for saved state.
+        place: Says where one of the table's rows is.
         whole_history: Why new rows change what old ones mean, if they do.
         as_given: Whether the rows are the user's, and not those of a table that was reshaped or added up.
         placed: For each row in a cell: its "row" number, the "first" of its cell, and its time's "stamp".
     """
 
-    keys: pl.DataFrame
     cells: Cells
     shape: Shape
-    time_names: list[str]
-    source: str
     place: Callable[[int], str]
     findings: list[Finding]
-    read: str
-    reading: dict[str, Any]
     whole_history: str
     as_given: bool
     placed: Callable[[], pl.DataFrame]
+
+    @property
+    def starts(self) -> Ints:
+        return self.cells.starts
+
+    @property
+    def bounds(self) -> Ints:
+        """An experiment's variants are decided together."""
+        return np.r_[np.searchsorted(self.cells.experiment, self.cells.experiment), self.groups]
+
+    def block(self, groups: slice, skip: Ints | int) -> tuple[Cells, Ints]:
+        return self.cells.block(groups, skip)

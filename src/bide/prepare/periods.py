@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from bide._checks import Floats, Ints
+from bide._checks import Bools, Floats, Ints
 from bide._errors import Choice, DataError, ModelError, StateError
 from bide.filtering.series import ranges
 from bide.prepare.edges import Edges
@@ -15,6 +15,7 @@ from bide.prepare.groups import Groups
 from bide.prepare.roles import ROW_COUNT, Roles
 from bide.tables import Table, Times
 from bide.tables.cells import CURRENCY
+from bide.tables.guess import holds_labels
 from bide.tables.quantities import MONTH, Duration
 
 _DAY = 86_400_000_000  # microseconds
@@ -121,42 +122,54 @@ class Calendar:
 def add_up(
     table: Table, series: Groups, times: Times, span: Times, period: Duration, roles: Roles
 ) -> tuple[Table, Times]:
-    """A row for each series and period, from its first line to the end of the table's `span`."""
+    """A row for each series and period, from its first line to the end of the table's `span`.
+
+    Where columns are known ahead, later periods follow up to its last line. They have no amounts yet.
+    """
     _check_one_currency(table, series, roles)
     calendar = Calendar.of(period, times)
     times = calendar.local(times)
     number = series.take(calendar.number(times.stamps))
     earliest, last = calendar.complete(calendar.local(span))
-    _check_whole_history(table, times)
+    # Planned lines may change from run to run.
+    _check_whole_history(table, times.of(np.flatnonzero(times.values <= calendar.local(span).values.max())))
     _check_same_periods(table, number, earliest, last)
     first = np.minimum(np.maximum(np.minimum.reduceat(number, series.starts[:-1]), earliest), last + 1)
     length = calendar.starts(np.arange(2), times)
     words = length.describe(float(np.diff(length.values)[0]))
-    count = int((last + 1.0 - first).sum())
-    if not count:
+    final = np.maximum(np.maximum.reduceat(number, series.starts[:-1]) if roles.ahead else first - 1, last)
+    count = int((final + 1.0 - first).sum())
+    if not (first <= last).any():
         raise DataError(f"{table.source} does not yet cover one whole period of {words}. Shorten --sum-per.")
     if count > _MOST_ROWS:
         raise DataError(f"Periods of {words} would make {count:,} rows. Lengthen --sum-per.")
-    numbers, starts = ranges(first, np.full_like(first, last + 1))
-    inside = (earliest <= number) & (number <= last)
+    numbers, starts = ranges(first, final + 1)
+    inside = (earliest <= number) & (number <= final.max())
     lines = series.order[inside].astype(np.int64)
     target = (number + np.repeat(starts[:-1] - first, np.diff(series.starts)))[inside]
     periods = calendar.starts(numbers, times)
     owner = np.repeat(np.arange(len(series)), np.diff(starts))
-    sums, unknown = _sums(table, roles, lines, target, count)
+    sums, unknown = _sums(table, roles, lines[past := number[inside] <= last], target[past], numbers > last)
     columns = {key.name: key.gather(owner) for key in series.keys} | sums
 
     def fetch(name: str) -> pl.Series:
-        """Any other column gives each period's last entry."""
+        """Numbers that are known ahead give their mean, and any other column each period's last entry."""
         if name in columns:
             return columns[name]
         cells = table.cells(name).gather(lines)
+        if name in roles.ahead and not holds_labels(table, name):
+            means = (
+                pl.DataFrame({"at": target, "x": table.numbers(name)[lines]}, nan_to_null=True)
+                .group_by("at")
+                .mean()
+            )
+            return pl.repeat(None, count, dtype=pl.Float64, eager=True).scatter(means["at"], means["x"])
         filled = cells.is_not_null().to_numpy()
         latest = np.full(count, -1)
         np.maximum.at(latest, target[filled], np.flatnonzero(filled))
         return cells.gather(pl.Series(latest).replace(-1, None))
 
-    empty = count - int(np.count_nonzero(np.bincount(target)))
+    empty = int(np.sum((numbers <= last) & (np.bincount(target, minlength=count) == 0)))
     notes = [f"added up into {count:,} period{'s' * (count != 1)} of {words}"]
     if empty:
         notes.append(f"{empty:,} of those had no rows, and count{'s' * (empty == 1)} as zero")
@@ -167,7 +180,9 @@ def add_up(
         notes.append(
             f"left out {early:,} row{'s' * (early != 1)} before {until}, as that period is incomplete"
         )
-    if late := int(np.sum(number > last)):
+    if late := int(
+        np.sum((number > last) & (times.values[series.order] <= calendar.local(span).values.max()))
+    ):
         since = calendar.starts(np.array([last + 1]), times).label(0)
         notes.append(
             f"left out {late:,} row{'s' * (late != 1)} from {since} on, as that period is incomplete"
@@ -187,9 +202,11 @@ def add_up(
 
 
 def _sums(
-    table: Table, roles: Roles, lines: Ints, target: Ints, count: int
+    table: Table, roles: Roles, lines: Ints, target: Ints, to_come: Bools
 ) -> tuple[dict[str, pl.Series], int]:
     """Each column's sums, and how many lines were left out. A period with only such lines is unknown."""
+
+    count = len(to_come)
 
     def read(name: str) -> Floats:
         return np.ones(len(lines)) if name == ROW_COUNT else table.numbers(name)[lines]
@@ -201,9 +218,8 @@ def _sums(
             columns[table.find(name)] = read(name) * read(str(roles.size_of(place)))
     # A line counts whole or not at all, or else successes would be out of the wrong trials.
     known = ~np.isnan(sum(columns.values()))
-    unknown = np.bincount(target, minlength=count).astype(bool) & ~np.bincount(
-        target[known], minlength=count
-    ).astype(bool)
+    given, usable = (np.bincount(at, minlength=count) > 0 for at in (target, target[known]))
+    unknown = (given & ~usable) | to_come
     sums = {
         name: pl.Series(
             name, np.where(unknown, np.nan, np.bincount(target[known], x[known], count)), nan_to_null=True

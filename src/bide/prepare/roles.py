@@ -16,6 +16,7 @@ class Roles(NamedTuple):
         units: Whether a row may be one user, rather than one period.
         events: Whether each row is an event, so that times may repeat and gaps mean that none came.
         others: Columns that say more about a row, and so do not tell series apart.
+        ahead: Columns that are known ahead. Rows after the last amount then say what is planned.
         averages: The amounts that are given for one unit of their size, and not as totals.
     """
 
@@ -27,6 +28,7 @@ class Roles(NamedTuple):
     events: bool = False
     others: tuple[str, ...] = ()
     averages: tuple[str, ...] = ()
+    ahead: tuple[str, ...] = ()
 
     @property
     def named(self) -> list[str]:

@@ -45,10 +45,9 @@ class Source:
         """A sample of the rows."""
         if len(rows) == len(self.table):
             return self
-        clock, local = self.times, self.times.local
-        times = replace(clock, values=clock.values[rows], stamps=clock.stamps[rows])
-        times = times if local is None else replace(times, local=local[rows])
-        return replace(self, table=replace(self.table.at(pl.Series(rows)), notes=[]), times=times)
+        return replace(
+            self, table=replace(self.table.at(pl.Series(rows)), notes=[]), times=self.times.of(rows)
+        )
 
     @property
     def spare(self) -> list[str]:
@@ -71,10 +70,6 @@ class Source:
         if self.time_names:
             return groups.take(self.times.values)
         return np.arange(groups.starts[-1]) - np.repeat(groups.starts[:-1] * 1.0, np.diff(groups.starts))
-
-    def stamps(self, rows: Any) -> list[pl.Series]:
-        """The time column at these rows of the table, if there is one."""
-        return [self.times.stamps[rows].alias("_".join(self.time_names))] if self.time_names else []
 
     def describe(self, what: str, missing: int, span: Times | None = None) -> str:
         """Rows, span, spacing, missing values and anything skipped."""
@@ -154,8 +149,12 @@ def _summed(table: Table, whole: Table, spec: TableSpec, names: list[str], roles
         for condition in spec.where
         if any(name in names or names_a_time(whole, name) for name in filtered_on(whole, [condition]))
     ]
-    span = times
-    if len(on_time) < len(spec.where):
-        span = where(replace(whole, earlier=earlier, notes=[]), on_time).times(names)
+    dated = table
+    if whole.calendar or len(on_time) < len(spec.where):
+        dated = where(replace(whole.calendar or whole, earlier=earlier, notes=[]), on_time)
+    span = times if dated is table else dated.times(names)
+    if roles.ahead and roles.amounts[0] != ROW_COUNT and not whole.calendar:
+        read = np.flatnonzero(~np.isnan(dated.numbers(roles.amounts[0])))
+        span = span.of(read) if len(read) else span  # later lines only say what is planned
     sums, periods = add_up(table, lines.groups, times, span, spec.sum_per, roles)
     return Source(sums, names, periods, spec.by, roles._replace(averages=()), len(table))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bide._fields import Fields, pick
+from bide._fields import pick
 from bide.drawing.arms import arms_chart
 from bide.drawing.chart import Axis, Chart
 from bide.drawing.learning import past_effects
@@ -17,7 +17,8 @@ from bide.jobs.backtest.job import scores
 from bide.jobs.choose.job import ChooseResult
 from bide.jobs.learn.job import Learnt
 from bide.jobs.plan.job import PlanResult
-from bide.jobs.stop.job import StopResult
+from bide.jobs.stop.job import StopResult, path_of
+from bide.jobs.track.job import every_row
 from bide.prepare.groups import name_of
 from bide.reports.listing import SHOWN
 from bide.reports.text import choose as choose_text
@@ -70,31 +71,21 @@ def _urgent(result: Any) -> Any:
     return np.argsort(-np.bincount(result.figures["_group"], dropped), kind="stable").tolist()
 
 
-def _rows(result: Any, group: int) -> tuple[slice, Any, Fields]:
-    """A group's positions, times and detail."""
-    source = result.job.source
-    at = slice(*source.groups.starts[group : group + 2])
-    times = source.times.stamps.gather(source.groups.order[at]).to_numpy()
-    return at, times, pick(result.outcome.detail, at)
-
-
 def _title(result: Any, group: int) -> str:
     name, decision = name_of(result.keys, group), result.summary["decision"][group]
     return name and f"{name}: {decision or 'no answer'}"
 
 
 def _track(result: track_text.TrackResult, group: int) -> Picture:
-    job, (at, times, detail) = result.job, _rows(result, group)
-    rows = job.source.groups.order[at]
-    read, costs = pick(job.columns, rows), job.plan.costs
-    limits = (costs.lowest, costs.highest)
-    bounds = Bounds._make(job.costs.columns[x][rows] if isinstance(x, str) else x for x in limits)
-    y = read["value"] / np.maximum(read.get("trials", 1), 1e-300)
-    series = times, y, SimpleNamespace(**detail), (" ".join(job.source.time_names) or "row", job.what)
+    panel, costs, at = result.data, result.rule.plan.costs, slice(*result.data.starts[group : group + 2])
+    bounds = Bounds._make(
+        panel.series.columns[x][at] if isinstance(x, str) else x for x in (costs.lowest, costs.highest)
+    )
+    times = panel.clock.stamps[at].to_numpy() if panel.time_names else np.arange(1, at.stop - at.start + 1)
+    names, detail = (" ".join(panel.time_names) or "row", panel.what[0]), pick(every_row(result), at)
+    series = times, panel.series.shares[at], SimpleNamespace(**detail), names
     chart = held_chart(*series, bounds=bounds)
-    # In a replay nothing is known to be in force, so there is nothing to hold or revise.
-    replayed = result.summary["basis"][group] == "replay"
-    title = job.source.groups.name(group) if replayed else _title(result, group)
+    title = _title(result, group)
     caption = "The value is revised when it falls outside the range worth keeping."
     if not chart.x.view:
         return Picture(chart, caption, title)
@@ -105,15 +96,15 @@ def _track(result: track_text.TrackResult, group: int) -> Picture:
 def _backtest(result: Any, group: int | None) -> Picture:
     scored, at = scores(result), slice(None) if group is None else slice(group, group + 1)
     chart = cost_chart(scored.rules, scored.revision_cost[at], scored.error_cost[at])
-    title = "" if group is None else result.job.source.groups.name(int(group))
+    title = "" if group is None else name_of(result.keys, int(group))
     return Picture(chart, "What each rule would have cost. Shorter is better.", title)
 
 
 def _stop(result: StopResult, group: int) -> Picture:
-    spec, clock = result.spec, " ".join(result.time_names)
-    times, path = result.path_of(group)
+    spec, clock = result.spec, " ".join(result.data.time_names)
+    times, path = path_of(result, group)
     ends = np.diff(times, append=np.inf) > 0  # it is drawn as it stood at the end of each time
-    times, path = result.shape.clock.at(times[ends]).stamps.to_numpy(), pick(path, ends)
+    times, path = result.rule.shape.clock.at(times[ends]).stamps.to_numpy(), pick(path, ends)
     if spec.lift is None:
         chart = belief_chart(times, path["belief"], path["cutoff"], clock or "row")
     else:

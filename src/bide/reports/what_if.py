@@ -3,21 +3,20 @@
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
-from bide._errors import BideError, StateError
+from bide._errors import BideError
 from bide._words import listed
-from bide.engine.run import Result
 from bide.jobs.choose.spec import ChooseSpec
-from bide.jobs.runner import decide
 from bide.jobs.stop.stakes import Stakes
 from bide.tables.quantities import parse_number
 
-MOST_ROWS = 50_000  # past this, deciding again would slow the command, so a headline does not try it
+# Past these, deciding again would slow the command, so a headline does not try it. A backtest tunes every
+# rival again, which takes far longer a row.
+_MOST_ROWS = {"track": 50_000, "backtest": 2_000}
 MOST_GROUPS = 2_000  # with saved state a group may bring one row, and still take as long as a short series
-MOST_BACKTEST_ROWS = 2_000  # a backtest tunes every rival again, which takes far longer a row
 
 _FACTORS = {0.5: ("halved", "halving"), 2.0: ("doubled", "doubling")}
 _TITLES = {"prior": "prior odds", "revisions": "budget"}
@@ -57,11 +56,9 @@ def flips(result: Any, verdict_of: Callable[[Any], object]) -> list[str]:
 
 def affordable(result: Any) -> bool:
     """Whether the table is small enough for a headline to decide it again."""
-    if isinstance(result, Result):
+    if result.name not in _MOST_ROWS:
         return bool(result.state)
-    most = MOST_BACKTEST_ROWS if result.job.name == "backtest" else MOST_ROWS
-    groups = result.job.source.groups
-    return bool(groups.starts[-1] <= most and len(groups) <= MOST_GROUPS)
+    return bool(result.data.starts[-1] <= _MOST_ROWS[result.name] and result.data.groups <= MOST_GROUPS)
 
 
 def close_call(phrases: list[str]) -> str:
@@ -72,26 +69,8 @@ def close_call(phrases: list[str]) -> str:
 def alternatives(result: Any) -> dict[Change, Any]:
     """The job decided again under each change, once for each result. Nothing is saved or written."""
     if result not in _decided:
-        _decided[result] = dict(tried(result.spec, _rerun(result)))
+        _decided[result] = dict(tried(result.spec, partial(result.job.again, result)))
     return _decided[result]
-
-
-def _rerun(result: Any) -> Callable[[Any], Any]:
-    """The job under another spec, from what earlier runs had learnt and with what they left in force."""
-    if isinstance(result, Result):
-        return result.again
-    job = result.job
-    if job.name == "track" and job.fits is None:
-        job = replace(job, fits={})  # a fit knows no costs, so one serves for all
-    elif job.name == "backtest":
-        job = replace(job, lineup=None)  # it was tuned to the costs
-
-    def rerun(spec: Any) -> Any:
-        if result.resumed is not None and spec.written.get("revisions") != job.spec.written.get("revisions"):
-            raise StateError("Saved state holds its budget.")
-        return decide(replace(job, spec=spec), result.resumed)
-
-    return rerun
 
 
 def tried(spec: Any, rerun: Callable[[Any], Any]) -> Iterator[tuple[Change, Any]]:

@@ -8,9 +8,7 @@ from bide.filtering.learner import Learner
 from bide.filtering.level.learner import LevelLearner
 from bide.filtering.level.model import LocalLevel
 from bide.filtering.rate import SuccessRate
-from bide.revising.decider import Decider
 from bide.revising.loop import Rule
-from bide.revising.losses.priced import Priced
 from bide.revising.losses.squared import Squared
 
 
@@ -29,8 +27,3 @@ def rule_for(model: Any, rates: bool) -> Rule:
     if not isinstance(model, Learner):
         raise ModelError(f'model={model!r} is not one for these data. Try None, "level" or a LocalLevel.')
     return Rule(model, Squared())
-
-
-def decider_for(over: object, move_cost: object, step: object) -> Decider:
-    """The quick decider for squared costs, unless one of these terms, which it cannot follow, is given."""
-    return Squared() if over is None and move_cost is None and step is None else Priced()

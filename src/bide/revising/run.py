@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from bide._checks import Floats, Ints, non_negative, positive, readonly
+from bide._checks import Floats, Ints, readonly
 from bide._errors import ModelError
 from bide._jit import Record, kernel, step
-from bide.filtering.learner import Learner, Memory
+from bide.filtering.learner import Memory
 from bide.filtering.series import Series, spacing
 from bide.revising.budget import ratio_for, walk_ratio
 from bide.revising.loop import Rule, State, blank_runs
@@ -45,22 +45,13 @@ class Costs:
     lowest: Any = math.nan
     highest: Any = math.nan
     rung: Any = math.nan
-    lead: float = math.nan
+    lead: Any = math.nan
     review: float = math.nan
     relative: bool = False
 
-    def __post_init__(self) -> None:
-        if (self.switch_cost is None) == (self.revisions is None):
-            raise ModelError(
-                "Give either the cost of a revision (switch cost) or a budget of revisions, such as 12/y."
-            )
-        if not isinstance(self.switch_cost, str | None):
-            object.__setattr__(self, "switch_cost", non_negative("The switch cost", self.switch_cost))
-        if not isinstance(self.error_cost, str):
-            object.__setattr__(self, "error_cost", positive("The error cost", self.error_cost))
-        for name, value in (("The period", self.period), ("The budget of revisions", self.revisions)):
-            if value is not None:
-                positive(name, value)
+    @property
+    def in_columns(self) -> bool:
+        return any(isinstance(cost, str) for cost in vars(self).values())
 
     def part(self, chosen: Ints, count: int) -> "Costs":
         """The costs of some of `count` series."""
@@ -95,7 +86,7 @@ def set_prices(prices: Record, costs: Costs, step: Floats) -> None:
 
 def prices_by_row(costs: Costs, series: Series, runs: Record) -> Record | None:
     """The "costs" of each row, for `Rule.run`; or None if they cannot differ within a series."""
-    if not (costs.relative or any(isinstance(cost, str) for cost in vars(costs).values())):
+    if not (costs.relative or costs.in_columns):
         return None
     owner = np.repeat(np.arange(len(runs)), series.lengths)
     prices = runs["costs"][owner]
@@ -103,24 +94,18 @@ def prices_by_row(costs: Costs, series: Series, runs: Record) -> Record | None:
     return prices
 
 
-class Fit:
-    """What a learner made of one block's training rows. It knows no costs, so it serves for any."""
-
-    def __init__(self) -> None:
-        self._memory: Memory | None = None
-
-    def start(self, learner: Learner, series: Series, train: Ints) -> Memory:
-        if self._memory is None:
-            self._memory = learner.start(series, train)
-        return Memory._make(array.copy() for array in self._memory)
-
-
 def begin(
-    rule: Rule, raw: Series, train: Ints, costs: Costs, lone_step: float = 1.0, fit: Fit | None = None
+    rule: Rule,
+    raw: Series,
+    train: Ints,
+    costs: Costs,
+    lone_step: float = 1.0,
+    fit: list[Memory] | None = None,
 ) -> State:
     """Train on series whose times are on the caller's clock, and whose `step_days` are for one of its units.
 
     The step, like the model, comes from the training rows alone. A series with one time has `lone_step`.
+    What the learner makes of them knows no costs, so it can be kept in `fit` for another time.
     """
     train, runs = readonly(train, np.int64), blank_runs(len(train))
     step = spacing(raw.times, raw.starts, train)
@@ -131,7 +116,9 @@ def begin(
     # A caller's model is per unit of numeric times, and per period on a calendar.
     clock["model_step"] = np.where(np.isnan(raw.step_days), step, step / period)
     series = in_steps(raw, clock)
-    state = State(runs, fit.start(rule.learner, series, train) if fit else rule.learner.start(series, train))
+    state = State(runs, fit[0] if fit else rule.learner.start(series, train))
+    if fit is not None:
+        fit[:], state = [state.memory], State(runs, state.copy().memory)
     rule.learner.set_clock(state.memory, clock["origin"], step)
     set_prices(prices, costs.at(raw, raw.starts[:-1] + train - 1), step)
     if costs.revisions is not None:

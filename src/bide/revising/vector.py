@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from bide._checks import Floats, covariance, finite, non_negative, positive, readonly
 from bide._errors import ModelError
+from bide._fields import pick
 from bide._jit.resuming import compiling_has_begun
 from bide.filtering.statespace.filter import Belief, run_filter
 from bide.filtering.statespace.model import StateSpace
@@ -16,7 +17,6 @@ from bide.revising.bands.ellipsoid import Ellipsoid, Pricing
 from bide.revising.bands.stepped import band_table
 from bide.revising.drift import Horizon
 from bide.revising.losses.squared import Squared
-from bide.revising.terms import TERMS
 from bide.revising.vector_bands import Ahead, size_bands
 from bide.revising.vector_loop import Bands, Decided, Desk, decide_planning
 from bide.revising.vector_stream import Stream, check_order
@@ -37,15 +37,7 @@ class VectorRun:
         period: float = 1,
         current: Any = None,
         integrated: bool = False,
-        **terms: Any,
     ) -> None:
-        if unknown := sorted(terms.keys() - TERMS.keys()):
-            raise TypeError(f"Tracker() got an unexpected keyword argument {unknown[0]!r}")
-        if given := [name for name, value in terms.items() if value is not None]:
-            raise ModelError(
-                f"A StateSpace cannot take {', '.join(given)}: its joint band is for squared errors, with no "
-                "limit on values or timing. Leave that out, or track each series by itself."
-            )
         n = model.shape[1]
         self.switch_cost = non_negative("switch_cost", switch_cost)
         self.error_cost = covariance("error_cost", error_cost, n)
@@ -53,7 +45,7 @@ class VectorRun:
             raise ModelError("Give one switch_cost for all the states.")
         self._model = model
         self._integrated = bool(integrated)
-        self._belief = Belief.prior(model, self._integrated)
+        self.belief = Belief.prior(model, self._integrated)
         self._step = positive("period", period)
         self._time = math.nan
         self._desk = Desk(
@@ -77,12 +69,10 @@ class VectorRun:
             self._last = self._stream.update(y, time)
             return self._last
         time = (self._time + self._step if self._time == self._time else 0.0) if time is None else time
-        fields = vars(self.run(np.atleast_1d(y)[None], [time]))
-        band = Ellipsoid._make(x[0] for x in fields["band"])
-        self._last = VectorTrack(band=band, **{name: x[0] for name, x in fields.items() if name != "band"})
-        if self._usual and self._horizon and not self._belief.B.any() and compiling_has_begun():
+        self._last = VectorTrack.of(pick(self.run(np.atleast_1d(y)[None], [time]).fields(), 0))
+        if self._usual and self._horizon and not self.belief.B.any() and compiling_has_begun():
             self._stream = Stream(
-                self._model, self._belief, self._desk, self._horizon, self._usual, self._pricing, self._time
+                self._model, self.belief, self._desk, self._horizon, self._usual, self._pricing, self._time
             )
         return self._last
 
@@ -90,8 +80,8 @@ class VectorRun:
         """A stream is compiled code in mid-flight, so a copy starts its own."""
         return vars(self) | {"_stream": None, "_time": self._stream.time if self._stream else self._time}
 
-    def run(self, y: ArrayLike, times: ArrayLike | None, current: Any = None) -> VectorTrack:
-        """Decide some more rows. `current` is what is really in force when the last of them comes."""
+    def run(self, y: ArrayLike, times: ArrayLike | None) -> VectorTrack:
+        """Decide some more rows."""
         y, t = checked_rows(y, self._model, times)
         if self._stream:
             self._time, self._stream = self._stream.time, None
@@ -99,19 +89,24 @@ class VectorRun:
         start = self._time
         if start != start:
             start = first_start(t, self._integrated) if len(t) > 1 else t[0] - self._step * self._integrated
-        filtered = run_filter(self._model, self._belief, y, start, t, self._integrated).filtered
+        filtered = run_filter(self._model, self.belief, y, start, t, self._integrated).filtered
         self._time, known = float(t[-1]), np.isfinite(filtered.mean.sum(axis=1, keepdims=True))
         estimate = np.where(known, filtered.mean, np.nan)
         bands = self._bands_for(np.where(known[..., None], filtered.cov, 0.0), t)
         out = Decided(*np.empty((len(Decided._fields) - 1, *estimate.shape)), np.empty(len(y)))  # type: ignore[call-arg]
-        replayed = len(y) - (current is not None)
-        self._decide(readonly(estimate), t, range(replayed), bands, out)
-        if current is not None:
-            self._desk.held[:] = self._checked(current)
-            self._decide(readonly(estimate), t, range(replayed, len(y)), bands, out)
+        self._decide(readonly(estimate), t, bands, out)
         fields = out._asdict()
         band = Ellipsoid._make(x[bands.entry] for x in self._still)._replace(radii=fields.pop("radii"))
         return VectorTrack(estimate, revised=out.distance > 1, cov=filtered.cov, band=band, **fields)
+
+    def resume(self, belief: Belief, time: float, held: Floats) -> None:
+        """Carry on from where another run stood."""
+        self.belief, self._time, self._desk.held[:] = Belief._make(x.copy() for x in belief), time, held
+
+    def decided_from(self, held: Floats) -> VectorTrack:
+        """One more row, in which no time passes and nothing is read. NaN is for no value in force."""
+        self._desk.held[:] = held
+        return self.run(np.full((1, self._model.shape[0]), np.nan), [self._time])
 
     def _checked(self, current: Any) -> Floats:
         n = self._model.shape[1]
@@ -119,14 +114,14 @@ class VectorRun:
             raise ModelError(f"Give a current value for each of the {n} states, not {current!r}.")
         return np.full(n, finite("current", current))
 
-    def _decide(self, estimate: Floats, t: Floats, rows: range, bands: Bands, out: Decided) -> None:
+    def _decide(self, estimate: Floats, t: Floats, bands: Bands, out: Decided) -> None:
         """All the rows at once, unless F varies and each has its own plans."""
-        row, own = rows.start, self._model.varies("F")
-        while row < rows.stop:
+        row, own = 0, self._model.varies("F")
+        while row < len(t):
             if own or self._horizon is None:
                 T = self._first_steps[row if own else 0]
                 self._horizon = Horizon(self._model, T, self.error_cost, t[row], self._step)
-            horizon, stop = self._horizon, row + 1 if own else rows.stop
+            horizon, stop = self._horizon, row + 1 if own else len(t)
             decide_planning(estimate, (row, stop), bands, horizon, self._desk, out)
             row = stop
 

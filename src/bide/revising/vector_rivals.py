@@ -1,22 +1,29 @@
 """The simple rules that a backtest sets beside the joint band.
 
-States are not observed, so the value held after a row is scored against the filter's estimate at the next
-row, if that has a reading. If the model is right, that is the cost against the true state less an amount that
-is the same for every rule. Each rival publishes the forecast for the next row, all states at once.
+Each rival publishes the forecast for the next row, all states at once. With the error cost written as L L',
+the columns of L turn the states into series whose squared errors add up to it, and those are scored as any
+series are: against the next reading.
 """
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from bide._checks import Bools, Floats, readonly
 from bide._jit import kernel
+from bide.filtering.series import Series
+from bide.filtering.statespace.model import StateSpace
+from bide.filtering.statespace.system import sensors_at
+from bide.revising.loop import blank_runs
+from bide.revising.rivals import score_held
+from bide.revising.trial import Trial
 from bide.revising.vector_track import VectorTrack
 
 RULES = ("bide", "always revise", "every k rows", "deadband", "5% test", "hindsight deadband")
 _SHARES = np.r_[0, np.geomspace(5e-4, 1.05, 60)]  # of a state's range, about 14% apart
 _SWEEPS = 2  # through the states, each time trying other widths for one of them
+_SUREST = 1e-9  # of the noisiest sensor's variance, so that an exact one has a finite weight
 
 
 class Score(NamedTuple):
@@ -32,36 +39,57 @@ class Score(NamedTuple):
         return self.revision_cost + self.error_cost
 
 
-class Trial(NamedTuple):
-    """Rows to decide, from a value in force. `truth` is what each is scored against, or NaN."""
+def as_read(model: StateSpace, y: Floats, times: Floats, estimate: Floats) -> Floats:
+    """The state that each row's readings show, by least squares. What they do not show is as estimated."""
+    mix, Z, h, index = sensors_at(model, times, np.isnan(y), False)
+    weight = np.nan_to_num((h + (_SUREST * np.nan_to_num(h).max() or 1.0)) ** -0.5)[..., None]
+    solve = np.linalg.pinv(weight * Z) * weight.mT
+    errors = mix[index] @ np.nan_to_num(y)[..., None] - Z[index] @ estimate[..., None]
+    return np.asarray(estimate + (solve[index] @ errors)[..., 0])
+
+
+class Rows(NamedTuple):
+    """Rows to decide. The `signal`'s first row is the value in force before them."""
 
     signal: Floats
-    truth: Floats
-    start: Floats
     Gamma: Floats
     switch_cost: float
+    root: Floats
+    series: Series
+    trial: Trial
 
-    def score(self, held: Floats, revised: Bools, setting: float = math.nan) -> Score:
-        error, count = np.nan_to_num(held - self.truth), float(revised.sum())
-        return Score(setting, count, count * self.switch_cost, float(np.vdot(error @ self.Gamma, error)))
+    @classmethod
+    def of(cls, signal: Floats, truth: Floats, Gamma: Floats, switch_cost: float) -> Self:
+        """`truth` is what each row's readings show, or NaN."""
+        weights, axes = np.linalg.eigh(Gamma)
+        root = axes * np.sqrt(weights.clip(0))
+        series, costs = Series.from_columns(truth @ root), blank_runs(len(root))["costs"].copy()
+        costs["switch"], costs["error"], values, starts = 0.0, 1.0, series.values, series.starts
+        due, first = readonly(np.ones(len(values)), np.bool_), readonly(starts[:-1] + 1, np.int64)
+        trial = Trial(values, series.times, values, values, due, costs, starts[:-1], first, starts[1:])
+        return cls(signal, Gamma, switch_cost, root, series, trial)
+
+    def score(self, held: Floats, setting: float = math.nan) -> Score:
+        """The same value again is no revision."""
+        count = float((held[1:] != held[:-1]).any(axis=1).sum())
+        errors = score_held(self.series, self.trial, (held @ self.root).T.ravel())["error_cost"]
+        return Score(setting, count, count * self.switch_cost, float(errors.sum()))
 
     def publishing(self, revised: Bools, setting: float = math.nan) -> Score:
-        """Of a rule that publishes the signal at these rows. The same value again is no revision."""
-        values = np.vstack([self.start, self.signal])
-        held = values[np.maximum.accumulate(np.arange(len(values)) * np.r_[True, revised])]
-        return self.score(held[1:], (held[1:] != held[:-1]).any(axis=1), setting)
+        """Of a rule that publishes the signal at these rows."""
+        return self.score(self.signal[np.maximum.accumulate(np.arange(len(revised)) * revised)], setting)
 
     def every(self, k: int) -> Score:
-        return self.publishing(np.arange(1, len(self.signal) + 1) % k == 0, k)
+        return self.publishing(np.arange(len(self.signal)) % k == 0, k)
 
     def within(self, widths: Floats, forms: Floats | None = None, setting: float = math.nan) -> Score:
         """Revise when any error passes its width, or a row's quadratic form of them passes 1."""
         revised, forms = np.empty(len(self.signal), bool), np.empty((0, 0, 0)) if forms is None else forms
-        _strays(readonly(self.signal), self.start.copy(), readonly(widths), readonly(forms), revised)
+        _strays(readonly(self.signal), self.signal[0].copy(), readonly(widths), readonly(forms), revised)
         return self.publishing(revised, setting)
 
     def best_interval(self) -> int:
-        ks = np.unique(np.geomspace(1, len(self.signal) + 1, 80).round().astype(int))
+        ks = np.unique(np.geomspace(1, len(self.signal), 80).round().astype(int))
         return int(min(ks, key=lambda k: self.every(k).total))
 
     def best_widths(self) -> Floats:
@@ -78,34 +106,37 @@ class Trial(NamedTuple):
         return best
 
 
-def score_rules(out: VectorTrack, read: Bools, train: int, Gamma: Floats, switch_cost: float) -> list[Score]:
+def score_rules(
+    out: VectorTrack, truth: Floats, train: int, Gamma: Floats, switch_cost: float
+) -> list[Score]:
     """Each of `RULES` after the training rows, from the value that bide then held."""
     from scipy.special import chdtri
 
-    first, costly = int(np.isnan(out.estimate[:, 0]).argmin()), np.diag(Gamma) > 0
-    truth = np.where(read[:, None], out.estimate, np.nan)[1:]
-    tuning = Trial(
-        out.forecast[first : train - 1], truth[first : train - 1], out.forecast[first], Gamma, switch_cost
+    first, costly, scored = (
+        int(np.isnan(out.estimate[:, 0]).argmin()),
+        np.diag(Gamma) > 0,
+        slice(train - 1, None),
     )
-    trial = Trial(out.forecast[train:-1], truth[train:], out.held[train - 1], Gamma, switch_cost)
+    tuning = Rows.of(out.forecast[first:train], truth[first:train], Gamma, switch_cost)
+    rows = Rows.of(np.vstack([out.held[train - 1], out.forecast[train:]]), truth[scored], Gamma, switch_cost)
 
     def deadband(widths: Floats) -> Score:
-        return trial.within(widths, setting=widths[costly][0] if costly.sum() == 1 else math.nan)
+        return rows.within(widths, setting=widths[costly][0] if costly.sum() == 1 else math.nan)
 
     # Wald's test on the states whose errors cost, each in its own standard errors.
-    sd = np.where(costly & (out.standard_error[train:-1] > 0), out.standard_error[train:-1], np.inf)
+    sd = np.where(costly & (out.standard_error[scored] > 0), out.standard_error[scored], np.inf)
     units = sd[:, :, None] * sd[:, None, :]
-    correlation = out.cov[train:-1] / units
+    correlation = out.cov[scored] / units
     critical = chdtri(np.maximum(np.linalg.matrix_rank(correlation, 1e-10, hermitian=True), 1), 0.05)
     forms = np.linalg.pinv(correlation, 1e-10, hermitian=True) / units / critical[:, None, None]
     certain = costly & np.isinf(sd).all(axis=0)  # any change in these is significant
     return [
-        trial.score(out.held[train:-1], out.revised[train:-1]),
-        trial.publishing(np.ones(len(trial.signal), bool)),
-        trial.every(tuning.best_interval()),
+        rows.score(out.held[scored]),
+        rows.publishing(np.ones(len(rows.signal), bool)),
+        rows.every(tuning.best_interval()),
         deadband(tuning.best_widths()),
-        trial.within(np.where(certain, 0, np.inf), forms, critical[-1]),
-        deadband(trial.best_widths()),
+        rows.within(np.where(certain, 0, np.inf), forms, critical[-1]),
+        deadband(rows.best_widths()),
     ]
 
 

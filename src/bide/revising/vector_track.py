@@ -2,11 +2,12 @@
 
 import math
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
 from bide._checks import Floats
+from bide._fields import Fields
 from bide.revising.bands.ellipsoid import Ellipsoid
 
 if TYPE_CHECKING:
@@ -58,6 +59,16 @@ class VectorTrack:
     target: Floats
     centre: Floats
     previous: Floats
+
+    @classmethod
+    def of(cls, columns: Fields) -> Self:
+        """The reverse of `fields`."""
+        own = {field.name: columns[field.name] for field in fields(cls) if field.name != "band"}
+        return cls(**own, band=Ellipsoid._make(columns[name] for name in Ellipsoid._fields))
+
+    def fields(self) -> Fields:
+        """With those of the band in its place."""
+        return {name: x for name, x in vars(self).items() if name != "band"} | self.band._asdict()
 
     @property
     def standard_error(self) -> Floats:

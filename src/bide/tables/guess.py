@@ -7,7 +7,7 @@ import polars as pl
 
 from bide._errors import DataError, one_of
 from bide._text import folded, some
-from bide.tables.cells import is_missing, is_value
+from bide.tables.cells import TRUTHS, is_missing, is_value
 from bide.tables.clock import DATE_DIGITS, NUMBER_LIKE, WEEK_NAME
 from bide.tables.dates import CLOCK, fitting
 from bide.tables.numeric import cleaned
@@ -134,3 +134,18 @@ def _clock(name: str, head: pl.Series) -> bool:
     text = cleaned(head, ())
     looks = text.str.contains(f"^{CLOCK}$").all() and text.str.contains(r":|\..*\.").any()
     return bool(looks) or folded(name) in ("hour", "hr")
+
+
+def holds_labels(table: Table, name: str) -> bool:
+    """Whether a column is of words, and not of numbers, or yes and no. Saved state remembers a yes."""
+    cells, habits = table.cells(name), table.habits(name)
+    if (
+        not habits.get("labels")
+        and cells.dtype == pl.String
+        and cells.cast(pl.Float64, strict=False).count() < cells.count()
+    ):
+        text = cleaned(cells, table.reading.missing or ())
+        # A stray word among numbers is a mistake, which reading them as numbers will point out.
+        numeric = text.str.contains(r"^[^\p{L}]*\d|^\p{L}{3} \d") | text.is_in(list(TRUTHS))
+        habits["labels"] = 2 * text.filter(~numeric).n_unique() >= max(text.filter(numeric).n_unique(), 1)
+    return bool(habits.get("labels"))

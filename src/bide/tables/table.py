@@ -54,6 +54,8 @@ class Table:
         batch: Gives many columns at once, where that is quicker than `fetch` for each.
         rest: If these are only a source's first rows, does some work on each later part, wherever it lies.
         whole: Then reads all of it at once, unless it is too large.
+        remote: If the table came from a cluster, does some work there.
+        calendar: If this is one part of a table, the whole one's distinct times.
         kept: The source's rows that are in this table, if not all.
         notes: Whatever was skipped or assumed, for the line on what was read.
         learnt: What this file or an earlier one of the series has shown: the "decimal" mark, each column's
@@ -81,6 +83,8 @@ class Table:
     batch: Callable[[Sequence[str]], pl.DataFrame] | None = None
     rest: Callable[[Work], Iterable[Any]] | None = None
     whole: Callable[[], "Table | None"] | None = None
+    remote: Callable[[Callable[[], Any]], Any] | None = None
+    calendar: "Table | None" = None
 
     def __post_init__(self) -> None:
         if not self.height or not self.names:
@@ -180,6 +184,10 @@ class Table:
             )
         return times
 
+    def habits(self, name: str) -> dict[str, Any]:
+        """What has been learnt of how a column is written."""
+        return self.learnt.setdefault("habits", {}).setdefault(folded(name), {})
+
     def recalling(self, record: dict[str, Any] | None) -> "Table":
         """This table, read in the light of an earlier run's `record`."""
         record = record or {}
@@ -251,7 +259,7 @@ class _Column:
 
     @property
     def habits(self) -> dict[str, Any]:
-        return self.table.learnt.setdefault("habits", {}).setdefault(folded(self.name), {})
+        return self.table.habits(self.name)
 
     def learn(self, decimal: str) -> None:
         self.table.learnt["decimal"] = decimal

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from bide._checks import Floats
+from bide._checks import Floats, Ints
 from bide._errors import ModelError
 from bide._words import number, typed
 from bide.tables.quantities import MONTH, UNIT_DAYS, Duration
@@ -42,9 +42,7 @@ class Times:
     @classmethod
     def rows(cls, count: int) -> Self:
         """For a table without a time column."""
-        return cls(
-            np.arange(float(count)), "number", pl.int_range(1, count + 1, eager=True), math.nan, "rows"
-        )
+        return cls(np.arange(float(count)), "number", pl.Series(np.arange(1, count + 1)), math.nan, "rows")
 
     def at(self, values: Floats) -> "Times":
         """Other times on this clock, such as those that saved state remembers. NaN gives a null stamp."""
@@ -57,6 +55,11 @@ class Times:
         else:
             stamps = x
         return replace(self, values=values, stamps=stamps, local=None)
+
+    def of(self, rows: Ints) -> "Times":
+        """Those of some rows."""
+        local = None if self.local is None else self.local[rows]
+        return replace(self, values=self.values[rows], stamps=self.stamps[rows], local=local)
 
     def label(self, row: int) -> str:
         stamp = self.stamps[row]

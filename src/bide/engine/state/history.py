@@ -30,7 +30,7 @@ class Entries(NamedTuple):
     Attributes:
         times: In order; None if the table has none. A cell's is that of its first row, and `ends` its last's.
         columns: The numbers by which an entry is known.
-        rows: How many a cell holds.
+        rows: How many a cell holds, and `places` the first of them. A control's stand in several groups.
     """
 
     starts: Ints
@@ -38,6 +38,7 @@ class Entries(NamedTuple):
     columns: Sequence[NDArray[Any]]
     rows: Floats | None = None
     ends: Floats | None = None
+    places: Floats | None = None
 
     def counted(self, chosen: Bools) -> Ints:
         """How many rows each group's chosen entries hold."""
@@ -47,6 +48,17 @@ class Entries(NamedTuple):
     def first(self, count: Ints) -> Bools:
         """The first so many of each group."""
         return np.arange(self.starts[-1]) < np.repeat(self.starts[:-1] + count, np.diff(self.starts))
+
+    def leading(self, rows: Ints) -> Bools:
+        """Those that hold only the first so many rows of each group."""
+        total = np.cumsum(np.r_[0, np.ones(self.starts[-1]) if self.rows is None else self.rows])
+        return total[1:] <= np.repeat(total[self.starts[:-1]] + rows, np.diff(self.starts))
+
+    def in_table(self, chosen: Bools) -> int:
+        """How many of the table's rows the chosen entries hold."""
+        if self.rows is None or self.places is None:
+            return int(chosen.sum())
+        return int(self.rows[chosen][np.unique(self.places[chosen], return_index=True)[1]].sum())
 
     @property
     def last_times(self) -> Floats:
@@ -179,6 +191,11 @@ def _starts_in_tail(record: Fields, content: Hashes, starts: Ints) -> Bools:
         hashes = _mix(head[:, k, None], places + k).astype(np.uint32)
         found &= hashes == record["tail"][:, k : k + places.shape[1]]
     return found.any(axis=1) & (np.diff(np.sort(head)) != 0).all(axis=1)
+
+
+def digest(columns: Sequence[NDArray[Any]]) -> Floats:
+    """A hash of each row, in the bits that a float holds."""
+    return (reduce(_mix, columns, np.zeros(len(columns[0]), np.uint64)) >> np.uint64(11)).astype(float)
 
 
 def _mix(hashes: Hashes, column: NDArray[Any]) -> Hashes:

@@ -3,7 +3,7 @@
     with saved_state(job, spec) as saved:
         resumed = saved.resume(keys, entries)
         ...                                  # run each group's rows after the first resumed.seen
-        saved.keep(state, table.record(times, saved.reading))
+        saved.keep(state, data, accepted)
         with delivering(saved):
             ...                              # write other outputs
 
@@ -29,6 +29,7 @@ from bide.engine.state.history import Entries
 from bide.options.spec import flag_of
 from bide.prepare.groups import name_of
 from bide.prepare.keys import as_before, check_spelling, places_among
+from bide.prepare.prepared import Prepared
 from bide.tables.dates import YEARLESS
 from bide.tables.writing import locked, writing_to
 
@@ -40,21 +41,27 @@ class Resumed(NamedTuple):
         seen: How many of the group's leading rows in this input are already counted.
         rows: How many rows earlier runs counted; 0 for a new group.
         state: As it was kept, and NaN for a new group. Empty on the first run.
+        known: Whether the group starts from that state.
         relearnt: Whether the input is the group's whole history, with earlier rows changed. Its `seen` and
-            `rows` are then 0, as for a new group, but its `state` is there for a job that keeps some of it.
-        repeat: Whether no group in the whole input has anything new, so that the run repeats the last.
+            `rows` are then 0, as for a new group.
+        refused: Whether earlier rows have changed, and the input is only a part of the history.
     """
 
     seen: Ints
     rows: Ints
     state: Fields
-    relearnt: Bools
-    repeat: bool = False
+    known: Bools
+    relearnt: Bools = np.zeros(0, bool)
+    refused: Bools = np.zeros(0, bool)
 
     def between(self, first: int, stop: int) -> "Resumed":
-        """Groups `first` up to `stop` alone."""
+        """Groups `first` up to `stop` alone, as far as a step needs them."""
         at = slice(first, stop)
-        return Resumed(self.seen[at], self.rows[at], pick(self.state, at), self.relearnt[at], self.repeat)
+        return Resumed(self.seen[at], self.rows[at], pick(self.state, at), self.known[at])
+
+    def only(self, going_on: Bools) -> "Resumed":
+        """With the other groups to be learnt from their first rows."""
+        return self._replace(seen=self.seen * going_on, rows=self.rows * going_on)
 
 
 class SavedState:
@@ -62,6 +69,7 @@ class SavedState:
 
     def __init__(self, path: Path, content: Content) -> None:
         self.path, self.content = path, content
+        self.repeat = False  # whether no group in the input has anything new
         self.nothing_new = False  # a repeat of part of the history, whose rows cannot be decided again
         self.counted = ""  # sentences on the rows that earlier runs had seen
 
@@ -70,10 +78,13 @@ class SavedState:
         """How earlier runs read their tables: a `Table.record`."""
         return self.content.reading
 
-    def resume(self, keys: pl.DataFrame, entries: Entries, whole_history: str = "") -> Resumed:
+    def resume(
+        self, keys: pl.DataFrame, entries: Entries, whole_history: str = "", apart: bool = False
+    ) -> Resumed:
         """Match the input to the history. Changed rows are refused, unless a group's whole history is here.
 
-        Where there is a reason why the `whole_history` is needed, each group is learnt afresh.
+        Where there is a reason why the `whole_history` is needed, each group is learnt afresh. If the
+        groups stand `apart`, one with changed rows is refused by itself.
         """
         stored, count = self.content.keys, len(entries.starts) - 1
         if stored.height and stored.width != keys.width:  # a wide table brings keys of its own
@@ -113,24 +124,27 @@ class SavedState:
                 f"The rows do not continue those in {self.path}. Their dates have no year, so past New "
                 "Year, give the whole history each time, unchanged."
             )
-        if conflict.any():
+        if conflict.all() if apart else conflict.any():
             raise StateError(
                 f"The {_rows_of(keys, conflict)} do not continue the {counted[conflict][0]} in "
                 f"{self.path}: earlier rows were changed, added or removed. Give the whole history as it "
                 f"was, or only later rows (up to {history.OVERLAP} may overlap), with all the rows for one "
                 f"time together. If the history was corrected, give all of it."
             )
-        old, given = entries.counted(entries.first(seen)), entries.counted(np.ones(entries.starts[-1], bool))
+        seen = np.where(conflict, np.diff(entries.starts), seen)
+        old, every = entries.first(seen), np.repeat(~conflict, np.diff(entries.starts))
+        given = entries.counted(every)
         if entries.rows is not None:
-            self._record["counted"] = before["counted"] + given - old
+            self._record["counted"] = before["counted"] + given - entries.counted(old)
         # Cells of many rows are made anew as rows come, so a difference in them shows no change in the rows.
         regrouped = relearnt & ((given > np.diff(entries.starts)) | bool(whole_history))
-        self.counted = _counted(
-            int((old + regrouped * counted).sum()), int(given.sum()), relearnt & ~regrouped
-        )
-        repeat = bool((seen == np.diff(entries.starts)).all())
-        self.nothing_new = repeat and bool((seen < before["rows"]).any())
-        return Resumed(seen, before["rows"], self._stored(self.content.state, {}), relearnt, repeat)
+        if regrouped.any():
+            old |= entries.leading(np.where(regrouped, counted, 0))
+        self.counted = _counted(entries.in_table(old & every), entries.in_table(every), relearnt & ~regrouped)
+        self.repeat = bool((seen == np.diff(entries.starts)).all())
+        self.nothing_new = self.repeat and bool((seen < before["rows"]).any())
+        state = self._stored(self.content.state, {})
+        return Resumed(seen, before["rows"], state, self._places >= 0, relearnt, conflict)
 
     def is_whole(self, resumed: Resumed) -> bool:
         """Whether the input holds every stored group's whole history."""
@@ -138,10 +152,10 @@ class SavedState:
             (self._places >= 0).sum() == self.content.keys.height and (resumed.seen == resumed.rows).all()
         )
 
-    def keep(self, state: Fields, reading: Any, accepted: Bools | None = None) -> None:
+    def keep(self, state: Fields, data: Prepared, accepted: pl.Series | None) -> None:
         """Store each group's state after its new rows. Groups absent or not `accepted` stay as they were."""
         content = self.content
-        content.reading = reading
+        content.reading, content.shared = data.reading, data.shared
         chosen = np.arange(len(self._places)) if accepted is None else np.flatnonzero(accepted)
         places = self._places[chosen]
         new = places < 0

@@ -1,97 +1,109 @@
 """The `backtest` job: bide and the simple rules on rows that none of them was tuned on."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
 from itertools import repeat
-from typing import Any, Self
+from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
 
 from bide._checks import Ints
 from bide._fields import Fields
-from bide.engine import run
-from bide.engine.run import beside
-from bide.engine.state.saved import Resumed
-from bide.jobs.backtest.scoring import FIGURES, LOPSIDED_FIGURES, Backtest, backtest_series, tuned_lineup
-from bide.jobs.runner import Job, Outcome, Result, Wanted
-from bide.jobs.track.loading import SeriesJob
-from bide.jobs.track.together import joint_of, refuse_on_dask
-from bide.revising.rivals import IN_HINDSIGHT, Lineup
+from bide.engine.rule import Step
+from bide.engine.run import Result, beside
+from bide.filtering.series import Series
+from bide.jobs.backtest.scoring import (
+    FIGURES,
+    LOPSIDED_FIGURES,
+    Backtest,
+    backtest_series,
+    backtest_states,
+    tuned_lineup,
+)
+from bide.jobs.track.plan import plan_for
+from bide.jobs.track.series import SeriesJob
+from bide.jobs.track.states import StatesRule
+from bide.jobs.track.together import joint_of
+from bide.options.series import BacktestSpec
+from bide.prepare.panel import Batch, Panel
+from bide.revising.rivals import IN_HINDSIGHT
 
-SHARED = ("rules", "smoother")  # the same for every group
+BacktestResult: TypeAlias = Result[BacktestSpec, Panel]
+_SHARED = ("rules", "smoother")  # the same for every group
 
 
-def figures_of(test: Backtest) -> Fields:
-    figures = {name: getattr(test, name) for name in (*FIGURES, *LOPSIDED_FIGURES, "train", "rows")}
-    figures["problems"] = np.array(test.problems, object)
-    for name in SHARED:
-        figures[name] = np.fromiter(repeat(getattr(test, name)), object, len(test.rows))
-    return figures
+@dataclass
+class State:
+    """The fields of a `Backtest`."""
+
+    scores: Fields = field(default_factory=dict)
 
 
-class Scored(Job):
-    """A job whose figures are the fields of a `Backtest`."""
+@dataclass(frozen=True, eq=False)
+class BacktestRule:
+    score: Callable[[Series], Backtest]
+    lopsided: bool
 
-    name = "backtest"
+    def start(self, groups: int) -> State:
+        return State()
 
-    def summarise(self, figures: Fields, rows: Ints) -> pl.DataFrame:
-        names, problems = figures["rules"][0], pl.Series(figures["problems"].tolist(), dtype=pl.String)
-        shown = FIGURES if self.spec.over is None else (*FIGURES, *LOPSIDED_FIGURES)
-        columns = {"rule": names * len(rows)} | {name: figures[name].ravel() for name in shown}
+    def step(self, state: State, batch: Batch) -> Step:
+        test = self.score(batch.panel.series)
+        state.scores = vars(test) | {"problems": np.array(test.problems, object)}
+        state.scores |= {
+            name: np.fromiter(repeat(getattr(test, name)), object, len(test.rows)) for name in _SHARED
+        }
+        return Step(vars(test), [], {})
+
+    def summarise(self, step: Step) -> pl.DataFrame:
+        test = Backtest(**step.figures)
+        names, problems, count = test.rules, pl.Series(test.problems, dtype=pl.String), len(test.rows)
+        shown = (*FIGURES, *LOPSIDED_FIGURES * self.lopsided)
+        columns = {"rule": names * count} | {name: getattr(test, name).ravel() for name in shown}
         rules = pl.DataFrame(columns, nan_to_null=True).cast({"revisions": pl.Int64})
         # A rule that is tuned in hindsight is a yardstick: nobody could have run it.
-        totals = np.where(np.isin(names, IN_HINDSIGHT), np.inf, np.nan_to_num(figures["total"]))
-        best = pl.Series(names).gather(totals.argmin(axis=1))
+        totals = np.where(np.isin(names, IN_HINDSIGHT), np.inf, np.nan_to_num(test.total))
         return (
             rules[:: len(names)]
             .drop("rule", "setting", "headroom", "window", strict=False)
             .with_columns(
-                rows=rows,
-                training_rows=figures["train"],
-                best_rule=pl.when(problems.is_null()).then(best),
-                rules=rules.to_struct().reshape((len(rows), len(names))).arr.to_list(),
+                rows=test.rows,
+                training_rows=test.train,
+                best_rule=pl.when(problems.is_null()).then(pl.Series(names).gather(totals.argmin(axis=1))),
+                rules=rules.to_struct().reshape((count, len(names))).arr.to_list(),
                 problem=problems,
+                _group=np.arange(count),
             )
         )
 
-    def detail(self, result: Result[Any]) -> tuple[pl.DataFrame, bool]:
+
+class BacktestJob(SeriesJob[BacktestSpec]):
+    name = "backtest"
+
+    def block_groups(self, spec: BacktestSpec, data: Panel) -> int:
+        return data.groups if joint_of(spec, data.groups) else super().block_groups(spec, data)
+
+    def rule(self, spec: BacktestSpec, data: Panel) -> BacktestRule:
+        if spec.has_states:
+            return BacktestRule(partial(backtest_states, StatesRule.of(spec, data)), False)
+        plan, several = plan_for(spec, data), self.block_groups(spec, data) < data.groups
+        lineup = tuned_lineup(plan, data.series, spec) if several else None
+        return BacktestRule(partial(backtest_series, plan, spec=spec, lineup=lineup), spec.over is not None)
+
+    def rows(self, result: BacktestResult) -> tuple[pl.DataFrame, Ints | None]:
         """A row for each group and rule."""
-        keys = self.source.groups.keys
-        each = np.repeat(np.arange(result.summary.height), result.outcome.figures["total"].shape[1])
-        rules = result.summary.select("rules", "problem").explode("rules").unnest("rules")
-        return beside(keys[each] if keys.width else keys, rules), False
+        rules = result.figures.select("_group", "rules", "problem").explode("rules").unnest("rules")
+        return beside(
+            result.keys[rules["_group"]] if result.keys.width else result.keys, rules.drop("_group")
+        ), None
 
 
-@dataclass(frozen=True, eq=False)
-class BacktestJob(Scored, SeriesJob):
-    """On series, each by itself or tied by a limit that they share."""
-
-    lineup: Lineup | None = None  # settled ahead, if there are several blocks to share it
-
-    def __post_init__(self) -> None:
-        refuse_on_dask(self.spec, self.source)
-
-    @property
-    def tied(self) -> bool:
-        return joint_of(self.spec).binds(len(self.source.groups))
-
-    def prepared(self, earlier: Resumed | None) -> Self:
-        groups = self.source.groups
-        if self.tied or len(groups) == 1 or groups.starts[-1] <= run.BLOCK_ROWS:
-            return self
-        return replace(self, lineup=tuned_lineup(self.plan, self.series(0, len(groups)), self.spec))
-
-    def advance(self, first: int, stop: int, earlier: Resumed | None, wanted: Wanted) -> Outcome:
-        return Outcome({} if self.tied else self._figures(first, stop), {}, {})
-
-    def decide_together(self, whole: Outcome, earlier: Resumed | None) -> None:
-        whole.figures.update(self._figures(0, len(self.source.groups)))
-
-    def _figures(self, first: int, stop: int) -> Fields:
-        test = backtest_series(self.plan, self.series(first, stop), self.spec, self.lineup)
-        return figures_of(test)
+BACKTEST = BacktestJob()
 
 
-def scores(result: Result[BacktestJob]) -> Backtest:
-    figures: dict[str, Any] = result.outcome.figures
-    return Backtest(**figures | {name: figures[name][0] for name in SHARED})
+def scores(result: BacktestResult) -> Backtest:
+    state: dict[str, Any] = result.state | {name: result.state[name][0] for name in _SHARED}
+    state["problems"] = list(state["problems"])
+    return Backtest(**state)

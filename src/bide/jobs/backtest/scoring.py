@@ -9,15 +9,18 @@ from bide._checks import Floats, Ints
 from bide._jit import Record
 from bide.filtering.level.fit import FEWEST_READINGS
 from bide.filtering.series import GIVEN, Series
-from bide.jobs.track.block import Plan, run_block
-from bide.jobs.track.spec import SeriesSpec
-from bide.jobs.track.together import joint_of, shares_for, with_shares
+from bide.jobs.track.plan import Plan
+from bide.jobs.track.states import StatesRule
+from bide.jobs.track.together import joint_of
+from bide.options.series import SeriesSpec
+from bide.prepare.panel import Panel
+from bide.revising import vector_rivals
 from bide.revising.joint_rivals import JointTrial
 from bide.revising.rivals import RULES, Lineup, is_forecast, score_rivals, trial_of
-from bide.revising.run import in_steps, readings_in
+from bide.revising.run import begin, in_steps, readings_in
 from bide.revising.smoother import Smoother, sample_of
 from bide.revising.together.replay import Calendar, replay
-from bide.revising.together.shares import OWN, moves_of
+from bide.revising.together.shares import OWN, moves_of, shares_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -76,8 +79,7 @@ def lineup_of(raw: Series, spec: SeriesSpec) -> Lineup:
     """The rivals for a whole catalogue."""
     given = {key.removeprefix(GIVEN): key for key in raw.columns if key.startswith(GIVEN)}
     forecasts = {name: key for name, key in given.items() if is_forecast(raw.columns[key], raw.shares)}
-    joint = joint_of(spec) if joint_of(spec).binds(len(raw.lengths)) else None
-    return Lineup(spec.over is not None, forecasts, spec.season, joint=joint)
+    return Lineup(spec.over is not None, forecasts, spec.season, joint=joint_of(spec, len(raw.lengths)))
 
 
 def tuned_lineup(plan: Plan, raw: Series, spec: SeriesSpec) -> Lineup:
@@ -102,7 +104,7 @@ def backtest_series(plan: Plan, raw: Series, spec: SeriesSpec, lineup: Lineup | 
     rules, smoother = lineup.rules, lineup.smoother
     figures = {name: np.full((len(rows), len(rules)), np.nan) for name in (*FIGURES, *LOPSIDED_FIGURES)}
     if chosen.size:
-        plan = plan._replace(costs=plan.costs.part(chosen, len(rows)), train_given=True)
+        plan = plan._replace(costs=plan.costs.part(chosen, len(rows)))
         scores, smoother = _score(plan, raw.part(chosen)[0], rows[chosen], spec, lineup)
         met = scores["readings"][:, 0] > 0
         for i in chosen[~met]:
@@ -117,17 +119,51 @@ def backtest_series(plan: Plan, raw: Series, spec: SeriesSpec, lineup: Lineup | 
     )
 
 
+def backtest_states(rule: StatesRule, raw: Series) -> Backtest:
+    """Under a `StateSpace`. An increment shows no state at its own time, so there the filter stands in."""
+    spec, rules, sensors = rule.spec, vector_rivals.RULES, Panel.sensors_of(raw)
+    training, clocks = training_rows(raw.lengths, spec), rule.start(len(raw.lengths)).clock
+    figures = {name: np.full((len(training), len(rules)), np.nan) for name in (*FIGURES, *LOPSIDED_FIGURES)}
+    problems: list[str | None] = [None] * len(training)
+    for i, train in enumerate(training):
+        rows = slice(*raw.starts[i : i + 2])
+        (run, times), y = rule.run_on(clocks[i], raw.times[rows], train), sensors[rows]
+        out, read = run.run(y, times), np.isfinite(y).sum(axis=1) > 0
+        if (read & ~np.isnan(out.estimate[:, 0]))[:train].sum() < 2:
+            problems[i] = (
+                f"a backtest needs 2 readings to train on once every state has been seen, and the {train:,} "
+                "training rows have fewer. Give more rows, or a larger --train"
+            )
+        elif not read[train + 1 :].any():
+            problems[i] = (
+                f"no reading is left to score after the {train:,} training rows. Give more rows, or a "
+                "smaller --train"
+            )
+        else:
+            truth = (
+                out.estimate if spec.integrated else vector_rivals.as_read(spec.model, y, times, out.estimate)
+            )
+            truth = np.where(read[:, None], truth, np.nan)
+            scores = vector_rivals.score_rules(out, truth, train, run.error_cost, run.switch_cost)
+            for name in FIGURES:
+                figures[name][i] = [getattr(score, name) for score in scores]
+    return Backtest(
+        **figures, train=training, rows=raw.lengths, problems=problems, rules=rules, smoother=None
+    )
+
+
 def _score(plan: Plan, raw: Series, train: Ints, spec: SeriesSpec, lineup: Lineup) -> tuple[Record, Smoother]:
     if spec.shared_cost:
-        plan, raw = with_shares(plan, raw, shares_for(spec, plan, raw, moves_of(raw, train, plan.costs)))
-    block = run_block(plan, raw, train)
-    runs = block.state.runs
+        moves, costs = moves_of(raw, train, plan.costs), plan.costs.at(raw, raw.starts[:-1])
+        plan, raw = plan.charged(raw, shares_of(spec.shared_cost, moves, costs))
+    state = begin(plan.rule, raw, train, plan.costs, plan.lone_step)
+    (decisions, prices), runs = plan.replay(state, raw, train), state.runs
     series = in_steps(raw, runs["clock"])
-    trial = trial_of(series, train, runs, block.prices)
+    trial = trial_of(series, train, runs, prices)
     if lineup.joint is None:
-        return score_rivals(series, trial, block.decisions.held, lineup)
-    held = block.decisions.held[trial.first - 1]
-    ours = replay(raw, block.decisions, runs, lineup.joint, block.prices, held, train)
+        return score_rivals(series, trial, decisions.held, lineup)
+    held = decisions.held[trial.first - 1]
+    ours = replay(raw, decisions, runs, lineup.joint, prices, held, train)
     if spec.shared_cost:  # bide planned with its shares of that, but every rule pays only what it spends
         trial.costs["switch"] = raw.columns[OWN] if trial.by_row else raw.columns[OWN][trial.starts]
     calendar = Calendar.of(runs)

@@ -4,7 +4,7 @@ import math
 
 from bide.filtering.level.model import LocalLevel
 from bide.jobs.band.spec import BandSpec
-from bide.revising.tracker import Tracker
+from bide.jobs.track.stream import Tracker
 
 _FAR = 1e6  # times the scale of the problem: a value in force that is surely revised
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from bide._errors import ModelError
-from bide.jobs.track.spec import Costs
 from bide.options import headings
+from bide.options.series import Costs
 from bide.options.spec import Figure, Number, Option, flag_of, quantity
 
 # With any of these, the answer is two edges and two targets in place of one half-width.

@@ -7,20 +7,20 @@ import polars as pl
 
 from bide._checks import Floats, Ints
 from bide._errors import Choice, ModelError
-from bide.engine.run import Job, Result
 from bide.jobs.choose.rule import ChooseRule
 from bide.jobs.choose.spec import ChooseSpec
+from bide.jobs.experiments import Decided, ExperimentJob
 from bide.jobs.python import Frame, on_table, table_call
 from bide.jobs.stop.job import STOP
 from bide.prepare.cells import Experiments
 from bide.stopping.experiment.arms.sums import ArmLearner
 from bide.tables import Table
 
-ChooseResult: TypeAlias = Result[ChooseSpec]
+ChooseResult: TypeAlias = Decided[ChooseSpec]
 _IMPLAUSIBLE = 1000  # days. A bare number so large is more likely to be a count of trials.
 
 
-class ChooseJob(Job[ChooseSpec]):
+class ChooseJob(ExperimentJob[ChooseSpec]):
     name, paired = "choose", False
 
     def settings(self, spec: ChooseSpec) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """The `learn` job. It reads past tests as `stop` would, and gives one answer for them all."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +11,8 @@ import polars as pl
 from bide._checks import Bools, Ints
 from bide._errors import DataError
 from bide._words import count, effect
-from bide.engine.run import Job, beside
+from bide.engine.run import beside
+from bide.jobs.experiments import ExperimentJob
 from bide.jobs.learn.replay import (
     Halves,
     Replay,
@@ -58,7 +60,9 @@ class LearnJob:
     """All the tests give one answer, so there are no groups to share out, and no state."""
 
     name, in_parts = "learn", True
-    open = Job.open
+
+    def open(self, spec: LearnSpec, paths: Sequence[str]) -> tuple[LearnSpec, Table]:
+        return ExperimentJob.open(STOP, spec, paths)  # type: ignore[arg-type, return-value]
 
     def run(self, spec: LearnSpec, table: Table, saved: None, detail: bool) -> Learnt:
         return learn_from(spec, table)

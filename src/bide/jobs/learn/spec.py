@@ -29,6 +29,11 @@ class LearnSpec(Arms, TableSpec):
                 "Name each test's arms: --arm with --control, or two columns such as --value old,new."
             )
 
+    @property
+    def whole(self) -> bool:
+        """All the tests give one answer."""
+        return True
+
     def for_stop(self) -> StopSpec:
         """For reading the table. The prior and any default horizon are stand-ins until it has been read."""
         stand_ins: dict[str, Any] = {"lift": 1.0, "tails": "normal", "horizon": self.written["horizon"] or 1}

@@ -7,13 +7,14 @@ from typing import Any, TypeAlias
 import numpy as np
 import polars as pl
 
-from bide._checks import Ints
+from bide._checks import Floats, Ints
 from bide._errors import DataError, ModelError
-from bide._fields import pick
+from bide._fields import Fields, pick
 from bide._words import count
 from bide.engine.rule import in_words
-from bide.engine.run import Job, Result, beside
+from bide.engine.run import beside
 from bide.engine.state.saved import SavedState
+from bide.jobs.experiments import Decided, ExperimentJob
 from bide.jobs.stop.bandit import BanditRule, fingerprint, with_jumps
 from bide.jobs.stop.control import ControlRule
 from bide.jobs.stop.rule import WORDS
@@ -26,7 +27,7 @@ from bide.prepare.source import reading_of
 from bide.tables import Table
 from bide.tables.stacking import ARM, read_arms
 
-StopResult: TypeAlias = Result[StopSpec]
+StopResult: TypeAlias = Decided[StopSpec]
 _FEWEST_TRIALS = 1000  # a smaller horizon was meant as a number of rows, such as days that have no dates
 _NO_ARMS = (
     "--lift needs arms: --arm with --control, two columns such as --value old,new, or a sheet or file "
@@ -41,7 +42,7 @@ def rule_for(spec: StreamSpec, shape: Shape) -> ControlRule | TwoTypesRule | Ban
     return rule.of(spec, shape)
 
 
-class StopJob(Job[StopSpec]):
+class StopJob(ExperimentJob[StopSpec]):
     name, paired = "stop", True
 
     def open(self, spec: StopSpec, paths: Sequence[str]) -> tuple[StopSpec, Table]:
@@ -106,7 +107,7 @@ class StopJob(Job[StopSpec]):
 
     def rows(self, result: StopResult) -> tuple[pl.DataFrame, Ints | None]:
         """In the table's order; with several variants, group by group."""
-        cells, rows, spec = result.cells, result.placed().sort("row"), result.spec
+        cells, rows, spec = result.data.cells, result.data.placed().sort("row"), result.spec
         entries = pl.DataFrame({name: cells.entries[name] for name in ("time", "rows", "first")})
         entries = entries.with_columns(pl.col("first").cast(rows["first"].dtype), owner=cells.owners)
         # Users of one period have no order, so each gets the verdict at its end.
@@ -115,11 +116,17 @@ class StopJob(Job[StopSpec]):
         joined = rows.join(entries.with_row_index().with_columns(look=look), "first", maintain_order="left")
         alike = joined.height == rows.height
         joined = joined if alike else joined.sort("index", "row")
-        stamps = [joined["stamp"].alias("_".join(result.time_names))] * bool(result.time_names)
+        stamps = [joined["stamp"].alias("_".join(result.data.time_names))] * bool(result.data.time_names)
         path = pick(result.path, joined["look"].to_numpy())
         ours = pl.DataFrame({"decision": in_words(path.pop("verdict"), WORDS, -1)} | path, nan_to_null=True)
         frame = beside(pl.DataFrame([*(key.gather(joined["owner"]) for key in result.keys), *stamps]), ours)
-        return frame, rows["row"].to_numpy() if alike and result.as_given else None
+        return frame, rows["row"].to_numpy() if alike and result.data.as_given else None
+
+
+def path_of(result: StopResult, group: int) -> tuple[Floats, Fields]:
+    """The times of a group's cells, and their figures."""
+    at = slice(*result.data.starts[group : group + 2])
+    return result.data.cells.entries["time"][at], pick(result.path, at)
 
 
 def _with_immature(data: Experiments, spec: StopSpec) -> Experiments:

@@ -9,7 +9,7 @@ from bide._errors import DataError, ModelError
 from bide._text import some
 from bide.jobs.python import is_table, keywords_in_errors, table_of
 from bide.jobs.stop.bandit import BanditRule
-from bide.jobs.stop.job import STOP, StopResult
+from bide.jobs.stop.job import STOP, StopResult, path_of
 from bide.jobs.stop.spec import StopSpec
 from bide.prepare.groups import name_of
 from bide.stopping.bandit.odds import belief_of, log_odds_of
@@ -40,7 +40,7 @@ def plot_stop(frame: Any, group: Any = None, ax: "Axes | None" = None, **options
         result = STOP.run(spec, table, None, True)
         times, belief, cutoff = _path(result, _chosen(result, group))
     return belief_path(
-        ax, _stamps(result.shape.clock, times), belief, cutoff, " ".join(result.time_names) or "row"
+        ax, _stamps(result.rule.shape.clock, times), belief, cutoff, " ".join(result.data.time_names) or "row"
     )
 
 
@@ -68,7 +68,7 @@ def _chosen(result: StopResult, group: Any) -> int:
 
 def _path(result: StopResult, group: int) -> tuple[Floats, Floats, Floats]:
     """The times, beliefs and cut-offs. A model's belief moves between the events of a log, too."""
-    spec, shape, (times, path) = result.spec, result.shape, result.path_of(group)
+    spec, shape, (times, path) = result.spec, result.rule.shape, path_of(result, group)
     cutoff = path["cutoff"]
     if spec.model is None or not spec.events:
         return times, path["belief"], cutoff

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from bide._errors import ModelError
 from bide.jobs.python import Frame, has_times_across, is_table, on_table, table_call
 from bide.jobs.track.arrays import Track, track_array
-from bide.jobs.track.spec import BacktestSpec, TrackSpec
-from bide.jobs.track.states import track_vector
+from bide.jobs.track.job import TRACK
+from bide.options.series import BacktestSpec, TrackSpec
 from bide.options.spec import TableSpec
 
 _DATES = ("datetime64", "datetime", "date", "period")
@@ -28,12 +28,7 @@ def track(y: Frame | Sequence[Any] | NDArray[Any] | str, spec: TrackSpec) -> Fra
     With a `StateSpace`, `value` names a column for each sensor, and all the states are revised together.
     """
     y = unstacked(y)
-    if not by_columns(y, spec):
-        return track_vector(y, spec) if spec.has_states else track_array(y, spec)
-    from bide.jobs.track.job import TrackJob
-    from bide.jobs.track.sensors import VectorTrackJob
-
-    return on_table(VectorTrackJob if spec.has_states else TrackJob, spec, y, not spec.summary)
+    return on_table(TRACK, spec, y, not spec.summary) if by_columns(y, spec) else track_array(y, spec)
 
 
 def by_columns(y: Any, spec: TrackSpec | BacktestSpec) -> bool:

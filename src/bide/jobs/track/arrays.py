@@ -1,7 +1,6 @@
 """`bide.track` on an array: a series, or a panel with one series a column."""
 
 import warnings
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import UTC
 from functools import partial
@@ -9,33 +8,22 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bide._checks import (
-    Floats,
-    counts,
-    dates_of,
-    finite,
-    indexed,
-    readings,
-    readonly,
-    time_labels,
-    timestamps,
-)
-from bide._errors import DataError, ModelError
-from bide.filtering.rate import SuccessRate
-from bide.filtering.series import Series
-from bide.jobs.track.asked import check_percentages, costs_of, could_be_shares, rule_of
-from bide.jobs.track.block import Plan, every_row, run_block, stated
-from bide.jobs.track.spec import SeriesSpec, TrackSpec
-from bide.jobs.track.together import on_array, planned
+from bide._checks import Floats, indexed
+from bide._errors import DataError
+from bide._fields import pick
+from bide.engine.rule import restore
+from bide.jobs.track.job import TRACK, TrackResult, every_row
+from bide.jobs.track.standing import PUBLISH, REVISE, figures_of
+from bide.jobs.track.stream import Tracker, tracker_after
+from bide.options.series import TrackSpec
 from bide.revising.bands.ztest import ZTest, equivalent_test
-from bide.revising.loop import Rule, State
-from bide.revising.tracker import Tracker, tracker_after
+from bide.revising.loop import Decisions, State
+from bide.revising.vector_track import VectorTrack
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from bide.tables import Times
-
+_INDEXED = ("estimate", "half_width", "held", "revised", "forecast", "target", "centre", "previous")
 _BY_ROW = ("estimate", "standard_error", "half_width", "held", "revised", "keep_low", "keep_high", "y")
 
 
@@ -68,23 +56,18 @@ class Track:
     train: int
     switch_cost: Any
     _order: Any  # the rows, oldest first
-    _rule: Rule
-    _state: State
-    _last_time: float
-    _clock: Callable[[Any], float] | None
+    _result: TrackResult
 
     @property
     def model(self) -> Any:
         """The model in words; for a panel, one a series."""
-        fitted = ~np.isnan(self._state.runs["costs"]["switch"])
-        states = zip(self._state.memory.states, fitted, strict=True)
-        names = [self._rule.learner.describe(state) if ok else None for state, ok in states]
+        names = figures_of(self._result)["model"].tolist()
         return names if self.y.ndim > 1 else names[0]
 
     @property
     def set_aside(self) -> Any:
         """Whether the last reading was taken for an outlier; for a panel, one a series."""
-        aside = self._rule.learner.set_aside(self._state.memory.states)
+        aside = figures_of(self._result)["set_aside"]
         return aside if self.y.ndim > 1 else bool(aside[0])
 
     @property
@@ -97,12 +80,22 @@ class Track:
         """The z-test that each decision amounts to."""
         previous = np.full(self.y.shape, np.nan)
         previous[self._order[1:]] = np.asarray(self.held)[self._order[:-1]]
-        previous[self._order[-1]] = self._state.runs["last"]["previous"].reshape(self.y.shape[1:])
+        current = self._result.data.current.reshape(self.y.shape[1:])
+        previous[self._order[-1]] = np.where(np.isnan(current), previous[self._order[-1]], current)
         return equivalent_test(self.estimate, previous, self.standard_error, self.half_width)
 
     def tracker(self) -> Tracker:
         """A `Tracker` that carries on from the last row."""
-        return tracker_after(self._rule, self._state, self._last_time, self._clock)
+        result, panel = self._result, self._result.data
+        rule, state = result.rule.plan.rule, result.rule.start(panel.groups)
+        restore(state, result.state, np.ones(panel.groups, bool))
+        runs, replayed = state.runs, np.isnan(panel.current)
+        runs["last"]["held"] = np.asarray(self.held)[self._order[-1]]
+        runs["last"]["reviewed_at"][replayed] = figures_of(result)["_replay_reviewed_at"][replayed]
+        zoned = getattr(panel.clock.stamps.dtype, "time_zone", None) is not None
+        clock = None if panel.clock.unit == "number" else partial(_tick_of, panel.clock.unit, zoned)
+        memory = rule.learner.restore(result.state, panel.groups)
+        return tracker_after(rule, State(runs, memory), panel.series.times[-1], clock)
 
     def plot(self, ax: "Axes | None" = None, column: int = 0, whole: bool = False) -> "Axes":
         """Draw one series and its revisions. A long one shows its recent stretch, unless `whole` is set."""
@@ -111,8 +104,8 @@ class Track:
         names = "row" if self.times is None else "time", str(getattr(self.held, "name", None) or "value")
         rows = {name: np.asarray(getattr(self, name))[self._order] for name in _BY_ROW}
         times = None if self.times is None else np.asarray(self.times)[self._order]
-        costs = self._state.runs["costs"][column if self.y.ndim > 1 else 0]
-        bounds = Bounds(costs["lowest"], costs["highest"])
+        limits = (self._result.state[f"costs.{name}"] for name in ("lowest", "highest"))
+        bounds = Bounds._make(limit[column if self.y.ndim > 1 else 0] for limit in limits)
         return held_series(ax, times, rows["y"], replace(self, **rows), names, column, bounds, whole)
 
     def __repr__(self) -> str:
@@ -127,112 +120,46 @@ class Track:
                 f"Track({self.y.shape[1]:,} series of {rows:,} rows, {self.revisions.sum():,} revisions; "
                 f"{fitted})"
             )
-        held, width, revised = (
-            np.asarray(x)[self._order[-1]] for x in (self.held, self.half_width, self.revised)
+        decision, held, width = (
+            figures_of(self._result)[name][0] for name in ("decision", "held", "half_width")
         )
+        action = {PUBLISH: "publish", REVISE: "revise to"}.get(decision, "hold at")
         return (
-            f"Track({'revise to' if revised else 'hold at'} {held:.6g} +/- {width:.3g}; "
+            f"Track({action} {held:.6g} +/- {width:.3g}; "
             f"revised at {self.revisions:,} of {rows:,} rows; {self.model}, {fitted})"
         )
 
 
-def array_series(y: Any, options: SeriesSpec) -> tuple[Series, Plan, Any]:
-    """The series, the plan on their clock, and the times: numbers, None or a calendar's `Times`.
-
-    Rows are put in the order of a pandas index of times. The `Times` stay in the order given.
-    """
-    values, times, trials = readings("y", y), options.times, options.trials
-    rates = trials is not None or isinstance(options.model, SuccessRate)
-    if rates:
-        if np.shape(trials) not in ((), values.shape):
-            raise DataError(f"trials has shape {np.shape(trials)}, but y has {values.shape}.")
-        trials = readings("trials", np.broadcast_to(1.0 if trials is None else trials, values.shape))
-        counts(values, trials)
-    relative = is_relative(options, rates or could_be_shares(values))
-    calendar = _index_times(y) if times is None else None
-    if calendar is None and (times is None or np.asarray(times).dtype.kind in "fiu"):
-        series = Series.from_columns(
-            values, None if times is None else timestamps(times, len(values)), trials
+def track_array(y: Any, spec: TrackSpec) -> Any:
+    (result, order), shape = TRACK.on_array(spec, y), np.shape(y)
+    panel, path, as_given = (
+        result.data,
+        every_row(result),
+        order if isinstance(order, slice) else np.argsort(order),
+    )
+    if spec.has_states:
+        out = VectorTrack.of(pick(path, as_given))
+        return replace(out, **{name: indexed(y, getattr(out, name), columns=False) for name in _INDEXED})
+    problems = (figures := figures_of(result))["problem"]
+    if all(problems):
+        raise DataError(f"Too little data: {problems[0]}. Give more rows, or a model.")
+    if failed := np.flatnonzero(problems).tolist():
+        warnings.warn(
+            f"Columns {failed} get NaN. For column {failed[0]}, {problems[failed[0]]}.", stacklevel=4
         )
-        return (
-            series,
-            Plan(rule_of(options, rates), costs_of(options, bare, relative), 1.0, options.train is not None),
-            times,
-        )
-    from bide.jobs.track.loading import calendar_of, plan_on, tick_days, ticks
 
-    if calendar is None:
-        calendar = calendar_of(times)
-        if (back := np.diff(calendar.values) < 0).any():
-            raise DataError(f"times goes back to {calendar.label(int(back.argmax()) + 1)}. Sort by time.")
-    elif (np.diff(calendar.values) < 0).any():
-        order = _oldest_first(calendar, len(values))
-        values = values[order]
-        trials = None if trials is None else np.asarray(trials)[order]
-    clock = timestamps(ticks(calendar, np.sort(calendar.values)), len(values))
-    series = Series.from_columns(values, clock, trials)
-    series = series._replace(step_days=readonly(np.full(len(series.step_days), tick_days(calendar))))
-    return series, plan_on(calendar, options, rates, relative), calendar
+    def as_y(column: Any) -> Any:
+        return column.reshape(shape[::-1]).T[as_given]
 
-
-def is_relative(options: SeriesSpec, share: bool) -> bool:
-    """Whether the error cost is for a share of the level. An array has no columns to hold costs."""
-    options.refuse_columns()
-    return check_percentages(options.percentages, share, "y")
-
-
-def _index_times(y: Any) -> "Times | None":
-    """The times in a pandas index, unless it only numbers or names the rows."""
-    if (dates := dates_of(y)) is not None:
-        from bide.jobs.track.loading import calendar_of
-
-        return calendar_of(dates)
-    if hasattr(y, "iloc") and time_labels(y.index) is not None:
-        from bide.tables.frames import index_times
-
-        return index_times(y.index)
-    return None
-
-
-def _oldest_first(times: Any, rows: int) -> Any:
-    return np.argsort(times.values, kind="stable") if hasattr(times, "stamps") else np.arange(rows)
-
-
-def track_array(y: Any, options: TrackSpec) -> Track:
-    series, plan, times = array_series(y, options)
-    plan, series = planned(options, plan, series)
-    current = np.nan if options.current is None else finite("current", options.current)
-    handover = stated(np.broadcast_to(current, len(series.step_days)))
-    block, shape = run_block(plan, series, options.train, handover=handover), np.shape(y)
-    if len(block.problems) == len(series.step_days):
-        raise DataError(f"Too little data: {block.problems[0]}. Give more rows, or a model.")
-    if block.problems:
-        first, why = next(iter(block.problems.items()))
-        warnings.warn(f"Columns {list(block.problems)} get NaN. For column {first}, {why}.", stacklevel=4)
-    order = _oldest_first(times, shape[0])
-    as_given = np.argsort(order) if (np.diff(order) < 0).any() else slice(None)
-    own = every_row(plan, series, block, None)
-    decisions = on_array(options, plan, series, block.state.runs, own, current)
-    columns = [indexed(y, x.reshape(shape[::-1]).T[as_given]) for x in decisions]
-    train = min(options.train or shape[0], shape[0]) if plan.rule.learner.needs else 0
-    clock = None
-    if hasattr(times, "stamps"):
-        zoned = getattr(times.stamps.dtype, "time_zone", None) is not None
-        clock = None if times.unit == "number" else partial(_tick_of, times.unit, zoned)
-        times = times.stamps.to_numpy()
-    cost = block.state.runs["costs"]["switch"].reshape(shape[1:])[()]
     return Track(
-        *columns,
-        series.shares.reshape(shape[::-1]).T[as_given],
-        times,
-        train,
-        cost,
-        order,
-        plan.rule,
-        block.state,
-        series.times[-1],
-        clock,
-    )  # type: ignore[call-arg]
+        **{name: indexed(y, as_y(path[name])) for name in Decisions._fields},
+        y=as_y(panel.series.shares),
+        times=None if panel.clock.format == "rows" else panel.clock.stamps.to_numpy(),
+        train=min(spec.train or shape[0], shape[0]) if result.rule.plan.rule.learner.needs else 0,
+        switch_cost=figures["switch_cost"].reshape(shape[1:])[()],
+        _order=np.arange(shape[0])[order],
+        _result=result,
+    )
 
 
 def _tick_of(unit: str, utc: bool, date: Any) -> float:
@@ -243,10 +170,3 @@ def _tick_of(unit: str, utc: bool, date: Any) -> float:
     if unit == "month":
         return float(np.datetime64(date, "M").astype(int)) + 1970 * 12 + 1
     return float(np.datetime64(date, "us").astype(int))
-
-
-def bare(duration: Any) -> float:
-    """A length of time where the times are plain numbers."""
-    if duration.days is not None:
-        raise ModelError("A length in days, months or years needs dates as times. Give a plain number.")
-    return duration.amount

@@ -1,170 +1,190 @@
-"""The `track` job: a decision for each group and each row."""
+"""The `track` job: one decision for each series, and a replay for each row."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, Self
+from dataclasses import fields, is_dataclass, replace
+from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
 
-from bide._checks import Floats, Ints, finite
-from bide._errors import ModelError
-from bide._fields import Fields
-from bide.engine.run import beside
-from bide.engine.state.saved import Resumed
-from bide.filtering.given.learner import Given
-from bide.filtering.series import Series
-from bide.jobs.runner import Outcome, Result, Rows, Wanted
-from bide.jobs.track.amounts import names_a_column
-from bide.jobs.track.block import Plan, stored_runs
-from bide.jobs.track.given import given_figures, up_to_last_reading, with_texts
-from bide.jobs.track.loading import SeriesJob, ticks
-from bide.jobs.track.nightly import Night
-from bide.jobs.track.spec import TrackSpec
-from bide.jobs.track.together import (
-    Sitting,
-    joint_of,
-    moves_seen,
-    on_table,
-    refuse_on_dask,
-    shares_for,
-    with_shares,
-)
-from bide.revising.bands.ztest import equivalent_test
-from bide.revising.run import Fit
-from bide.tables.quantities import parse_number
+from bide._checks import Ints, readonly
+from bide._errors import DataError, StateError
+from bide._fields import Fields, fill, pick
+from bide._jit import Record
+from bide.engine.run import Result, beside
+from bide.engine.state.history import Entries
+from bide.engine.state.saved import Resumed, SavedState
+from bide.filtering.pool.evidence import blank_readers
+from bide.filtering.series import ranges
+from bide.jobs.track.plan import plan_for, rule_of
+from bide.jobs.track.rule import TrackRule
+from bide.jobs.track.series import SeriesJob
+from bide.jobs.track.standing import PUBLISH, figures_of
+from bide.jobs.track.states import StatesRule, by_state
+from bide.jobs.track.together import joint_of, moves_and_shares, settled
+from bide.options.series import TrackSpec
+from bide.prepare.groups import Groups
+from bide.prepare.panel import Earlier, Panel
+
+TrackResult: TypeAlias = Result[TrackSpec, Panel]
+_REGROWN = 1.25  # a history is fitted again once it is this much longer, so all the fits cost five of one
 
 
-@dataclass(frozen=True, eq=False)
-class TrackJob(SeriesJob):
+class TrackJob(SeriesJob[TrackSpec]):
     name = "track"
-    spec: TrackSpec
-    moves: Floats | None = None  # of each series, and with them its share of a shared cost
-    shares: Floats | None = None
-    fits: dict[tuple[int, int], Fit] | None = None  # where to keep each block's, if only costs will change
 
-    def __post_init__(self) -> None:
-        refuse_on_dask(self.spec, self.source, "changes")
-
-    def history(self) -> Rows:
-        return up_to_last_reading(self.source, super().history(), self.costs.columns)
-
-    def advance(self, first: int, stop: int, earlier: Resumed | None, wanted: Wanted) -> Outcome:
-        plan, raw = self._planned(first, stop, earlier)
-        if self.fits is not None and earlier is None:
-            plan = plan._replace(fit=self.fits.setdefault((first, stop), Fit()))
-        current = np.full(stop - first, np.nan) if self._current is None else self._current[first:stop]
-        night = Night(plan, raw, self.spec.train, earlier, current, self._end)
-        block, figures, told = night.decide()
-        learner = plan.rule.learner
-        if isinstance(learner, Given):
-            learner = with_texts(learner, self.source.table)
-            figures |= given_figures(learner, block.state.memory, self.source, first, raw)
-        models = np.array(learner.descriptions(block.state.memory.states), object)
-        problems, failed = np.full(stop - first, None), list(block.problems)
-        problems[failed] = list(block.problems.values())
-        models[failed] = None
-        figures |= {"model": models, "problem": problems}
-        detail = night.every_row(block)._asdict() if wanted.detail else {}
-        figures["set_aside"] = plan.rule.learner.set_aside(block.state.memory.states)
-        if not wanted.state:
-            return Outcome(figures, detail, {})
-        # A series that is short of training rows is stored, and has its answer once they have come.
-        figures["kept"] = ~figures["problem"].astype(bool) | (block.warming["warming.rows"] > 0)
-        return Outcome(figures, detail, block.fields(plan.rule.learner) | told)
-
-    @property
-    def tied(self) -> bool:
-        return joint_of(self.spec).binds(len(self.source.groups))
-
-    def prepared(self, earlier: Resumed | None) -> Self:
-        if not self.spec.shared_cost:
-            return self
-        plan, series = replace(self, shares=None)._planned(0, len(self.source.groups), earlier)
-        moves = moves_seen(self.spec, plan, series, earlier)
-        return replace(self, moves=moves, shares=shares_for(self.spec, plan, series, moves))
-
-    def _planned(self, first: int, stop: int, earlier: Resumed | None) -> tuple[Plan, Series]:
-        series = self.series(first, stop, earlier.rows - earlier.seen if earlier else None)
-        if self.shares is None:
-            return self.plan, series
-        return with_shares(self.plan, series, self.shares[first:stop])
-
-    def decide_together(self, whole: Outcome, earlier: Resumed | None) -> None:
-        figures, count = whole.figures, len(self.source.groups)
-        sitting = Sitting(
-            joint_of(self.spec),
-            *self._planned(0, count, earlier),
-            runs=stored_runs(figures, count),
-            read=figures["rows_read"],
-            in_force=np.where(figures["basis"] == "replay", np.nan, figures["last.previous"]),
-            ended=figures["ended"],
-            earlier=earlier,
-        )
-        on_table(sitting, *whole)
-        if earlier is not None and self.moves is not None:
-            whole.state["together.moves"] = self.moves
-
-    def summarise(self, figures: Fields, rows: Ints) -> pl.DataFrame:
-        last = {name.removeprefix("last."): column for name, column in figures.items()}
-        test = equivalent_test(last["estimate"], last["previous"], last["standard_error"], last["half_width"])
-        numbers = {"decision": np.where(figures["ended"], 2.0, last["revised"])}
-        numbers |= {name: last[name] for name in ("held", "estimate", "half_width", "revisions")}
-        numbers |= {
-            "rows": rows,
-            "previous": last["previous"],
-            **{name: last[name] for name in ("keep_low", "keep_high", "saving", "standard_error")},
-            "critical_value": test.critical_value,
-            "test_size": test.size,
-            "rows_since_revision": last["rows_since_revision"],
-            "switch_cost": figures["costs.switch"],
-            "training_rows": figures["clock.training_rows"],
-            "set_aside": figures["set_aside"],
+    def settings(self, spec: TrackSpec) -> dict[str, Any]:
+        settings = {name: getattr(spec, name) for name in ("period", "revisions", "train", "sum_per")}
+        model = spec.model if spec.has_states else rule_of(spec, spec.successes is not None).learner
+        return settings | {
+            "model": _stated(model),
+            "keys": len(spec.by),
+            "integrated": spec.integrated or None,
         }
-        if "together.waiting" in figures:
-            numbers["waiting_cost"] = figures["together.waiting"]
-        texts = ("basis", "model", *["warning"] * ("warning" in figures), "problem")
-        groups, read = self.source.groups, figures["rows_read"]
-        stamps = self.source.stamps(groups.order[groups.starts[:-1] + np.maximum(read - 1, 0)])
-        return pl.DataFrame(numbers, nan_to_null=True).with_columns(
-            pl.col("decision").replace_strict(
-                {0.0: "hold", 1.0: "revise", 2.0: "ended"}, return_dtype=pl.String
+
+    def resume(self, spec: TrackSpec, data: Panel, saved: SavedState) -> tuple[Panel, Resumed]:
+        earlier, series = saved.resume(data.keys, _history(data), apart=True), data.series
+        before, blank = earlier.rows - earlier.seen, np.full(data.groups, np.nan)
+        if not data.aligned:
+            series = series._replace(times=readonly(series.times + np.repeat(before, series.lengths)))
+        if earlier.refused.any():
+            unread = np.repeat(earlier.refused, series.lengths)
+            series = series._replace(values=readonly(np.where(unread, np.nan, series.values)))
+        # Only a run that has every series' whole history can take a correction out of the pool.
+        pool = {} if earlier.relearnt.any() and saved.is_whole(earlier) else saved.content.shared
+        data = replace(
+            data,
+            series=series,
+            earlier=Earlier(
+                before, earlier.refused, earlier.state.get("together.moves", blank), saved.repeat
             ),
-            pl.col("revisions", "rows_since_revision", "training_rows").cast(pl.Int64),
-            *(pl.Series(name, figures[name].tolist(), pl.String) for name in texts),
-            *(pl.when(pl.Series(read > 0)).then(column).alias("time") for column in stamps),
+            shared=pool,
+            readers=_readers(earlier, earlier.state if pool else {}),
+        )
+        if spec.train or spec.has_states or not rule_of(spec, spec.successes is not None).learner.needs:
+            return data, earlier
+        grown = data.rows_read >= _REGROWN * earlier.state.get("clock.training_rows", blank)
+        return data, earlier.only(~(grown & (before == 0) & (data.rows_read > earlier.seen)))
+
+    def rule(self, spec: TrackSpec, data: Panel) -> TrackRule | StatesRule:
+        if spec.has_states:
+            return StatesRule.of(spec, data)
+        plan, tied = plan_for(spec, data), joint_of(spec, data.groups) is not None
+        keeps = spec.state is not None or data.array  # an array's result can give a `Tracker`
+        return TrackRule(plan, spec.train, keeps, tied, *moves_and_shares(spec, plan, data))
+
+    def decide(
+        self,
+        spec: TrackSpec,
+        data: Panel,
+        earlier: Resumed | None = None,
+        detail: bool = True,
+        remote: Any = None,
+    ) -> TrackResult:
+        joint = joint_of(spec, data.groups)
+        result = super().decide(spec, data, earlier, detail or bool(joint), remote)
+        return settled(result, joint) if joint else result
+
+    def again(self, result: TrackResult, spec: TrackSpec) -> TrackResult:
+        if result.earlier and spec.revisions != result.spec.revisions:
+            raise StateError("Saved state holds its budget.")
+        return super().again(result, spec)
+
+    def rows(self, result: TrackResult) -> tuple[pl.DataFrame, Ints | None]:
+        """Keys, time, readings and the decision, in the table's order."""
+        panel, ours = result.data, every_row(result)
+        groups, readings = Groups(panel.keys, panel.starts, panel.order), [panel.series.values]
+        if result.spec.has_states:
+            ours, readings = (
+                by_state(ours) | {"revised": ours["revised"]},
+                list(panel.sensors_of(panel.series).T),
+            )
+        theirs = [key.gather(groups.put(groups.owners)) for key in panel.keys]
+        if panel.time_names:
+            theirs.append(
+                panel.clock.stamps[groups.put(np.arange(len(panel.order)))].alias("_".join(panel.time_names))
+            )
+        theirs += [
+            pl.Series(name, groups.put(x), nan_to_null=True)
+            for name, x in zip(panel.what, readings, strict=True)
+        ]
+        frame = pl.DataFrame({name: groups.put(column) for name, column in ours.items()}, nan_to_null=True)
+        return beside(pl.DataFrame(theirs), frame), None if panel.numbers is None else np.asarray(
+            panel.numbers
         )
 
-    def detail(self, result: Result[Any]) -> tuple[pl.DataFrame, bool]:
-        """Keys, time, value and the decision, in the table's order."""
-        source = self.source
-        theirs = [key.gather(source.groups.put(source.groups.owners)) for key in source.groups.keys]
-        theirs += [*source.stamps(slice(None)), pl.Series(self.what, self.columns["value"], nan_to_null=True)]
-        ours = {name: source.groups.put(column) for name, column in result.outcome.detail.items()}
-        return beside(pl.DataFrame(theirs), pl.DataFrame(ours, nan_to_null=True)), True
+    def changes(self, result: TrackResult) -> pl.DataFrame:
+        """Revisions that a bound forces, the others by their worth, and then any first values."""
+        worth = "distance" if result.spec.has_states else "saving"
+        rows = result.figures.filter(pl.col("decision").is_in(["revise", "publish"]))
+        rows = rows.sort(
+            pl.col("decision") == "publish", -pl.col(worth).fill_null(float("inf")), maintain_order=True
+        )
+        ours = rows.select(
+            *["time"] * bool(result.data.time_names),
+            pl.col("^previous.*$").name.map(lambda name: name.replace("previous", "from")),
+            pl.col("^held.*$").name.map(lambda name: name.replace("held", "to")),
+            worth,
+        )
+        return beside(result.keys[rows["_group"]] if result.keys.width else pl.DataFrame(), ours)
 
-    @cached_property
-    def _end(self) -> float:
-        """The time of the table's last reading. A part of a table does not show it."""
-        source, read = self.source, ~np.isnan(self.columns["value"])
-        if not source.time_names or source.table.partial:
-            return np.nan
-        return float(ticks(source.times, source.times.values.max(where=read, initial=-np.inf)))
 
-    @cached_property
-    def _current(self) -> Floats | None:
-        """Each group's value in force: one number, or the last entry of a column."""
-        groups, current = self.source.groups, self.spec.current
-        if current is None:
-            return None
-        if names_a_column(current):
-            column = groups.take(self.source.table.numbers(current))
-            places = np.where(np.isnan(column), -1, np.arange(len(column)))
-            filled = np.maximum.reduceat(places, groups.starts[:-1])
-            return np.where(filled < 0, np.nan, column[filled])
-        if len(groups) > 1:
-            raise ModelError(
-                f"--current {current} is one value, but there are {len(groups):,} groups. "
-                "Name a column that holds each group's value instead."
+TRACK = TrackJob()
+
+
+def every_row(result: TrackResult) -> Fields:
+    """The replay, which ends in the run's own decision if that starts from a value in force, or is saved.
+
+    A row after a series' last reading repeats its decision, and revises nothing.
+    """
+    panel, path, last = result.data, result.path, result.data.last_rows
+    figures = figures_of(result)
+    acted = (figures["basis"] != "replay") | ((figures["decision"] == PUBLISH) & bool(result.earlier))
+    blanks, _ = ranges(last + 1, panel.starts[1:])
+    for name, column in path.items():
+        column[last[acted]] = result.state[f"last.{name}"][acted]
+        column[blanks] = (
+            False if name == "revised" else np.repeat(column[last], panel.starts[1:] - last - 1, axis=0)
+        )
+    return path
+
+
+def _history(panel: Panel) -> Entries:
+    """What saved state counts. That is no row still to come, since a later run will fill it in."""
+    series = panel.series
+    columns = [series.values, *([] if series.trials is None else [series.trials]), *series.given.values()]
+    at, starts = slice(None), series.starts
+    if series.given:
+        if not panel.rows_read.any():
+            raise DataError(
+                f"{panel.source} has only rows to come. Put the row of the last reading before them."
             )
-        return np.full(1, finite("--current", parse_number(current) if isinstance(current, str) else current))
+        at, starts = ranges(starts[:-1], starts[:-1] + panel.rows_read)  # type: ignore[assignment]
+    columns += list(panel.sensors_of(series).T)
+    return Entries(starts, series.times[at] if panel.aligned else None, [column[at] for column in columns])
+
+
+def _readers(earlier: Resumed, stored: Fields) -> Record:
+    """Where earlier runs left each series' reading into the pool.
+
+    One whose history was corrected reads it again, but adds only the rows that the pool has not counted.
+    """
+    readers = blank_readers(len(earlier.rows))
+    time = stored.get("pool.time", np.full(len(readers), np.nan))
+    kept = ~np.isnan(time) & ~earlier.relearnt
+    fill(
+        readers, "pool", kept, pick({name: x for name, x in stored.items() if name.startswith("pool.")}, kept)
+    )
+    readers["counted_to"] = np.fmax(readers["counted_to"], time)
+    joins = ~kept & (earlier.seen < earlier.rows)
+    readers["now"]["joined"][joins] = readers["late"]["joined"][joins] = 1
+    return readers
+
+
+def _stated(model: Any) -> Any:
+    """A model's kind and the fields that are set, so that adding a field leaves saved state valid."""
+    if not is_dataclass(model):
+        return "a function" if callable(model) else model
+    given = (part.name for part in fields(model) if np.any(getattr(model, part.name) != part.default))
+    return {"kind": getattr(model, "saved_as", type(model).__name__)} | {
+        name: _stated(getattr(model, name)) for name in given
+    }

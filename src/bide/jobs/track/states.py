@@ -1,83 +1,124 @@
-"""`track` with a `StateSpace`: the options that it takes, and one run of rows, from an array or a table."""
+"""A `StateSpace` as a rule: each series' sensors are filtered, and all its states are revised together."""
 
-from dataclasses import replace
-from typing import Any, NamedTuple
+import math
+import zlib
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+import polars as pl
 
-from bide._checks import Floats, dates_of, indexed, readings, timestamps
-from bide._errors import DataError, ModelError
+from bide._checks import Floats
+from bide._fields import Fields
+from bide._jit import Record, record
+from bide.engine.rule import Step
 from bide.filtering.series import spacing
-from bide.filtering.statespace.system import checked_rows
-from bide.jobs.track.arrays import bare, is_relative
-from bide.jobs.track.asked import could_be_shares
-from bide.jobs.track.spec import SeriesSpec, TrackSpec
-from bide.options.spec import flag_of
-from bide.revising.terms import TERMS
+from bide.filtering.statespace.filter import Belief
+from bide.jobs.track.standing import TOLD, Standing, known, summary_of
+from bide.options.series import SeriesSpec
+from bide.prepare.panel import Batch, Panel, ticks
 from bide.revising.vector import VectorRun
+from bide.revising.vector_track import Layout, VectorTrack
 
-_BY_ROW = ("estimate", "half_width", "held", "revised", "forecast", "target", "centre", "previous")
+_BY_STATE = ("estimate", "standard_error", "target", "centre", "half_width", "held", "previous")
+_UNSEEN = "the readings never show every state. Give more rows, or give the model a mean and a cov"
 
 
-class Sensed(NamedTuple):
-    """Readings as rows by sensors. Their times, and what the error cost is per, are in the model's unit."""
+@dataclass
+class State(Standing):
+    """With the filter's `belief` at the last row, and a `clock`: the first time and the usual gap."""
 
-    y: Floats
-    times: Floats
+    belief: Record
+    clock: Record
+
+
+@dataclass(frozen=True, eq=False)
+class StatesRule:
+    """Times are in ticks, and so is the `period` that the error cost is for, if there is one.
+
+    Numbers are in the model's unit of time. On a `calendar`, that unit is the period, or else each series'
+    own usual gap, and time 0 is its first date. So no other series has a say.
+    """
+
+    spec: SeriesSpec
     period: float | None
+    calendar: bool
 
+    @classmethod
+    def of(cls, spec: SeriesSpec, panel: Panel) -> "StatesRule":
+        period = spec.period and ticks(panel.clock, panel.clock.span(spec.period))
+        return cls(spec, period, panel.clock.unit != "number")
 
-def check_options(spec: SeriesSpec, y: Floats) -> None:
-    if spec.switch_cost is None or spec.revisions is not None:
-        raise ModelError("A StateSpace needs a switch_cost, and takes no budget of revisions.")
-    if named := spec.named_columns:
-        raise ModelError(
-            f"With a StateSpace, {named[0][0]} cannot name a column ({named[0][1]!r}). Give a number."
+    def start(self, groups: int) -> State:
+        shapes = {name: shape for name, (_, shape) in Layout(self.spec.model.shape[1]).places.items()}
+        last = np.full(groups, np.nan, record(**shapes, revised=(), revisions=(), rows_since_revision=()))
+        prior = Belief.prior(self.spec.model, self.spec.integrated)
+        belief = np.full(groups, np.nan, record(**{name: x.shape for name, x in prior._asdict().items()}))
+        return State(
+            last, np.full(groups, np.nan, TOLD), belief, np.full(groups, np.nan, record(origin=(), gap=()))
         )
-    if is_relative(spec, could_be_shares(y)):
-        raise ModelError("With a StateSpace, error_cost is not a percentage. Give it in the state's units.")
-    if unused := spec.asked("successes", "trials", "given") + ["pool"] * bool(spec.pool):
-        raise ModelError(f"A StateSpace is used as it is, so {flag_of(unused[0])} has no part. Leave it out.")
+
+    def run_on(self, clock: Record, times: Floats, train: int | None) -> tuple[VectorRun, Floats]:
+        """A run for one series, and its times in the model's unit. What its `clock` lacks comes from them."""
+        spec = self.spec
+        if math.isnan(clock["gap"]):
+            rows = np.array([min(train or len(times), len(times))])
+            clock["origin"], clock["gap"] = times[0], spacing(times, np.array([0, len(times)]), rows)[0]
+        gap = float(clock["gap"]) if clock["gap"] > 0 else self.period or 1.0
+        origin, unit = (clock["origin"], self.period or gap) if self.calendar else (0.0, 1.0)
+        error_cost = spec.error_cost.gamma * gap / (self.period or gap)
+        run = VectorRun(
+            spec.model, spec.switch_cost, error_cost, period=gap / unit, integrated=spec.integrated
+        )
+        return run, (times - origin) / unit
+
+    def step(self, state: State, batch: Batch) -> Step:
+        panel, new, replayed, decided = batch.panel, batch.new, state.last.copy(), state.last.copy()
+        sensors, paths, runs = Panel.sensors_of(new), [], []
+        for i, counted in enumerate(batch.counted):
+            rows, belief, before = (
+                slice(*new.starts[i : i + 2]),
+                state.belief[i],
+                state.told["read_at"][i : i + 1],
+            )
+            if not (going_on := bool(counted and before == before)):
+                state.clock[i] = np.nan
+            run, times = self.run_on(
+                state.clock[i], np.r_[before[:going_on], new.times[rows]], self.spec.train
+            )
+            if going_on:
+                run.resume(
+                    Belief(*(belief[name] for name in Belief._fields)), times[0], state.last["held"][i]
+                )
+            if rows.stop > rows.start:
+                paths.append(run.run(sensors[rows], times[going_on:]).fields())
+                revised = np.flatnonzero(paths[-1]["revised"])
+                replayed[i]["revised"], replayed[i]["revisions"] = paths[-1]["revised"][-1], len(revised)
+                replayed[i]["rows_since_revision"] = rows.stop - rows.start - 1 - np.r_[-1, revised][-1]
+            state.belief[i] = run.belief
+            runs.append(run)
+        terms = zlib.crc32(
+            np.append(self.spec.switch_cost, self.spec.error_cost.gamma).astype(float).tobytes()
+        )
+        state.take_stock(batch, new, replayed, np.full(panel.groups, terms))
+        for i, run in enumerate(runs):
+            for name, column in run.decided_from(state.last["previous"][i]).fields().items():
+                decided[name][i] = column[0]
+        state.propose(decided)
+        ended = state.ended(panel, state.clock["gap"])
+        acts = (decided["revised"] == 1) | ~known(decided["previous"])
+        state.publish(decided["target"], acts & ~ended & ~panel.earlier.refused)
+        own: dict[str, Any] = by_state({name: state.last[name] for name in decided.dtype.names})
+        own["problem"] = np.where(known(decided["estimate"]), None, _UNSEEN)  # type: ignore[call-overload]
+        path = {name: np.concatenate([part[name] for part in paths]) for name in (paths[0] if paths else ())}
+        return Step(state.figures(panel, ended, own), [], path)
+
+    def summarise(self, step: Step) -> pl.DataFrame:
+        return summary_of(step.figures)
 
 
-def sensed(y: Any, spec: SeriesSpec) -> Sensed:
-    """An array's rows."""
-    check_options(spec, readings("y", y))
-    if spec.times is None and (dates := dates_of(y)) is not None:
-        from bide.jobs.track.loading import calendar_of, ticks
-
-        calendar = calendar_of(dates)
-        if (back := np.diff(calendar.values) < 0).any():
-            raise DataError(f"The index goes back to {calendar.label(int(back.argmax()) + 1)}. Sort by time.")
-        rows = checked_rows(y, spec.model, timestamps(ticks(calendar, calendar.values), len(y)))
-        return on_calendar(*rows, spec.period and ticks(calendar, calendar.span(spec.period)))
-    times = None if spec.times is None else timestamps(spec.times, len(y))
-    return Sensed(*checked_rows(y, spec.model, times), spec.period and bare(spec.period))
-
-
-def on_calendar(y: Floats, times: Floats, period: float | None) -> Sensed:
-    """Dates count from the series' first, in periods or else its usual gaps, so no other series has a say."""
-    usual = spacing(times, np.array([0, len(y)]), np.array([len(y)]))[0]
-    unit = period or np.nan_to_num(usual, nan=1.0)
-    return Sensed(y, (times - times[0]) / unit, 1.0 if period else None)
-
-
-def run_for(rows: Sensed, spec: SeriesSpec, train: int | None) -> VectorRun:
-    """The rule, which expects a reading at the usual spacing of the first `train` rows."""
-    count = len(rows.times)
-    usual = spacing(rows.times, np.array([0, count]), np.array([min(train or count, count)]))[0]
-    step = float(np.nan_to_num(usual, nan=rows.period or 1.0))
-    return VectorRun(
-        spec.model,
-        spec.switch_cost,
-        spec.error_cost.gamma * step / (rows.period or step),
-        period=step,
-        integrated=spec.integrated,
-        **{name: getattr(spec, name) for name in TERMS},
-    )
-
-
-def track_vector(y: Any, spec: TrackSpec) -> Any:
-    rows = sensed(y, spec)
-    out = run_for(rows, spec, spec.train).run(rows.y, rows.times, spec.current)
-    return replace(out, **{name: indexed(y, getattr(out, name), columns=False) for name in _BY_ROW})
+def by_state(fields: Fields) -> Fields:
+    """Each figure of a state in a column, numbered as the states are: held_0, held_1 and so on."""
+    track = VectorTrack.of(fields)
+    columns = {f"{name}_{i}": x for name in _BY_STATE for i, x in enumerate(getattr(track, name).T)}
+    return columns | {"distance": track.distance}

@@ -20,7 +20,7 @@ class ArmWords:
 
     @property
     def control(self) -> str:
-        named = self.result.shape.control
+        named = self.result.rule.shape.control
         return _called(str(named)) if named else "the control"
 
     def treatment(self, row: Row) -> str:
@@ -57,7 +57,7 @@ class ArmWords:
             return f"{number(round(size * mean, 6))} in all" if spec.value else number(round(size * mean))
         how_many = number(size) if size >= 1000 or size % 1 == 0 else rough(size)
         if spec.per_time:
-            return f"{number(round(size * mean, 6))} in {self.result.shape.clock.describe(size)}"
+            return f"{number(round(size * mean, 6))} in {self.result.rule.shape.clock.describe(size)}"
         return f"{mean_of(mean, bool(spec.successes), gap)} {'of' if spec.successes else 'over'} {how_many}"
 
     def _in_full(self, cell: str) -> str:

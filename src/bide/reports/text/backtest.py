@@ -6,16 +6,15 @@ import numpy as np
 
 from bide._checks import Bools, Floats
 from bide._words import count, number, percent, typed
-from bide.jobs.backtest.job import BacktestJob, scores
+from bide.jobs.backtest.job import BacktestResult, scores
 from bide.jobs.backtest.scoring import Backtest
-from bide.jobs.runner import Result
+from bide.jobs.track.together import joint_of
 from bide.options.spec import flag_of
 from bide.reports.listing import listing
 from bide.reports.text.track.terms import stated
 from bide.reports.what_if import close_call, flips
 from bide.revising.rivals import AUTOSCALER, CALENDAR, IN_HINDSIGHT, LARGEST_FIRST, RULES
 
-BacktestResult = Result[BacktestJob]
 _CHEAPER = '"bide cheaper" is the share of series on which bide costs less.'
 _WORST = 5  # series that are named
 
@@ -25,7 +24,7 @@ def sentences(result: BacktestResult) -> str:
     lines = [headline(result), "", listing(header, rows, len(rows)), ""]
     if worst := worst_rows(result):
         title, header, rows = worst
-        lines += [f"{title}:", listing(header, rows, len(rows), result.job.source.groups.keys.width), ""]
+        lines += [f"{title}:", listing(header, rows, len(rows), result.keys.width), ""]
     return "\n".join([*lines, *reasons(result)])
 
 
@@ -96,7 +95,7 @@ def _best_rival(test: Backtest) -> int:
 
 def worst_rows(result: BacktestResult) -> tuple[str, list[str], list[list[Any]]] | None:
     """A title, a header, and the series on which bide loses most to the headline's rival, if any."""
-    test, groups = scores(result), result.job.source.groups
+    test, groups = scores(result), result.data
     j = _best_rival(test)
     ours, theirs = test.total[:, 0], test.total[:, j]
     losing = np.flatnonzero(_cheaper(theirs, ours))
@@ -116,9 +115,9 @@ def _cheaper(one: Floats, other: Floats) -> Bools:
 
 
 def reasons(result: BacktestResult) -> list[str]:
-    test, lines = scores(result), [stated(result.job.spec)]
+    test, lines = scores(result), [stated(result.spec)]
     done = ~np.isnan(test.total[:, 0])
-    if len(done) > 1 and result.job.tied:
+    if len(done) > 1 and joint_of(result.spec, result.data.groups):
         lines.append(f"Totals are over {count(done.sum(), 'series', 'series')}. {_CHEAPER}")
     elif len(done) > 1:
         won = (result.summary["best_rule"] == "bide").sum()
@@ -127,7 +126,7 @@ def reasons(result: BacktestResult) -> list[str]:
             f"have been run in {won:,}. {_CHEAPER}"
         )
     trained, scored = test.train[done].sum(), _scored(test)
-    spec = result.job.spec
+    spec = result.spec
     met = (
         "each reading and the value in force, after the lead"
         if spec.lead
@@ -152,7 +151,7 @@ def reasons(result: BacktestResult) -> list[str]:
         lines.append(
             "A deadband revises only when the gap passes a set amount. A raw one watches the readings."
         )
-    lines += _joint_reasons(result) if result.job.tied else _smoother_reasons(test)
+    lines += _joint_reasons(result) if joint_of(result.spec, result.data.groups) else _smoother_reasons(test)
     return [*lines, *_lopsided_reasons(test)] if spec.over is not None else lines
 
 
@@ -160,7 +159,7 @@ def _joint_reasons(result: BacktestResult) -> list[str]:
     test = scores(result)
     every = np.nanmax(test.setting[:, test.rules.index(CALENDAR)])
     when = "at every review" if every == 1 else f"every {every:,.0f} reviews"
-    turns = ", taking the series in turn" * (result.job.spec.at_most is not None)
+    turns = ", taking the series in turn" * (result.spec.at_most is not None)
     return [
         f'The best calendar revises {when}{turns}. It and "{LARGEST_FIRST}" follow a local level or '
         "Holt-Winters, with a deadband. Both are tuned on the scored rows, so nobody could have run them."
@@ -208,7 +207,7 @@ def _short(test: Backtest, j: int) -> str:
 def _named(result: BacktestResult, j: int) -> str:
     """A rule, with its setting if there is one series."""
     rule, setting = scores(result).rules[j], number(scores(result).setting[0, j], 3)
-    if result.job.spec.review:
+    if result.spec.review:
         rule = rule.replace("k rows", "k reviews")
     if len(scores(result).total) > 1 or scores(result).rules[j] not in RULES:
         return rule
@@ -232,6 +231,6 @@ def rule_rows(result: BacktestResult) -> tuple[list[str], list[list[Any]]]:
     }
     if len(test.total) > 1:
         columns["bide cheaper"] = ["", *map(percent, _cheaper(done[:, :1], done[:, 1:]).mean(axis=0))]
-    if result.job.spec.over is not None:
+    if result.spec.over is not None:
         columns["short"] = [_short(test, j) for j in range(len(totals))]
     return list(columns), list(map(list, zip(*columns.values(), strict=True)))

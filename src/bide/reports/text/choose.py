@@ -17,7 +17,7 @@ _ROUNDING = 1e-9  # shares that add up to within this of 1 leave nothing for the
 
 
 def tests_in(result: ChooseResult) -> int:
-    return result.cells.groups
+    return result.data.cells.groups
 
 
 def sentences(result: ChooseResult) -> str:
@@ -153,14 +153,14 @@ def _lift(spec: ChooseSpec) -> str:
 
 def _length(result: ChooseResult, name: str) -> str:
     """The review or the horizon: in trials, or in time where the rows have it."""
-    clock, given = result.shape.clock, getattr(result.spec, name)
-    if not result.time_names:
+    clock, given = result.rule.shape.clock, getattr(result.spec, name)
+    if not result.data.time_names:
         return count(result.figures[f"_{name}"][0], "trial").removeprefix("1 " * (name == "review"))
     if given and given.days:
         return str(result.spec.written[name])
     span = clock.span(given) if given else result.figures["_period"][0]
     words = clock.describe(span)
-    words += f" of {' '.join(result.time_names)}" * (not words[-1].isalpha())
+    words += f" of {' '.join(result.data.time_names)}" * (not words[-1].isalpha())
     return words if name == "horizon" or " of " in words else words.removeprefix("1 ")
 
 

@@ -8,7 +8,7 @@ import polars as pl
 
 from bide._text import printable
 from bide._words import belief, effect
-from bide.engine.run import MOST_KEPT
+from bide.jobs.experiments import MOST_KEPT
 from bide.jobs.stop.job import StopResult
 from bide.jobs.stop.spec import StopSpec
 from bide.jobs.stop.stakes import Stakes
@@ -59,7 +59,7 @@ def headline(result: StopResult) -> str:
 
 def _action(result: StopResult) -> str:
     summary, headlines, arms = result.summary, _words(result).headlines, ArmWords(result)
-    when = f" as of {_label(result, 'as_of')}" if result.time_names else ""
+    when = f" as of {_label(result, 'as_of')}" if result.data.time_names else ""
     if _one_contest(result) and summary["decision"].count():
         return f"{variants.action(summary, arms.control)}{when}."
     if summary.height > 1:
@@ -116,7 +116,7 @@ def reasons(result: StopResult) -> list[str]:
     # A guard that decided the verdict comes before the main measure.
     lines = [*guard_sentences(row), *lines] if row.get("guard") else [*lines, *guard_sentences(row)]
     # Undated rows that name their arms are users, segments or totals, and their order tells no story.
-    if row["crossed_at"] is not None and (result.time_names or not spec.arm):
+    if row["crossed_at"] is not None and (result.data.time_names or not spec.arm):
         since = "" if row["crossed_to"] == row["decision"] else ", but later rows changed that"
         lines.append(f"The rule first said {row['crossed_to']} at {_label(result, 'crossed_at')}{since}.")
     return [*lines, _assumed(result, row)]
@@ -196,7 +196,7 @@ def _deadline(spec: Stakes, words: Wording) -> list[str]:
 
 
 def _horizon(result: StopResult) -> str:
-    described = _words(result).length(result.shape.clock.length(result.spec.horizon))
+    described = _words(result).length(result.rule.shape.clock.length(result.spec.horizon))
     return as_typed(result.spec, "horizon", described)
 
 
@@ -243,10 +243,10 @@ def _one_contest(result: StopResult) -> bool:
 
 
 def _words(result: StopResult) -> Wording:
-    return wording(result.spec, result.shape.clock)
+    return wording(result.spec, result.rule.shape.clock)
 
 
 def _label(result: StopResult, name: str) -> str:
     return replace(
-        result.shape.clock, stamps=result.summary[name].sort(descending=True, nulls_last=True)
+        result.rule.shape.clock, stamps=result.summary[name].sort(descending=True, nulls_last=True)
     ).label(0)

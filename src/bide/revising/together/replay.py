@@ -89,7 +89,6 @@ class Catalogue:
 
     Attributes:
         decisions: The loop's. The joint rule's `held`, `revised` and `saving` are written over them.
-        read: The rows up to each series' last reading. By default, all.
         paces: Records of `PACE` from earlier rows, which are moved on in place.
         held: Each series' value in force.
         pending: Each series' latest row since the last review, or -1.
@@ -100,32 +99,28 @@ class Catalogue:
     runs: Record
     joint: Joint
     prices: Record | None = None
-    read: Bools | None = None
     paces: Record | None = None
     paid: list[float] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         decisions, count = self.decisions, len(self.runs)
         self.paces = blank_paces(count) if self.paces is None else self.paces
-        targets = decisions.estimate if self.read is None else np.where(self.read, decisions.estimate, np.nan)
-        self._pace = learn_paces(self.paces, self.series, targets, self.runs)
+        self._pace = learn_paces(self.paces, self.series, decisions.estimate, self.runs)
         costs = self.runs["costs"]  # copied out of their records, which are slow to gather from
         self._costs = {name: costs[name].copy() for name in costs.dtype.names}
         self._step = self.runs["clock"]["step"].copy()
         self.held, self.pending = np.full(count, np.nan), np.full(count, -1)
 
-    def run(self, open_rows: Bools, calendar: Calendar, stop: float = np.inf) -> Calendar:
-        """Go through the open rows in time order, with no review from the step `stop` on."""
+    def run(self, open_rows: Bools, calendar: Calendar) -> None:
+        """Go through the open rows in time order."""
         times = self.series.times
         self.decisions.revised[open_rows], self.decisions.saving[open_rows] = False, np.nan
         for rows in _by_step(times, open_rows, calendar):
             self._take(rows, np.searchsorted(self.series.starts, rows, "right") - 1)
-            if (tick := calendar.tick(times[rows[0]])) < stop:
-                due = calendar.due(tick)
-                if self.review(calendar, due)[1].revised.any():
-                    self.paid.append(float(times[rows].max()))
-                calendar = calendar._replace(reviewed_at=tick) if due else calendar
-        return calendar
+            due = calendar.due(tick := calendar.tick(times[rows[0]]))
+            if self.review(calendar, due)[1].revised.any():
+                self.paid.append(float(times[rows].max()))
+            calendar = calendar._replace(reviewed_at=tick) if due else calendar
 
     def _take(self, rows: Ints, owners: Ints) -> None:
         """Note one step's rows. Publishing a first value is no revision."""

@@ -1,11 +1,11 @@
 """A `track` result in plain sentences: the action and its worth first, then why, and the statistics last."""
 
 from bide._words import count
+from bide.jobs.track.job import TrackResult
 from bide.reports.listing import SHOWN, listing
 from bide.reports.text.track import catalogue, series
 from bide.reports.text.track.ranking import by_urgency, group_rows
 from bide.reports.text.track.review import review_lines
-from bide.reports.text.track.standing import TrackResult, as_followed
 from bide.reports.text.track.terms import premises
 
 __all__ = ["TrackResult", "brief", "by_urgency", "group_rows", "headline", "premises", "reasons", "sentences"]
@@ -16,20 +16,20 @@ def sentences(result: TrackResult) -> str:
     lines = [headline(result)]
     if (groups := result.summary.height) > 1:
         header, rows = group_rows(result, SHOWN)
-        lines += ["", listing(header, rows, groups, result.job.source.groups.keys.width + 1), ""]
+        lines += ["", listing(header, rows, groups, result.keys.width + 1), ""]
     return "\n".join([*lines, *reasons(result)])
 
 
 def headline(result: TrackResult) -> str:
     """The action, what it is worth, and whether other costs would change it."""
     part = catalogue if result.summary.height > 1 else series
-    return f"{part.action(result)}{part.worth(as_followed(result))}{part.leaning(result)}"
+    return f"{part.action(result)}{part.worth(result)}{part.leaning(result)}"
 
 
 def reasons(result: TrackResult) -> list[str]:
     if result.summary.height > 1:
         return [*review_lines(result), *catalogue.reasons(result)]
-    return [*series.reasons(as_followed(result)), *review_lines(result)]
+    return [*series.reasons(result), *review_lines(result)]
 
 
 def brief(result: TrackResult) -> str:

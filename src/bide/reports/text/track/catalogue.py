@@ -8,8 +8,9 @@ import polars as pl
 from bide._text import printable
 from bide._words import count, listed, number, spelt_out, typed
 from bide.filtering.given.findings import Finding
-from bide.reports.text.track.series import outlier
-from bide.reports.text.track.standing import ACTION, TrackResult, actions, as_followed, as_of, stands_in
+from bide.jobs.track.job import TrackResult
+from bide.reports.text.track.series import AGAINST, outlier
+from bide.reports.text.track.standing import DECISION, as_of
 from bide.reports.text.track.terms import period_of, stated
 from bide.reports.what_if import affordable, alternatives
 
@@ -17,11 +18,7 @@ _NAMED = 3  # groups in one sentence
 
 
 def action(result: TrackResult) -> str:
-    tally = _tally(actions(as_followed(result)), as_of(result))
-    return f"{tally[:-1]}, if the rule has been followed so far." if stands_in(result) else tally
-
-
-def _tally(actions: pl.Series, when: str) -> str:
+    actions, when = result.summary["decision"], as_of(result)
     total, failed = len(actions), actions.null_count()
     publish, revise, hold, ended = (
         int((actions == name).sum()) for name in ("publish", "revise", "hold", "ended")
@@ -42,14 +39,14 @@ def _tally(actions: pl.Series, when: str) -> str:
 
 def worth(result: TrackResult) -> str:
     """What the revisions save together; or, if there are none, what making them would waste."""
-    spec = result.job.spec
-    revised, held = (result.summary.filter(name == ACTION)["saving"] for name in ("revise", "hold"))
+    spec = result.spec
+    revised, held = (result.summary.filter(name == DECISION)["saving"] for name in ("revise", "hold"))
     if (saving := float(revised.sum())) > 0:
         forced = revised.null_count()
         which = f"Apart from {count(forced, 'revision')} that a limit forces, that" if forced else "That"
         shared = f" but before the shared cost of {typed(spec.shared_cost)}" if spec.shared_cost else ""
         paid = "the revision" if revised.count() == 1 else "the revisions"
-        return f" {which} should save about {number(saving, 3)}, after paying for {paid}{shared}."
+        return f" {which} should save about {number(saving, 3)}, after paying for {paid}{shared}, {AGAINST}."
     if revised.is_empty() and not spec.tied and (held <= 0).all() and (waste := -float(held.sum())) > 0:
         return f" Revising them now would cost about {number(waste, 3)} more than it saves."
     return ""
@@ -57,7 +54,7 @@ def worth(result: TrackResult) -> str:
 
 def leaning(result: TrackResult) -> str:
     """How far the number of revisions moves when a cost is halved or doubled."""
-    if not (actions(result).is_in(["hold", "revise"]).any() and affordable(result)):
+    if not (result.summary["decision"].is_in(["hold", "revise"]).any() and affordable(result)):
         return ""
     ours = _revisions(result)
     counts = {change.phrase: _revisions(other) for change, other in alternatives(result).items()}
@@ -67,14 +64,14 @@ def leaning(result: TrackResult) -> str:
 
 
 def _revisions(result: TrackResult) -> int:
-    return int((actions(result) == "revise").sum())
+    return int((result.summary["decision"] == "revise").sum())
 
 
 def reasons(result: TrackResult) -> list[str]:
     aside = result.summary.filter("set_aside")
     lines = [outlier(f" of {_names(result, aside)}")] if aside.height else []
-    lines.append(stated(result.job.spec, period_of(result)))
-    if result.resumed is None and not actions(as_followed(result)).is_in(["hold", "revise"]).any():
+    lines.append(stated(result.spec, period_of(result)))
+    if result.earlier is None and not result.summary["decision"].is_in(["hold", "revise"]).any():
         lines.append(
             "To learn which of yours to revise, and what that is worth, name their column with --current, "
             "or use --state."
@@ -85,8 +82,8 @@ def reasons(result: TrackResult) -> list[str]:
 def _effects(result: TrackResult) -> list[str]:
     """For each given column: in how many series it had a clear effect, and its commonest kinds' medians."""
     lines = []
-    for column, name in enumerate(result.job.spec.given or ()):
-        found = [each[column] for each in result.outcome.figures["effects"] if each[column]]
+    for column, name in enumerate(result.spec.given or ()):
+        found = [each[column] for each in result.figures["_effects"] if each[column]]
         sizes = defaultdict(list)
         for finding in (finding for each in found for finding in each):
             sizes[finding.wording, finding.entries].append(finding.size)
@@ -106,7 +103,7 @@ def _effects(result: TrackResult) -> list[str]:
 
 def _names(result: TrackResult, groups: pl.DataFrame) -> str:
     """The first few groups whose last reading was set aside."""
-    keys = groups[:_NAMED, : result.job.source.groups.keys.width]
+    keys = groups[:_NAMED, : result.keys.width]
     names = [
         printable("/".join("(blank)" if part is None else str(part) for part in key)) for key in keys.rows()
     ]

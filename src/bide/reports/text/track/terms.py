@@ -3,9 +3,9 @@
 from typing import Any
 
 from bide._words import typed
-from bide.jobs.track.loading import ticks
-from bide.jobs.track.spec import SeriesSpec
-from bide.reports.text.track.standing import TrackResult
+from bide.jobs.track.job import TrackResult
+from bide.options.series import SeriesSpec
+from bide.prepare.panel import ticks
 
 
 def premises(options: SeriesSpec) -> list[str]:
@@ -15,7 +15,7 @@ def premises(options: SeriesSpec) -> list[str]:
     elif options.written.get("state") is not None:
         in_force = "The value in force is the one that the last run published."
     else:
-        in_force = "Past values are those that this rule would have set."
+        in_force = "No value is known to be in force."
     errors = _errors(options, options.written["period"] or "period")
     if options.over is None:
         errors += " Twice the error costs four times as much, in either direction."
@@ -31,8 +31,8 @@ def stated(options: SeriesSpec, period: str | None = None) -> str:
 
 def period_of(result: TrackResult) -> str | None:
     """What an error's cost is for, such as "day", if that has a name and all the series share it."""
-    times, period = result.job.source.times, result.job.spec.period
-    steps = result.outcome.figures["clock.step"]
+    times, period = result.data.clock, result.spec.period
+    steps = result.state["clock.step"]
     lengths = {times.span(period)} if period else set((steps[steps > 0] / ticks(times, 1.0)).tolist())
     if len(lengths) != 1:
         return None
@@ -63,7 +63,8 @@ def _limits(options: SeriesSpec) -> list[str]:
     if options.move_cost is not None:
         lines.append(f"Each unit moved costs {_amount(options.move_cost)}.")
     if options.lead is not None:
-        lines.append(f"A revision takes {options.written['lead']} to come into force.")
+        lead = f"the time in {options.lead}" if isinstance(options.lead, str) else options.written["lead"]
+        lines.append(f"A revision takes {lead} to come into force.")
     if options.review is not None:
         lines.append(f"Decisions are {options.written['review']} apart.")
     if options.at_most is not None:

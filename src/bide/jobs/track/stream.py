@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bide._checks import counts, finite, positive, readings, readonly
+from bide._checks import counts, finite, readings, readonly
 from bide._errors import DataError, ModelError
 from bide.filtering.learner import Belief, Learner, floored
 from bide.filtering.level.learner import LevelLearner, spread
@@ -16,17 +16,22 @@ from bide.filtering.level.model import LocalLevel
 from bide.filtering.level.steps import observe
 from bide.filtering.rate import SuccessRate
 from bide.filtering.series import Series
+from bide.jobs.python import keywords_in_errors
+from bide.jobs.track.plan import costs_of, rule_of
+from bide.options.amounts import is_relative
+from bide.options.series import SeriesSpec
 from bide.revising.bands.stepped import band_table
 from bide.revising.bands.ztest import ZTest, equivalent_test
 from bide.revising.decider import settle
 from bide.revising.loop import Decisions, Rule, State
+from bide.revising.losses.limits import LIMITS
 from bide.revising.losses.squared import Squared, band, worth
-from bide.revising.rules import decider_for, rule_for
-from bide.revising.run import Costs, begin, to_steps
-from bide.revising.terms import TERMS, checked_terms
+from bide.revising.run import begin, to_steps
 from bide.revising.vector import VectorRun
+from bide.tables.quantities import Duration
 
 _INFINITY = math.inf
+_TERMS = ("over", "under", "move_cost", "min", "max", "step", "lead", "review")
 
 
 @dataclass(slots=True)
@@ -92,7 +97,8 @@ class Tracker:
     Args:
         model: A `LocalLevel`, a `StateSpace` or a `SuccessRate`.
         switch_cost: Of one revision.
-        error_cost: Of a squared unit of error for one period; for a `StateSpace`, it may be a matrix.
+        error_cost: Of a squared unit of error for one period, or as in "100@0.1" or "100@10%". For a
+            `StateSpace`, it may be a matrix.
         period: The usual time between readings, in the model's unit of time. `track` finds that from the
             times, but a stream must be told.
         current: The value now in force. By default the first estimate is published free of charge.
@@ -106,15 +112,6 @@ class Tracker:
     """
 
     _clock: Callable[[Any], float] | None = None  # from a date to a number, if the history had dates
-
-    def __new__(cls, model: Any = None, *_: Any, **keywords: Any) -> "Tracker":
-        if cls is Tracker and hasattr(model, "riccati"):
-            return object.__new__(_VectorTracker)
-        scalar = isinstance(model, LocalLevel) and not any(map(np.ndim, vars(model).values()))
-        plain = all(keywords.get(name) is None for name in TERMS)
-        return object.__new__(
-            cls if cls is not Tracker else _LevelTracker if scalar and plain else _RuleTracker
-        )
 
     def __init__(
         self,
@@ -134,36 +131,35 @@ class Tracker:
         review: float | None = None,
         integrated: bool = False,
     ) -> None:
-        if integrated:
-            raise ModelError("integrated goes with a StateSpace. For a level, give StateSpace(0, 1, Q, R).")
-        count = np.broadcast(*vars(model).values()).size if isinstance(model, LocalLevel) else 1
-        given = isinstance(model, LocalLevel | Learner | Rule)
-        if not given or (rule := rule_for(model, isinstance(model, SuccessRate))).learner.needs:
+        terms: dict[str, Any] = dict(
+            zip(_TERMS, (over, under, move_cost, min, max, step, lead or None, review), strict=True)
+        )
+        with keywords_in_errors(SeriesSpec):
+            spec = SeriesSpec(
+                switch_cost, error_cost, model=model, period=period, integrated=integrated, **terms
+            )
+            spec.refuse_columns()
+            self._start(spec, current)
+
+    def _start(self, spec: SeriesSpec, current: Any) -> None:
+        """Become the kind of tracker that the model and the costs need."""
+        model, rates = spec.model, isinstance(spec.model, SuccessRate)
+        if spec.has_states:
+            self.__class__ = _VectorTracker
+            return self._start(spec, current)
+        if not isinstance(model, LocalLevel | Learner | Rule) or (rule := rule_of(spec, rates)).learner.needs:
             raise ModelError(
                 f"A Tracker needs a model that is fully given, not {model!r}. To fit one, use "
                 "bide.track(history, ...).tracker()."
             )
-        if rule.decider == Squared():
-            rule = rule._replace(decider=decider_for(over, move_cost, step))
+        count = np.broadcast(*vars(model).values()).size if isinstance(model, LocalLevel) else 1
         blank = Series.from_columns(np.full((1, count), np.nan))
-        terms = checked_terms(
-            error_cost,
-            over=over,
-            under=under,
-            move_cost=move_cost,
-            min=min,
-            max=max,
-            step=step,
-            lead=lead,
-            review=review,
-        )
-        costs = Costs(switch_cost, error_cost, positive("period", period), **terms).part(
-            np.arange(count), count
-        )
-        state = begin(rule, blank, blank.lengths, costs)
+        prices = costs_of(spec, _bare, is_relative(spec.percentages, rates, "a reading"))
+        state = begin(rule, blank, blank.lengths, prices.part(np.arange(count), count))
         if current is not None:
             state.runs["last"]["held"] = finite("current", current)
         state.runs["clock"]["origin"] = math.nan
+        self.__class__ = _kind_for(rule, state)
         self._adopt(rule, state, -1.0)
 
     def update(self, y: Any, time: float | None = None, trials: Any = None) -> Any:
@@ -220,18 +216,31 @@ def tracker_after(
     rule: Rule, state: State, last_time: float, clock: Callable[[Any], float] | None
 ) -> Tracker:
     """Carry on from a batch run."""
-    scalar = isinstance(rule.learner, LevelLearner) and rule.decider == Squared() and len(state.runs) == 1
-    asked = ["relative", *(term.saved_as for term in TERMS.values())]
-    plain = all(np.isnan(state.runs["costs"][name]).all() for name in asked)
-    tracker: Tracker = object.__new__(_LevelTracker if scalar and plain else _RuleTracker)
+    tracker = object.__new__(_kind_for(rule, state))
     now = to_steps(last_time, *(np.nanmax(state.runs["clock"][name]) for name in ("origin", "step")))
-    tracker._adopt(rule, state.copy(), float(now))
+    tracker._adopt(rule, state, float(now))
     tracker._clock = clock
     return tracker
 
 
+def _kind_for(rule: Rule, state: State) -> type[Tracker]:
+    scalar = isinstance(rule.learner, LevelLearner) and rule.decider == Squared() and len(state.runs) == 1
+    plain = all(np.isnan(state.runs["costs"][name]).all() for name in ("relative", *LIMITS))
+    return _LevelTracker if scalar and plain else _RuleTracker
+
+
+def _bare(duration: Duration) -> float:
+    if duration.days is not None:
+        raise ModelError("A stream's lengths are in the model's unit of time. Give a plain number.")
+    return duration.amount
+
+
 class _VectorTracker(VectorRun, Tracker):
     """A `StateSpace`."""
+
+    def _start(self, spec: SeriesSpec, current: Any) -> None:
+        costs, period = (spec.switch_cost, spec.error_cost.gamma), _bare(spec.period or Duration(1.0))
+        super().__init__(spec.model, *costs, period=period, current=current, integrated=spec.integrated)
 
 
 class _LevelTracker(Tracker):

@@ -3,11 +3,13 @@
 import os
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, SupportsFloat, TypeAlias
+from datetime import timedelta
+from functools import partial
+from typing import Any, ClassVar, SupportsFloat, TypeAlias
 
 from bide._errors import ModelError
-from bide.jobs.track.amounts import BOUNDS, CHECKS, ErrorCost, amount, is_percentage, parse_error_cost
 from bide.options import headings
+from bide.options.amounts import BOUNDS, CHECKS, LEAD, ErrorCost, amount, is_percentage, parse_error_cost
 from bide.options.spec import (
     COLUMN,
     COLUMNS,
@@ -53,7 +55,34 @@ def _seasons(flag: str, given: Any) -> tuple[float, ...]:
     return tuple(parse_number(length) for length in several(flag, given) if length != "none")
 
 
-_MODELS = ("model", "trend", "reversion", "log", "season", "noise_var", "process_var", "successes", "trials")
+_PARTS = ("trend", "reversion", "log", "season")
+_LEVEL = ("noise_var", "process_var")
+_TERMS = ("over", "under", "move_cost", "min", "max", "step", "lead", "review")
+# An option, those that it cannot go with, and why not.
+_CLASHES = [
+    ("revisions", ("switch_cost",), "--revisions finds the cost of a revision"),
+    ("revisions", ("shared_cost",), "--revisions finds a cost for each series on its own"),
+    ("move_cost", ("at_most", "shared_cost"), "With --move-cost the best value depends on the one in force"),
+    ("successes", ("value", "given"), "--successes tracks a constant rate"),
+    (
+        "exact",
+        ("model", "successes", "trials", "given", "pool", *_PARTS, *_LEVEL),
+        "--exact takes every reading at its word",
+    ),
+    ("has_model", (*_PARTS, "pool"), "The model is already settled"),
+    ("pool", _PARTS, "--pool would overrule a part of the model that is fixed"),
+    ("has_states", ("successes", "trials", "given", *_LEVEL), "A StateSpace is used as it is"),
+    (
+        "has_states",
+        (*_TERMS, "revisions"),
+        "A StateSpace's band is for squared errors at a stated cost, with no limits",
+    ),
+    (
+        "has_states",
+        ("at_most", "shared_cost"),
+        "A StateSpace revises its whole state at once, for --switch-cost",
+    ),
+]
 Amount: TypeAlias = Option[SupportsFloat | str | Sequence[float] | None, Any]
 
 
@@ -109,7 +138,7 @@ class Costs(Spec):
     @property
     def named_columns(self) -> list[tuple[str, str]]:
         """Each option that names a column, with that name."""
-        amounts = {option: getattr(self, option, None) for option in CHECKS}
+        amounts = {option: getattr(self, option, None) for option in (*CHECKS, "lead")}
         named = [(option, name) for option, name in amounts.items() if isinstance(name, str)]
         return named + [("error_cost", name) for name in self.error_cost.columns]
 
@@ -157,9 +186,9 @@ class SeriesSpec(Costs):
         ask="In steps of what size may the value move?",
         group=headings.OTHER_COSTS,
     )
-    lead: Length = Option(
-        LENGTH,
-        "How long a revision takes to come into force.",
+    lead: Option[float | str | timedelta | None, Any] = Option(
+        LEAD,
+        "How long a revision takes to come into force; or a column of that.",
         ask="How long does a change take to come into force?",
         group=headings.TIMING,
     )
@@ -292,26 +321,30 @@ class SeriesSpec(Costs):
         """Whether one series' decision may depend on another's."""
         return self.at_most is not None or bool(self.shared_cost)
 
+    @property
+    def has_model(self) -> bool:
+        """Whether it is any but the automatic one."""
+        from bide.filtering.auto.learner import Auto
+
+        return self.model not in (None, "auto", Auto()) or bool(self.asked(*_LEVEL, "successes", "trials"))
+
+    @property
+    def may_pool(self) -> bool:
+        return not (self.has_model or self.asked("exact", *_PARTS) or self.pool is False)
+
     def __post_init__(self) -> None:
+        # Only --pool and --shared-cost say nothing when they are off.
+        given = {*self.asked(*self.written), *filter(partial(getattr, self), ("has_model", "has_states"))}
+        given -= {name for name in ("pool", "shared_cost") if not getattr(self, name)}
+        for name, others, why in _CLASHES:
+            for other in filter(given.__contains__, others if name in given else ()):
+                raise ModelError(f"{why}, so it cannot go with {flag_of(other)}.")
         if self.integrated and not self.has_states:
             raise ModelError("integrated goes with a StateSpace. For a level, give StateSpace(0, 1, Q, R).")
-        if self.tied and self.move_cost is not None:
+        if self.has_states and (self.named_columns or self.percentages):
             raise ModelError(
-                "With --move-cost, the best value depends on the one in force, so it does not go with "
-                "--at-most or --shared-cost. Leave one of them out."
+                "With a StateSpace, each cost is a number in the state's units: no column or percentage."
             )
-        if self.shared_cost and self.revisions:
-            raise ModelError(
-                "--revisions sets a cost for each series on its own, so it does not go with --shared-cost. "
-                "Give --switch-cost, which may be 0."
-            )
-        if self.tied and self.has_states:
-            raise ModelError(
-                "A StateSpace revises its whole state at once, for --switch-cost. Leave out --at-most and "
-                "--shared-cost."
-            )
-        if self.switch_cost is not None and self.revisions:
-            raise ModelError("Give either --switch-cost or --revisions, not both.")
         if not self.asked("switch_cost", "revisions"):
             raise ModelError(
                 "Say what one series' revision costs with --switch-cost, which may be 0."
@@ -324,24 +357,13 @@ class SeriesSpec(Costs):
                 "the time column's units."
             )
         self.check_costs()
-        if self.value is not None and self.successes is not None:
-            raise ModelError("Give either --value, or --successes with --trials, not both.")
         if isinstance(self.trials, str) and self.successes is None:
             raise ModelError("--trials needs --successes, the column that counts how many succeeded.")
-        if self.exact and (others := self.asked(*_MODELS)):
-            raise ModelError(
-                f"--exact takes every reading at its word, so --{min(others).replace('_', '-')} has no part. "
-                "Leave one of them out."
-            )
         variances = self.asked("process_var", "noise_var")
         if len(variances) == 1:
             raise ModelError("A given local level needs both --process-var and --noise-var.")
         if variances and self.model not in (None, "level"):
             raise ModelError("--process-var and --noise-var state a model. Leave out --model.")
-        if self.asked("trend", "reversion", "log", "season") and (
-            variances or self.model not in (None, "auto")
-        ):
-            raise ModelError("--trend, --reversion, --log and --season are for the automatic model alone.")
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -356,12 +378,24 @@ class InForce(Spec):
 
 
 @dataclass(eq=False, repr=False)
-class BacktestSpec(SeriesSpec, TableSpec):
+class TableSeriesSpec(SeriesSpec, TableSpec):
+    """All that it takes to turn a table into a panel."""
+
+    looks_ahead: ClassVar[bool] = False  # whether rows after the last reading say what is planned
+
+    @property
+    def whole(self) -> bool:
+        return super().whole or self.tied or self.written.get("changes") is not None
+
+
+@dataclass(eq=False, repr=False)
+class BacktestSpec(TableSeriesSpec):
     pass
 
 
 @dataclass(eq=False, repr=False)
-class TrackSpec(SeriesSpec, InForce, Scheduled, TableSpec):
+class TrackSpec(TableSeriesSpec, InForce, Scheduled):
+    looks_ahead = True
     _: KW_ONLY
     changes: Option[str | os.PathLike[str] | None, Any] = Option(
         Kind("FILE"),

@@ -4,7 +4,7 @@ import re
 from typing import Any, NamedTuple
 
 from bide._errors import ModelError
-from bide.options.spec import Kind, quantity
+from bide.options.spec import LENGTH, Kind, flag_of, quantity
 from bide.tables.quantities import parse_number
 
 CHECKS = {
@@ -90,3 +90,28 @@ def parse_error_cost(flag: str, given: Any) -> ErrorCost:
     if not parsed.columns:
         positive(flag, parsed.gamma)
     return parsed
+
+
+def _lead(flag: str, given: Any) -> Any:
+    """A length such as 2d, or else the name of a column of them."""
+    return given if names_a_column(given) and not given.strip()[:1].isdigit() else LENGTH.parse(flag, given)
+
+
+LEAD = Kind("LENGTH", _lead)
+
+
+def could_be_shares(readings: Any) -> bool:
+    """Whether none is further than 1 from zero."""
+    return not (abs(readings) > 1).any()
+
+
+def is_relative(percentages: list[str], share: bool, what: str) -> bool:
+    """Whether the error cost is relative to the level, given the options that are percentages.
+
+    Of a series that is itself a share, 5% is 0.05.
+    """
+    if not share and (bounds := [option for option in percentages if option != "error_cost"]):
+        raise ModelError(
+            f"{flag_of(bounds[0])} is a percentage, and {what} is not a share. Give it in the same units."
+        )
+    return not share and "error_cost" in percentages

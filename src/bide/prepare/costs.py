@@ -1,36 +1,25 @@
 """Costs and bounds read from a table's columns, and what a percentage among them is a percentage of."""
 
-from typing import Any, NamedTuple, NoReturn
+import re
+from typing import NoReturn
 
 import numpy as np
 import polars as pl
 
 from bide._checks import Bools, Floats
-from bide._errors import DataError
+from bide._errors import DataError, ModelError
 from bide._fields import Fields
-from bide._text import folded, quoted
-from bide.jobs.track.amounts import BOUNDS, CHECKS
-from bide.jobs.track.asked import check_percentages, could_be_shares
-from bide.jobs.track.given import given_names, note_horizon, read_given
-from bide.jobs.track.spec import SeriesSpec, TrackSpec
+from bide._text import quoted
+from bide.options.amounts import BOUNDS, CHECKS, could_be_shares, is_relative
+from bide.options.series import SeriesSpec
 from bide.options.spec import flag_of
+from bide.prepare.given import given_names, read_given
+from bide.prepare.panel import ticks
 from bide.prepare.source import Source
 from bide.tables import Table
+from bide.tables.quantities import parse_duration
 
 _TOO_LOW = {"positive": (np.less_equal, "above 0"), "non_negative": (np.less, "0 or more")}
-
-
-class CostColumns(NamedTuple):
-    """What a table says about the costs.
-
-    Attributes:
-        columns: In the table's order, under the names by which the spec knows them. The given columns
-            come with them, under the prefixes of `Series.columns`.
-        relative: Whether the error cost is for a share of the level.
-    """
-
-    columns: Fields
-    relative: bool
 
 
 def own_names(spec: SeriesSpec, table: Table) -> tuple[str, ...]:
@@ -44,19 +33,20 @@ def own_names(spec: SeriesSpec, table: Table) -> tuple[str, ...]:
     return (*names, *given_names(spec, table))
 
 
-def read_costs(spec: SeriesSpec, source: Source, what: str, readings: Floats) -> CostColumns:
-    """`readings` are those of the column `what`."""
+def read_costs(spec: SeriesSpec, source: Source, what: str, readings: Floats) -> tuple[Fields, bool]:
+    """The columns by the spec's names, with the given ones; and whether the error cost is relative.
+
+    `readings` are those of the column `what`.
+    """
     table, stated = source.table, spec.error_cost
     columns = {name: _column(source, option, name, readings) for option, name in spec.named_columns}
     _check_order(spec, table, columns)
     # What is still blank belongs to a series with no reading, for which nothing is decided.
     columns = {name: np.nan_to_num(column, nan=1.0) for name, column in columns.items()}
     columns |= read_given(spec, source, what, readings)
-    if spec.given and isinstance(spec, TrackSpec):
-        note_horizon(source, readings)
     percentages = spec.percentages
     for option, name in spec.named_columns:
-        if _habits(table, name).get("sign") != "%":
+        if table.habits(name).get("sign") != "%":
             continue
         if option not in BOUNDS and not (option == "error_cost" and name != stated.cost):
             raise DataError(
@@ -68,23 +58,19 @@ def read_costs(spec: SeriesSpec, source: Source, what: str, readings: Floats) ->
         cost, error = (columns[x] if isinstance(x, str) else x for x in (stated.cost, stated.error))
         columns[stated.gamma] = cost / error**2
     if not percentages:
-        return CostColumns(columns, False)
+        return columns, False
     share = spec.successes is not None or _is_share(table, what, readings)
-    relative = check_percentages(percentages, share, what)
+    relative = is_relative(percentages, share, what)
     if relative:
         table.notes.append(f"took the error in --error-cost as a percentage of the level of {what}")
     elif "error_cost" in percentages:
         table.notes.append(f"took the error in --error-cost as percentage points, since {what} is a share")
-    return CostColumns(columns, relative)
-
-
-def _habits(table: Table, name: str) -> dict[str, Any]:
-    return table.learnt.setdefault("habits", {}).setdefault(folded(table.find(name)), {})
+    return columns, relative
 
 
 def _is_share(table: Table, name: str, readings: Floats) -> bool:
     """Saved state remembers a no, so that one night's small readings do not change what the costs mean."""
-    habits = _habits(table, name)
+    habits = table.habits(name)
     habits["share"] = habits.get("sign") == "%" or (habits.get("share", True) and could_be_shares(readings))
     return habits["share"]
 
@@ -92,14 +78,14 @@ def _is_share(table: Table, name: str, readings: Floats) -> bool:
 def _column(source: Source, option: str, name: str, readings: Floats) -> Floats:
     """A row with no reading may leave its cell blank, and so may a period of sums: the last entry stands."""
     table, flag = source.table, flag_of(option)
-    column = table.numbers(name)
+    column = _lengths(source, name) if option == "lead" else table.numbers(name)
 
     def refuse(rows: Bools, why: str) -> NoReturn:
         row = int(rows.argmax())
         held = "nothing" if np.isnan(column[row]) else f"{column[row]:g}"
         raise DataError(f"{table.place(row)} has {held} under {quoted(name)}, {why}.")
 
-    if rule := _TOO_LOW.get(CHECKS.get(option, "positive")):
+    if rule := _TOO_LOW.get(CHECKS.get(option, "non_negative" if option == "lead" else "positive")):
         too_low, wanted = rule
         if too_low(column, 0).any():
             refuse(too_low(column, 0), f"but {flag} must be {wanted}")
@@ -110,6 +96,27 @@ def _column(source: Source, option: str, name: str, readings: Floats) -> Floats:
     if (lacking := np.isnan(filled) if source.summed else blank & ~np.isnan(readings)).any():
         refuse(lacking, f"which gives {flag}. Fill it in, or leave such rows out with --where")
     return filled
+
+
+def _lengths(source: Source, name: str) -> Floats:
+    """Numbers in the times' own unit, or lengths such as 2d, in ticks."""
+    table, clock = source.table, source.times
+    cells = table.cells(name)
+    if cells.dtype == pl.Duration:
+        cells = (cells.dt.total_microseconds() / 86_400e6).cast(pl.String) + "d"
+    if cells.dtype != pl.String or not cells.str.contains(r"\d\s*[A-Za-z]+\s*$").any():
+        return np.asarray(ticks(clock, table.numbers(name)), float)
+    cells, spans = table.text(name) if table.cells(name).dtype == pl.String else cells, {}
+    for text in cells.drop_nulls().unique(maintain_order=True):
+        try:
+            spans[text] = (
+                0.0 if re.fullmatch(r"[0.]+\s*[A-Za-z]*", text) else clock.span(parse_duration(text))
+            )
+        except ModelError as error:
+            raise DataError(
+                f"{table.place((cells == text).arg_true()[0])} under {quoted(name)}: {error}"
+            ) from None
+    return np.asarray(ticks(clock, cells.replace_strict(spans, return_dtype=pl.Float64).to_numpy()))
 
 
 def _carried(source: Source, column: Floats) -> Floats:

@@ -1,0 +1,215 @@
+"""A run decides once, at each series' last reading, from the value that is really in force."""
+
+import zlib
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from bide._checks import Floats, readonly
+from bide._fields import Fields, pick
+from bide._jit import Record, record
+from bide._text import quoted
+from bide.engine.rule import Step
+from bide.engine.state.history import digest
+from bide.filtering.given.findings import CAPPED, UNFILLED, UNSEEN
+from bide.filtering.given.learner import Given
+from bide.filtering.learner import Memory
+from bide.filtering.pool.evidence import READER
+from bide.filtering.series import GIVEN, LABEL, Series, ranges
+from bide.jobs.track.learning import Learnt, learn
+from bide.jobs.track.plan import Plan
+from bide.jobs.track.standing import TOLD, Standing, summary_of
+from bide.prepare.panel import Batch, Panel
+from bide.revising import loop
+from bide.revising.bands.ztest import equivalent_test
+from bide.revising.loop import blank_runs, steps_to_review
+from bide.revising.losses.squared import Squared
+from bide.revising.run import in_steps, set_prices
+from bide.revising.together.shares import OWN
+from bide.revising.together.stakes import PACE, blank_paces, learn_paces
+
+# A joint rule's calendar and whether its last run was a review, and how the series moves.
+TOGETHER = np.dtype([*record(origin=(), reviewed_at=(), due=(), moves=()).descr, ("pace", PACE)])
+_READER = [name for name in READER.names or () if name != "counted_to"]  # that one follows from the rest
+_DOUBTS = {
+    CAPPED: "is far outside its past range, so its effect is capped",
+    UNSEEN: "is an entry that has not been learnt from, so it gets no effect of its own",
+    UNFILLED: "is blank, so its effect is a guess",
+}
+
+
+@dataclass
+class State(Standing):
+    """With the other parts of each series' `RUN`. A part that the rule has no use for is None.
+
+    Attributes:
+        pool: Where each series' reading into a pool has got to.
+        learnt: The learner's memory, and any rows that wait for a model.
+    """
+
+    clock: Record
+    costs: Record
+    errors: Record
+    together: Record
+    pool: Record = None
+    learnt: Fields = field(default_factory=dict)
+
+    @property
+    def runs(self) -> Record:
+        runs = blank_runs(len(self.last))
+        runs["clock"], runs["costs"], runs["last"] = self.clock, self.costs, self.last
+        if self.errors is not None:
+            runs["errors"] = self.errors
+        return runs
+
+
+@dataclass(frozen=True, eq=False)
+class TrackRule:
+    """Each series by itself. Where they are `tied`, it only proposes, and a joint review has the last word.
+
+    Attributes:
+        keeps: Whether the learner's memory will be wanted again.
+        moves: Of each series, from which follow their `shares` of any shared cost.
+    """
+
+    plan: Plan
+    train: int | None
+    keeps: bool
+    tied: bool
+    moves: Floats | None = None
+    shares: Floats | None = None
+
+    def start(self, groups: int) -> State:
+        runs = blank_runs(groups)
+        # Only one decider learns its errors, and they would swell the file.
+        errors = None if self.plan.rule.decider == Squared() else runs["errors"].copy()
+        together = np.full(groups, np.nan, TOGETHER) if self.tied else None
+        last, clock, costs = (runs[part].copy() for part in ("last", "clock", "costs"))
+        return State(last, np.full(groups, np.nan, TOLD), clock, costs, errors, together)
+
+    def step(self, state: State, batch: Batch) -> Step:
+        panel, runs = batch.panel, state.runs
+        shares = None if self.shares is None else self.shares[batch.groups]
+        (plan, new), (_, last) = (self.plan.charged(rows, shares) for rows in (batch.new, batch.last))
+        _reprice(runs, plan, last, panel)
+        learnt = learn(plan, batch, new, runs, state.learnt, self.train)
+        (runs, memory), figures = learnt.state, self._described(learnt, panel)
+        kept = learnt.fields(plan.rule.learner) if self.keeps else {}
+        state.learnt = {name: x.copy() for name, x in kept.items()}
+        state.pool = None if panel.readers is None else panel.readers[_READER]
+        if state.together is not None:
+            self._note_moves(state.together, learnt, batch)
+
+        _reprice(runs, plan, last, panel)
+        costs = runs["costs"]
+        state.take_stock(
+            batch, new, runs["last"], digest([_plans(last), *(costs[name] for name in costs.dtype.names)])
+        )
+        state.clock, state.costs = runs["clock"].copy(), costs.copy()
+        state.errors = None if state.errors is None else runs["errors"].copy()
+        figures["_replay_reviewed_at"] = runs["last"]["reviewed_at"].copy()
+        times = np.where(np.isnan(state.told["read_at"]), last.times, state.told["read_at"])
+        row = in_steps(last._replace(times=readonly(times)), state.clock)
+        state.propose(decided := _decided(plan, loop.State(runs, memory), row, state.last))
+        ended = state.ended(panel, state.clock["step"])
+        acts = ((decided["revised"] == 1) & (not self.tied)) | np.isnan(state.last["previous"])
+        state.publish(decided["estimate"], acts & ~ended & ~panel.earlier.refused)
+        state.last["saving"][ended] = np.nan
+
+        figures = (
+            _shown(state, last) | figures | {"_steps_to_review": steps_to_review(row.times, costs["review"])}
+        )
+        ends = learnt.series.starts[1:]
+        fresh = slice(None) if learnt.series is new else ranges(ends - new.lengths, ends)[0]
+        return Step(state.figures(panel, ended, figures), [], pick(learnt.decisions._asdict(), fresh))
+
+    def summarise(self, step: Step) -> pl.DataFrame:
+        return summary_of(step.figures)
+
+    def _described(self, learnt: Learnt, panel: Panel) -> dict[str, Any]:
+        """Each series' model in words, or why it has none."""
+        learner, memory, short = self.plan.rule.learner, learnt.state.memory, learnt.short >= 0
+        figures: dict[str, Any] = {"set_aside": learner.set_aside(memory.states)}
+        if isinstance(learner, Given):
+            learner = Given(learner.inner, learner.columns, panel.texts)
+            figures["warning"] = _doubts(learner, memory, panel)
+            figures["_effects"] = np.fromiter(map(learner.effects, memory.states), object)
+        problems, needs = np.full(len(short), None), max(learner.needs, 1)
+        problems[short] = [
+            f"the model needs {needs} reading{'s' * (needs > 1)}, and the training rows have {n or 'none'}"
+            for n in learnt.short[short]
+        ]
+        models = np.where(short, None, np.array(learner.descriptions(memory.states), object))  # type: ignore[call-overload]
+        # A series that is short of training rows is stored, and has its answer once they have come.
+        return figures | {"model": models, "problem": problems, "_kept": ~short | learnt.warming}
+
+    def _note_moves(self, together: Record, learnt: Learnt, batch: Batch) -> None:
+        paces = together["pace"].copy()
+        paces[batch.counted == 0] = blank_paces(1)
+        learn_paces(paces, learnt.series, learnt.decisions.estimate, learnt.state.runs)
+        together["pace"], together["moves"] = (
+            paces,
+            np.nan if self.moves is None else self.moves[batch.groups],
+        )
+
+
+def _shown(state: State, row: Series) -> Fields:
+    """The summary's numbers. A share of a cost that all pay is no part of a series' own."""
+    last, clock = state.last, state.clock
+    test = equivalent_test(last["estimate"], last["previous"], last["standard_error"], last["half_width"])
+    names = "held", "estimate", "half_width", "previous", "keep_low", "keep_high", "saving", "standard_error"
+    return {name: last[name] for name in names} | {
+        "critical_value": test.critical_value,
+        "test_size": test.size,
+        "switch_cost": np.where(clock["step"] > 0, row.columns.get(OWN, state.costs["switch"]), np.nan),
+        "training_rows": clock["training_rows"].astype(np.int64),
+    }
+
+
+def _reprice(runs: Record, plan: Plan, last: Series, panel: Panel) -> None:
+    """Put this run's costs in place. A series with no reading may have left its columns of them blank."""
+    prices = runs["costs"].copy()
+    costs = plan.costs.part(np.arange(len(runs)), len(runs)).at(last, slice(None))
+    set_prices(prices, costs, runs["clock"]["step"])
+    known = (panel.rows_read > 0) | (not plan.costs.in_columns)
+    runs["costs"][known] = prices[known]
+
+
+def _decided(plan: Plan, state: loop.State, row: Series, before: Record) -> Record:
+    """What to do at one more row, in which no time passes and nothing is read.
+
+    With no review on record, this run is one. Else a weekly job on the wrong day would never revise.
+    """
+    last = state.runs["last"]
+    last["held"] = before["previous"]
+    last["reviewed_at"] = np.where(before["reviewed_at"] == row.times, np.nan, before["reviewed_at"])
+    plan.rule.run(state, row)
+    return last
+
+
+def _plans(last: Series) -> Floats:
+    """A digest of the given columns after each series' last reading."""
+    if (later := last.later) is None:
+        return np.zeros(len(last.lengths))
+    rows = np.nan_to_num(np.column_stack(list(later.given.values())), nan=np.inf)
+    return np.array([zlib.crc32(part.tobytes()) for part in np.split(rows, later.starts[1:-1])], float)
+
+
+def _doubts(learner: Given, memory: Memory, panel: Panel) -> Any:
+    """For each series, a warning on any planned entries that its past says too little about."""
+    planned, warnings = panel.series.known_after(panel.rows_read), np.full(panel.groups, None)
+    doubts = learner.doubts(memory, planned)
+    for i, column, doubt in np.argwhere(~np.isnan(doubts)):
+        row, name = int(doubts[i, column, doubt]), learner.columns[column]
+        ahead, entry = row - planned.starts[i], ""
+        when = f"in planned row {ahead + 1:,}"
+        if panel.time_names:
+            when = f"for {panel.clock.label(int(panel.starts[i] + panel.rows_read[i] + ahead))}"
+        if doubt == CAPPED:
+            entry = f" ({planned.columns[GIVEN + name][row]:,g})"
+        elif doubt == UNSEEN and (text := learner.texts.get(planned.columns[LABEL + name][row])):
+            entry = f" ({quoted(text)})"
+        warnings[i] = "; ".join(filter(None, [warnings[i], f"{name} {when}{entry} {_DOUBTS[doubt]}"]))
+    return warnings
