@@ -165,7 +165,8 @@ def test_a_later_run_decides_once_from_what_was_published(name, how, seed, tmp_p
         {"state": folder / "s.json", "changes": folder / "c.csv"},
     )
     table = spread if how == "dask" else pl.DataFrame
-    first = answer(bide.track, table(frame.filter(old)), **options, **files, summary=True)
+    early = frame.with_columns(units=pl.when(old).then("units")) if "given" in options else frame.filter(old)
+    first = answer(bide.track, table(early), **options, **files, summary=True)
     rest = frame.filter(~old) if how == "new" and "sum_per" not in options else frame
     later = answer(bide.track, table(rest), **options, **files, summary=True)
 

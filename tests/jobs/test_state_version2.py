@@ -47,7 +47,7 @@ def test_version_2_files_carry_on(answers, run, job, again):
 
 
 TRACK = "track t.csv --by sku --value units --train 12"
-# Each has a fixture, which that version wrote from the first 20 weeks of `sales`.
+# Each has a fixture, which that version wrote from the first 20 weeks of `sales`, and any plans for the rest.
 SERIES = {
     "pooled": f"{TRACK} --switch-cost 20",
     "joint": f"{TRACK} --where sku<4 --switch-cost 5 --at-most 2 --shared-cost 30",
@@ -56,8 +56,8 @@ SERIES = {
 }
 
 
-def sales(weeks=24):
-    week, sku = np.divmod(np.arange(20 * weeks), 20)
+def sales():
+    week, sku = np.divmod(np.arange(20 * 24), 20)
     deal = (week + sku) % 5 == 0
     units = 30 + sku + week * (1 + sku % 3) + (week * 37 + sku * 11) % 7 + 20 * deal
     return pl.DataFrame({"week": week, "sku": sku, "units": units, "deal": deal * 1, "fee": 10 + sku})

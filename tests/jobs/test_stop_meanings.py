@@ -1,6 +1,7 @@
 """What an experiment's rows mean: blanks, notes, averages, splits and lengths. All the data are simulated."""
 
 from datetime import datetime
+from itertools import product
 
 import dask.dataframe as dd
 import numpy as np
@@ -198,3 +199,62 @@ def test_a_few_users_may_overlap_and_a_day_may_be_split_between_runs(tmp_path):
         found = stop(frame[first:last], **options, state=tmp_path / "s.json")
         whole = stop(frame[:last], **options)
         assert found == {name: pytest.approx(x) if isinstance(x, float) else x for name, x in whole.items()}
+
+
+@pytest.mark.parametrize(("visits", "wait", "holds"), [(4, 5.75, False), (6, 5.0, True)])
+def test_an_average_is_not_added_up_over_a_units_rows(visits, wait, holds):
+    rng, user = np.random.default_rng(0), np.repeat(np.arange(2000), np.tile([5, visits], 1000))
+    frame = pl.DataFrame(
+        {"user": user, "arm": np.array(["A", "B"])[user % 2], "spend": rng.gamma(2, 3, len(user))}
+    )
+    frame = frame.with_columns(avg_wait=np.where(user % 2, wait, 5.0) + rng.normal(0, 0.5, len(user)))
+    options = {"arm": "arm", "control": "A", "unit": "user", "lift": "3%", "horizon": 10**5}
+    (guard,) = bide.stop(frame, value="spend", guard="avg_wait:+3%", **options)["guards"][0]
+    assert (guard["holds"] > 0.5) == holds
+    assert bide.stop(frame, value="avg_wait", **options)["observed"][0] == pytest.approx(
+        wait / 5 - 1, abs=0.01
+    )
+
+
+@pytest.mark.parametrize("job", [bide.stop, bide.choose])
+def test_running_totals_of_pooled_segments_are_never_taken_for_one(job):
+    rng, keys = (
+        np.random.default_rng(0),
+        {"day": range(1, 15), "country": ["de", "fr", "uk"], "arm": ["A", "B"]},
+    )
+    frame = pl.DataFrame(list(product(*keys.values())), list(keys), orient="row")
+    frame = frame.with_columns(n=rng.poisson(500, 84), won=rng.poisson(50, 84))
+    totals = frame.with_columns(pl.col("n", "won").cum_sum().over("country", "arm"))
+    options = {"arm": "arm", "successes": "won", "trials": "n", "lift": "5%", "horizon": 365, "time": "day"}
+    assert job(frame, by="none", **options).height
+    with pytest.raises(bide.DataError, match="looks cumulative"):
+        job(totals, by="none", **options)
+    with pytest.raises(bide.DataError, match="second running total"):
+        job(totals, by="none", cumulative=True, **options)
+
+
+def test_a_stream_of_values_over_trials_is_a_table_of_them():
+    rng, stopper = np.random.default_rng(0), bide.Stopper(lift=0.03, horizon=365)
+    n = rng.poisson(1400, (14, 2))
+    spend = rng.gamma(2 * n, 20)
+    for day in range(14):
+        last = stopper.update(value=spend[day], trials=n[day])
+    frame = pl.DataFrame(
+        {"day": np.arange(14).repeat(2), "arm": ["A", "B"] * 14, "spend": spend.ravel(), "n": n.ravel()}
+    )
+    whole = bide.stop(frame, arm="arm", value="spend", trials="n", lift=0.03, horizon=365).row(0, named=True)
+    assert (last.belief, last.standard_error) == pytest.approx((whole["belief"], whole["standard_error"]))
+
+
+def test_a_control_is_counted_once_and_is_not_best_for_want_of_rows(run):
+    rows = list(product(range(1, 9), "ABC", [100], [10]))
+    frame = pl.DataFrame(rows, ["day", "arm", "n", "won"], orient="row")
+    line = (
+        "stop t.csv --arm arm --control A --successes won --trials n --lift 5% --horizon 365 "
+        "--matures 30 --state s.json"
+    )
+    for count in (18, 24):
+        frame[:count].write_csv("t.csv")
+        text = run(line).stdout
+    assert "Earlier runs had counted 18 of these rows; 6 are new." in text
+    assert "control is best" not in text

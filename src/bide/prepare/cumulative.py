@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -51,11 +52,16 @@ def ask_if_cumulative(source: Source, spec: ExperimentSpec) -> None:
             )
 
 
-def check_cumulative(data: Experiments) -> None:
-    """Refuse running totals whose sizes fall."""
+def check_cumulative(data: Experiments, pooled: bool) -> None:
+    """Refuse running totals whose sizes fall, or of several segments that are `pooled`."""
     entries, series = data.cells.entries, data.cells.owners + 1j * data.cells.entries["arm"]
     order = np.argsort(series, kind="stable")
-    for size in entries["sums"]["size"][:, 0].T:
+    if pooled and (again := (np.diff(series[order]) == 0) & (np.diff(entries["time"][order]) == 0)).any():
+        raise DataError(
+            f"{data.place(int(entries['first'][order[again.argmax() + 1]]))} is a second running total for "
+            "its arm at that time. Add up the segments' totals at each time, or name their column with --by."
+        )
+    for size in entries["sums"]["size"][:, 0].T * data.shape.sized:
         seen = order[size[order] > 0]
         if (falls := (size[seen[1:]] < 0.9 * size[seen[:-1]]) & (np.diff(series[seen]) == 0)).any():
             before, at = seen[falls.argmax()], seen[falls.argmax() + 1]
@@ -74,11 +80,14 @@ def _series(source: Source, spec: ExperimentSpec) -> Iterator[list[tuple[Floats,
     rows = pl.DataFrame({"group": groups.owners, "arm": arm, "row": groups.order})
     arms = [own.to_numpy() for own in rows.group_by("group", "arm").agg("row")["row"]]
     for measure in amounts(spec):
-        found = []
+        found: list[Any] = []
         for (total, size), own in product(measure, arms):
             x, n = numbers[total][own], numbers[size][own] if size else np.ones(len(own))
-            if (seen := ~np.isnan(x + n)).sum() >= 3 and (np.diff(t[own][seen]) > 0).all():
-                found.append((n[seen], x[seen]))
+            seen = ~np.isnan(x + n)
+            times, at = np.unique(t[own][seen], return_inverse=True)
+            # Segments that are pooled may each be a running total, and then so is their sum.
+            if len(times) >= 3 and (len(times) == len(at) or (spec.pooled and np.ptp(np.bincount(at)) == 0)):
+                found.append((np.bincount(at, n[seen]), np.bincount(at, x[seen])))
         yield found
 
 

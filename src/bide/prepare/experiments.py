@@ -62,8 +62,8 @@ def _prepared(table: Table, spec: ExperimentSpec, stored: pl.DataFrame | None, p
     data = arranged(sums, layout, replace(first, table=table), stored)
     if layout.segments and layout.dated:
         check_shares(data, layout.segments, list(map(table.find, spec.by)))
-    if spec.cumulative and spec.sizes:
-        check_cumulative(data)
+    if spec.cumulative:
+        check_cumulative(data, spec.pooled and layout.dated)
     check_guards(table, spec, data.cells)
     return replace(data, placed=lambda: _each(first, layout, _placed)[0].join(data.placed(), "sum"))
 

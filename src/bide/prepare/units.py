@@ -10,6 +10,8 @@ import polars as pl
 from bide._errors import DataError
 from bide._findings import noted
 from bide._text import quoted
+from bide.options.experiment import ExperimentSpec
+from bide.options.margins import kind_of
 from bide.prepare.numbers import amounts
 from bide.prepare.reducing import ROW, Layout, collected, summed
 from bide.tables import Table
@@ -54,7 +56,8 @@ def summed_units(rows: pl.DataFrame, layout: Layout, table: Table) -> pl.DataFra
         )
         units = units.filter(~crossed)
     over = " and ".join(map(table.find, spec.sizes)) or "rows"
-    how = f"a ratio to their {over}" if spec.sized else "a total for each"
+    each = "an average for each" if _is_average(spec, spec.totals[0]) else "a total for each"
+    how = f"a ratio to their {over}" if spec.sized else each
     table.notes.extend(noted(f"added up into {{n}} unit{{s}} by {name}, as {how}", units.height))
     table.notes.extend(noted("left out {n} unit{s} found in several arms", left.height))
     names = [name for measure in amounts(spec) for name in measure[0] if name] + layout.lines
@@ -64,22 +67,28 @@ def summed_units(rows: pl.DataFrame, layout: Layout, table: Table) -> pl.DataFra
     return pl.concat([sums, counts.rename({"count": "rows"})], how="diagonal")
 
 
+def _is_average(spec: ExperimentSpec, column: str) -> bool:
+    """Whether a unit's figure is the mean of its rows. With sizes, an average is weighted by them instead."""
+    return not (spec.sized or column in spec.counts) and kind_of(column) == "average"
+
+
 def _added_up(rows: pl.DataFrame, layout: Layout) -> pl.DataFrame:
     """A row with a blank adds nothing, and a unit with only such rows is missing."""
-    period = pl.col("period")
+    spec, period = layout.spec, pl.col("period")
     sums = {"row": ROW.min(), "time": pl.col("time").min(), "period": period.min(), "until": period.max()}
     sums |= {"own": ROW.get(period.arg_min())} if layout.single else {}
     sums["crossed"] = pl.lit(False)
-    if layout.spec.arm:
+    if spec.arm:
         arm = pl.col("arm").to_physical()
         sums |= {"arm": pl.col("arm").first(), "crossed": arm.min() != arm.max()}
-    for (amount,) in amounts(layout.spec):
+    for (amount,), column in zip(amounts(spec), (*spec.totals, *spec.guarded), strict=True):
         names = list(filter(None, amount))
         known = pl.all_horizontal(pl.col(names).is_not_nan())
         blanks = any(rows[name].is_nan().any() for name in names)
         for name in names:
-            total = pl.when(known.any()).then(pl.when(known).then(name).sum()).otherwise(np.nan)
-            sums[name] = total if blanks else pl.col(name).sum()
+            x = pl.when(known).then(name) if blanks else pl.col(name)
+            total = x.mean() if _is_average(spec, column) else x.sum()
+            sums[name] = pl.when(known.any()).then(total).otherwise(np.nan) if blanks else total
     for i, covariate in enumerate(layout.covariates):
         x = pl.col(covariate.line if covariate.numeric else covariate.level)
         sums[f"varies {i}"] = (x.min() < x.max()).fill_null(False)

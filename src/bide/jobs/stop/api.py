@@ -24,7 +24,7 @@ from bide.jobs.stop.stream import Stream
 from bide.options.margins import kind_of
 from bide.prepare.cells import Shape
 from bide.prepare.cumulative import only_rises
-from bide.stopping.experiment.measures import COUNTS, SUCCESSES, VALUES, Measure
+from bide.stopping.experiment.measures import COUNTS, RATIO, SUCCESSES, VALUES, Measure
 from bide.tables import Times
 
 _NUMBERS = (float, int, np.integer, np.floating)
@@ -75,7 +75,11 @@ class Stopper:
         Against a control, each is a pair: its own first. `guards` has such a pair for each guard, by name.
         """
         if value is not None:
-            measure, total, alone = VALUES, value, successes is None and counts is None
+            measure, total, alone = (
+                VALUES if trials is None else RATIO,
+                value,
+                successes is None and counts is None,
+            )
         elif successes is not None:
             measure, total, alone = SUCCESSES, successes, counts is None
         else:

@@ -20,9 +20,8 @@ def action(summary: pl.DataFrame, control: str) -> str:
 def reasons(summary: pl.DataFrame, held: int = 0) -> list[str]:
     """What the table of variants does not show. `held` of them go on only for an open guard."""
     control = belief(max(1 - float(summary["best"].sum()), 0.0))
-    lines = [
-        f'The chance that the control is best is {control}. "better" and "effect" are against the control.',
-    ]
+    best = f"The chance that the control is best is {control}. " * bool(summary["best"].count())
+    lines = [f'{best}"better" and "effect" are against the control.']
     if (summary["decision"] == "continue").sum() - held > 1:
         lines.append("It is still worth waiting to tell the leader from its rivals.")
     if "continue" in summary["decision"]:
