@@ -148,17 +148,6 @@ def _rejoin(f: Record, y: float, share: float, steps: float) -> None:
 
 
 @step
-def rebase(f: Record, by: float) -> None:
-    """Move the zero of the scale that readings come on."""
-    f["last_level"] -= by
-    for j in range(MEMBERS):
-        f["m"][j] -= by
-        f["aim"][j] -= by
-    for side in range(2):
-        f["run_total"][side] -= by * f["run"][side]
-
-
-@step
 def _shift(f: Record, members: Record, shift: float) -> None:
     """Move every member by an outlier that has lasted."""
     f["seen"][0] = 2.0  # the plain mean starts afresh from the two readings that were held apart

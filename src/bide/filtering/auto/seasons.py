@@ -109,14 +109,13 @@ def _next_echo(echo: float, residual: float, gain: float, limit: float) -> float
 
 
 @inlined
-def weigh_seasons(seasons: Record, count: int, news: float, gain: float, variance: float) -> float:
+def weigh_seasons(seasons: Record, count: int, news: float, gain: float, variance: float) -> None:
     """Regress the series' news on the tables', by one sweep of coordinate descent.
 
     News is a value less its running mean at the filter's `gain`: what the level alone would have missed.
-    Returns how much of the level the new weights take over, which the filter must give up.
     """
     if count == 0:
-        return 0.0
+        return
     echo = seasons[0]["echo"] if math.isfinite(seasons[0]["echo"]) else 0.0  # older saved state has none
     residual = news = news + echo
     limit = CLIP * math.sqrt(variance) if variance > 0 else math.inf
@@ -136,7 +135,7 @@ def weigh_seasons(seasons: Record, count: int, news: float, gain: float, varianc
         # pass on the echo of the first sale.
         for s in range(count):
             seasons[s]["age"] = 0.0
-        return 0.0
+        return
     memory = _LEAST_MEMORY
     for s in range(count):
         if seasons[s]["knots"] > 0.5 * seasons[s]["period"]:
@@ -146,7 +145,6 @@ def weigh_seasons(seasons: Record, count: int, news: float, gain: float, varianc
     misses[1] += 0.2 * (residual * residual - misses[1])
     misses[0] += 0.2 * (news * news - misses[0])
     keep, trust = 1 - 1 / memory, 0.7 if misses[1] > _HARM * misses[0] else 1.0
-    taken = 0.0
     for s in range(count):
         season = seasons[s]
         season["cross"] = trust * keep * season["cross"] + season["news"] * news / spread
@@ -162,6 +160,4 @@ def weigh_seasons(seasons: Record, count: int, news: float, gain: float, varianc
             try_season(season, unexplained, variance, min(math.floor(cycles), 1 / _RATE))
         # The non-negative garrote: nothing below the doubt, and hardly shrunk well above it.
         tried = own > 0 and season["readings"] > min(season["period"] / 2, 200) and is_proven(season)
-        weight = min(max(own / gram - season["doubt"] / own, 0.0), _MOST) if tried else 0.0
-        taken, season["weight"] = taken + (weight - season["weight"]) * season["recent"], weight
-    return taken
+        season["weight"] = min(max(own / gram - season["doubt"] / own, 0.0), _MOST) if tried else 0.0

@@ -7,7 +7,7 @@ import numpy as np
 from bide._jit import Record, inlined, record
 from bide.filtering.auto.family import KINDS
 from bide.filtering.auto.forecasts import CURSOR, OUTLOOK, average
-from bide.filtering.auto.members import FILTER, FIRST_READINGS, learn, level, pass_time, rebase
+from bide.filtering.auto.members import FILTER, FIRST_READINGS, learn, level, pass_time
 from bide.filtering.auto.scale import from_scale, to_scale
 from bide.filtering.auto.seasons import SEASON, SLOTS, learn_season, weigh_seasons
 from bide.filtering.auto.skew import SKEW, learn_skew, lift
@@ -75,19 +75,15 @@ def _take_reading(known: Known, row: Row) -> float:
         learn_season(seasons[count], known.table, now, now - track["read_at"], z)
         season += seasons[count]["weight"] * seasons[count]["value"]
         count += 1
-    # What the drift explains is no news, or a table that slopes would pass for a season.
-    drift, moved = state["outlook"]["b"] * min(now - track["read_at"], 1.0), z - track["recent"]
-    track["recent"] += min(max(drift, min(moved, 0.0)), max(moved, 0.0))
     news, gain = z - track["recent"], state["outlook"]["gain"]
     track["recent"] += gain * news
     track["read_at"] = now
-    taken = weigh_seasons(seasons, count, news, gain, state["outlook"]["variance"])
+    weigh_seasons(seasons, count, news, gain, state["outlook"]["variance"])
     expected = track["origin"] + level(f) + season + max(f["pending"], 0.0) if f["readings"] > 0 else 0.0
     error, spike = learn(f, known.constants[0], z - season)
     learn_skew(state["skew"], track["floor"] == track["floor"], error, spike)
     if track["floor"] != track["floor"] and not track["signed"]:
         learn_demand(state["demand"], f, known.constants[0], row.value, max(expected, 0.0))
-    rebase(f, taken)
     return season
 
 
