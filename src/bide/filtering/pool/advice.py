@@ -11,8 +11,7 @@ from bide.filtering.pool.smoothers import FEATURES, KINDS, NEW, YOUNG
 
 FEWEST_SERIES = 20  # fewer know little more than one does
 _FEWEST_ROWS = 60.0  # of one kind, before its weights are used
-_ENOUGH_ROWS = 7000.0  # to fix the weights well, so a large table can forget sooner than a small one
-_MEMORY = (0.88, 0.98)  # bounds on what a period leaves of the sums: eight periods' worth, and fifty
+_MEMORY = 0.98  # what a period leaves of the sums: fifty periods' worth
 _RIDGE = 50.0  # rows' worth of belief in a first guess
 _CYCLES = (4, 7, 12, 24, 52)  # quarters, days, months, hours and weeks
 _SEASON_GAIN = 0.15
@@ -50,8 +49,7 @@ def advise(evidence: Evidence, length: float) -> Advice:
 
 def _weigh(equations: Record, table: Record) -> None:
     """Ridge regressions: the near reach's toward the base alone, and the far one's toward the near."""
-    memory = np.clip(1 - equations["count"] / _ENOUGH_ROWS, *_MEMORY)
-    xx, xy, count = (_remembered(equations[name], memory) for name in ("xx", "xy", "count"))
+    xx, xy, count = (_remembered(equations[name]) for name in ("xx", "xy", "count"))
     xx += np.tril(xx, -1).swapaxes(-1, -2) + _RIDGE * np.eye(FEATURES)
     weights: Any = np.zeros_like(xy[:, :, 0])
     for reach in range(REACHES):
@@ -60,10 +58,10 @@ def _weigh(equations: Record, table: Record) -> None:
     table["ready"] = count[:, :, 0] >= _FEWEST_ROWS
 
 
-def _remembered(sums: Floats, memory: Floats) -> Floats:
+def _remembered(sums: Floats) -> Floats:
     running = sums.copy()
     for j in range(1, len(running)):
-        running[j] += (memory[j].T * running[j - 1].T).T
+        running[j] += _MEMORY * running[j - 1]
     return running
 
 
