@@ -175,6 +175,12 @@ def test_a_wild_reading_does_not_come_back_through_the_pool():
     assert pooled[:, 1:].mean() < 1.1 * apart[:, 1:].mean()
 
 
+def test_a_wild_count_does_not_come_back_through_the_pool():
+    y = np.random.default_rng(4).poisson(3, (60, 30)).astype(float)
+    y[40, 0] = 1e4
+    assert errors(y, np.full_like(y, 3), 20)[40:, 0].max() < 9
+
+
 def test_the_pool_does_not_keep_a_discontinued_part_alive():
     rng, rates = np.random.default_rng(5), np.array([2, 5, 20, 200])
     y = rng.poisson(np.r_[rates, rng.uniform(0.05, 0.8, 36)], (110, 40)).astype(float)

@@ -66,6 +66,21 @@ def test_after_a_gap_the_new_reading_outweighs_an_old_trend(seed, gap, growth, c
     assert out.estimate[-1] == pytest.approx(y[-1], rel=0.1)
 
 
+def test_after_a_long_gap_the_new_reading_outweighs_an_old_level():
+    rng = np.random.default_rng(0)
+    level = 100 + rng.normal(0, 0.3, (601, 100)).cumsum(axis=0)
+    y = level + rng.normal(size=level.shape)
+    y[200:600] = np.nan
+    out = bide.track(y, switch_cost=1, model=bide.Auto(seasons=(), log=False))
+    assert (out.estimate[-1] - level[-1]).std() < (level[199] - level[-1]).std() / 2
+
+
+def test_a_short_trend_does_not_run_away_through_a_long_gap():
+    y = 100 * 1.03 ** np.arange(30) * np.random.default_rng(0).lognormal(0, 0.005, 30)
+    held = bide.track(np.r_[y, np.full(400, np.nan), y[-1]], switch_cost=1).held
+    assert held.max() < y[-1] * (y[-1] / y[0])
+
+
 def test_a_trend_that_went_on_through_a_gap_is_still_followed():
     t = np.r_[np.arange(100.0), 150]
     y = 10 + 2 * t + np.random.default_rng(0).normal(0, 0.2, 101)

@@ -43,6 +43,11 @@ def test_a_season_as_large_as_the_noise_is_found_in_six_cycles(train):
     assert np.mean(["season of 12 " in model for model in models]) > 0.9
 
 
+def test_a_value_held_for_many_cycles_covers_the_peaks_when_shortfalls_cost_more():
+    y = 100 + 30 * np.sin(np.arange(300) * np.pi / 6) + np.random.default_rng(0).normal(0, 2, 300)
+    assert 110 < bide.track(y, switch_cost=1e4, over=1, under=9).held[100:].mean() < 135
+
+
 @pytest.mark.parametrize("shape", [2, 10, 1000])
 def test_the_normal_score_is_close_to_a_gammas_and_errs_low(shape):
     z = (stats.gamma(shape).isf(stats.norm.sf(3)) - shape) / shape**0.5

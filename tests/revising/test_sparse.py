@@ -45,8 +45,9 @@ def test_steady_sparse_demand_costs_little_more_than_its_true_mean(chance):
     assert out.estimate[-1].mean() == pytest.approx(chance / 0.4, rel=0.1)
 
 
-def test_an_ordinary_sale_after_a_quiet_spell_is_no_outlier():
-    y = np.r_[np.resize([0, 0, 4, 0, 0, 0, 0, 5, 0], 27), np.zeros(30), 5]
+@pytest.mark.parametrize("quiet", [30, 90])
+def test_an_ordinary_sale_after_a_quiet_spell_is_no_outlier(quiet):
+    y = np.r_[np.resize([0, 0, 4, 0, 0, 0, 0, 5, 0], 27), np.zeros(quiet), 5]
     assert not bide.track(y, switch_cost=1, model=PLAIN).set_aside
     assert bide.track(np.r_[y[:-1], 500], switch_cost=1, model=PLAIN).set_aside
 

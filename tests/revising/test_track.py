@@ -187,6 +187,17 @@ def test_small_shifts_do_not_vouch_for_a_huge_spike():
     assert 48 < bide.track(y, switch_cost=1).held[-1] < 53
 
 
+def test_a_series_that_moves_in_steps_does_not_chase_a_spike_that_dwarfs_them():
+    y = np.repeat([100.0, 140, 100, 140, 100], 30) + np.random.default_rng(0).uniform(-1, 1, 150)
+    assert bide.track(np.r_[y, 1e4], switch_cost=5).held[-1] < 200
+
+
+def test_a_shift_too_small_to_be_an_outlier_is_soon_followed():
+    y = np.random.default_rng(1).normal(100, 1, (107, 300))
+    y[100:] += 3
+    assert bide.track(y, switch_cost=5).held[-1].mean() > 101.5
+
+
 def test_a_spike_that_recurs_is_a_season():
     y = np.random.default_rng(0).normal(size=480) + 200 * (np.arange(480) % 24 == 15)
     assert abs(bide.track(y, switch_cost=5, train=160).held[240:-1] - y[241:]).max() < 20
