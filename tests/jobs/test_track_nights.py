@@ -75,7 +75,7 @@ def test_rows_between_runs_only_teach(run, ending, said):
     text = run(line).stdout
     assert text.startswith(said)
     assert f"makes {int(ending > 11)} revision" in text
-    assert ("against keeping what is in force" in text) == (ending > 11)
+    assert ("against keeping 10 for now" in text) == (ending > 11)
 
 
 @pytest.mark.parametrize("model", [LEVEL, LEVEL | {"review": 199}])

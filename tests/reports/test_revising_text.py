@@ -86,8 +86,8 @@ def test_a_catalogue_says_what_it_saves_and_how_its_count_moves(run, answers):
     )
     assert run(f"{line} 40").stdout.split("\n")[0] == (
         f"Revise {len(ours)} of 30 series and hold {30 - len(ours)} as of 29. That should save about "
-        f"{sum(ours):,.0f}, after paying for the revisions, against keeping what is in force for now and "
-        f"revising later. The number to revise would be {len(dearer)} on "
+        f"{sum(ours):,.0f} against keeping the old values for now, after paying for the "
+        f"revisions. The number to revise would be {len(dearer)} on "
         f"doubling the switch cost and {len(cheaper)} on halving the switch cost."
     )
 

@@ -98,7 +98,9 @@ def test_a_trend_that_went_on_through_a_gap_is_still_followed():
 )
 def test_skewed_readings_get_their_mean(draw, mean):
     y = draw(np.random.default_rng(0), (600, 40))
-    assert np.median(bide.track(y, switch_cost=y.var()).estimate[400:]) == pytest.approx(mean, rel=0.2)
+    assert np.median(bide.track(y, switch_cost=y.var(), pool=False).estimate[400:]) == pytest.approx(
+        mean, rel=0.2
+    )
 
 
 @pytest.mark.parametrize("log", [False, True])

@@ -9,7 +9,7 @@ from bide._text import printable
 from bide._words import count, listed, number, spelt_out, typed
 from bide.filtering.given.findings import Finding
 from bide.jobs.track.job import TrackResult
-from bide.reports.text.track.series import AGAINST, outlier
+from bide.reports.text.track.series import outlier
 from bide.reports.text.track.standing import DECISION, as_of
 from bide.reports.text.track.terms import period_of, stated
 from bide.reports.what_if import affordable, alternatives
@@ -46,7 +46,8 @@ def worth(result: TrackResult) -> str:
         which = f"Apart from {count(forced, 'revision')} that a limit forces, that" if forced else "That"
         shared = f" but before the shared cost of {typed(spec.shared_cost)}" if spec.shared_cost else ""
         paid = "the revision" if revised.count() == 1 else "the revisions"
-        return f" {which} should save about {number(saving, 3)}, after paying for {paid}{shared}, {AGAINST}."
+        saved = f"about {number(saving, 3)} against keeping the old values for now"
+        return f" {which} should save {saved}, after paying for {paid}{shared}."
     if revised.is_empty() and not spec.tied and (held <= 0).all() and (waste := -float(held.sum())) > 0:
         return f" Revising them now would cost about {number(waste, 3)} more than it saves."
     return ""

@@ -16,7 +16,6 @@ from bide.reports.text.track.terms import period_of, stated
 from bide.reports.what_if import close_call, flips
 from bide.revising.losses.limits import is_barred
 
-AGAINST = "against keeping what is in force for now and revising later"
 _AIMED = ("over", "move_cost", "min", "max", "step")  # under these, the target is no estimate of the series
 _UNEVEN = (*_AIMED, "lead", "review")  # under these, no z-test is equivalent
 
@@ -38,7 +37,8 @@ def worth(result: TrackResult) -> str:
     row = row_of(result, 0)
     saving = _saving(result, row)
     if row["decision"] == "revise" and saving > 0:
-        return f" That should save about {number(saving, 3)}, after paying for the revision, {AGAINST}."
+        against = f"against keeping {shown(row, 'previous')} for now"
+        return f" That should save about {number(saving, 3)} {against}, after paying for the revision."
     if row["decision"] == "hold" and saving < 0:
         return f" Revising now would cost about {number(-saving, 3)} more than it saves."
     return ""
