@@ -18,7 +18,7 @@ from bide.filtering.rate import SuccessRate
 from bide.filtering.series import Series
 from bide.jobs.python import keywords_in_errors
 from bide.jobs.track.plan import costs_of, rule_of
-from bide.options.amounts import is_relative
+from bide.options.amounts import is_percentage, is_relative
 from bide.options.series import SeriesSpec
 from bide.revising.bands.stepped import band_table
 from bide.revising.bands.ztest import ZTest, equivalent_test
@@ -113,6 +113,14 @@ class Tracker:
 
     _clock: Callable[[Any], float] | None = None  # from a date to a number, if the history had dates
 
+    def __new__(cls, model: Any = None, *costs: Any, **keywords: Any) -> "Tracker":
+        if cls is not Tracker or hasattr(model, "riccati"):
+            return object.__new__(_VectorTracker if cls is Tracker else cls)
+        scalar = isinstance(model, LocalLevel) and not any(map(np.ndim, vars(model).values()))
+        relative = any(map(is_percentage, (*costs, keywords.get("error_cost"))))
+        plain = not relative and all(keywords.get(name) is None for name in _TERMS)
+        return object.__new__(_LevelTracker if scalar and plain else _RuleTracker)
+
     def __init__(
         self,
         model: Any,
@@ -142,11 +150,7 @@ class Tracker:
             self._start(spec, current)
 
     def _start(self, spec: SeriesSpec, current: Any) -> None:
-        """Become the kind of tracker that the model and the costs need."""
         model, rates = spec.model, isinstance(spec.model, SuccessRate)
-        if spec.has_states:
-            self.__class__ = _VectorTracker
-            return self._start(spec, current)
         if not isinstance(model, LocalLevel | Learner | Rule) or (rule := rule_of(spec, rates)).learner.needs:
             raise ModelError(
                 f"A Tracker needs a model that is fully given, not {model!r}. To fit one, use "
@@ -159,7 +163,6 @@ class Tracker:
         if current is not None:
             state.runs["last"]["held"] = finite("current", current)
         state.runs["clock"]["origin"] = math.nan
-        self.__class__ = _kind_for(rule, state)
         self._adopt(rule, state, -1.0)
 
     def update(self, y: Any, time: float | None = None, trials: Any = None) -> Any:
@@ -216,17 +219,13 @@ def tracker_after(
     rule: Rule, state: State, last_time: float, clock: Callable[[Any], float] | None
 ) -> Tracker:
     """Carry on from a batch run."""
-    tracker = object.__new__(_kind_for(rule, state))
+    scalar = isinstance(rule.learner, LevelLearner) and rule.decider == Squared() and len(state.runs) == 1
+    plain = all(np.isnan(state.runs["costs"][name]).all() for name in ("relative", *LIMITS))
+    tracker: Tracker = object.__new__(_LevelTracker if scalar and plain else _RuleTracker)
     now = to_steps(last_time, *(np.nanmax(state.runs["clock"][name]) for name in ("origin", "step")))
     tracker._adopt(rule, state, float(now))
     tracker._clock = clock
     return tracker
-
-
-def _kind_for(rule: Rule, state: State) -> type[Tracker]:
-    scalar = isinstance(rule.learner, LevelLearner) and rule.decider == Squared() and len(state.runs) == 1
-    plain = all(np.isnan(state.runs["costs"][name]).all() for name in ("relative", *LIMITS))
-    return _LevelTracker if scalar and plain else _RuleTracker
 
 
 def _bare(duration: Duration) -> float:
@@ -238,9 +237,13 @@ def _bare(duration: Duration) -> float:
 class _VectorTracker(VectorRun, Tracker):
     """A `StateSpace`."""
 
+    __init__ = Tracker.__init__
+
     def _start(self, spec: SeriesSpec, current: Any) -> None:
         costs, period = (spec.switch_cost, spec.error_cost.gamma), _bare(spec.period or Duration(1.0))
-        super().__init__(spec.model, *costs, period=period, current=current, integrated=spec.integrated)
+        VectorRun.__init__(
+            self, spec.model, *costs, period=period, current=current, integrated=spec.integrated
+        )
 
 
 class _LevelTracker(Tracker):
