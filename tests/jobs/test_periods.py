@@ -2,6 +2,7 @@
 
 from datetime import date, datetime, timedelta
 
+import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
@@ -63,12 +64,22 @@ def test_currencies_are_not_added():
     assert bide.track(frame, sum_per="1d", where="paid in=usd", **COSTS)["amount"].to_list() == [4] * 6
 
 
-def test_nights_equal_one_run_or_are_refused(tmp_path):
+def test_nights_equal_one_run_even_with_late_lines(tmp_path):
     frame = pl.DataFrame({"date": shop(9), "y": range(27)})[1:]
     options = {"sum_per": "1d", "summary": True, "train": 2, **COSTS}
     for rows in range(14, 27):
         night = bide.track(frame[:rows], state=tmp_path / "s.json", **options)
         assert_frame_equal(night.drop(IN_FORCE), bide.track(frame[:rows], **options).drop(IN_FORCE))
     late = frame[-1:].with_columns(pl.col("date") + timedelta(minutes=30))
-    with pytest.raises(BideError, match="earlier run counted"):
-        bide.track(pl.concat([frame, late]), state=tmp_path / "s.json", **options)
+    whole = pl.concat([frame, late, frame[9:10]])
+    night = bide.track(whole, state=tmp_path / "s.json", **options)
+    assert_frame_equal(night.drop(IN_FORCE), bide.track(whole, **options).drop(IN_FORCE))
+
+
+def test_a_given_column_does_not_give_away_the_periods_with_no_lines():
+    rng = np.random.default_rng(0)
+    days = np.flatnonzero(rng.random(150) < 0.6)
+    lines = pl.DataFrame({"t": days, "y": rng.normal(50, 2, len(days)), "price": rng.normal(9, 1, len(days))})
+    options = {"time": "t", "value": "y", "sum_per": 1, "switch_cost": 20}
+    plain, given = (bide.backtest(lines, **options, given=given)["total"][0] for given in ((), "price"))
+    assert given == pytest.approx(plain, rel=0.1)

@@ -230,3 +230,59 @@ def test_what_is_given_is_averaged_over_a_period_and_later_lines_are_plans():
     assert wanted["units"].null_count() == 6
     for data in (frame, spread(frame)):
         assert_same(answer(bide.track, data, **options), wanted)
+
+
+@pytest.mark.parametrize("name", ["pooled", "fitted", "exact", "lopsided"])
+@few
+@given(seed=seeds, blanks=st.integers(1, 60))
+def test_blanks_before_a_launch_change_nothing(name, seed, blanks):
+    frame, options = case(name, seed)
+    first = frame.filter(sku="s00", day=FIRST).drop("day").with_columns(units=None)
+    before = first.join(pl.DataFrame({"day": [FIRST - timedelta(d + 1) for d in range(blanks)]}), how="cross")
+    options |= {"train": None, "summary": True, "blank": "skip"}
+    padded = pl.concat([frame, before], how="diagonal_relaxed")
+    figures = ["held", "keep_low", "keep_high", "model"]
+    assert_same(answer(bide.track, padded, **options)[figures], answer(bide.track, frame, **options)[figures])
+
+
+def test_last_rows_that_were_blank_may_be_filled_in(tmp_path):
+    frame, options = case("exact", 1)
+    options |= {"summary": True, "blank": "skip"}
+    day = pl.col("day").rank("dense")
+    early = frame.with_columns(units=pl.when(day < 31).then("units")).filter(day <= 32)
+    for name, nights in {
+        "blank": (early, frame.filter(day >= 31)),
+        "plain": (early.drop_nulls(), frame),
+    }.items():
+        for night in nights:
+            answer(bide.track, night, **options, state=tmp_path / name).write_csv(tmp_path / f"{name}.csv")
+    assert_same(pl.read_csv(tmp_path / "blank.csv"), pl.read_csv(tmp_path / "plain.csv"))
+
+
+@pytest.mark.parametrize("name", ["at most", "shared cost"])
+@pytest.mark.parametrize("other", [{"at_most": 1}, {"at_most": 3}, {"where": "sku!=s01"}])
+def test_a_review_that_is_taken_again_takes_nothing_back(name, other, tmp_path):
+    frame, options = case(name, 2)
+    options |= {"summary": True, "state": tmp_path / "state", "switch_cost": 1}
+    held = dict(answer(bide.track, frame[:100], **options)["sku", "held"].rows())
+    for asked in (options, options | other, options):
+        for row in answer(bide.track, frame, **asked).rows(named=True):
+            assert row["decision"] == "revise" or row["held"] == held[row["sku"]]
+            held[row["sku"]] = row["held"]
+
+
+def test_a_series_with_no_value_in_force_ends_its_rows_at_the_value_to_publish():
+    frame, options = case("fitted", 1)
+    frame = frame.with_columns(now=pl.when(pl.col("sku") != "s01").then("now"))
+    rows, summary = (answer(bide.track, frame, **options, current="now", summary=s) for s in (False, True))
+    assert rows.filter(day=frame["day"].max())["held"].to_list() == summary["held"].to_list()
+
+
+def test_a_refused_series_stays_refused_until_its_rows_join_up(tmp_path):
+    frame, options = case("exact", 1)
+    options |= {"summary": True, "state": tmp_path / "state"}
+    day = pl.col("day").rank("dense")
+    fixed = frame.with_columns(pl.col("units") + ((day == 29) & (pl.col("sku") == "s01")))
+    nights = frame.filter(day <= 30), fixed.filter(day.is_between(28, 35)), fixed.filter(day > 35), fixed
+    refused = [answer(bide.track, night, **options)["problem"].is_not_null().to_list() for night in nights]
+    assert refused == [[False] * 3, [False, True, False], [False, True, False], [False] * 3]

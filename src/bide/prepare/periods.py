@@ -133,7 +133,7 @@ def add_up(
     earliest, last = calendar.complete(calendar.local(span))
     # Planned lines may change from run to run.
     _check_whole_history(table, times.of(np.flatnonzero(times.values <= calendar.local(span).values.max())))
-    _check_same_periods(table, number, earliest, last)
+    _check_same_periods(table, earliest, last)
     first = np.minimum(np.maximum(np.minimum.reduceat(number, series.starts[:-1]), earliest), last + 1)
     length = calendar.starts(np.arange(2), times)
     words = length.describe(float(np.diff(length.values)[0]))
@@ -152,7 +152,15 @@ def add_up(
     sums, unknown = _sums(table, roles, lines[past := number[inside] <= last], target[past], numbers > last)
     columns = {key.name: key.gather(owner) for key in series.keys} | sums
 
+    # A blank in a period with no lines would give away that nothing was sold, so the last entry stands.
+    has_lines = np.bincount(target, minlength=count) > 0
+    own = has_lines | (numbers > last) | (numbers == first[owner])
+    standing = np.maximum.accumulate(np.arange(count) * own)
+
     def fetch(name: str) -> pl.Series:
+        return entries(name).gather(standing) if name in roles.ahead else entries(name)
+
+    def entries(name: str) -> pl.Series:
         """Numbers that are known ahead give their mean, and any other column each period's last entry."""
         if name in columns:
             return columns[name]
@@ -169,7 +177,7 @@ def add_up(
         np.maximum.at(latest, target[filled], np.flatnonzero(filled))
         return cells.gather(pl.Series(latest).replace(-1, None))
 
-    empty = int(np.sum((numbers <= last) & (np.bincount(target, minlength=count) == 0)))
+    empty = int(np.sum((numbers <= last) & ~has_lines))
     notes = [f"added up into {count:,} period{'s' * (count != 1)} of {words}"]
     if empty:
         notes.append(f"{empty:,} of those had no rows, and count{'s' * (empty == 1)} as zero")
@@ -258,19 +266,15 @@ def _check_one_currency(table: Table, series: Groups, roles: Roles) -> None:
             )
 
 
-def _check_same_periods(table: Table, number: Ints, earliest: int, last: int) -> None:
-    """Saved state cannot take back a period, so those that it counted must stand as they were."""
-
-    def counted(end: int) -> dict[str, int]:
-        return {"from": earliest, "to": end, "lines": int(np.sum(number <= end))}
-
+def _check_same_periods(table: Table, earliest: int, last: int) -> None:
+    """Saved state cannot take back a period, so those that it counted must still be complete."""
     before = table.earlier.get("summed", {}).get("counted")
-    if before and before != counted(min(before["to"], last)):
+    if before and (before["from"] != earliest or before["to"] > last):
         raise StateError(
-            f"{table.source} has new rows in a period that an earlier run counted, or its new rows change "
-            "which periods are complete. Start a new --state file: it will count the whole history again."
+            f"The new rows of {table.source} change which periods are complete. Start a new --state file: it "
+            "will count the whole history again."
         )
-    table.learnt["summed"]["counted"] = counted(last)
+    table.learnt["summed"]["counted"] = {"from": earliest, "to": last}
 
 
 def _check_whole_history(table: Table, times: Times) -> None:

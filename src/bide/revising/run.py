@@ -108,11 +108,16 @@ def begin(
     What the learner makes of them knows no costs, so it can be kept in `fit` for another time.
     """
     train, runs = readonly(train, np.int64), blank_runs(len(train))
+    # Blanks before a series' first reading, as before a product's launch, are no part of its history.
+    read = np.append(np.flatnonzero(~np.isnan(raw.values)), len(raw.values))
+    blanks = read[np.searchsorted(read, raw.starts[:-1])] - raw.starts[:-1]
+    if (blanks := blanks * (blanks < train)).any():
+        raw, train = raw.part(np.arange(len(train)), blanks)[0], readonly(train - blanks, np.int64)
     step = spacing(raw.times, raw.starts, train)
     step[np.isnan(step)] = costs.period or lone_step
     period = step if costs.period is None else costs.period
     clock, prices = runs["clock"], runs["costs"]
-    clock["origin"], clock["step"], clock["training_rows"] = raw.times[raw.starts[:-1]], step, train
+    clock["origin"], clock["step"], clock["training_rows"] = raw.times[raw.starts[:-1]], step, train + blanks
     # A caller's model is per unit of numeric times, and per period on a calendar.
     clock["model_step"] = np.where(np.isnan(raw.step_days), step, step / period)
     series = in_steps(raw, clock)

@@ -31,6 +31,7 @@ class Entries(NamedTuple):
         times: In order; None if the table has none. A cell's is that of its first row, and `ends` its last's.
         columns: The numbers by which an entry is known.
         rows: How many a cell holds, and `places` the first of them. A control's stand in several groups.
+        final: How many of each group's are, if its last may yet be filled in.
     """
 
     starts: Ints
@@ -39,6 +40,16 @@ class Entries(NamedTuple):
     rows: Floats | None = None
     ends: Floats | None = None
     places: Floats | None = None
+    final: Ints | None = None
+
+    def settled(self, last_time: Floats) -> "Entries":
+        """Those that are final, and any others that earlier runs counted, up to their `last_time`."""
+        if self.final is None:
+            return self
+        first, times = self.starts[:-1], self.times
+        old = 0 if times is None else _count(times <= np.repeat(last_time, np.diff(self.starts)), self.starts)
+        at, starts = ranges(first, first + np.maximum(self.final, old))
+        return Entries(starts, None if times is None else times[at], [column[at] for column in self.columns])
 
     def counted(self, chosen: Bools) -> Ints:
         """How many rows each group's chosen entries hold."""

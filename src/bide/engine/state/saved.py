@@ -33,6 +33,8 @@ from bide.prepare.prepared import Prepared
 from bide.tables.dates import YEARLESS
 from bide.tables.writing import locked, writing_to
 
+_NAMED = 3  # groups in one sentence
+
 
 class Resumed(NamedTuple):
     """What earlier runs left, with one entry for each group of this input.
@@ -101,6 +103,7 @@ class SavedState:
             {} if entries.rows is None else {"counted": np.zeros(count, np.int64)}
         )
         before = self._stored(self.content.history, deepcopy(blank))
+        entries = entries.settled(before["last_time"])
         counted, covered = before.get("counted", before["rows"]), history.covers(before, entries)
         if whole_history and not covered.all():
             raise StateError(
@@ -108,11 +111,15 @@ class SavedState:
                 "so give the whole history each time."
             )
         seen, conflict, unclear, self._record = history.compare(before, entries)
+        # Rows that were refused would be missing from between the history and any that only follow them.
+        conflict |= (before.get("refused", 0) == 1) & (seen == 0)
         relearnt = covered & (conflict | (bool(whole_history) & (before["rows"] > 0)))
         if relearnt.any():
             before = deepcopy(before)
             assign(before, relearnt, pick(blank, relearnt), count)
-            seen, conflict, unclear, self._record = history.compare(before, entries)
+            seen, _, unclear, self._record = history.compare(before, entries)
+        self._refused = conflict = conflict & ~relearnt
+        self._record.pop("refused", None)
         if unclear.any():
             raise StateError(
                 f"Without a time column, bide cannot tell whether the first {_rows_of(keys, unclear)} are "
@@ -140,7 +147,8 @@ class SavedState:
         regrouped = relearnt & ((given > np.diff(entries.starts)) | bool(whole_history))
         if regrouped.any():
             old |= entries.leading(np.where(regrouped, counted, 0))
-        self.counted = _counted(entries.in_table(old & every), entries.in_table(every), relearnt & ~regrouped)
+        self.counted = _counted(entries.in_table(old & every), entries.in_table(every))
+        self.counted += _afresh(keys, np.flatnonzero(relearnt & ~regrouped))
         self.repeat = bool((seen == np.diff(entries.starts)).all())
         self.nothing_new = self.repeat and bool((seen < before["rows"]).any())
         state = self._stored(self.content.state, {})
@@ -167,6 +175,9 @@ class SavedState:
         else:
             assign(content.history, places, pick(self._record, chosen), count)
             assign(content.state, places, pick(state, chosen), count)
+        if self._refused.any() or "refused" in content.history:
+            known = self._places >= 0
+            assign(content.history, self._places[known], {"refused": self._refused[known] * 1.0}, count)
 
     def _stored(self, fields: Fields, blank: Fields) -> Fields:
         """Stored fields in the order of the input's groups, with `blank` for the new ones."""
@@ -188,11 +199,16 @@ def _rows_of(keys: pl.DataFrame, faulty: Bools) -> str:
     return f"rows of {name_of(keys, int(faulty.argmax()))}" if keys.width else "rows"
 
 
-def _counted(seen: int, given: int, changed: Bools) -> str:
-    new, whose = given - seen, f" in {changed.sum():,} of the groups" * (len(changed) > 1)
-    before = f" Earlier runs had counted {seen:,} of these rows; {new:,} {'is' if new == 1 else 'are'} new."
-    afresh = f" Earlier rows had changed{whose}, so the whole history was learnt afresh."
-    return before * (seen > 0) + afresh * bool(changed.any())
+def _counted(seen: int, given: int) -> str:
+    new = f"{given - seen:,} {'is' if given - seen == 1 else 'are'} new"
+    return f" Earlier runs had counted {seen:,} of these rows; {new}." * (seen > 0)
+
+
+def _afresh(keys: pl.DataFrame, changed: Ints) -> str:
+    names = [name_of(keys, int(group)) for group in changed[:_NAMED]]
+    more = f" and {len(changed) - _NAMED:,} more" * (len(changed) > _NAMED)
+    whose = f" of {'; '.join(names)}{more}" * bool(keys.width)
+    return f" Earlier rows{whose} had changed, so that history was learnt afresh." * bool(names)
 
 
 @contextmanager

@@ -85,7 +85,7 @@ class Track:
         return equivalent_test(self.estimate, previous, self.standard_error, self.half_width)
 
     def tracker(self) -> Tracker:
-        """A `Tracker` that carries on from the last row."""
+        """A `Tracker` that carries on from the last row's `held`. Its series learn no more from each other."""
         result, panel = self._result, self._result.data
         rule, state = result.rule.plan.rule, result.rule.start(panel.groups)
         restore(state, result.state, np.ones(panel.groups, bool))

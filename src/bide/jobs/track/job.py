@@ -70,7 +70,7 @@ class TrackJob(SeriesJob[TrackSpec]):
             return StatesRule.of(spec, data)
         plan, tied = plan_for(spec, data), joint_of(spec, data.groups) is not None
         keeps = spec.state is not None or data.array  # an array's result can give a `Tracker`
-        return TrackRule(plan, spec.train, keeps, tied, *moves_and_shares(spec, plan, data))
+        return TrackRule(plan, spec.train, keeps, tied, spec.at_most, *moves_and_shares(spec, plan, data))
 
     def decide(
         self,
@@ -138,7 +138,8 @@ def every_row(result: TrackResult) -> Fields:
     """
     panel, path, last = result.data, result.path, result.data.last_rows
     figures = figures_of(result)
-    acted = (figures["basis"] != "replay") | ((figures["decision"] == PUBLISH) & bool(result.earlier))
+    live = bool(result.earlier) or result.spec.current is not None
+    acted = (figures["basis"] != "replay") | ((figures["decision"] == PUBLISH) & live)
     blanks, _ = ranges(last + 1, panel.starts[1:])
     for name, column in path.items():
         column[last[acted]] = result.state[f"last.{name}"][acted]
@@ -149,18 +150,14 @@ def every_row(result: TrackResult) -> Fields:
 
 
 def _history(panel: Panel) -> Entries:
-    """What saved state counts. That is no row still to come, since a later run will fill it in."""
+    """What saved state counts. A later run may fill in the blanks after a series' last reading."""
     series = panel.series
+    if series.given and not panel.rows_read.any():
+        raise DataError(f"{panel.source} has only rows to come. Put the row of the last reading before them.")
     columns = [series.values, *([] if series.trials is None else [series.trials]), *series.given.values()]
-    at, starts = slice(None), series.starts
-    if series.given:
-        if not panel.rows_read.any():
-            raise DataError(
-                f"{panel.source} has only rows to come. Put the row of the last reading before them."
-            )
-        at, starts = ranges(starts[:-1], starts[:-1] + panel.rows_read)  # type: ignore[assignment]
     columns += list(panel.sensors_of(series).T)
-    return Entries(starts, series.times[at] if panel.aligned else None, [column[at] for column in columns])
+    final = panel.rows_read if panel.aligned or series.given else None  # with no times, a blank keeps time
+    return Entries(series.starts, series.times if panel.aligned else None, columns, final=final)
 
 
 def _readers(earlier: Resumed, stored: Fields) -> Record:

@@ -78,6 +78,7 @@ class TrackRule:
     train: int | None
     keeps: bool
     tied: bool
+    at_most: int | None
     moves: Floats | None = None
     shares: Floats | None = None
 
@@ -104,9 +105,8 @@ class TrackRule:
 
         _reprice(runs, plan, last, panel)
         costs = runs["costs"]
-        state.take_stock(
-            batch, new, runs["last"], digest([_plans(last), *(costs[name] for name in costs.dtype.names)])
-        )
+        terms = [_plans(last) + (self.at_most or 0), *(costs[name] for name in costs.dtype.names)]
+        state.take_stock(batch, new, runs["last"], digest(terms))
         state.clock, state.costs = runs["clock"].copy(), costs.copy()
         state.errors = None if state.errors is None else runs["errors"].copy()
         figures["_replay_reviewed_at"] = runs["last"]["reviewed_at"].copy()
@@ -116,7 +116,7 @@ class TrackRule:
         ended = state.ended(panel, state.clock["step"])
         acts = ((decided["revised"] == 1) & (not self.tied)) | np.isnan(state.last["previous"])
         state.publish(decided["estimate"], acts & ~ended & ~panel.earlier.refused)
-        state.last["saving"][ended] = np.nan
+        state.last["saving"][ended | panel.earlier.refused] = np.nan
 
         figures = (
             _shown(state, last) | figures | {"_steps_to_review": steps_to_review(row.times, costs["review"])}

@@ -52,7 +52,11 @@ def settled(result: Result[Any, Panel], joint: Joint) -> Result[Any, Panel]:
         at, review = catalogue.review(calendar, due)
         last["saving"] = np.nan
         last["saving"][at], waiting[at], chosen[at] = review.saving, review.waiting, review.chosen
-        state.publish(last["estimate"], catalogue.decisions.revised)
+        # A review that is taken again, perhaps among other series, takes back nothing that it has listed.
+        listed = (result.earlier.state if result.earlier else {}).get("last.held", last["previous"])
+        listed = (listed != last["previous"]) & (figures["basis"] == "state") & (figures["decision"] == HOLD)
+        state.publish(last["estimate"], catalogue.decisions.revised | listed)
+        waiting[listed] = np.nan
     figures |= {name: last[name] for name in ("held", "saving", "revisions", "rows_since_revision")}
     figures |= {"waiting_cost": waiting, "_chosen": chosen, "_due": np.full(count, due)}
     figures["decision"][last["revised"] == 1] = REVISE
