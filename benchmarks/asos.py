@@ -13,7 +13,7 @@ import polars as pl
 
 import bide
 from bide.jobs.learn.replay import mean_and_error
-from bide.reports.text.learn import TITLES
+from bide.views.learn import TITLES
 
 COLUMNS = {
     "by": ["experiment_id", "variant_id"],

@@ -21,7 +21,9 @@ shop.to_csv(folder / "shop.csv", index=False)
 # B is truly 3% better, and both arms convert more at weekends.
 ab = pd.DataFrame({"day": days.repeat(2), "group": ["A", "B"] * 28, "visitors": rng.poisson(4000, 56)})
 rate = 0.1 * np.where(ab.day.dt.day_of_week > 4, 1.3, 1) * np.where(ab.group == "B", 1.03, 1)
-ab.assign(orders=rng.binomial(ab.visitors, rate)).to_csv(folder / "ab.csv", index=False)
+ab["orders"] = rng.binomial(ab.visitors, rate)
+ab["refunds"] = np.random.default_rng(8).binomial(ab.orders, 0.08)
+ab.to_csv(folder / "ab.csv", index=False)
 
 weeks = pd.date_range("2024-01-01", periods=130, freq="7D")
 season = 1 + 0.3 * np.sin(2 * np.pi * np.arange(130) / 52.18)

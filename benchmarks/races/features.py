@@ -57,14 +57,15 @@ def paths(size):
 
 
 def page(job, data, options, size):
-    from bide.app.answering import Desk
+    from bide.app.answering import Answerer
+    from bide.app.dropped import Dropped
+    from bide.app.tab import Tab
 
     content = data(size).write_csv(float_precision=3).encode()
 
     def work():
-        with closing(Desk()) as desk:
-            desk.open("table.csv", content)
-            if problem := desk.answer(job, options).problem:
+        with closing(Dropped("table.csv", content)) as file:
+            if problem := Answerer().answer(Tab(file).edit({"job": job, "options": options})).problem:
                 raise RuntimeError(problem)
 
     return work

@@ -20,20 +20,33 @@ _worker = threading.local()
 
 def _result(future: Future[R]) -> R:
     # Once Polars is loaded, Ctrl-C no longer wakes a wait that has no time limit.
-    while not wait([future], 0.1).done:
+    while _going_on() and not wait([future], 0.1).done:
         pass
     return future.result()
 
 
 def _going_on() -> bool:
-    if _worker.cancelled.is_set():
+    if (cancelled := getattr(_worker, "cancelled", None)) and cancelled.is_set():
         raise CancelledError
     return True
 
 
+def _enlist(cancelled: threading.Event) -> None:
+    _worker.cancelled, _worker.pooled = cancelled, True
+
+
 def in_pool() -> bool:
     """Whether this thread is one of those that share some work."""
-    return hasattr(_worker, "cancelled")
+    return hasattr(_worker, "pooled")
+
+
+def unless(cancelled: threading.Event, work: Callable[[], R]) -> R:
+    """Work that raises `CancelledError` at its next chunk, once it is `cancelled`."""
+    _worker.cancelled = cancelled
+    try:
+        return work()
+    finally:
+        del _worker.cancelled
 
 
 def cores() -> int:
@@ -50,18 +63,14 @@ def in_chunks(
     an interrupt waits for those under way.
     """
     chunk = max(chunk, 1)
-    if total <= chunk:
+    if _going_on() and total <= chunk:
         return [work(0, total)]
-    if in_pool():  # the cores are already busy
+    watched = sys.stderr is not None and sys.stderr.isatty() and not hasattr(_worker, "cancelled")
+    if in_pool() or (threads == 1 and not watched):  # in a pool, the cores are already busy
         return [work(start, min(start + chunk, total)) for start in range(0, total, chunk) if _going_on()]
-    watched = sys.stderr is not None and sys.stderr.isatty()
-    if threads == 1 and not watched:
-        return [work(start, min(start + chunk, total)) for start in range(0, total, chunk)]
     cancelled = threading.Event()
     with ExitStack() as stack:
-        pool = ThreadPoolExecutor(
-            threads or cores(), initializer=setattr, initargs=(_worker, "cancelled", cancelled)
-        )
+        pool = ThreadPoolExecutor(threads or cores(), initializer=_enlist, initargs=(cancelled,))
         stack.callback(pool.shutdown, cancel_futures=True)
         stack.callback(cancelled.set)
         futures = [pool.submit(work, start, min(start + chunk, total)) for start in range(0, total, chunk)]

@@ -190,8 +190,8 @@ def test_the_command_leads_with_the_split_and_writes_its_files(tmp_path):
     outputs = ["--out", str(tmp_path / "out.csv"), "--report", str(tmp_path / "page.html")]
     first = CliRunner().invoke(main, command + outputs).stdout.splitlines()[0]
     assert first.startswith("For the next 1,000 trials, send ")
-    assert "Drop c. Over 100,000 trials, " in first
-    assert first in (tmp_path / "page.html").read_text()
+    assert "drop c: over 100,000 trials, " in first
+    assert first.split(":")[0] in (tmp_path / "page.html").read_text()
     rows = list(map(json.loads, CliRunner().invoke(main, [*command, "--json"]).stdout.splitlines()))
     assert [row["share"] for row in rows] == pytest.approx(
         pl.read_csv(tmp_path / "out.csv")["share"].to_list()

@@ -197,7 +197,7 @@ def test_a_report_names_the_columns(run, tmp_path):
     costs = "--switch-cost reprint --error-cost 4@10% --min least --model level"
     run(f"track {tmp_path}/products.csv --by sku --value units {costs} --report {tmp_path}/plan.html")
     page = (tmp_path / "plan.html").read_text(encoding="utf-8")
-    assert all(words in page for words in ("reprint", "Being off by 10% costs 4", "Error cost doubled"))
+    assert all(words in page for words in ("reprint", "Being off by 10% costs 4", "Cost of an error doubled"))
 
 
 @few

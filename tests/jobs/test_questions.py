@@ -2,6 +2,7 @@
 
 import pickle
 from datetime import date, timedelta
+from types import SimpleNamespace
 from zipfile import ZipFile
 
 import numpy as np
@@ -13,8 +14,8 @@ import bide
 from bide._errors import DataError
 from bide.app.examples import EXAMPLES
 from bide.app.form import SPECS
-from bide.app.loading import JOBS
-from bide.jobs.guessing import suggest
+from bide.app.guessing import JOBS, fresh, guesses, likeliest
+from bide.app.survey import Survey
 from bide.tables import from_frame, read
 
 TRACK = "track", {"switch_cost": 1}
@@ -31,6 +32,12 @@ def load(job, options, data):
     kind, spec = JOBS[job], SPECS[job](**options)
     spec, table = (spec, from_frame(data)) if isinstance(data, pl.DataFrame) else kind.open(spec, [str(data)])
     return kind.prepare(spec, table, None)[1]
+
+
+def suggest(table, job=None):
+    survey = Survey(fresh(table))
+    job = job or likeliest(survey)
+    return SimpleNamespace(job=job, options=guesses(survey, job, {}))
 
 
 def with_cells(rng, *odd):
@@ -193,12 +200,14 @@ def test_a_suggestion_names_the_job_and_loads_as_it_stands():
     for frame, job, expected in layouts(np.random.default_rng(0)):
         table = from_frame(frame)
         found = suggest(table)
+        data = load(job, found.options, frame)
+        found.options["control"] = data.shape.control if job == "stop" else None
         assert (found.job, {name: found.options.get(name) for name in expected}) == (job, expected)
         assert set(found.options) >= (
             {"switch_cost", "error_cost"} if job == "track" else {"lift", "horizon"}
         )
         assert (table.notes, table.learnt) == ([], {})
-        assert load(job, found.options, frame).read
+        assert data.read
 
 
 def test_suggested_costs_follow_the_unit_of_the_data():

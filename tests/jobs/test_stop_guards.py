@@ -134,8 +134,8 @@ def test_every_layout_gives_the_same_guards(tmp_path):
     command = ["stop", *files, *flags.split(), "--guard", "refunds:+5%", "--guard", "pages:-1%"]
     assert_same(json.loads(CliRunner().invoke(main, [*command, "--json"]).stdout), whole)
     said = CliRunner().invoke(main, [*command, "--report", str(tmp_path / "r.html")]).stdout
-    assert "The guard on pages holds" in said
-    assert "The guard on pages holds" in (tmp_path / "r.html").read_text()
+    assert "The guard that pages may not fall by more than 1% holds" in said
+    assert "The guard that pages may not fall by more than 1% holds" in (tmp_path / "r.html").read_text()
 
 
 def test_a_units_rows_are_added_up():
@@ -233,7 +233,7 @@ def test_several_variants_keep_their_context(tmp_path):
     flags = [f"--{name}={value}" for name, value in (STAKES | COLUMNS).items()]
     command = ["stop", str(path), *flags, "--guard=refunds:+5%"]
     text = " ".join(CliRunner().invoke(main, command).output.split())
-    assert "B: The guard on refunds" in text
+    assert "B: The guard that refunds" in text
     assert "waiting for an open guard" in text
     assert "rivals" not in text
     assert "Assumed:" in text

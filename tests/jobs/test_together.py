@@ -135,6 +135,6 @@ def test_a_report_varies_the_costs_that_are_not_zero_from_one_start(run, shop):
 
     fresh = variations("")
     assert {"Shared cost halved", "Shared cost doubled"} <= set(fresh)
-    assert "Switch cost halved" not in fresh
-    doubled = variations("--state other.json --shared-cost 80")["As given"]
+    assert "Cost of a revision halved" not in fresh
+    doubled = variations("--state other.json --shared-cost 80")["As above"]
     assert variations("--state s.json")["Shared cost doubled"] == doubled

@@ -39,7 +39,7 @@ def test_the_next_review_comes_when_it_was_said_to(run):
         ramp(rows).write_csv("x.csv")
         texts.append(run(f"{TRACK} --switch-cost 1 --review 10 --state s.json").stdout)
     assert [text.split()[0] for text in texts] == ["Publish", "Hold", "Hold", "Revise"]
-    assert "counted from the first row, and the next is 4 rows away" in texts[1]
+    assert "no review is due at this row, and the next is 4 rows away" in texts[1]
 
 
 @pytest.mark.parametrize("limit", [{"max": 31}, {"min": 400}, {"step": 4}])
@@ -56,7 +56,7 @@ def test_a_forced_revision_has_no_saving(run, limit):
 
 def test_a_range_of_one_value_is_called_that(run):
     ramp().write_csv("x.csv")
-    assert "Only 100 is worth keeping." in run(f"{TRACK} --switch-cost 1 --min 100 --max 100").stdout
+    assert "of exactly 100 is worth keeping." in run(f"{TRACK} --switch-cost 1 --min 100 --max 100").stdout
 
 
 def test_the_groups_with_an_outlier_are_named(run):

@@ -172,7 +172,7 @@ def test_the_text_claims_nothing_that_it_was_not_told(run):
 def test_the_text_states_bounds_and_claims_no_z_test(run):
     text = run("track nile.csv --switch-cost 50000 --min 500 --max 2000 --current 1500").stdout
     assert "The value is at least 500, at most 2,000." in text
-    assert "That should save about" in text
+    assert "that should save about" in text
     assert "z-test" not in text
 
 

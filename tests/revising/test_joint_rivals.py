@@ -88,7 +88,7 @@ def test_a_table_gives_the_panels_figures_on_dask_too():
     ("flags", "said"),
     [
         ("", "with one setting for all the series"),
-        ("--at-most 2", "Every rule keeps to --at-most."),
+        ("--at-most 2", "Every rule keeps to the same limits."),
         ("--shared-cost 60", "Every rule pays 60 at each review"),
     ],
 )
@@ -100,10 +100,10 @@ def test_the_text_and_the_page_total_the_catalogue(run, answers, flags, said):
     cells = next(row for row in text.splitlines() if row.startswith("always revise")).split()
     ratio, share = totals[:, 1].sum() / totals[:, 0].sum(), (totals[:, 0] < totals[:, 1]).mean()
     assert (float(cells[-2]), float(cells[-1][:-1])) == (round(ratio, 2), round(100 * share, 1))
-    header, worst = text.split("Where bide does worst:\n")[1].splitlines()[:2]
+    header, worst = text.split("from where bide does worst:\n")[1].splitlines()[:2]
     rival = next(j for j, rule in enumerate(groups[0]["rules"]) if j and rule["rule"] in header)
     assert worst.split()[0] == groups[(totals[:, 0] - totals[:, rival]).argmax()]["sku"]
     assert said in text
     if not flags:
         with open("page.html") as page:
-            assert "<h2>Where bide does worst</h2>" in page.read()
+            assert "from where bide does worst</h2>" in page.read()

@@ -1,268 +1,198 @@
-"""What the page asks and is told, free of any web framework."""
+"""From the record of a tab to its answer, free of any web framework."""
 
 import io
-import os
-import threading
-from collections.abc import Iterable
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
 
-import polars as pl
-
-from bide._errors import BideError, Choice, DataError, ModelError
-from bide._text import printable
-from bide._words import count
+from bide._errors import BideError, Choice, DataError
 from bide.app import recipes
-from bide.app.curve import Curve, curve_of
+from bide.app.curve import Curve
 from bide.app.dropped import Dropped
-from bide.app.form import SPECS, Options, filled
-from bide.app.grouping import NUMBER, group_table
-from bide.app.loading import Loaded, with_detail
-from bide.jobs.guessing import Suggestion, suggest
+from bide.app.form import AMOUNTS, SPECS, Options, offered, written
+from bide.app.guessing import JOBS, bearing, fresh, guesses, likeliest
+from bide.app.survey import Survey
+from bide.app.tab import Tab
+from bide.engine.run import BLOCK_ROWS
 from bide.jobs.plan.job import plan_for
-from bide.jobs.track.job import TRACK
+from bide.options.amounts import is_percentage, names_a_column
+from bide.options.mentions import Mention
 from bide.options.spec import TableSpec
+from bide.prepare.groups import name_of
 from bide.prepare.source import reading_of
-from bide.reports.page import page
-from bide.reports.texts import text_of
-from bide.tables import Reading
+from bide.tables.stacking import ARM
 from bide.tables.writing import write_delimited
+from bide.views import verdict_of
+from bide.views.html import report
+from bide.views.verdict import Verdict
 
-_DRAWING = threading.Lock()  # Matplotlib's settings are the whole process's
-_KEPT = 2  # loaded jobs: the answer's and its curve's
-_PREVIEW_ROWS = 8
-_PREVIEW_COLUMNS = 30
-
-
-@dataclass(frozen=True, eq=False)
-class Read:
-    """What is in the file; or else a `problem`, with any `choices` that settle it."""
-
-    line: str = ""
-    columns: list[str] = field(default_factory=list)
-    preview: pl.DataFrame = field(default_factory=pl.DataFrame)
-    problem: str | None = None
-    choices: tuple[Choice, ...] = ()
+R = TypeVar("R")
+# Preparing a table asks whether these are given, and whether they name a column or a percentage.
+_COSTS = ("switch_cost", "error_cost", "over", "under", "move_cost", "shared_cost")
+# Of these it asks only whether they are given.
+_STAKES = ("revisions", "horizon", "lift", "prior", "worth", "ship_cost", "run_cost")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Answer:
-    """A job's `result` and its words; or else a `problem`, with any `choices` that settle it."""
+    """As far as a tab's question got: to a `result` and its `verdict`, or to a `problem`.
+
+    Attributes:
+        stacked: Whether the file's sheets are the arms.
+        options: Those typed and those guessed, as the command would be given them.
+        choices: The answers that would settle the problem, or a warning.
+    """
 
     job: str
-    options: dict[str, Any]
+    file: Dropped | None
+    survey: Survey | None = None
+    stacked: bool = False
+    typed: Options = field(default_factory=dict)
+    guesses: Options = field(default_factory=dict)
+    options: Options = field(default_factory=dict)
     result: Any = None
-    headline: str = ""
-    reasons: list[str] = field(default_factory=list)
-    notices: list[str] = field(default_factory=list)
-    read: str = ""
-    problem: str | None = None
+    verdict: Verdict | None = None
+    problem: str = ""
     choices: tuple[Choice, ...] = ()
 
-    @cached_property
-    def groups(self) -> pl.DataFrame | None:
-        """The most urgent first, with each one's number under "#". None unless there are several."""
-        if self.result is None or self.job == "plan" or self.result.summary.height == 1:
-            return None
-        return group_table(self.result)
-
     @property
-    def first_group(self) -> int | None:
-        """The table's top row. A backtest has none to start on: its verdict is of all the series."""
-        return None if self.groups is None or self.job == "backtest" else int(self.groups[NUMBER][0])
-
-    def detailed(self, group: int | None = None) -> Any:
-        """The result, with the detail that a picture of this group needs: by default, the most urgent."""
-        if self.job != "track" or self.result.path:
-            return self.result
-        return with_detail(
-            self.result, int(text_of(self.job).by_urgency(self.result)[0] if group is None else group)
+    def unconfirmed(self) -> list[Mention]:
+        """The amounts that are bide's guesses. No file says what things cost."""
+        guessed = (
+            option for name, option in offered(self.job).items() if name in self.guesses.keys() - self.typed
         )
+        return [
+            Mention(x.name, x.ask, _amount(self.guesses[x.name]))
+            for x in guessed
+            if x.kind.metavar in AMOUNTS
+        ]
 
+    def recipe(self, way: Callable[[str, str | None, Options], str]) -> str:
+        """The command or the call that gives the same answer."""
+        options = {name: x for name, x in self.options.items() if not (self.stacked and name == "arm")}
+        return way(self.job, self.file.name if self.file and self.job != "plan" else None, options)
 
-class Desk:
-    """One tab's file, and its last answer. Calls may come from any thread, and take turns."""
-
-    def __init__(self) -> None:
-        self.read = Read()
-        self.last: Answer | None = None
-        self._file: Dropped | None = None
-        self._reading: Reading | None = None
-        self._loaded: list[Loaded] = []  # the last used first
-        self._curve: tuple[Options, Curve] | None = None
-        self._lock = threading.RLock()
-
-    @property
-    def name(self) -> str | None:
-        return None if self._file is None else self._file.name
-
-    def open(self, name: str, content: bytes | str | os.PathLike[str]) -> Read:
-        """Take a file in place of the last. A path must never come from the browser."""
-        with self._lock:
-            self.close()
-            try:
-                self._file = Dropped(name, content)
-            except BideError as error:
-                self.read = Read(**self._refusal(error))
-                return self.read
-            return self.reread({})
-
-    def reread(self, options: Options) -> Read:
-        """With those of the options that say how to read a file. `answer` does this too."""
-        with self._lock:
-            try:
-                asked = {name: options.get(name) for name in Reading.__dataclass_fields__}
-                if (reading := reading_of(TableSpec(**filled("track", asked)))) != self._reading:
-                    self.read, self._reading = self._looked_at(reading), reading
-            except BideError as error:
-                self.read, self._reading = Read(**self._refusal(error)), None
-            return self.read
-
-    @property
-    def suggestion(self) -> Suggestion | None:
-        """The likeliest job and its options, or None if the file has not been read."""
-        return self._suggested(None)
-
-    def suggested(self, job: str) -> dict[str, Any]:
-        """Starting options for a job that the user has turned to."""
-        found = self._suggested(job)
-        return found.options if found else {}
-
-    def answer(self, job: str, options: Options) -> Answer:
-        """Bad input is never raised: it is the answer's `problem`."""
-        with self._lock:
-            given: dict[str, Any] = {}
-            try:
-                given = filled(job, options)
-                self.last = _worded(job, given, self._result(job, given))
-            except BideError as error:
-                self.last = Answer(job, given, **self._refusal(error))
-            except MemoryError:
-                self._loaded.clear()
-                self.last = Answer(
-                    job, given, problem="This needs more memory than there is. Use fewer rows."
-                )
-            return self.last
-
-    def curve(self, options: Options) -> Curve | None:
-        """For a track's or a backtest's options, whatever their switch cost; None without an answer."""
-        with self._lock:
-            try:
-                asked = filled("track", {**options, "switch_cost": 0, "revisions": None, "current": None})
-                if self._curve is None or self._curve[0] != asked:
-                    loaded = self._load("track", asked)
-                    self._curve = asked, curve_of(loaded.at(asked), loaded.data)
-            except BideError:
-                return None
-            return self._curve[1] if self._curve[1].points else None
-
-    def changes(self) -> bytes:
+    def table(self) -> bytes:
         """As CSV: the changes for track, what --out writes for other jobs, and a plan's figures."""
-        answer, file = self._answered(), io.BytesIO()
-        result = answer.result
-        if answer.job == "plan":
-            frame = result.summary
+        result, file = self.result, io.BytesIO()
+        if self.job in ("plan", "track"):
+            write_delimited(result.summary if self.job == "plan" else result.job.changes(result), file)
         else:
-            frame = TRACK.changes(result) if answer.job == "track" else with_detail(result).rows()[0]
-        write_delimited(frame, file)
+            write_delimited(result.job.decide(result.spec, result.data).rows()[0], file)
         return file.getvalue()
 
-    def report(self) -> str:
-        """The HTML that --report writes."""
-        with self._lock:
-            answer, command = self._answered(), self.command()
-        result = answer.result if answer.job == "plan" else with_detail(answer.result)
-        with _DRAWING:
-            return page(result, command)
 
-    def command(self) -> str:
-        return recipes.command(*self._recipe())
+class Answerer:
+    """It keeps the last outcome of each step, so that a change of cost neither reads nor fits again."""
 
-    def python(self) -> str:
-        return recipes.python(*self._recipe())
+    def __init__(self) -> None:
+        self._last: dict[str, tuple[Any, Any]] = {}
 
-    def close(self) -> None:
-        """Forget the file, and delete its copy."""
-        with self._lock:
-            if self._file is not None:
-                self._file.close()
-            self._file = self._reading = self._curve = self.last = None
-            self._loaded.clear()
-            self.read = Read()
+    def recall(self, step: str, inputs: Any, work: Callable[[], R]) -> R:
+        if (last := self._last.get(step)) is None or last[0] != inputs:
+            last = self._last[step] = inputs, work()
+        return last[1]
 
-    @property
-    def _dropped(self) -> Dropped:
-        if self._file is None:
-            raise DataError("There is no file yet. Drop one in, or pick an example.")
-        return self._file
+    def answer(self, tab: Tab) -> Answer:
+        """Bad input is never raised: it is the answer's `problem`."""
+        return self.recall("answer", (tab.file, tab.question, tab.said), lambda: self._answer(tab))
 
-    def _suggested(self, job: str | None) -> Suggestion | None:
-        with self._lock, suppress(BideError):
-            if self._reading is not None:
-                return suggest(self._dropped.table(self._reading), job)
+    def verdict(self, tab: Tab) -> Verdict | None:
+        """Of the group that is picked, if that is decided apart from the others; or else of them all."""
+        answer, group = self.answer(tab), tab.view.group
+        if answer.verdict is None or group is None or answer.result.data.bounds[-2] == 0:
+            return answer.verdict
+        return self.recall("group", (answer, group), lambda: _of_group(answer, group))
+
+    def report(self, tab: Tab) -> str:
+        verdict = self.verdict(tab)
+        assert verdict
+        return report(verdict, self.answer(tab).recipe(recipes.command))
+
+    def curve(self, answer: Answer) -> Curve | None:
+        """For a track or a backtest, whatever its switch cost. It has no points until it is traced."""
+        options = {name: x for name, x in answer.options.items() if name not in ("revisions", "current")}
+        options["switch_cost"] = "0"
+        with suppress(BideError):
+            if answer.result and answer.job in ("track", "backtest"):
+                loaded = self._loaded("curve's data", replace(answer, job="track", options=options))
+                return self.recall("curve", (loaded[1], options), lambda: Curve(*loaded))
         return None
 
-    def _looked_at(self, reading: Reading) -> Read:
-        table = self._dropped.table(reading)
-        names = list(dict.fromkeys(table.names))
-        preview = {}
-        for name in names[:_PREVIEW_COLUMNS]:
-            with suppress(BideError, pl.exceptions.PolarsError):  # such as lists, which no job reads
-                preview[name] = table.head(name, _PREVIEW_ROWS).cast(pl.String)
-        size = f"{table.source} has {count(len(table), 'row')} and {count(len(table.names), 'column')}"
-        line = "; ".join([size, *(str(note).rstrip(".") for note in table.notes)]) + "."
-        return Read(printable(line), names, pl.DataFrame(preview))
+    def _answer(self, tab: Tab) -> Answer:
+        answer = Answer(tab.question or "track", tab.file)
+        try:
+            self._work_out(answer, tab)
+        except BideError as error:
+            answer.problem = tab.file.without_folder(str(error)) if tab.file else str(error)
+            answer.result, answer.choices = None, error.choices
+        except MemoryError:
+            self._last.clear()
+            answer.problem = "This needs more memory than there is. Use fewer rows."
+        return answer
 
-    def _result(self, job: str, options: dict[str, Any]) -> Any:
+    def _work_out(self, answer: Answer, tab: Tab) -> None:
+        answer.typed = tab.typed(answer.job)
+        if answer.job != "plan":
+            survey = answer.survey = self._survey(answer, tab)
+            answer.job = tab.question or likeliest(survey)
+        job, typed = answer.job, tab.typed(answer.job)
+        said = bearing(job, typed) | ({"arm": ARM} if answer.stacked else {})
+        answer.typed = typed
+        answer.guesses = self.recall(
+            "guesses", (answer.survey, job, said), lambda: guesses(answer.survey, job, said)
+        )
+        answer.options = written(job, typed, answer.guesses, answer.survey.decimal if answer.survey else None)
         if job == "plan":
-            return plan_for(SPECS[job](**options))
-        self.reread(options)
-        return self._load(job, options).decided(options)
+            answer.result = plan_for(SPECS[job](**answer.options))
+        else:
+            spec, data = self._loaded("data", answer)
+            # A large table's detail is left until a group is drawn.
+            answer.result = JOBS[job].decide(spec, data, None, data.starts[-1] <= BLOCK_ROWS).answered()
+            answer.choices = answer.result.choices
+        answer.verdict = replace(verdict_of(answer.result), guesses=answer.unconfirmed)
 
-    def _load(self, job: str, options: Options) -> Loaded:
-        found = next((each for each in self._loaded if each.fit(job, options)), None)
-        found = found or Loaded.of(job, options, self._dropped)
-        self._loaded = [found, *(each for each in self._loaded if each is not found)][:_KEPT]
-        return found
+    def _survey(self, answer: Answer, tab: Tab) -> Survey:
+        if (file := tab.file) is None:
+            raise DataError("There is no file yet. Drop one in, or pick an example.")
+        reading = reading_of(TableSpec(**written("track", tab.reading, {})))
+        answer.stacked = answer.job == "stop" and len(file.sheets) > 1 and reading.sheet not in file.sheets
+        table = file.table(reading, answer.stacked)
+        return self.recall("survey", table, lambda: Survey(fresh(table)))
 
-    def _refusal(self, error: BideError) -> dict[str, Any]:
-        message = str(error) if self._file is None else self._file.without_folder(str(error))
-        return {"problem": message, "choices": error.choices}
+    def _loaded(self, step: str, answer: Answer) -> tuple[Any, Any]:
+        """The pinned spec and the prepared table."""
+        job, options, file = JOBS[answer.job], answer.options, answer.file
+        spec = SPECS[answer.job](**options)
 
-    def _answered(self) -> Answer:
-        if self.last is None or self.last.result is None:
-            raise ModelError("There is no answer yet.")
-        return self.last
+        def prepared() -> tuple[Any, Any]:
+            assert file
+            pinned, data = job.prepare(spec, fresh(file.table(reading_of(spec), answer.stacked)), None)
+            (data,) = job.share(pinned, [data])
+            return pinned, replace(data, fits={}) if answer.job == "track" else data
 
-    def _recipe(self) -> tuple[str, str | None, Options]:
-        answer = self._answered()
-        return answer.job, None if answer.job == "plan" else self.name, answer.options
-
-
-def _worded(job: str, options: dict[str, Any], result: Any) -> Answer:
-    text = text_of(job)
-    reasons = text.reasons(result) if _explained(job, result) else []
-    headline, read = printable(text.headline(result)), printable(result.read)
-    return Answer(
-        job,
-        options,
-        result,
-        headline,
-        _shown(reasons),
-        _shown(result.notices),
-        read,
-        choices=getattr(result, "choices", ()),
-    )
+        pinned, data = self.recall(step, (answer.survey, answer.job, _outline(options)), prepared)
+        return pinned.changed(
+            **{name: options[name] for name in (*_COSTS, *_STAKES) if name in options}
+        ), data
 
 
-def _explained(job: str, result: Any) -> bool:
-    """Separate experiments have only their table. The variants of one have reasons too."""
-    if job != "stop" or result.summary.height == 1:
-        return True
-    return not result.spec.by
+def _of_group(answer: Answer, group: int) -> Verdict:
+    part = answer.result.only(group)
+    subject = name_of(part.keys[:, : len(part.spec.by) or None], 0)
+    return replace(verdict_of(part), guesses=answer.unconfirmed, subject=subject)
 
 
-def _shown(lines: Iterable[str]) -> list[str]:
-    return [printable(line) for line in lines if line]
+def _amount(guess: str) -> str:
+    return guess.replace("@", " when off by ")
+
+
+def _outline(options: Options) -> Options:
+    """The options, without the sizes of those whose size does not matter until it is time to decide."""
+    outline = options | {name: True for name in _STAKES if name in options}
+    for name in options.keys() & _COSTS:
+        parts = options[name].split("@")
+        if not any(map(names_a_column, parts)):
+            outline[name] = is_percentage(parts[-1])
+    return outline

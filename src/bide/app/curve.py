@@ -1,14 +1,18 @@
 """What each switch cost buys on a history: fewer revisions, and more error."""
 
+import math
+from bisect import bisect_left
 from collections.abc import Iterator
-from dataclasses import dataclass
+from functools import cache, cached_property
 from itertools import count, islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from matplotlib.ticker import MaxNLocator
 
 from bide._checks import Floats, Ints
 from bide._fields import Fields
+from bide._words import number
 from bide.filtering.series import Series
 from bide.jobs.track.job import TRACK
 from bide.jobs.track.plan import plan_for
@@ -17,54 +21,73 @@ from bide.prepare.panel import Panel
 
 _MOST_POINTS = 30  # ten powers of ten
 _MOST_ROWS = 40_000  # replayed for each point; a larger table is sampled
+_CLOSEST = 7  # percent of the plot, within which one point would cover another
 
 
-@dataclass(frozen=True)
-class Point:
+class Point(NamedTuple):
     """A replay at one switch cost. `revisions` are for one series, on average."""
 
     cost: float
     revisions: float
     error: float
 
-    @property
-    def options(self) -> dict[str, Any]:
-        """What picking it changes."""
-        return {"switch_cost": f"{self.cost:.12g}", "revisions": None}
 
-
-@dataclass(frozen=True)
 class Curve:
-    """`points` are in order of cost. Revisions go across, and error up."""
+    """From a cost that holds back few revisions up to one that holds back all. The spec's own has no part.
 
-    points: list[Point]
-    x_label: str
-    y_label: str
-    caption: str
+    Revisions go across, and error up. Points are kept as they are found, so `trace` may be cut short.
+    """
 
+    def __init__(self, spec: TrackSpec, panel: Panel) -> None:
+        self._replay, self.points = _Replay(spec, _sample(spec, panel)), list[Point]()
+        groups, sampled = panel.groups, self._replay.panel.groups
+        self.whose = "this history" if sampled == groups else f"{sampled:,} of the {groups:,} series"
+        self.x_label = "Revisions" if groups == 1 else "Revisions a series"
+        self.y_label = (
+            f"Typical error in {panel.what[0]}" if spec.over is None else "Cost of the average error"
+        )
 
-def curve_of(spec: TrackSpec, panel: Panel) -> Curve:
-    """From a cost that holds back few revisions up to one that holds back all. The spec's own has no part."""
-    replay = _Replay(spec, _sample(spec, panel))
-    points: list[Point] = []
-    for cost in islice(_round_costs(replay.small_saving()), _MOST_POINTS):
-        point = replay.point(cost)
-        if not np.isfinite(point.error):
-            break
-        if points and (point.revisions, point.error) == (points[-1].revisions, points[-1].error):
-            continue
-        points.append(point)
-        if not point.revisions:
-            break
-    groups, sampled = panel.groups, replay.panel.groups
-    whose = "this history" if sampled == groups else f"{sampled:,} of the {groups:,} series"
-    return Curve(
-        points,
-        "Revisions" if groups == 1 else "Revisions a series",
-        f"Typical error in {panel.what[0]}" if spec.over is None else "Cost of the average error",
-        f"Each point replays {whose} at one cost of a revision. An error is the gap between a reading and "
-        "the value in force when it came.",
-    )
+    def trace(self) -> None:
+        points: list[Point] = []
+        for cost in islice(_round_costs(self._replay.small_saving), _MOST_POINTS):
+            point = self._replay.point(cost)
+            if np.isfinite(point.error) and not (points and point[1:] == points[-1][1:]):
+                points.append(point)
+            if not (point.revisions and np.isfinite(point.error)):
+                break
+        self.points = points
+
+    def described(self, point: Point) -> str:
+        return (
+            f"{self.x_label}: {number(point.revisions, 3)}. {self.y_label}: {number(point.error, 3)}. "
+            f"That implies a revision costs {number(point.cost)}."
+        )
+
+    def placed(
+        self,
+    ) -> tuple[list[tuple[float, str]], list[tuple[float, str]], list[tuple[float, float, Point]]]:
+        """The ticks across, those up, and the points that do not cover each other, in percent."""
+        _, revisions, errors = zip(*self.points, strict=True)
+        steps = (1, 2, 5) if max(revisions) <= 100 else (1, 3) if max(revisions) <= 3000 else (1,)
+        across = [0.0, *(float(step * 10**power) for power in range(12) for step in steps)]
+        across = across[: max(bisect_left(across, max(revisions)), 1) + 1]
+        up = MaxNLocator(4, steps=[1, 2, 5, 10]).tick_values(min(errors), max(errors))
+
+        def x(count: float) -> float:  # by ratios, since the points with few revisions differ most
+            return 100 * math.log1p(count) / math.log1p(across[-1])
+
+        def y(error: float) -> float:
+            return float(100 * (error - up[0]) / (up[-1] - up[0]))
+
+        points: list[tuple[float, float, Point]] = []
+        for point in reversed(self.points):
+            place = x(point.revisions), y(point.error)
+            if all(
+                abs(place[0] - one) > _CLOSEST or abs(place[1] - other) > 2 * _CLOSEST
+                for one, other, _ in points
+            ):
+                points.append((*place, point))
+        return [(x(t), number(t)) for t in across], [(y(t), number(t)) for t in up], points
 
 
 def _round_costs(least: float) -> Iterator[float]:
@@ -84,14 +107,16 @@ class _Replay:
     def __init__(self, spec: TrackSpec, panel: Panel) -> None:
         self.spec, self.panel, self.costs = spec, panel, plan_for(spec, panel).costs
         self.deciders = _decided_at(panel.series, self.costs.at(panel.series, panel.last_rows).lead)
+        self.point = cache(self._point)
 
+    @cached_property
     def small_saving(self) -> float:
         """A cost that three in four free revisions would have been worth paying."""
         path = self._path(0.0)
         savings = path["saving"][path["revised"] & (path["saving"] > 0) & np.isfinite(path["saving"])]
         return float(np.quantile(savings, 0.25)) if len(savings) else 1.0
 
-    def point(self, cost: float) -> Point:
+    def _point(self, cost: float) -> Point:
         path, rows, lopsided = self._path(cost), self.deciders, self.spec.over is not None
         above = np.where(rows < 0, np.nan, path["held"][rows] - self.panel.series.shares)
         costs = self.costs.at(self.panel.series, rows)

@@ -3,13 +3,14 @@
 import os
 import shutil
 import tempfile
-from copy import deepcopy
 from dataclasses import replace
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path, PureWindowsPath
 
 from bide._errors import DataError
 from bide.tables import Reading, Table, read
+from bide.tables.files import sheets
+from bide.tables.stacking import read_arms
 
 _LONGEST = 200  # bytes in a name; file systems allow 255
 
@@ -21,7 +22,7 @@ class Dropped:
         self.name = plain_name(name)
         self._folder = tempfile.TemporaryDirectory(prefix="bide-", ignore_cleanup_errors=True)
         self.path = Path(self._folder.name, self.name)
-        self._held: tuple[Reading, Table] | None = None
+        self._held: tuple[tuple[Reading, bool], Table] | None = None
         try:
             if isinstance(content, bytes):
                 self.path.write_bytes(content)
@@ -33,13 +34,16 @@ class Dropped:
             self.close()
             raise DataError(f"Could not open {self.name}: {error.strerror or 'it is not a file'}.") from None
 
-    def table(self, reading: Reading) -> Table:
-        """Read again only if the way of reading has changed. Each caller has its own notes."""
-        if self._held is None or self._held[0] != reading:
-            table = read(self.path, reading)
-            self._held = reading, replace(table, fetch=cache(table.fetch))
-        table = self._held[1]
-        return replace(table, notes=list(table.notes), learnt=deepcopy(table.learnt))
+    def table(self, reading: Reading, as_arms: bool = False) -> Table:
+        """Read again only if the way of reading has changed. Several sheets may be read `as_arms`."""
+        if (held := self._held) is None or held[0] != (reading, as_arms):
+            table = read_arms([self.path], reading)[0] if as_arms else read(self.path, reading)
+            held = self._held = (reading, as_arms), replace(table, fetch=cache(table.fetch))
+        return held[1]
+
+    @cached_property
+    def sheets(self) -> list[str]:
+        return sheets(self.path, Reading())
 
     def without_folder(self, message: str) -> str:
         return message.replace(self._folder.name + os.sep, "")

@@ -1,18 +1,14 @@
-"""Each job's form as plain data, from its spec; and what is filled in, as that spec's options."""
+"""Each job's form as plain data, from its spec; and what is typed into it, as that spec's options."""
 
-import math
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
 
-from bide._errors import ModelError
-from bide._text import quoted, some
 from bide.jobs.choose.spec import ChooseSpec
 from bide.jobs.stop.spec import PlanSpec, StopSpec
+from bide.options import headings
 from bide.options.series import BacktestSpec, TrackSpec
-from bide.options.spec import Option, flag_of
-from bide.tables.quantities import parse_number
+from bide.options.spec import Option
 
 SPECS: dict[str, Any] = {
     "track": TrackSpec,
@@ -21,148 +17,164 @@ SPECS: dict[str, Any] = {
     "choose": ChooseSpec,
     "plan": PlanSpec,
 }
+MEASURES = ("value", "successes", "counts", "mean")
+Options: TypeAlias = dict[str, Any]
 
-Control = Literal["column", "columns", "choice", "switch", "amount", "length", "text"]
-Options = Mapping[str, Any]
-
-# By what a flag's help calls its value. These have no natural zero or limit, so they are dragged by ratios.
-_SCALES = {"COST", "COST@ERROR", "MONEY", "SIZE", "NOISE", "NUMBER", "VARIANCE", "RATE", "LENGTH"}
-_SHARES = {"CHANCE", "SHARE"}
-_AMOUNTS = {*_SCALES, *_SHARES, "MEAN", "VALUE", "ROWS", "SERIES"}
-_REACH = 100  # a slider goes this many times below and above where it starts
-_LENGTH_REACH = 10  # a horizon is seldom in more doubt than this
-_LEADING = re.compile(r"([$€£¥]?)([\d.,_]+(?:e[+-]?\d+)?)(.*)", re.DOTALL)
-
-
-@dataclass(frozen=True)
-class Slider:
-    """The number in an amount such as 100@0.10, 2% or 1y. With `log`, equal moves are equal ratios."""
-
-    low: float
-    high: float
-    value: float
-    log: bool = True
-    before: str = ""
-    after: str = ""
-
-    def written(self, value: float) -> str:
-        """The option with the slider at this value. A hand cannot mean more than two digits."""
-        return f"{self.before}{float(f'{value:.2g}'):.12g}{self.after}"
+# By what a flag's help calls its value. A slider goes so many times below and above where it starts.
+_REACH = dict.fromkeys(("COST", "COST@ERROR", "MONEY", "NOISE", "NUMBER", "VARIANCE", "RATE"), 100)
+_REACH |= dict.fromkeys(("SIZE", "LENGTH", "CHANCE", "SHARE"), 10)
+AMOUNTS = {*_REACH, "MEAN", "VALUE", "ROWS", "SERIES"}
+# Values that are typed in parts, and what the parts hold at first.
+_PARTS = {
+    "COST@ERROR": (r"([^@]*)(@?)([^@]*).*", "@"),
+    "COLUMN:MARGIN": (r"(.*)(:[+-])(.*?)(%?)", ":+%"),
+    "CONDITION": (r"(.*?)(<=|>=|!=|=|<|>)(.*)", "="),
+}
+_BARE = re.compile(r"[\d.,]+")
 
 
-@dataclass(frozen=True)
-class Field:
-    """One control. A switch with `choices` may also be left unset, for bide to decide.
+class Field(NamedTuple):
+    """One control: a "list", "ticks", or rows of "boxes".
 
     Attributes:
-        common: Whether its `group` is shown unfolded.
-        choices: The columns or the words to pick from.
-        example: How a value is written, as in the flag's help.
+        shape: What its flag's help calls its value.
+        chosen: What is picked or ticked; or the parts of each row of boxes.
+        choices: Each value that can be picked, with its words.
+        hint: What stands where nothing is typed: a guess, if it is `guessed`, or a default.
+        unit: Of a bare number in its last box.
     """
 
     name: str
     ask: str
     help: str
-    group: str
-    common: bool
-    control: Control
-    default: Any
-    choices: tuple[Any, ...]
-    example: str
-    slider: Slider | None
+    control: str
+    shape: str
+    chosen: Any
+    choices: Sequence[tuple[Any, str]]
+    hint: str
+    guessed: bool
+    typed: bool
+    reach: int
+    unit: str = ""
 
 
 def offered(job: str) -> dict[str, Option[Any, Any]]:
     """The job's flags, but for any that name a file: the page reads only what was dropped in."""
-    if job not in SPECS:
-        raise ModelError(f"There is no job {quoted(job)}. The page has {some(list(SPECS))}.")
     flags = (option for group in SPECS[job].grouped().values() for option in group)
     return {option.name: option for option in flags if option.kind.metavar != "FILE"}
 
 
-def fields(job: str, columns: Sequence[str] = (), options: Options | None = None) -> list[Field]:
-    """The common groups first. Each slider is centred on its amount in `options`, or else its default."""
-    return [_field(option, columns, (options or {}).get(name)) for name, option in offered(job).items()]
+def shapes_data(option: Option[Any, Any]) -> bool:
+    """Whether it says which numbers are meant."""
+    about_table = option.group in (headings.COLUMNS, headings.READING, headings.OUTCOMES)
+    return about_table and option.name != "current"
 
 
-def _field(option: Option[Any, Any], columns: Sequence[str], given: Any) -> Field:
-    kind, control = option.kind, control_of(option)
-    choices: tuple[Any, ...] = (True, False) if kind.form == "either" else kind.choices
-    if control in ("column", "columns"):
-        choices = (*columns, *["none"] * ("or none" in option.help.lower() and "none" not in columns))
-    return Field(
-        name=option.name,
-        ask=option.ask or option.help,
-        help=option.help,
-        group=option.group.title,
-        common=option.group.common,
-        control=control,
-        default=option.default,
-        choices=choices,
-        example=kind.metavar,
-        slider=slider(option, option.default if given in (None, "") else given),
+def field_of(
+    option: Option[Any, Any], typed: Options, guess: Any, names: Sequence[str], several: bool
+) -> Field:
+    """`names` are those that it can be given: of columns, arms or sheets. It may take `several`."""
+    kind, given = option.kind, typed.get(option.name, "")
+    hint = words(option.default if guess is None else guess)
+    choices: list[tuple[Any, str]] = [(name, name) for name in kind.choices or names]
+    control, chosen = "list", given
+    if kind.form in ("switch", "either"):
+        choices = [(True, "yes"), (False, "no")]
+    elif several:
+        control, chosen = "ticks", _several(guess if given == "" else given)
+        choices = [(name, name) for name in dict.fromkeys([*chosen, *names, *_none(option)])]
+    elif choices and kind.metavar not in _PARTS:
+        choices += [("none" if _none(option) else None, "none")] * bool(
+            _none(option) or guess or given is None
+        )
+        chosen = given[0] if isinstance(given, list) and len(given) == 1 else given
+        choices += [(chosen, words(chosen))] * (
+            chosen != "" and chosen not in [value for value, _ in choices]
+        )
+    else:
+        control, chosen = "boxes", _rows(option, given)
+    about = option.name, option.ask, option.help
+    reach = _REACH.get(kind.metavar, 0)
+    return Field(*about, control, kind.metavar, chosen, choices, hint, guess is not None, given != "", reach)
+
+
+def words(value: Any) -> str:
+    return ("yes" if value else "no") if isinstance(value, bool) else ", ".join(_several(value))
+
+
+def _several(value: Any) -> list[str]:
+    return (
+        []
+        if value in (None, "")
+        else list(map(str, value))
+        if isinstance(value, list | tuple)
+        else [str(value)]
     )
 
 
-def control_of(option: Option[Any, Any]) -> Control:
-    kind = option.kind
-    if kind.form in ("switch", "either"):
-        return "switch"
-    if kind.choices:
-        return "choice"
-    named: dict[str, Control] = {"COLUMN": "column", "COLUMN,...": "columns", "LENGTH": "length"}
-    return named.get(kind.metavar, "amount" if kind.metavar in _AMOUNTS else "text")
+def _none(option: Option[Any, Any]) -> list[str]:
+    return ["none"] * ("or none" in option.help.lower())
 
 
-def slider(option: Option[Any, Any], given: Any) -> Slider | None:
-    """None unless the option is an amount, and `given` starts with a number that shows its scale."""
-    example, match = option.kind.metavar, _LEADING.fullmatch(str(given).strip())
-    if match is None or example not in _SCALES | _SHARES:
-        return None
-    before, digits, after = match.groups()
-    try:
-        option.kind.parse(flag_of(option.name), given)
-        value = parse_number(digits)
-    except ModelError:
-        return None
-    if example in _SHARES:
-        whole = 100 if "%" in after else 1
-        return Slider(min(0.01 * whole, value), max(0.99 * whole, value), value, False, before, after)
-    if not 0 < value < math.inf or (after.strip()[:1].isalpha() and example != "LENGTH"):
-        return None  # a column's name may start with a digit
-    reach = _LENGTH_REACH if example == "LENGTH" or "%" in after.partition("@")[0] else _REACH
-    return Slider(value / reach, value * reach, value, True, before, after)
+def _parts(option: Option[Any, Any], text: str) -> tuple[str, ...]:
+    match = re.fullmatch(_PARTS.get(option.kind.metavar, ["(.*)"])[0], text, re.DOTALL)
+    return match.groups() if match else (text,)
 
 
-def filled(job: str, options: Options) -> dict[str, Any]:
-    """The options that were given, as a command would pass them: text, tuples of text, True and False."""
-    known, given = offered(job), {}
-    for name, value in options.items():
-        if value is None or value in ("", [], ()):
-            continue
-        if name not in known:
-            raise ModelError(
-                f"The page's {job} has no option {quoted(name)}. To keep state, write files or use a "
-                "cluster, run the command."
+def _is_whole(parts: tuple[str, ...]) -> bool:
+    """Whether a row has its column and its value."""
+    return all(part.strip() for part in parts[:3])
+
+
+def _rows(option: Option[Any, Any], given: Any) -> list[tuple[str, ...]]:
+    """With one more to fill in, where there may be several."""
+    blank = _parts(option, _PARTS.get(option.kind.metavar, ("", ""))[1])
+    if option.kind.form != "many" or option.kind.metavar.endswith(",..."):
+        return [_parts(option, words(given))]
+    rows = [parts for text in _several(given) if (parts := _parts(option, text)) != blank]
+    return rows + [blank] * all(map(_is_whole, rows))
+
+
+def written(job: str, typed: Options, guesses: Options, decimal: str | None = None) -> Options:
+    """The options as a command would pass them: text, tuples of text, True and False.
+
+    Amounts are read with the file's own `decimal` mark. A row that is half filled in is left out.
+    """
+    options: Options = {}
+    plain = _with_point if decimal == "," else str
+    given, known = guesses | typed, offered(job)
+    for name in sorted(given, key=lambda name: not shapes_data(known[name])):
+        option, value = known[name], given[name]
+        shape, texts = option.kind.metavar, _several(value)
+        if shape == "COST@ERROR" and texts:
+            (cost, _, size), (usual, _, spread) = (
+                _parts(option, texts[0]),
+                _parts(option, guesses.get(name, "1")),
             )
-        written, default = _written(known[name], value), known[name].default
-        if default in (None, ()) or str(written) != str(default):
-            given[name] = written
-    return given
+            texts = ["@".join(filter(None, [cost.strip() or usual, size.strip() or spread]))]
+        elif shape in _PARTS:
+            rows = filter(_is_whole, (_parts(option, text) for text in texts))
+            texts = [
+                row[0] + (row[1] + "".join(row[2:]) if row[1] in ("=", "!=") else plain("".join(row[1:])))
+                for row in rows
+            ]
+        elif shape == "ROWS,...":
+            texts = [part.strip() for text in texts for part in text.split(",")]
+        if shape in AMOUNTS:
+            percent = name == "lift" and not given.get("absolute")
+            texts = [plain(text) + "%" * bool(percent and _BARE.fullmatch(text)) for text in texts]
+        if isinstance(value, bool) and value != option.default:
+            options[name] = value
+        elif texts and not isinstance(value, bool):
+            # One name stays as it is: only the table shows whether a comma is part of it.
+            several = option.kind.form == "many" and not (isinstance(value, str) and shape == "COLUMN,...")
+            options[name] = tuple(texts) if several else ",".join(texts)
+    return options
 
 
-def _written(option: Option[Any, Any], value: Any) -> Any:
-    flag, form = flag_of(option.name), option.kind.form
-    if form in ("switch", "either"):
-        if not isinstance(value, bool):
-            raise ModelError(f"{flag} is either on or off, not {quoted(value)}.")
-        return value
-    if not isinstance(value, list | tuple):
-        # One name stays as it is: only the table shows whether a comma is part of it.
-        split = option.kind.metavar == "ROWS,..."
-        return tuple(part.strip() for part in str(value).split(",")) if split else str(value)
-    if form == "many":
-        return tuple(map(str, value))
-    if len(value) > 1 and option.name != "value":
-        raise ModelError(f"{flag} takes one value, not {some(value)}.")
-    return ",".join(map(str, value))
+def _with_point(text: str) -> str:
+    """1.600,5 as 1600.5. A point that cannot mark thousands is still a decimal one."""
+    text = re.sub(
+        r"(?<![\d.,])[1-9]\d{0,2}(\.\d{3})+(?![\d.])", lambda whole: whole[0].replace(".", ""), text
+    )
+    return re.sub(r"(?<=\d),(?=\d)", ".", text)

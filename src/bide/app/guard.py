@@ -1,9 +1,5 @@
 """What keeps the page private: any site that the user visits can send requests to a port on their machine."""
 
-import base64
-import hashlib
-import re
-
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -12,6 +8,10 @@ UPLOAD_LIMIT = 200_000_000  # bytes; a parsed table takes a few times its file's
 TOO_LARGE = f"The page takes files of up to {UPLOAD_LIMIT // 10**6} MB. For a larger one, run: bide app FILE"
 
 _HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self' 'unsafe-inline'; img-src data:; "
+        "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+    ),
     "Cross-Origin-Opener-Policy": "same-origin",
     "Cross-Origin-Resource-Policy": "same-origin",
     "Referrer-Policy": "same-origin",
@@ -24,32 +24,19 @@ _HEADERS = {
 class Guard:
     """Lets through only the page's own requests, and tells the browser to load nothing from elsewhere."""
 
-    def __init__(self, app: ASGIApp, html: str) -> None:
+    def __init__(self, app: ASGIApp) -> None:
         self.app = app
-        self.headers = _HEADERS | {"Content-Security-Policy": _policy(html)}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update(self.headers)
+                MutableHeaders(scope=message).update(_HEADERS)
             await send(message)
 
         refusal = None if scope["type"] == "lifespan" else _refusal(scope)
         if refusal and scope["type"] == "websocket":
             return await send({"type": "websocket.close"})
         await (refusal or self.app)(scope, receive, send_with_headers)
-
-
-def _policy(html: str) -> str:
-    """No inline script runs but those that the framework put in the empty page."""
-    digests = [
-        hashlib.sha256(code.encode()).digest() for code in re.findall("<script>(.*?)</script>", html, re.S)
-    ]
-    scripts = "".join(f" 'sha256-{base64.b64encode(digest).decode()}'" for digest in digests)
-    return (
-        f"default-src 'none'; script-src 'self'{scripts}; style-src 'self' 'unsafe-inline'; img-src data:; "
-        "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
-    )
 
 
 def _refusal(scope: Scope) -> Response | None:

@@ -1,67 +1,71 @@
 """The picture of an answer, and zooming along it."""
 
-import base64
-import io
-import json
-import warnings
-from dataclasses import dataclass, replace
-from typing import Any, Literal
+from dataclasses import replace
+from typing import Any, NamedTuple
 
-import matplotlib.style
 import numpy as np
-from htmltools import Tag, TagAttrs, tags
 from matplotlib.axes import Axes
-from matplotlib.dates import num2date
+from matplotlib.dates import date2num, num2date
 from matplotlib.figure import Figure
 
-from bide._text import printable
-from bide.app.answering import Answer
-from bide.app.layout import button
 from bide.drawing.canvas import draw
 from bide.drawing.chart import ALONG_X, Chart, span
-from bide.reports.pictures import Picture, picture
+from bide.views.html import source_of, styled
+from bide.views.verdict import Picture
 
 _PIXELS = 90  # to an inch, which makes the plot's text as large as the page's small print
-_STYLE = {"svg.fonttype": "none", "legend.fontsize": 9, "font.size": 9.5, "axes.edgecolor": "#8d97a5"}
 _NARROWEST = 1e-4  # of all the history: a few rows of a long series
 
 
-@dataclass(frozen=True)
-class View:
-    """Which group is drawn, how wide, and what stretch. With no `stretch`, the picture chooses."""
+class Plot(NamedTuple):
+    """An image, in which the x axis runs between its `limits`, over the `axes`' share of its width.
 
-    width: float = 800
-    group: int | None = None
-    stretch: list[float] | Literal["all"] | None = None
+    Attributes:
+        moves: What dragging does, for a keyboard or a thumb: the stretch that each button goes to, if any.
+    """
+
+    source: str
+    title: str
+    caption: str
+    axes: list[float]
+    limits: list[float]
+    moves: dict[str, Any]
 
 
-def plot(answer: Answer, view: View) -> Tag:
-    shown = picture(answer.detailed(view.group), view.group)
-    width = min(max(view.width, 330), 1400)  # a legend needs this much
-    with (
-        matplotlib.style.context(["default", _STYLE]),
-        matplotlib.rc_context({"timezone": "UTC"}),
-        warnings.catch_warnings(),
-    ):
-        warnings.filterwarnings("ignore", "Glyph")
-        figure = Figure((width / _PIXELS, (340 if width > 500 else 290) / _PIXELS))
-        ax, file = draw(_zoomed(shown, view), figure.add_subplot()), io.BytesIO()
-        _make_room(figure, ax, shown.chart)
-        figure.savefig(file, format="svg", dpi=2 * _PIXELS)
-    # As the source of an image, SVG can run no script.
-    source = "data:image/svg+xml;base64," + base64.b64encode(file.getvalue()).decode()
-    frame: TagAttrs = {
-        "data-axes": json.dumps(list(ax.get_position().intervalx)),
-        "data-limits": json.dumps(ax.get_xlim()),
-    }
+@styled()
+def plot(shown: Picture, stretch: Any, width: float) -> Plot:
+    width, ends = min(max(width, 330), 1400), _ends(shown.chart)  # a legend needs this much
+    figure = Figure((width / _PIXELS, (340 if width > 500 else 290) / _PIXELS))
+    ax = draw(_zoomed(shown, stretch and ends and _within(stretch, *ends)), figure.add_subplot())
+    _make_room(figure, ax, shown.chart)
+    source, (first, last), moves = source_of(figure), map(float, ax.get_xlim()), {}
+    if ends:  # zooming keeps the latest row in sight
+        size, last = min(last, ends[1]) - max(first, ends[0]), min(last, ends[1])
+        moves = {
+            "Zoom in": size > _NARROWEST * (ends[1] - ends[0]) and [last - size / 2, last],
+            "Earlier": first > ends[0] and [last - 1.5 * size, last - size / 2],
+            "Later": last < ends[1] and [last - size / 2, last + size / 2],
+            "Show all": "all",
+        }
     # A long history's caption says which rows are in view, and zooming changes that.
-    caption = "Double-click to go back to the latest rows." if shown.whole and view.stretch else shown.caption
-    return tags.figure(
-        tags.h3(printable(shown.title), id="plotted") if shown.title else None,
-        tags.div(frame, tags.img(src=source, alt=caption), class_="plot"),
-        tags.div(tags.figcaption(caption, " Drag across to zoom."), _buttons(ax, shown), class_="row"),
-        class_="card stack picture",
-    )
+    caption = "Double-click to go back to the latest rows." if shown.whole and stretch else shown.caption
+    return Plot(source, shown.title, caption, list(ax.get_position().intervalx), list(ax.get_xlim()), moves)
+
+
+def _ends(chart: Chart) -> tuple[float, float] | None:
+    """Of the rows along x, as the axis counts. A picture without such rows cannot be zoomed."""
+    along = [layer.x for layer in chart.layers if layer.kind in ALONG_X and not chart.y.names]
+    ends = [float(date2num(x[end]) if chart.dated else x[end]) for x in along if len(x) for end in (0, -1)]
+    return (min(ends), max(ends)) if len(set(ends)) > 1 else None
+
+
+def _within(stretch: Any, start: float, end: float) -> Any:
+    """The same length of the axis, moved so that it does not leave the rows."""
+    if stretch == "all":
+        return stretch
+    size = min(stretch[1] - stretch[0], end - start)
+    first = min(max(stretch[0], start), end - size)
+    return first, first + size
 
 
 def _make_room(figure: Figure, ax: Axes, chart: Chart) -> None:
@@ -81,12 +85,12 @@ def _make_room(figure: Figure, ax: Axes, chart: Chart) -> None:
     )
 
 
-def _zoomed(shown: Picture, view: View) -> Chart:
-    if view.stretch is None:
+def _zoomed(shown: Picture, stretch: Any) -> Chart:
+    if not stretch:
         return shown.chart.cropped()
-    if view.stretch == "all":
+    if stretch == "all":
         return shown.whole or shown.chart
-    chart, (first, last) = shown.chart, view.stretch
+    chart, (first, last) = shown.chart, stretch
     ends: Any = (first, last)
     if chart.dated:
         ends = tuple(np.datetime64(num2date(end, "UTC").replace(tzinfo=None), "ms") for end in ends)
@@ -97,21 +101,3 @@ def _zoomed(shown: Picture, view: View) -> Chart:
     if shown.whole and seen:
         chart = replace(chart, y=replace(chart.y, view=span(*seen)))
     return chart
-
-
-def _buttons(ax: Axes, shown: Picture) -> Tag:
-    """What dragging does, for a keyboard or a thumb. Zooming keeps the latest row in sight."""
-    first, last = map(float, ax.get_xlim())
-    start, end = map(float, ax.dataLim.intervalx)
-    size, is_whole = last - first, first <= start and not shown.whole
-    moves = {
-        "Zoom in": None if size < _NARROWEST * (end - start) else [last - size / 2, last],
-        "Earlier": None if is_whole else [first - size / 2, last - size / 2],
-        "Later": None if last >= end and not shown.whole else [first + size / 2, last + size / 2],
-        "Show all": "all",
-    }
-    buttons = [
-        button(label, "zoom", to, id=label.lower().replace(" ", "-"), aria_disabled=str(not to).lower())
-        for label, to in moves.items()
-    ]
-    return tags.div(buttons, class_="row small")

@@ -5,7 +5,7 @@ import shlex
 from typing import Any
 
 from bide._text import printable
-from bide.app.form import SPECS, Options, control_of
+from bide.app.form import AMOUNTS, SPECS, Options
 from bide.options.spec import flag_of
 
 _WIDTH = 88
@@ -45,7 +45,7 @@ def python(job: str, file: str | None, options: Options) -> str:
     """A script that leaves the result in `answer`, and prints it."""
     arguments = [] if file is None else [_literal(file)]
     for name, value in options.items():
-        is_amount = control_of(SPECS[job].options()[name]) in ("amount", "length")
+        is_amount = SPECS[job].options()[name].kind.metavar in AMOUNTS
         arguments.append(f"{name}={_amount(value) if is_amount else _literal(value)}")
     arguments += ["summary=True"] * (job == "track")
     call = f"answer = bide.{job}({', '.join(arguments)})"

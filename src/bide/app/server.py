@@ -9,27 +9,35 @@ from contextlib import suppress
 from pathlib import Path
 
 import uvicorn
-from shiny import App
 from starlette.applications import Starlette
-from starlette.routing import Mount, Route
+from starlette.requests import Request
+from starlette.responses import HTMLResponse
+from starlette.routing import Mount, Route, WebSocketRoute
+from starlette.staticfiles import StaticFiles
 
 from bide._errors import BideError
-from bide.app.guard import Guard
-from bide.app.layout import shell
-from bide.app.session import connect
-from bide.app.uploads import Uploads
+from bide.app.guard import TOO_LARGE, UPLOAD_LIMIT, Guard
+from bide.app.screen import PAGES
+from bide.app.sessions import Sessions
 
 _LOOPBACK = "127.0.0.1"
 
 
 def application(file: Path | None) -> Guard:
     """Every tab starts with `file`, if there is one."""
-    static = {"/static": Path(__file__).parent / "static"}
-    uploads = Uploads()
-    page = App(shell(), lambda inputs, _, tab: connect(inputs, tab, file, uploads), static_assets=static)
-    routes = [Route("/upload/{tab}", uploads.receive, methods=["POST"]), Mount("/", page)]
-    assert not callable(page.ui)
-    return Guard(Starlette(routes=routes), page.ui["html"])
+
+    def shell(_: Request) -> HTMLResponse:
+        return HTMLResponse(PAGES.get_template("shell.html").render(limit=UPLOAD_LIMIT, refusal=TOO_LARGE))
+
+    sessions = Sessions(file)
+    routes = [
+        Route("/", shell),
+        Route("/upload/{tab}", sessions.upload, methods=["POST"]),
+        Route("/download/{tab}/{kind}", sessions.download),
+        WebSocketRoute("/socket/{tab}", sessions.connect),
+        Mount("/static", StaticFiles(directory=Path(__file__).parent / "static")),
+    ]
+    return Guard(Starlette(routes=routes, lifespan=sessions.lifespan))
 
 
 def listen(port: int | None) -> socket.socket:

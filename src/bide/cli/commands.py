@@ -150,7 +150,7 @@ def band(spec: BandSpec, as_json: bool) -> None:
     The first two are for estimating an unknown constant. The rest are for one that keeps moving.
     """
     from bide.jobs.band.job import band_figures
-    from bide.reports.text.band import sentences
+    from bide.views.band import sentences
 
     figures = band_figures(spec)
     click.echo(json.dumps(figures) if as_json else sentences(figures))

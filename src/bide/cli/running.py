@@ -13,10 +13,10 @@ from bide._text import printable
 from bide.engine.cluster import connected, on_cluster, table_on_dask
 from bide.engine.state.saved import delivering, saved_state
 from bide.jobs.stop.spec import PlanSpec
-from bide.reports.listing import summary_listing
-from bide.reports.texts import text_of
 from bide.tables import Table
 from bide.tables.writing import atomic, check_outputs, write_table, writing_to
+from bide.views import verdict_of
+from bide.views.terminal import lines_of, summary_table
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Outputs:
             raise ModelError("--scheduler takes one folder.")
         if not (spec.whole or self.report):
             summaries = on_cluster(kind, spec, files[0], self.scheduler, self.out)
-            return self._show(summaries, lambda result: summary_listing(result.summary))
+            return self._show(summaries, summary_table(summaries.summary, len(spec.by)))
         with connected(files[0], self.scheduler) as frame:
             self._run(kind, spec, replace(table_on_dask(kind, spec, frame), source=Path(files[0]).name))
 
@@ -52,26 +52,25 @@ class Outputs:
                     write_table(result.rows()[0], self.out)
                 if changes := spec.written.get("changes"):
                     write_table(kind.changes(result), changes)
-                self._show(result, text_of(kind.name).sentences)
+                self._show(result)
 
     def plan(self, spec: PlanSpec) -> None:
         from bide.jobs.plan.job import plan_for
-        from bide.reports.text.plan import sentences
 
         check_outputs([], {"--report": self.report})
         result = plan_for(spec)
         self._write_page(result)
-        self._show(result, sentences)
+        self._show(result)
 
     def _write_page(self, result: Any) -> None:
         if self.report:
-            from bide.reports.page import page
+            from bide.views.html import report
 
-            text = page(result, shlex.join(["bide", *sys.argv[1:]]))
+            text = report(verdict_of(result), shlex.join(["bide", *sys.argv[1:]]))
             with atomic(self.report) as temporary:
                 temporary.write_text(text, encoding="utf-8")
 
-    def _show(self, result: Any, sentences: Any) -> None:
+    def _show(self, result: Any, lines: list[str] | None = None) -> None:
         """The `summary` as JSON, in UTF-8 on any console, or in sentences."""
         if sys.stdout is None:
             raise DataError("Could not write the output: it is closed.")
@@ -81,7 +80,7 @@ class Outputs:
             if self.as_json:
                 click.echo(result.summary.write_ndjson().encode().rstrip(b"\n"), nl=False)
             else:
-                click.echo("\n".join(map(printable, sentences(result).split("\n"))), nl=False)
+                click.echo("\n".join(map(printable, lines or lines_of(verdict_of(result)))), nl=False)
             click.echo()  # unbuffered, a write that is cut short raises nothing, but the next one does
             if result.read:
                 click.echo(printable(result.read), err=self.as_json)

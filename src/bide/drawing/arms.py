@@ -7,9 +7,10 @@ import numpy as np
 from bide._checks import Floats
 from bide._normal import Z_95
 from bide._text import printable
+from bide._words import percent
 from bide.drawing.chart import BLUE, GREEN, GREY, ORANGE, Axis, Chart, Layer
 
-_LETTERS = 24  # of a name; a whole headline would leave no room for the plot
+_LETTERS = 26  # of a name; a whole headline would leave no room for the plot
 
 
 def arms_chart(names: Sequence[str], arms: Mapping[str, Floats], axis: Axis, safe: float | None) -> Chart:
@@ -31,5 +32,6 @@ def arms_chart(names: Sequence[str], arms: Mapping[str, Floats], axis: Axis, saf
 
 
 def _label(name: str, share: float) -> str:
-    short = name if len(name) <= _LETTERS else f"{name[: _LETTERS - 3]}..."
-    return printable(short) + f" ({share:.0%})" * bool(share > 0)
+    """Long names often start alike, so their middles are left out."""
+    short = name if len(name) <= _LETTERS else f"{name[: _LETTERS // 2]}…{name[-_LETTERS // 2 + 1 :]}"
+    return printable(short) + f" ({percent(share)})" * bool(share > 0)

@@ -81,7 +81,7 @@ def finish(ax: "Axes", x: Axis, y: Axis, legend: bool = True) -> "Axes":
     if legend and ax.get_legend_handles_labels()[1]:
         ax.legend(
             frameon=False,
-            ncols=5 if inches > 6 else 3,
+            ncols=6 if inches > 6 else 3,
             loc="lower right",
             bbox_to_anchor=(1, 1),
             borderaxespad=0.2,

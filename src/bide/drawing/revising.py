@@ -21,10 +21,11 @@ _THINNEST = 1 / 12  # of the plot's height, for a band that can be seen
 
 
 class Bounds(NamedTuple):
-    """Each is a number or one a row, and NaN where there is none."""
+    """With a value that the user says is `in_force`. Each is a number or one a row, and NaN for none."""
 
     lowest: Any = np.nan
     highest: Any = np.nan
+    in_force: float = np.nan
 
 
 _UNBOUNDED = Bounds()
@@ -64,9 +65,9 @@ def held_chart(
         for x in (y, decisions.estimate, decisions.held, decisions.revised, *_keep_range(decisions))
     )
     times = np.arange(len(held)) if times is None else np.asarray(times)
-    lowest, highest = (np.broadcast_to(bound, held.shape) for bound in bounds)
+    lowest, highest, in_force = (np.broadcast_to(bound, held.shape) for bound in bounds)
     low, high = np.maximum(low, np.fmax(lowest, -np.inf)), np.minimum(high, np.fmin(highest, np.inf))
-    values, edges = np.array([y, estimate, held]), np.array([low, high])
+    values, edges = np.array([y, estimate, held, in_force]), np.array([low, high])
     first = 0 if whole else _first_shown(times, values, edges)
     view = span(values[:, first:], _cut_short(edges[:, first:], values[:, first:]))
     marks, crowded = np.flatnonzero(revised), len(held) - first > _STRETCHES[0]
@@ -75,6 +76,8 @@ def held_chart(
         Layer("line", "estimate", ORANGE, times, estimate, size=1),
         Layer("steps", "held", BLUE, times, held, size=1 if crowded else 1.6),
     ]
+    if np.isfinite(bounds.in_force):
+        layers.append(Layer("steps", "in force", "black", times, in_force, dash="dashed", size=1))
     if len(marks) > _MOST_MARKS:
         marks = marks[marks >= first]
     if 0 < len(marks) <= _MOST_MARKS:

@@ -11,8 +11,8 @@ import numpy as np
 import polars as pl
 
 from bide._checks import Ints
-from bide._errors import Choice, DataError
-from bide._fields import Fields, Gathered, assign
+from bide._errors import Choice, DataError, ModelError
+from bide._fields import Fields, Gathered, assign, pick
 from bide._findings import Finding
 from bide._threads import in_chunks
 from bide.engine.rule import Rule, Step, restore, stored
@@ -42,6 +42,7 @@ class Result(Generic[Spec, Data]):
         steps: What the rule made of each block, by its first group.
         path: The figures of each entry, if they were asked for.
         state: Empty if there would be much of it, and no file for it. It went on from any `earlier` one.
+        alone: False for a group that was decided among others, and cannot be decided again without them.
     """
 
     job: "Job[Spec, Data]"
@@ -52,6 +53,7 @@ class Result(Generic[Spec, Data]):
     path: Fields
     state: Fields
     earlier: Resumed | None
+    alone: bool = True
 
     @property
     def name(self) -> str:
@@ -107,7 +109,7 @@ class Result(Generic[Spec, Data]):
                 whose = f" for {self._name(i)}" * (field == "problem" or groups.height > 1)
                 notices.append(f"{lead}{whose}: {texts[i].rstrip('.')}.")
             if (more := texts.count() - _NAMED) > 0:
-                notices.append(f'{others.format(more)}: see "{field}" in --json.')
+                notices.append(f'{others.format(more)}: see "{field}" in the full result.')
         return notices
 
     def answered(self) -> Self:
@@ -120,6 +122,22 @@ class Result(Generic[Spec, Data]):
     def rows(self) -> tuple[pl.DataFrame, Ints | None]:
         """What --out writes, and if that answers the table's rows one for one, their numbers."""
         return self.job.rows(self)
+
+    def again(self, spec: Spec) -> "Result[Spec, Data]":
+        """Under other stakes or costs."""
+        if not self.alone:
+            raise ModelError("It was decided together with others.")
+        return self.job.again(self, spec)
+
+    def only(self, group: int) -> "Result[Spec, Data]":
+        """Of one group, with its detail, and with any variants that it was decided among."""
+        bounds = self.data.bounds
+        return self.job.only(self, np.flatnonzero(bounds[:-1] == bounds[group]))
+
+    def among(self, groups: Ints, figures: dict[str, Any]) -> Self:
+        """Some groups, with the `figures` that they got among the rest."""
+        data, steps = self.data.part(groups), {0: Step(figures, [], {})}
+        return replace(self, data=data, steps=steps, state=pick(self.state, groups), alone=False)
 
     def _name(self, group: int) -> str:
         return name_of(self.keys, group) or self.data.source
@@ -169,8 +187,10 @@ class Job(ABC, Generic[Spec, Data]):
         return result.summary, None
 
     def again(self, result: Result[Spec, Data], spec: Spec) -> Result[Spec, Data]:
-        """Under other stakes or costs."""
         return self.decide(spec, result.data, result.earlier, False)
+
+    def only(self, result: Result[Spec, Data], groups: Ints) -> Result[Spec, Data]:
+        return self.decide(result.spec, result.data.part(groups))
 
     def run(self, spec: Spec, table: Table, saved: SavedState | None, detail: bool) -> Result[Spec, Data]:
         """Some group must have an answer, unless a later run or another part of the table may bring one."""

@@ -2,7 +2,6 @@
 
 import inspect
 import os
-import re
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,6 +9,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, TypeVar, get_args, overload
 
 from bide._errors import BideError, ModelError
+from bide.options.mentions import mentions, spelt
 
 if TYPE_CHECKING:
     import polars as pl
@@ -80,25 +80,7 @@ def method_call(kind: Callable[P, Any]) -> Callable[[Any], Callable[Concatenate[
 
 
 def as_keywords(message: str, kind: Any) -> str:
-    """A message with its flags respelt as Python's keywords. Users' own text, in quotes, stays as it is."""
-
-    def respelt(match: re.Match[str]) -> str:
-        name = (match["name"] or "").replace("-", "_")
-        if (option := kind.options().get(name)) is None:
-            return "the result" if name == "json" else match[0]
-        if option.kind.form in ("switch", "either"):
-            return (f"{name}=False" if match["no"] else name) + (match["value"] or "")
-        value = (match["value"] or "").strip()
-        is_column = option.kind.metavar.startswith("COLUMN") and match.string[match.end() :].startswith(". ")
-        if re.search(r"[\d,]|^none$", value) or value in option.kind.choices or (value and is_column):
-            return f"{name}={value}" if re.fullmatch(r"-?[\d.]+", value) else f'{name}="{value}"'
-        return name + (match["value"] or "")
-
-    return re.sub(
-        r'"[^"]*"|(?<![\w-])--(?P<no>no-)?(?P<name>[a-z-]+)(?P<value> -?\w[\w%/@:,.=-]*(?<![,.:]))?',
-        respelt,
-        message,
-    )
+    return spelt(mentions(message, kind), "keyword")
 
 
 def _respellings(frame: Any, spec: Any) -> dict[str, dict[str, str]]:

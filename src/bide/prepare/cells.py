@@ -1,7 +1,7 @@
 """Experiments as cells: what each arm did in each period. Every layout of a table becomes these."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -153,6 +153,10 @@ class Experiments(Prepared):
     def bounds(self) -> Ints:
         """An experiment's variants are decided together."""
         return np.r_[np.searchsorted(self.cells.experiment, self.cells.experiment), self.groups]
+
+    def part(self, chosen: Ints) -> Self:
+        at = slice(chosen[0], chosen[-1] + 1)
+        return replace(self, keys=self.keys[at], cells=self.cells.block(at)[0])
 
     def block(self, groups: slice, skip: Ints | int) -> tuple[Cells, Ints]:
         return self.cells.block(groups, skip)

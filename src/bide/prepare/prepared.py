@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
@@ -42,6 +42,10 @@ class Prepared(ABC):
     def bounds(self) -> Ints:
         """For each group, and for the end, the last group at or before it at which a block may start."""
         return np.arange(len(self.starts))
+
+    @abstractmethod
+    def part(self, chosen: Ints) -> Self:
+        """Some groups that are next to each other."""
 
     @abstractmethod
     def block(self, groups: slice, skip: Ints | int) -> tuple[Any, Ints | slice]:

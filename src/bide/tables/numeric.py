@@ -118,9 +118,12 @@ def _hundreds(sizes: pl.Series) -> bool:
 
 
 def without_codes(column: Column, numbers: Floats, missing: tuple[str, ...] | None) -> Floats:
-    """Blank the `missing` codes. With None given, refuse a column that seems to use one."""
-    if missing is not None:
-        codes = pl.Series(missing, dtype=pl.String).str.replace(",", ".").cast(pl.Float64, strict=False)
+    """Blank the `missing` codes. Until one is given, or "none", refuse a column that seems to use one."""
+    marks = missing or ()
+    codes = (
+        pl.Series(marks, dtype=pl.String).str.replace(",", ".").cast(pl.Float64, strict=False).drop_nulls()
+    )
+    if len(codes) or "none" in marks or missing == ():
         return np.where(np.isin(numbers, codes.to_numpy()), np.nan, numbers) if len(codes) else numbers
     lowest = np.fmin.reduce(numbers)
     if lowest in CODES:
@@ -134,8 +137,8 @@ def without_codes(column: Column, numbers: Floats, missing: tuple[str, ...] | No
                 f"next lowest is {rest.min():g}. Add --missing {lowest:g}, or --missing none if it is a "
                 "real value",
                 choices=[
-                    Choice(f"{lowest:g} means missing", {"missing": [f"{lowest:g}"]}),
-                    Choice(f"{lowest:g} is a real value", {"missing": ["none"]}),
+                    Choice(f"{lowest:g} means missing", {"missing": [*marks, f"{lowest:g}"]}),
+                    Choice(f"{lowest:g} is a real value", {"missing": [*marks, "none"]}),
                 ],
             )
     return numbers

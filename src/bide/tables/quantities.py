@@ -52,8 +52,9 @@ def parse_number(text: str | float) -> float:
         value = float(sign + re.sub("[,_]", "", digits) + exponent) / (100 if percent else 1)
         if abs(value) < LARGEST:
             return value
+    what = f"is past {LARGEST:g}" if match else "is not a number"
     raise ModelError(
-        f"{quoted(text)} is not a number below {LARGEST:g}. Write it like 0.5, 1,200, 1e-3 or 12%."
+        f"{quoted(text)} {what}. Write it like 0.5, 1,200, 1e-3 or 12%, with a point for decimals."
     )
 
 

@@ -1,34 +1,30 @@
-// Passes what the user does to the server, as actions. Every decision is made there.
+// Passes what the user does to the server, as actions, and shows the screen that comes back. Every decision is made there.
 "use strict";
 
 const byId = (id) => document.getElementById(id);
+const main = document.querySelector("main");
 const on = (type, selector, handle) =>
   document.addEventListener(type, (event) => {
     const element = event.target.closest?.(selector);
     if (element) handle(element, event);
   });
 
-// One action is with the server at a time. A newer one replaces a waiting one of its kind, so a drag never lags.
-const waiting = [];
-let busy = false;
-let focused = "";
-let pause;
-let resizing;
+// The id outlives a reload, and the server keeps the tab's record under it.
+const tab = (sessionStorage.bide ??= crypto.randomUUID());
+const socket = new WebSocket(`ws://${location.host}/socket/${tab}`);
+let sent = 0; // actions are numbered, and a screen says which one it answers
+let shown = -1;
+let uploading = false;
+let dragged = null; // a field whose slider has moved since its value was last sent
+const afterwards = [];
+
+const isBusy = () => shown < sent || uploading || dragged !== null;
+const showWaiting = () => document.body.classList.toggle("waiting", isBusy());
+const settled = () => new Promise((resolve) => (isBusy() ? afterwards.push(resolve) : resolve()));
 
 function act(name, value) {
-  if (waiting.at(-1)?.name === name && ["drag", "find", "resize"].includes(name)) waiting.pop();
-  waiting.push({ name, value });
-  sendNext();
-}
-
-function sendNext() {
-  if (waiting.length) clearTimeout(pause);
-  if (!busy && waiting.length) {
-    busy = true;
-    focused = document.activeElement.id;
-    Shiny.setInputValue("action", waiting.shift(), { priority: "event" });
-  }
-  document.body.classList.toggle("waiting", busy);
+  socket.send(JSON.stringify([++sent, name, value]));
+  showWaiting();
 }
 
 function say(message) {
@@ -37,98 +33,149 @@ function say(message) {
 }
 
 function plotWidth() {
-  const room = document.querySelector("main").clientWidth;
-  return matchMedia("(max-width: 56rem)").matches ? room - 55 : room - 460;
+  return main.clientWidth - (matchMedia("(max-width: 56rem)").matches ? 55 : 460);
 }
 
-$(document).on("shiny:sessioninitialized", () => {
-  Shiny.addCustomMessageHandler("done", (changes) => {
-    for (const [name, scale] of Object.entries(changes.sliders)) placeSlider(name, scale);
-    if (document.activeElement !== byId("find")) byId("find").value = changes.wanted;
-    // The curve takes many runs, so it waits for a pause.
-    if (changes.curve_due) pause = setTimeout(() => act("trace", null), 500);
-    // What had the keyboard's focus may have been drawn again, or be gone.
-    if (focused && document.activeElement === document.body) (byId(focused) ?? byId("headline"))?.focus({ preventScroll: true });
-    focused = "";
-    busy = false;
-    sendNext();
-  });
-  act("start", plotWidth());
-});
-$(document).on("shiny:disconnected", () => {
+socket.onopen = () => act("resize", plotWidth());
+socket.onclose = () => {
   document.body.className = "gone";
   say("This page has lost touch with bide. If bide app is still running, reload the page.");
-});
-addEventListener("resize", () => {
-  clearTimeout(resizing);
-  resizing = setTimeout(() => act("resize", plotWidth()), 200);
-});
+};
+addEventListener("pageshow", (event) => event.persisted && location.reload());
 
-on("click", "[data-action]", (element) => {
+socket.onmessage = (event) => {
+  const { number, html, fault } = JSON.parse(event.data);
+  if (number < sent) return;
+  const hadFocus = document.activeElement !== document.body;
+  shown = number;
+  main.classList.toggle("failed", Boolean(fault));
+  if (fault) say(fault);
+  else patch(main, Object.assign(document.createElement("template"), { innerHTML: html }).content);
+  main.querySelectorAll("[type=range]").forEach(placeSlider);
+  if (hadFocus && document.activeElement === document.body) byId("headline")?.focus({ preventScroll: true });
+  if (dragged) sendField(dragged);
+  showWaiting();
+  if (!isBusy()) afterwards.splice(0).forEach((resolve) => resolve());
+};
+
+// Changes only what differs, so that focus, open folds and whatever is half typed stay as they are.
+function patch(parent, wanted) {
+  let old = parent.firstChild;
+  for (const node of [...wanted.childNodes]) {
+    const named = node.id && [...parent.children].find((child) => child.id === node.id);
+    while (named && old && old !== named && !wantedLater(old, node)) old = dropped(old);
+    const match = named || (old && !old.id && !node.id && old.nodeName === node.nodeName ? old : null);
+    if (!match) parent.insertBefore(node, old);
+    else if (match === old) old = old.nextSibling;
+    else parent.insertBefore(match, old);
+    if (match) update(match, node);
+  }
+  while (old) old = dropped(old);
+}
+
+function wantedLater(old, node) {
+  for (let next = node; old.id && (next = next.nextElementSibling); ) if (next.id === old.id) return true;
+  return false;
+}
+
+function dropped(node) {
+  const next = node.nextSibling;
+  node.remove();
+  return next;
+}
+
+function update(old, node) {
+  if (!old.attributes) return old.data === node.data || (old.data = node.data);
+  if (old.type === "range") return;
+  const { value, checked } = node;
+  for (const { name } of [...old.attributes]) if (!node.hasAttribute(name) && name !== "open") old.removeAttribute(name);
+  for (const { name, value } of node.attributes) if (old.getAttribute(name) !== value && name !== "open") old.setAttribute(name, value);
+  patch(old, node);
+  if (old.matches("input, select") && !old.unsent) Object.assign(old, old.type === "checkbox" ? { checked } : old.value === value ? {} : { value });
+}
+
+let width = innerWidth;
+addEventListener("resize", () => width !== (width = innerWidth) && act("resize", plotWidth()));
+
+function press(element) {
   say("");
-  if (element.ariaDisabled !== "true") act(element.dataset.action, JSON.parse(element.dataset.value));
-});
+  if (element.ariaDisabled === "true") return;
+  act(element.dataset.action, JSON.parse(element.dataset.value));
+  if (element.matches("#again, .examples *")) scrollTo(0, 0);
+  if (element.matches("tr")) settled().then(() => byId("picture")?.scrollIntoView({ block: "nearest" }));
+}
+
+on("click", "[data-action]", press);
+on("keydown", "tr[data-action]", (row, event) => event.key === "Enter" && press(row));
+on("click", "#alert", () => say(""));
 on("click", "[data-visit]", (link) => {
   const field = byId(`option-${link.dataset.visit}`);
-  for (let fold = field; (fold = fold.closest("details:not([open])")); ) fold.open = true;
-  (field.querySelector("summary") ?? field).focus();
+  for (let fold = field; (fold = fold?.closest("details:not([open])")); ) fold.open = true;
+  (field?.querySelector("summary") ?? field)?.focus();
 });
-on("click", "tr[data-action]", () => document.querySelector(".picture")?.scrollIntoView({ block: "nearest" }));
-on("change", "#job", (select) => act("switch", select.value));
+on("change", "#job", (select) => act("ask", JSON.parse(select.value)));
 on("input", "#find", (box) => act("find", box.value));
-on("click", "[data-copy]", async (button) => {
-  const code = byId(button.dataset.copy);
-  getSelection().selectAllChildren(code);
-  await navigator.clipboard.writeText(code.textContent);
-  button.textContent = "Copied";
-  setTimeout(() => (button.textContent = "Copy"), 1500);
-});
 for (const type of ["mouseover", "focusin"]) on(type, ".curve button", (point) => (byId("point").textContent = point.ariaLabel));
 
-// The form. The server says how each slider is scaled, and what is written around its number: 100@10%, 180d.
-function written(box) {
-  const [value, error] = [box, byId(`at-${box.dataset.option}`)].map((part) => part?.value.trim());
-  return error ? `${value || box.placeholder}@${error}` : value;
+// What is taken away waits for every edit, so that it answers to the inputs on screen.
+
+on("click", "[data-copy]", async (button) => {
+  const text = settled().then(() => new Blob([byId(button.dataset.copy).textContent], { type: "text/plain" }));
+  await navigator.clipboard.write([new ClipboardItem({ "text/plain": text })]).then(
+    () => (button.textContent = "Copied"),
+    () => say("Nothing was copied."),
+  );
+  setTimeout(() => (button.textContent = "Copy"), 1500);
+});
+on("click", "[data-download]", async (button) => {
+  await settled();
+  if (!button.isConnected) return say("Nothing was downloaded, since these inputs have no answer.");
+  Object.assign(document.createElement("a"), { href: `download/${tab}/${button.dataset.download}`, download: "" }).click();
+});
+
+// The form. A row's parts, end to end, are its value as the command would have it.
+
+function valueOf(field) {
+  const part = (control) => (control.matches("select, [type=checkbox]") ? JSON.parse(control.value) : control.value.trim());
+  if (field.dataset.control === "list") return part(field.querySelector("select"));
+  if (field.dataset.control === "ticks") return [...field.querySelectorAll(":checked")].map(part);
+  const rows = [...field.querySelectorAll(".parts")].map((row) => [...row.querySelectorAll("select, input:not([type=range])")].map(part).join(""));
+  return field.dataset.many ? rows : rows[0].replace(/^@$/, "");
 }
 
-function sendForm(typed) {
-  const options = {};
-  for (const field of byId("options").querySelectorAll("[data-option]")) {
-    const ticked = [...field.querySelectorAll(":checked")].map((box) => box.value);
-    options[field.dataset.option] = field.matches(".picker") ? ticked : written(field);
-  }
-  act(typed ? "type" : "drag", { edition: Number(byId("options").dataset.edition), options, typed });
+function sendField(field) {
+  if (dragged === field) dragged = null;
+  for (const box of field.querySelectorAll("input")) box.unsent = false;
+  act("edit", { job: byId("options").dataset.job, options: { [field.dataset.option]: valueOf(field) } });
 }
 
-function placeSlider(name, scale) {
-  const slider = byId(`slider-${name}`);
-  if (!slider) return;
-  slider.hidden = !scale;
-  if (!scale) return;
-  const place = scale.log ? Math.log10 : Number;
-  const [min, max] = [place(scale.low), place(scale.high)];
-  Object.assign(slider, { scale, min, max, step: (max - min) / 80, value: place(scale.value) });
-  slider.ariaValueText = byId(`option-${name}`).value;
+on("input", "[data-option] [type=text]", (box) => (box.unsent = true));
+on("change", "[data-option]", sendField);
+on("focusout", "[data-option]", (field, event) => event.target.unsent && sendField(field));
+on("submit", "form", (_, event) => event.preventDefault());
+
+// A slider moves the number in its box by ratios, and leaves what is written around it: 2%, 180d, $40.
+
+function placeSlider(slider) {
+  const box = slider.parentNode.querySelector("[type=text]");
+  const text = box.value || box.placeholder;
+  if (text === slider.ariaValueText) return;
+  const [, before, digits, after] = text.match(/^([$€£¥]?)(\d*\.?\d+)(%?(?:\/.*|[a-z]*))$/) ?? [];
+  slider.style.visibility = digits > 0 ? "" : "hidden";
+  const reach = Math.log10(slider.dataset.reach);
+  const top = slider.dataset.share ? Math.log10(after === "%" ? 99 : 0.99) : Infinity;
+  const at = Math.log10(digits > 0 ? digits : 1);
+  Object.assign(slider, { before, after, min: at - reach, max: Math.min(at + reach, top), step: reach / 40, value: at, ariaValueText: text });
 }
 
 on("input", "[type=range]", (slider) => {
-  const { log, before, after } = slider.scale;
-  const number = Number((log ? 10 ** slider.value : Number(slider.value)).toPrecision(2));
-  slider.nextElementSibling.value = slider.ariaValueText = before + number + after.split("@")[0];
-  sendForm();
+  const box = slider.parentNode.querySelector("[type=text]");
+  box.value = slider.ariaValueText = slider.before + Number((10 ** slider.value).toPrecision(2)) + slider.after;
+  box.unsent = true;
+  // While the server works, a drag waits its turn, so that answers keep coming.
+  if (shown < sent) dragged = slider.closest("[data-option]");
+  else sendField(slider.closest("[data-option]"));
 });
-on("change", "[data-option]", (field) => {
-  if (field.matches(".picker")) {
-    const names = [...field.querySelectorAll(":checked")].map((box) => box.value);
-    const summary = field.querySelector("summary");
-    summary.textContent = names.join(", ") || summary.dataset.blank;
-  }
-  const size = byId(`at-${field.dataset.option}`);
-  if (size && field.value.includes("@")) [field.value, size.value] = field.value.split("@");
-  sendForm(field.dataset.option);
-});
-on("change", "[data-part-of]", (part) => sendForm(part.dataset.partOf));
-on("submit", "form", (_, event) => event.preventDefault());
 
 // Files. The server refuses a large one too, but only here can that be said before it is sent.
 async function upload(files) {
@@ -136,12 +183,13 @@ async function upload(files) {
   if (files.length !== 1) return say("Drop one file at a time.");
   if (files[0].size > Number(limit)) return say(refusal);
   say("");
-  document.body.classList.add("waiting");
-  const address = `upload/${Shiny.shinyapp.config.sessionId}`;
-  const reply = await fetch(address, { method: "POST", body: files[0] }).catch(() => null);
-  if (reply?.ok) return act("receive", files[0].name);
-  say((await reply?.text()) || "That could not be read. If it is a folder, drop a file from inside it.");
-  sendNext();
+  uploading = true;
+  showWaiting();
+  const reply = await fetch(`upload/${tab}?name=${encodeURIComponent(files[0].name)}`, { method: "POST", body: files[0] }).catch(() => null);
+  say(reply ? await reply.text() : "That could not be read. If it is a folder, drop a file from inside it.");
+  uploading = false;
+  if (reply?.status === 204) scrollTo(0, 0);
+  act("resize", plotWidth());
 }
 
 on("click", "[data-browse]", () => byId("chooser").click());

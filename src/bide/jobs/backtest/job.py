@@ -92,6 +92,10 @@ class BacktestJob(SeriesJob[BacktestSpec]):
         lineup = tuned_lineup(plan, data.series, spec) if several else None
         return BacktestRule(partial(backtest_series, plan, spec=spec, lineup=lineup), spec.over is not None)
 
+    def only(self, result: BacktestResult, groups: Ints) -> BacktestResult:
+        """Some rivals are tuned on all the series."""
+        return result.among(groups, vars(scores(result.among(groups, {}))))
+
     def rows(self, result: BacktestResult) -> tuple[pl.DataFrame, Ints | None]:
         """A row for each group and rule."""
         rules = result.figures.select("_group", "rules", "problem").explode("rules").unnest("rules")

@@ -41,6 +41,9 @@ class PlanResult:
     read = ""
     notices = ()
 
+    def again(self, spec: PlanSpec) -> "PlanResult":
+        return plan_for(spec)
+
     @property
     def summary(self) -> pl.DataFrame:
         return pl.DataFrame([self.figures])

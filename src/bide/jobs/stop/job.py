@@ -7,9 +7,9 @@ from typing import Any, TypeAlias
 import numpy as np
 import polars as pl
 
-from bide._checks import Floats, Ints
+from bide._checks import Ints
 from bide._errors import DataError, ModelError
-from bide._fields import Fields, pick
+from bide._fields import pick
 from bide._words import count
 from bide.engine.rule import in_words
 from bide.engine.run import beside
@@ -121,12 +121,6 @@ class StopJob(ExperimentJob[StopSpec]):
         ours = pl.DataFrame({"decision": in_words(path.pop("verdict"), WORDS, -1)} | path, nan_to_null=True)
         frame = beside(pl.DataFrame([*(key.gather(joined["owner"]) for key in result.keys), *stamps]), ours)
         return frame, rows["row"].to_numpy() if alike and result.data.as_given else None
-
-
-def path_of(result: StopResult, group: int) -> tuple[Floats, Fields]:
-    """The times of a group's cells, and their figures."""
-    at = slice(*result.data.starts[group : group + 2])
-    return result.data.cells.entries["time"][at], pick(result.path, at)
 
 
 def _with_immature(data: Experiments, spec: StopSpec) -> Experiments:

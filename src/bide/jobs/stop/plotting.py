@@ -6,10 +6,11 @@ import numpy as np
 
 from bide._checks import Floats
 from bide._errors import DataError, ModelError
+from bide._fields import pick
 from bide._text import some
 from bide.jobs.python import is_table, keywords_in_errors, table_of
 from bide.jobs.stop.bandit import BanditRule
-from bide.jobs.stop.job import STOP, StopResult, path_of
+from bide.jobs.stop.job import STOP, StopResult
 from bide.jobs.stop.spec import StopSpec
 from bide.prepare.groups import name_of
 from bide.stopping.bandit.odds import belief_of, log_odds_of
@@ -68,7 +69,8 @@ def _chosen(result: StopResult, group: Any) -> int:
 
 def _path(result: StopResult, group: int) -> tuple[Floats, Floats, Floats]:
     """The times, beliefs and cut-offs. A model's belief moves between the events of a log, too."""
-    spec, shape, (times, path) = result.spec, result.rule.shape, path_of(result, group)
+    spec, shape, at = result.spec, result.rule.shape, slice(*result.data.starts[group : group + 2])
+    times, path = result.data.cells.entries["time"][at], pick(result.path, at)
     cutoff = path["cutoff"]
     if spec.model is None or not spec.events:
         return times, path["belief"], cutoff

@@ -85,7 +85,7 @@ class Track:
         return equivalent_test(self.estimate, previous, self.standard_error, self.half_width)
 
     def tracker(self) -> Tracker:
-        """A `Tracker` that carries on from the last row's `held`. Its series learn no more from each other."""
+        """A `Tracker` that carries on from the last row's `held`. Its series no longer pool."""
         result, panel = self._result, self._result.data
         rule, state = result.rule.plan.rule, result.rule.start(panel.groups)
         restore(state, result.state, np.ones(panel.groups, bool))
@@ -105,7 +105,7 @@ class Track:
         rows = {name: np.asarray(getattr(self, name))[self._order] for name in _BY_ROW}
         times = None if self.times is None else np.asarray(self.times)[self._order]
         limits = (self._result.state[f"costs.{name}"] for name in ("lowest", "highest"))
-        bounds = Bounds._make(limit[column if self.y.ndim > 1 else 0] for limit in limits)
+        bounds = Bounds(*(limit[column if self.y.ndim > 1 else 0] for limit in limits))
         return held_series(ax, times, rows["y"], replace(self, **rows), names, column, bounds, whole)
 
     def __repr__(self) -> str:

@@ -89,6 +89,12 @@ class TrackJob(SeriesJob[TrackSpec]):
             raise StateError("Saved state holds its budget.")
         return super().again(result, spec)
 
+    def only(self, result: TrackResult, groups: Ints) -> TrackResult:
+        if not joint_of(result.spec, result.data.groups):
+            return super().only(result, groups)
+        rows, _ = ranges(result.data.starts[groups], result.data.starts[groups + 1])
+        return replace(result.among(groups, pick(figures_of(result), groups)), path=pick(result.path, rows))
+
     def rows(self, result: TrackResult) -> tuple[pl.DataFrame, Ints | None]:
         """Keys, time, readings and the decision, in the table's order."""
         panel, ours = result.data, every_row(result)

@@ -1,1 +1,0 @@
-"""Each job's result in plain sentences."""

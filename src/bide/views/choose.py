@@ -1,0 +1,173 @@
+"""The verdict of `choose`."""
+
+from functools import partial
+
+import polars as pl
+
+from bide._words import belief, count, listed, number, percent
+from bide.drawing.arms import arms_chart
+from bide.drawing.chart import Axis
+from bide.jobs.choose.job import ChooseResult
+from bide.prepare.groups import name_of
+from bide.views.stakes import Payoff, as_given, lift_of, unit_of
+from bide.views.verdict import SHOWN, Column, Listing, Picture, Verdict, first_groups, named
+from bide.views.what_if import close_call
+
+_NAMED = 6  # arms in one sentence
+_ROUNDING = 1e-9  # of the largest estimate; a smaller gain is none
+
+
+def verdict(result: ChooseResult) -> Verdict:
+    arms, alone = _ranked(result), result.data.groups == 1
+    reasons = [
+        '"so far" is what an arm has shown, and "estimate" allows for luck. "best" is a chance.',
+        '"index" is the estimate plus what trying the arm may still teach. The traffic follows that.',
+    ]
+    if "pause" in arms["decision"]:
+        reasons.append("A paused arm gets nothing now, but may come back if the leaders slip.")
+    answered = alone and not arms["problem"][0]
+    drops = (
+        arms.group_by("_group")
+        .agg(n=(pl.col("decision") == "drop").sum())
+        .sort("n", "_group", descending=[True, False])
+    )
+    return Verdict(
+        _action(result),
+        _worth(result) if answered else "",
+        _cause(result, arms) if answered else "Each test's own evidence decides its split." * (not alone),
+        [_listing(result, arms)],
+        reasons,
+        _assumed(result),
+        drawn=first_groups(drops["_group"]),
+    )
+
+
+def brief(result: ChooseResult) -> str:
+    return f"{_action(result)}."
+
+
+def picture(result: ChooseResult, test: int | None) -> Picture:
+    spec, best = result.spec, _ranked(result).filter(_group=test or 0)[:SHOWN]
+    arms = {name: best[name].to_numpy() for name in ("estimate", "standard_error", "index", "share")}
+    axis = Axis(" / ".join([*spec.columns.totals, *spec.trials, *spec.exposure]), bool(spec.successes))
+    return Picture(
+        arms_chart(best["_arm"].to_list(), arms, axis, spec.safe),
+        "Each arm's estimate with its 95% interval. Its share of the traffic is in brackets.",
+        name_of(result.keys, test or 0),
+    )
+
+
+def _ranked(result: ChooseResult) -> pl.DataFrame:
+    """The arms test by test, with the largest share and then the best index first.
+
+    Running totals of the shares are rounded, so that those shown add up.
+    """
+    worse = pl.col("index") * (1 if result.spec.lower_is_better else -1)
+    arms = result.figures.with_columns(_arm=result.figures[:, 0])
+    arms = arms.sort("_group", -pl.col("share"), worse, nulls_last=True, maintain_order=True)
+    so_far = pl.col("share").cum_sum().round(3)
+    return arms.with_columns(share=(so_far - so_far.shift(fill_value=0)).round(3).over("_group"))
+
+
+def _action(result: ChooseResult) -> str:
+    arms, tests = _ranked(result), result.data.groups
+    if tests > 1:
+        tally = [
+            f"{word} {n:,}" for word in ("run", "pause", "drop") if (n := (arms["decision"] == word).sum())
+        ]
+        failed = arms.drop_nulls("problem")["_group"].n_unique()
+        tally += [f"wait for an answer in {count(failed, 'test')}"] * bool(failed)
+        return f"Of {arms.height:,} arms in {tests:,} tests, {listed(tally)}"
+    if arms["problem"][0]:
+        return f"No answer yet: {arms['problem'][0]}"
+    running, dropped = (arms.filter(decision=word) for word in ("run", "drop"))
+    shares = [f"{percent(share)} to {_quoted(name)}" for name, share in running["_arm", "share"].rows()]
+    split = _listed(shares)
+    if (rest := round(1 - float(arms["share"].sum()), 3)) > 0:
+        split = f"{split}, and " * bool(shares) + f"{percent(rest)} to the safe option"
+    drop = f"; and drop {_listed([*map(_quoted, dropped['_arm'])])}" * bool(dropped.height)
+    return f"For the next {_length(result, 'review')}, send {split}{drop}"
+
+
+def _worth(result: ChooseResult) -> str:
+    """On today's estimates, against an even split among the arms."""
+    spec, arms = result.spec, result.figures
+    share, estimate = arms["share"].to_numpy(), arms["estimate"].to_numpy()
+    ahead = share @ estimate + (1 - share.sum()) * (spec.safe or 0.0) - estimate.mean()
+    ahead *= -1 if spec.lower_is_better else 1
+    beats = Payoff.of(spec.columns).beats(ahead * arms["_horizon"][0] * (spec.worth or 1.0), "an even split")
+    worth = f"over {_length(result, 'horizon')}, if the estimates hold, this split {beats}"
+    return worth if ahead > _ROUNDING * abs(estimate).max() else ""
+
+
+def _cause(result: ChooseResult, arms: pl.DataFrame) -> str:
+    name, chance = arms.sort("best", descending=True, maintain_order=True)["_arm", "best"].row(0)
+    kept = "" if "drop" in arms["decision"] else ", and none can be dropped for good yet"
+    cause = (
+        f"The evidence decides it: {_quoted(name)} is the likeliest to be best, at {belief(chance)}{kept}."
+    )
+    return cause + close_call(result, _leader_and_dropped, "which arm leads or is dropped")
+
+
+def _leader_and_dropped(result: ChooseResult) -> object:
+    """Any change moves the shares a little, so only these count."""
+    arms = _ranked(result)
+    return arms.filter(decision="run")["_arm"][:1].to_list(), set(arms.filter(decision="drop")["_arm"])
+
+
+def _listing(result: ChooseResult, arms: pl.DataFrame) -> Listing:
+    mean = partial(_mean, bool(result.spec.successes))
+    keys = named(result.keys[arms["_group"]]) if result.keys.width else []
+    columns = [
+        Column(str(result.spec.arm), arms["_arm"], str),
+        Column("decision", arms["decision"].fill_null("no answer")),
+        Column("share", arms["share"], percent),
+        Column("estimate", arms["estimate"], mean),
+        Column("best", arms["best"], belief),
+        Column("index", arms["index"], mean),
+        Column("so far", arms["mean"], mean),
+        Column("trials", arms["trials"]),
+    ]
+    return Listing(
+        [*keys, *columns], names=len(keys) + 1, groups=arms["_group"] if result.data.groups > 1 else None
+    )
+
+
+def _assumed(result: ChooseResult) -> list[str]:
+    spec = result.spec
+    horizon = _length(result, "horizon") if result.data.groups == 1 else spec.written["horizon"]
+    return [
+        f"a horizon of {horizon}, over which payoffs fade",
+        f"arms about {lift_of(spec)} apart",
+        "who sees which arm left to chance",
+        *(as_given(spec, {"may_change": "a {} chance that an arm changes"}) or ["arms that do not change"]),
+        *[f"a safe option that pays {spec.written['safe']}"] * (spec.safe is not None),
+        *as_given(spec, {"worth": f"{{}} for each {unit_of(spec.columns)}"}),
+    ]
+
+
+def _mean(chance: bool, mean: float) -> str:
+    return f"{number(100 * mean, 3)}%" if chance else number(mean)
+
+
+def _quoted(name: str) -> str:
+    """A name of several words, such as a headline, would run into the sentence."""
+    return f'"{name}"' if " " in name else name
+
+
+def _length(result: ChooseResult, name: str) -> str:
+    """The review or the horizon: in trials, or in time where the rows have it."""
+    clock, given = result.rule.shape.clock, getattr(result.spec, name)
+    if not result.data.time_names:
+        return count(result.figures[f"_{name}"][0], "trial").removeprefix("1 " * (name == "review"))
+    if given and given.days:
+        return str(result.spec.written[name])
+    words = clock.describe(clock.span(given) if given else result.figures["_period"][0])
+    words += f" of {' '.join(result.data.time_names)}" * (not words[-1].isalpha())
+    return words if name == "horizon" or " of " in words else words.removeprefix("1 ")
+
+
+def _listed(parts: list[str]) -> str:
+    if len(parts) > _NAMED:
+        return f"{', '.join(parts[: _NAMED - 1])} and {len(parts) - _NAMED + 1} more, as below"
+    return listed(parts)
