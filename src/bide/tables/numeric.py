@@ -218,7 +218,7 @@ def _decimal_mark(column: Column, text: pl.Series, usual: Callable[[str], str | 
     if decimal is None:
         column.refuse(
             either,
-            'whose mark could be for decimals or for thousands. Add --decimal "." or ","',
+            'whose mark could be for decimals or for thousands. Say which marks decimals with --decimal',
             choices=[
                 Choice(f"{quoted(mark)} marks decimals", {"decimal": mark}),
                 Choice(f"{quoted(mark)} marks thousands", {"decimal": other}),
