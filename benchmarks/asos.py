@@ -12,7 +12,7 @@ from pathlib import Path
 import polars as pl
 
 import bide
-from bide.jobs.learn.replay import mean_and_error
+from bide.jobs.learn.job import mean_and_error
 from bide.views.learn import TITLES
 
 COLUMNS = {

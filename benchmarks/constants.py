@@ -20,7 +20,7 @@ from bide._checks import readonly
 from bide.filtering.auto.family import FITTED, Fitted, family
 from bide.filtering.series import Series
 from bide.options.series import BacktestSpec
-from bide.prepare.arrays import from_array
+from bide.prepare.series import from_array
 from bide.revising.loop import Rule, State
 from bide.revising.losses.squared import Squared
 from bide.revising.rivals import RULES

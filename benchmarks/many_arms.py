@@ -11,7 +11,7 @@ import numpy as np
 from scipy import stats
 
 from benchmarks.small_bandits import Case, least_regret, regret_of, whole_trials
-from bide.stopping.indices.batches import Arms, Terms, split
+from bide.stopping.indices.batches import ArmTotals, SplitTerms, split
 
 TESTS, ARMS = 1500, 5
 CLICKS, LIFT = 0.015, 0.275  # the usual chance of a click, and the SD of its logarithm within a test
@@ -30,8 +30,10 @@ def solve(size, wins, lift, batch, horizon):
     """A row is a test. Its pooled rate gives the noise, and turns a relative lift into a chance."""
     tests, arms = size.shape
     rate = (wins.sum(axis=1) + 0.5) / (size.sum(axis=1) + 1)
-    data = Arms(np.arange(tests + 1) * arms, size.ravel(), wins.ravel(), np.repeat(rate * (1 - rate), arms))
-    return data.starts, split(data, Terms(lift(rate), batch, batch * horizon))
+    data = ArmTotals(
+        np.arange(tests + 1) * arms, size.ravel(), wins.ravel(), np.repeat(rate * (1 - rate), arms)
+    )
+    return data.starts, split(data, SplitTerms(lift(rate), batch, batch * horizon))
 
 
 def by_index(size, wins, lift=LIFT):

@@ -11,7 +11,7 @@ import numpy as np
 
 import bide
 from bide.options.spec import TableSpec
-from bide.prepare.roles import Roles
+from bide.prepare.groups import Roles
 from bide.prepare.source import arrange, guessed
 from bide.revising.rivals import RULES
 from bide.tables import Reading, read

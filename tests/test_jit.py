@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from bide._jit import kernel, patience, record, step
-from bide._jit.interpreting import interpreted
+from bide._jit import kernel, record, step, warmup
+from bide._jit.warmup import interpreted
 from bide._threads import in_chunks
 
 PARTS = """
@@ -177,7 +177,7 @@ def test_a_read_only_install_starts_warm_and_never_compiles_for_nothing(fresh, t
     code.parent.chmod(0o555)
     assert fresh(TINY, start=unprivileged, **beside) == (42, False)
     # Another processor cannot use that code, and the tally is no reason to compile what cannot be kept.
-    slow = "import bide._jit.patience as p, numba; p._FREE_SECONDS = 0"
+    slow = "import bide._jit.warmup as p, numba; p._FREE_SECONDS = 0"
     elsewhere = beside | {"NUMBA_DISABLE_JIT": "", "NUMBA_CPU_NAME": "generic"}
     assert fresh(TINY, slow, start=unprivileged, **elsewhere) == (42, False)
 
@@ -204,7 +204,7 @@ def test_a_numba_that_lacks_a_private_part_costs_only_time(fresh, part):
 
 def test_code_with_slices_and_sets_has_one_name_in_every_process(fresh):
     source = TINY.replace("2 * x", "2.0 * len('abc'[1:]) + ('a' in {'a', 'b', 'c'}) * x").replace(
-        "double(21.0)", "double._patience.store.name"
+        "double(21.0)", "double._warmup.store.name"
     )
     assert fresh(source, PYTHONHASHSEED="1") == fresh(source, PYTHONHASHSEED="2")
 
@@ -271,12 +271,12 @@ def test_a_small_call_loads_no_compiler(fresh):
 
 @pytest.fixture
 def patient(monkeypatch, tmp_path):
-    """Makes a function's `Patience` as a new process would, on a clock that moves 1 ms at each look."""
+    """Makes a function's `WarmUp` as a new process would, on a clock that moves 1 ms at each look."""
     monkeypatch.delenv("NUMBA_DISABLE_JIT", raising=False)
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr(patience, "thread_time", itertools.count(0, 0.001).__next__)
-    monkeypatch.setattr(patience, "_FREE_SECONDS", 0.0)
-    return patience.Patience
+    monkeypatch.setattr(warmup, "thread_time", itertools.count(0, 0.001).__next__)
+    monkeypatch.setattr(warmup, "_FREE_SECONDS", 0.0)
+    return warmup.WarmUp
 
 
 def count_up(turns, arrays, state):
@@ -294,7 +294,7 @@ def counters(second=0.0):
 def test_a_call_that_is_given_up_leaves_no_trace(patient, turns, second):
     arrays, state = counters(second)
     waiting = patient(count_up)
-    with pytest.raises(patience.WorthCompiling):
+    with pytest.raises(warmup.WorthCompiling):
         waiting.run(turns, arrays, state)
     assert arrays[0][0] == state["x"] == 0
     assert waiting.spent < waiting.price / 2
@@ -313,7 +313,7 @@ def test_small_calls_add_up_within_and_across_processes(patient):
         for done in range(most):
             try:
                 waiting.run(1, *counters())
-            except patience.WorthCompiling:
+            except warmup.WorthCompiling:
                 return done
         return most
 
@@ -330,7 +330,7 @@ def test_small_calls_add_up_within_and_across_processes(patient):
 
 def test_generators_large_arrays_and_the_pool_go_to_compiled_code(patient):
     def refused(value):
-        with pytest.raises(patience.WorthCompiling):
+        with pytest.raises(warmup.WorthCompiling):
             patient(inner).run(value)
 
     assert patient(inner).run(1) == 2
@@ -353,7 +353,7 @@ def said(answers, monkeypatch):
         def as_python(self):
             if self.__name__ == "_backward":
                 return self._run
-            return interpreted(self._patience.function)
+            return interpreted(self._warmup.function)
 
         for name in [name for name in sys.modules if name.startswith("bide.stopping")]:
             for value in vars(sys.modules[name]).values():

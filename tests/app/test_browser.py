@@ -395,6 +395,9 @@ def test_guards_and_filters_have_rows_and_the_report_says_all_that_the_screen_do
     command, text = page.inner_text("#command"), report(page)
     assert "--guard refunds:+5% --guard clicks:-5%" in command
     assert "--where test=t0 --where 'visitors>9'" in command
+    ask(page, "choose")
+    assert "--where test=t0 --where 'visitors>9'" in page.inner_text("#command")
+    ask(page, "stop")
     assert "B: The guard that refunds may not rise by more than 5% is broken" in page.inner_text("#reasons")
     for said in page.locator("#reasons :is(p, li), .cause, #groups td").all_inner_texts():
         assert said in text

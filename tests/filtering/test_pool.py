@@ -4,8 +4,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bide.filtering.pool.advice import advise
-from bide.filtering.pool.evidence import blank_readers, gather, total
+from bide.filtering.pool.evidence import advise, blank_readers, gather, total
 from bide.filtering.series import Series
 
 

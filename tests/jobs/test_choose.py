@@ -13,7 +13,7 @@ from polars.testing import assert_frame_equal
 
 import bide
 from bide.cli import main
-from bide.stopping.indices.batches import Arms, Terms, allocate
+from bide.stopping.indices.batches import ArmTotals, SplitTerms, allocate
 
 CLICKS = {"arm": "ad", "successes": "clicks", "trials": "views", "lift": "25%"}
 ADS = pl.DataFrame({"ad": ["a", "b", "c"], "views": [4000, 4000, 4000], "clicks": [80, 79, 20]})
@@ -38,8 +38,8 @@ def test_totals_give_the_allocators_answer():
     size, total = (ADS[name].to_numpy() * 1.0 for name in ("views", "clicks"))
     average = total.sum() / size.sum()
     midway = (total / size + average) / 2
-    arms = Arms(np.array([0, 3]), size, total, midway * (1 - midway))
-    expected = allocate(arms, Terms(0.25 * average, 2000, 1e5))
+    arms = ArmTotals(np.array([0, 3]), size, total, midway * (1 - midway))
+    expected = allocate(arms, SplitTerms(0.25 * average, 2000, 1e5))
     for name in ("estimate", "best", "index", "share"):
         np.testing.assert_allclose(found[name], getattr(expected, name), rtol=0.01, atol=1e-6)
     assert found["decision"].to_list() == ["run", "run", "drop"]

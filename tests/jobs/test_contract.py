@@ -128,7 +128,7 @@ def test_every_interface_agrees(tmp_path_factory, case, many, seed):
     frame.write_parquet(folder / "rows.parquet")
     with pytest.MonkeyPatch.context() as patch, dask.config.set(scheduler="sync"):
         if many:
-            for limit in ("tables.table.PART_ROWS", "tables.large._START", "engine.cluster._FIRST_ROWS"):
+            for limit in ("tables.table.PART_ROWS", "tables.files._START", "engine.cluster._FIRST_ROWS"):
                 patch.setattr(f"bide.{limit}", 700)
             patch.setattr("bide.prepare.questions._WHOLE", 500)
             patch.setattr("bide.prepare.questions._EARLY", 50)

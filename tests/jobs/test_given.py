@@ -82,7 +82,7 @@ def test_the_sums_are_those_of_least_squares_about_a_random_walk():
     fit["columns"] = fit["terms"] = fit["room"] = 1
     fit["floor"], fit["level"], fit["drift"], table[terms.CODE] = np.nan, np.nan, drift, terms.NUMBER
     for t in range(rows):
-        learn(fit, table, terms.Cells(times, x[:, None], np.full((rows, 1), np.nan)), t, y[t])
+        learn(fit, table, terms.GivenRows(times, x[:, None], np.full((rows, 1), np.nan)), t, y[t])
     moves = np.diff(np.eye(rows), axis=0)
     white = np.linalg.solve(np.linalg.cholesky(moves @ moves.T + drift * np.diag(np.diff(times))), moves)
     weights = _KEPT ** np.arange(rows - 1)[::-1]

@@ -11,7 +11,7 @@ from scipy import integrate, stats
 
 import bide
 from bide.cli import main
-from bide.jobs.learn.replay import mean_and_error
+from bide.jobs.learn.job import mean_and_error
 from bide.stopping.experiment.priors.fitting import fit_prior, log_likelihood
 
 COLUMNS = {

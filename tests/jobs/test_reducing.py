@@ -103,7 +103,7 @@ def test_a_sample_shows_users_who_come_back(monkeypatch):
 
 @pytest.fixture
 def scanned(tmp_path, monkeypatch):
-    monkeypatch.setattr("bide.tables.large._START", 50_000)
+    monkeypatch.setattr("bide.tables.files._START", 50_000)
     monkeypatch.setattr("bide.tables.table.PART_ROWS", 1100)
     return tmp_path / "users.csv"
 
@@ -111,7 +111,7 @@ def scanned(tmp_path, monkeypatch):
 def test_a_large_file_is_never_read_whole(scanned, monkeypatch):
     frame, options = users(), TEST | {"value": "spend", "covariate": "before", "summary": False}
     frame.write_csv(scanned)
-    monkeypatch.setattr("bide.tables.large.read", None)
+    monkeypatch.setattr("bide.tables.files.read", None)
     assert_frame_equal(bide.stop(scanned, **options), bide.stop(frame, **options))
 
 

@@ -13,7 +13,7 @@ import pytest
 
 from bide._fields import unpacked
 from bide.engine.state.file import load
-from bide.engine.state.version1 import migrate
+from bide.engine.state.migrations import from_version_1
 from tests.jobs.states import (
     FIXTURES,
     JOBS,
@@ -103,5 +103,5 @@ def test_a_version_1_file_refuses_any_other_setting(refusal, job):
 def test_a_version_1_period_means_what_it_did(period):
     """That version stored the text that was typed, or an object's repr."""
     settings = released("level")["settings"] | {"period": period if isinstance(period, str) else repr(period)}
-    amount, days = migrate(settings, {})[0]["period"]
+    amount, days = from_version_1(settings, {})[0]["period"]
     assert amount * days == pytest.approx(1.5)

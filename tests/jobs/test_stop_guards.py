@@ -12,7 +12,7 @@ from scipy import stats
 
 import bide
 from bide.cli import main
-from bide.stopping.experiment.control.guards import Standing
+from bide.stopping.experiment.control.checks import GuardStanding
 
 STAKES = {"lift": "5%", "horizon": 200, "tails": "normal"}
 COLUMNS = {"time": "day", "arm": "arm", "control": "A", "successes": "orders", "trials": "visitors"}
@@ -170,7 +170,7 @@ def test_a_guard_that_has_shown_nothing_does_not_hold(margin):
 @given(st.lists(st.floats(0, 1), min_size=2, max_size=4), st.sampled_from([-1.0, 0.0, 1.0]), st.booleans())
 def test_one_more_guard_never_helps_a_variant(chances, own, final):
     def verdict(holds):
-        return Standing.of(np.array([holds])).verdicts(np.array([own]), np.array([final]))[0]
+        return GuardStanding.of(np.array([holds])).verdicts(np.array([own]), np.array([final]))[0]
 
     assert verdict(chances) <= verdict(chances[1:]) <= own
 
@@ -234,7 +234,7 @@ def test_several_variants_keep_their_context(tmp_path):
     command = ["stop", str(path), *flags, "--guard=refunds:+5%"]
     text = " ".join(CliRunner().invoke(main, command).output.split())
     assert "B: The guard that refunds" in text
-    assert "waiting for an open guard" in text
+    assert "likely to hold, B cannot be adopted" in text
     assert "rivals" not in text
     assert "Assumed:" in text
     assert "deadline has come" in CliRunner().invoke(main, [*command, "--deadline=3"]).output

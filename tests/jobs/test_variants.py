@@ -10,7 +10,7 @@ from scipy import stats
 
 import bide
 from bide.stopping.experiment.control.variants import Contest
-from bide.stopping.experiment.priors.normal import NormalPrior
+from bide.stopping.experiment.priors.prior import NormalPrior
 from bide.stopping.experiment.priors.student import StudentPrior
 
 ASKED = {"time": "day", "arm": "arm", "control": "A", "successes": "orders", "trials": "visitors"}

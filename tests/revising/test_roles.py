@@ -13,9 +13,9 @@ import bide
 from bide._jit import inlined, record
 from bide.filtering.auto.family import NAMES
 from bide.filtering.learner import Belief, Learner, Memory, Steps, Stretch, flat
-from bide.filtering.level.learner import LevelLearner
+from bide.filtering.level.model import LevelLearner
 from bide.filtering.series import Series
-from bide.revising.decider import Decider, Decision, Terms, reach, settle
+from bide.revising.decider import Decider, Proposal, Terms, reach, settle
 from bide.revising.loop import Rule
 from bide.revising.losses.squared import Squared, look_ahead, stepped
 from bide.revising.run import Costs, begin
@@ -111,7 +111,7 @@ class Exact(Learner):
 def lopsided(belief, terms, forecast, known):
     target = forecast(known, belief, 0.0).mean
     loss = 9 * (target - terms.held) if terms.held < target else terms.held - target
-    return Decision(target, terms.cost_ratio / 9, terms.cost_ratio, loss - terms.cost_ratio, 1.0)
+    return Proposal(target, terms.cost_ratio / 9, terms.cost_ratio, loss - terms.cost_ratio, 1.0)
 
 
 class Lopsided(Decider):

@@ -9,7 +9,7 @@ import pytest
 from matplotlib.figure import Figure
 
 import bide
-from bide.revising.autoscaler import HEADROOMS, TOLERANCES, WINDOWS
+from bide.revising.rivals import HEADROOMS, TOLERANCES, WINDOWS
 
 TRAIN = 15
 CASES = [

@@ -11,9 +11,9 @@ from scipy import stats
 
 from benchmarks import many_arms, small_bandits
 from bide import gittins
-from bide.stopping.indices.batches import SLICES, Arms, Terms, allocate
+from bide.stopping.indices.batches import SLICES, ArmTotals, SplitTerms, allocate
 
-TERMS = Terms(lift=0.3, review=100, horizon=5000)
+TERMS = SplitTerms(lift=0.3, review=100, horizon=5000)
 # Each arm's trials, average and variance. The first has some trials.
 arm = st.tuples(st.sampled_from([0, 1, 30, 400, 10**6]), st.floats(-1, 1), st.floats(0.5, 20))
 rows = st.lists(arm, max_size=6).map(lambda rest: np.array([(50, 0.1, 4.0), *rest]))
@@ -22,7 +22,7 @@ safes = st.none() | st.floats(-1, 2)
 
 def arms_of(*tests):
     size, average, variance = np.vstack(tests).astype(float).T
-    return Arms(np.cumsum([0, *map(len, tests)]), size, size * average, variance)
+    return ArmTotals(np.cumsum([0, *map(len, tests)]), size, size * average, variance)
 
 
 def assert_same(got, expected):
@@ -71,7 +71,9 @@ def test_shares_match_slices_handed_out_one_by_one(rows, safe):
     # Alone in a test, an arm is not shrunk, so its index can be read off for any number of trials.
     sizes = (rows[:, 2] / got.standard_error**2)[:, None] + np.arange(slices) * TERMS.review / slices
     variance = np.repeat(rows[:, 2], slices)
-    alone = Arms(np.arange(sizes.size + 1), sizes.ravel(), (sizes * got.estimate[:, None]).ravel(), variance)
+    alone = ArmTotals(
+        np.arange(sizes.size + 1), sizes.ravel(), (sizes * got.estimate[:, None]).ravel(), variance
+    )
     index = allocate(alone, TERMS).index.reshape(sizes.shape)
     taken = np.zeros(len(rows), int)
     for _ in range(slices):
@@ -101,9 +103,9 @@ def test_order_units_and_direction_do_not_matter(rows, safe, scale, shift):
 
 @given(rows, rows)
 def test_tests_do_not_affect_each_other(first, second):
-    terms = Terms(lift=[0.3, 2], review=[100, 7], horizon=[5000, 70], safe=[0.2, -1])
+    terms = SplitTerms(lift=[0.3, 2], review=[100, 7], horizon=[5000, 70], safe=[0.2, -1])
     got = allocate(arms_of(first, second), terms)
-    assert_same(got._make(x[len(first) :] for x in got), allocate(arms_of(second), Terms(2, 7, 70, -1)))
+    assert_same(got._make(x[len(first) :] for x in got), allocate(arms_of(second), SplitTerms(2, 7, 70, -1)))
 
 
 @given(rows, st.sampled_from([0, 1, 1e12]))

@@ -10,11 +10,9 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import bide
-from bide.stopping.experiment.priors.ahead import median_wait
-from bide.stopping.experiment.priors.costly import Costs, Policy
+from bide.stopping.experiment.priors.costly import BestRule, Charges, median_wait
 from bide.stopping.experiment.priors.design import FatTailedTest
-from bide.stopping.experiment.priors.normal import NormalPrior
-from bide.stopping.experiment.priors.prior import Estimate
+from bide.stopping.experiment.priors.prior import Estimate, NormalPrior
 from bide.stopping.experiment.priors.student import StudentPrior
 
 SHOP = {"successes": ["old", "new"], "trials": "visitors", "time": "day", "lift": "2%", "horizon": 365}
@@ -69,14 +67,14 @@ def test_a_plan_meets_the_reference_in_money():
 
 def test_the_blended_rule_meets_the_reference():
     n = np.array([7.0, 28.0])
-    costs = Costs(np.full(2, 0.1), np.full(2, 0.05), np.full(2, np.inf))
-    _, upper = Policy(NormalPrior(1.0), 1 / 180, 0.5).edges(Estimate(0 * n, 25 / n, n), costs)
+    costs = Charges(np.full(2, 0.1), np.full(2, 0.05), np.full(2, np.inf))
+    _, upper = BestRule(NormalPrior(1.0), 1 / 180, 0.5).edges(Estimate(0 * n, 25 / n, n), costs)
     assert upper - 0.1 == pytest.approx(WIDTHS[1:], rel=3e-3)
 
 
 @pytest.mark.parametrize(("tails", "c", "k"), [(None, 0.2, 0.1), (1.5, 0.2, 0.1), (3, 0.6, 0), (1.5, 0, 0.3)])
 def test_a_deadline_against_brute_force(tails, c, k):
-    exact, policy = brute_force(tails, 0.45, 40, 0.4, c, k, 10), Policy(prior_of(tails, 0.45), 1 / 40, 0.4)
+    exact, policy = brute_force(tails, 0.45, 40, 0.4, c, k, 10), BestRule(prior_of(tails, 0.45), 1 / 40, 0.4)
     for n in (2, 5, 9):
         x, m, going = exact[n]
         gap = going - np.maximum(m - c, 0)
@@ -84,7 +82,7 @@ def test_a_deadline_against_brute_force(tails, c, k):
         edges = np.interp(0, gap[[i - 1, i]], m[[i - 1, i]]), np.interp(0, gap[[j + 1, j]], m[[j + 1, j]])
         middle = gap.argmax()
         now = Estimate(x[[middle]], np.array([1 / n]), np.array([float(n)]))
-        found = policy.outlook(now, Costs(np.array([c]), np.array([k]), np.array([10.0 - n])))
+        found = policy.outlook(now, Charges(np.array([c]), np.array([k]), np.array([10.0 - n])))
         assert np.ravel(found[:2]) == pytest.approx(edges, abs=0.02 * (edges[1] - edges[0]))
         assert found.value[0] == pytest.approx(going[middle], rel=0.02)
         if tails is None:
@@ -103,14 +101,14 @@ def test_a_fat_tailed_plan_tends_to_the_normal_one():
 
 @pytest.mark.parametrize(("tails", "run"), [(None, 0.0), (1.5, 0.0), (1.5, 0.02)])
 def test_half_of_tests_end_within_the_time_given(tails, run):
-    rng, policy, count = np.random.default_rng(1), Policy(prior_of(tails, 0.1), 1 / 300, 0.5), 1500
+    rng, policy, count = np.random.default_rng(1), BestRule(prior_of(tails, 0.1), 1 / 300, 0.5), 1500
     scale = 0.1 / stats.t.ppf(0.841345, tails or 1e9)
     effects = scale * rng.standard_t(tails or 1e9, count)
     n = np.arange(5.0, 400)
     x = effects[:, None] + rng.normal(size=(count, 399)).cumsum(axis=1)[:, 4:] / n
 
     def costs(size):
-        return Costs(np.full(size, run), np.full(size, run), np.full(size, np.inf))
+        return Charges(np.full(size, run), np.full(size, run), np.full(size, np.inf))
 
     lower, upper = policy.observed_edges(Estimate(0 * n, 1 / n, n), costs(len(n)))
     ended = (x <= lower) | (x >= upper)

@@ -17,8 +17,7 @@ from bide.engine.rule import restore, stored
 from bide.jobs.python import on_table
 from bide.jobs.stop.control import ControlRule
 from bide.jobs.stop.job import STOP
-from bide.jobs.stop.spec import StopSpec
-from bide.jobs.stop.stakes import StreamSpec
+from bide.jobs.stop.spec import StopSpec, StreamSpec
 from bide.jobs.stop.two_types import TwoTypesRule
 from bide.options.spec import COLUMNS, Names, Option
 from bide.prepare.cells import Cells, Shape, entry_type
@@ -26,7 +25,7 @@ from bide.stopping.experiment import measures
 from bide.stopping.experiment.control import decider as effect_decider
 from bide.stopping.experiment.control import learner as effect_learner
 from bide.stopping.experiment.measures import COUNTS, SUCCESSES, VALUES, Measure
-from bide.stopping.experiment.priors.normal import NormalPrior
+from bide.stopping.experiment.priors.prior import NormalPrior
 from bide.stopping.experiment.rows import Rows, single_rows
 from bide.stopping.experiment.two_types import learner as type_learner
 from bide.stopping.experiment.two_types.decider import TypeDecider

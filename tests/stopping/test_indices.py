@@ -7,7 +7,7 @@ from scipy import stats
 
 import bide
 from bide import gittins
-from bide.stopping.bandit.changing import changing_type
+from bide.stopping.experiment.two_types.decider import changing_type
 from tests import oracles
 
 

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from bide import Bandit, Bernoulli, Poisson
-from bide.processes.evidence import Evidence
+from bide.processes.pair import Evidence
 
 chances, rates = st.floats(0.001, 0.999), st.floats(0.001, 4)
 KINDS = {

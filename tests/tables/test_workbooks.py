@@ -14,7 +14,7 @@ from openpyxl.utils.datetime import CALENDAR_MAC_1904
 
 from bide import DataError
 from bide.tables import Reading, read
-from bide.tables.stacking import read_arms
+from bide.tables.files import read_arms
 
 DAYS = [datetime.date(2024, 3, 1) + datetime.timedelta(i) for i in range(6)]
 VALUES = [10.5, 12, 11, 9.25, 14, 13]

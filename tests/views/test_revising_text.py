@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bide._words import number, spelt_out, typed
+from bide._text import number, spelt_out, typed
 from bide.views import what_if
 
 PLAIN = re.compile(r"-?\d{1,3}(,\d{3})*(\.\d*[1-9])?")

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeAlias, TypeVar
 
 import numpy as np
 
-from bide._jit.patience import Patience, WorthCompiling
 from bide._jit.steps import inlined, step, swapped
+from bide._jit.warmup import WarmUp, WorthCompiling
 
 __all__ = ["Record", "inlined", "kernel", "record", "step"]
 
@@ -65,22 +65,22 @@ class kernel(Generic[P, R]):
         __call__ = property(attrgetter("_run"))  # no Python runs between a caller and compiled code
 
     @cached_property
-    def _patience(self) -> Patience:
-        return Patience(swapped(self.python, self.swaps))
+    def _warmup(self) -> WarmUp:
+        return WarmUp(swapped(self.python, self.swaps))
 
     def _as_python(self, *args: Any, **kwargs: Any) -> R:
         with suppress(WorthCompiling):
-            return self._patience.run(*args, **kwargs)
+            return self._warmup.run(*args, **kwargs)
         return self._compile(*args, **kwargs)
 
     def _compile(self, *args: Any, **kwargs: Any) -> R:
         from bide._jit.compiling import compiled, machine
 
-        if self._patience.renewed(machine()):
+        if self._warmup.renewed(machine()):
             return self._as_python(*args, **kwargs)
         with _lock:
             if self._run == self._as_python:
-                self._run = compiled(self._patience.function, self.allocates)
+                self._run = compiled(self._warmup.function, self.allocates)
         try:
             return self._run(*args, **kwargs)
         except Exception as error:

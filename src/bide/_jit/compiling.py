@@ -18,9 +18,8 @@ import llvmlite.binding
 import numba
 from numba.extending import overload
 
-from bide._jit.interpreting import interpreted
 from bide._jit.steps import STEPS, Uses, copy_of
-from bide._jit.store import Store
+from bide._jit.warmup import Store, interpreted
 
 _SHORTCUTS = "_nrt", "no_cfunc_wrapper"  # to count no references, and to compile no wrapper for C
 

@@ -21,7 +21,7 @@ from bide.options.mentions import Mention
 from bide.options.spec import TableSpec
 from bide.prepare.groups import name_of
 from bide.prepare.source import reading_of
-from bide.tables.stacking import ARM
+from bide.tables.files import ARM
 from bide.tables.writing import write_delimited
 from bide.views import verdict_of
 from bide.views.html import report

@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 
 from bide._checks import Floats, Ints
 from bide._fields import Fields
-from bide._words import number
+from bide._text import number
 from bide.filtering.series import Series
 from bide.jobs.track.job import TRACK
 from bide.jobs.track.plan import plan_for
@@ -39,7 +39,7 @@ class Curve:
     """
 
     def __init__(self, spec: TrackSpec, panel: Panel) -> None:
-        self._replay, self.points = _Replay(spec, _sample(spec, panel)), list[Point]()
+        self._replay, self.points = _AtAnyCost(spec, _sample(spec, panel)), list[Point]()
         groups, sampled = panel.groups, self._replay.panel.groups
         self.whose = "this history" if sampled == groups else f"{sampled:,} of the {groups:,} series"
         self.x_label = "Revisions" if groups == 1 else "Revisions a series"
@@ -101,7 +101,7 @@ def _sample(spec: TrackSpec, panel: Panel) -> Panel:
     return panel.part(np.arange(0, panel.groups, every)) if every > 1 else panel
 
 
-class _Replay:
+class _AtAnyCost:
     """Some series, at any switch cost."""
 
     def __init__(self, spec: TrackSpec, panel: Panel) -> None:

@@ -9,8 +9,7 @@ from pathlib import Path, PureWindowsPath
 
 from bide._errors import DataError
 from bide.tables import Reading, Table, read
-from bide.tables.files import sheets
-from bide.tables.stacking import read_arms
+from bide.tables.files import read_arms, sheets
 
 _LONGEST = 200  # bytes in a name; file systems allow 255
 

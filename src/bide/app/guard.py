@@ -21,7 +21,7 @@ _HEADERS = {
 }
 
 
-class Guard:
+class OwnRequests:
     """Lets through only the page's own requests, and tells the browser to load nothing from elsewhere."""
 
     def __init__(self, app: ASGIApp) -> None:

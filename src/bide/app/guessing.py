@@ -106,8 +106,7 @@ def _testing(table: Table, columns: Options, name: str, typed: Options) -> Optio
         {"lift": f"{_LIFTS[name]:.0%}"} if compared else {"good": "0.6", "bad": "0.4", "safe": "0.5"}
     )
     stakes["horizon"] = "100"  # a bare number suits any clock, until the job shows which it has
-    data, keys = _tried(name, table, columns | stakes)
-    columns = columns | keys
+    data, _ = _tried(name, table, columns | stakes)  # whether segments are decided apart is the user's to say
     if data is None:
         return columns | stakes
     stakes["horizon"] = _horizon(data, name)

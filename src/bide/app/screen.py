@@ -8,7 +8,7 @@ import polars as pl
 from jinja2 import ChoiceLoader, PackageLoader
 
 from bide._errors import BideError
-from bide._words import count
+from bide._text import count
 from bide.app import recipes
 from bide.app.answering import Answer, Answerer
 from bide.app.curve import Curve

@@ -16,14 +16,14 @@ from starlette.routing import Mount, Route, WebSocketRoute
 from starlette.staticfiles import StaticFiles
 
 from bide._errors import BideError
-from bide.app.guard import TOO_LARGE, UPLOAD_LIMIT, Guard
+from bide.app.guard import TOO_LARGE, UPLOAD_LIMIT, OwnRequests
 from bide.app.screen import PAGES
 from bide.app.sessions import Sessions
 
 _LOOPBACK = "127.0.0.1"
 
 
-def application(file: Path | None) -> Guard:
+def application(file: Path | None) -> OwnRequests:
     """Every tab starts with `file`, if there is one."""
 
     def shell(_: Request) -> HTMLResponse:
@@ -37,7 +37,7 @@ def application(file: Path | None) -> Guard:
         WebSocketRoute("/socket/{tab}", sessions.connect),
         Mount("/static", StaticFiles(directory=Path(__file__).parent / "static")),
     ]
-    return Guard(Starlette(routes=routes, lifespan=sessions.lifespan))
+    return OwnRequests(Starlette(routes=routes, lifespan=sessions.lifespan))
 
 
 def listen(port: int | None) -> socket.socket:

@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 from bide.app.dropped import Dropped
 from bide.app.examples import EXAMPLES
 from bide.app.form import MEASURES, Options, offered, shapes_data
+from bide.options.spec import Option
 from bide.tables import Reading
 
 ACTIONS = frozenset({"example", "leave", "ask", "edit", "resize", "zoom", "pick", "sort", "turn", "find"})
@@ -35,7 +36,7 @@ class Tab:
 
     Attributes:
         question: The job, once the user has chosen it or has typed anything for it.
-        said: What was typed or chosen, under each job's name and under "file". None stands for "none".
+        said: What was typed or chosen, by its `_place`. None stands for "none".
         width: Of the plot, in pixels.
     """
 
@@ -50,15 +51,16 @@ class Tab:
         return self.said.get(_FILE, {})
 
     def typed(self, job: str) -> Options:
-        said = self.reading | self.said.get(_family(job), {})
-        return {name: said[name] for name in offered(job) if name in said}
+        places = {name: self.said.get(_place(job, option), {}) for name, option in offered(job).items()}
+        return {name: said[name] for name, said in places.items() if name in said}
 
     def opened(self, file: Dropped) -> "Tab":
         return Tab(file, width=self.width)
 
     def example(self, number: int) -> "Tab":
         _, path, job, options, _ = EXAMPLES[number]
-        return Tab(Dropped(path.name, path) if path else None, job, {_family(job): options}, width=self.width)
+        tab = Tab(Dropped(path.name, path) if path else None, width=self.width)
+        return tab.edit({"job": job, "options": options})
 
     def leave(self, _: None) -> "Tab":
         return Tab(width=self.width)
@@ -71,10 +73,7 @@ class Tab:
         """An emptied box goes back to bide's guess. A measure takes the place of any other."""
         job, said, tab = sent["job"], dict(self.said), self
         for name, value in sent["options"].items():
-            option, place = (
-                offered(job)[name],
-                _FILE if name in Reading.__dataclass_fields__ else _family(job),
-            )
+            place = _place(job, option := offered(job)[name])
             gone = MEASURES if name in MEASURES and value else (name,)
             said[place] = {other: x for other, x in said.get(place, {}).items() if other not in gone}
             said[place] |= {} if value == "" else {name: value}
@@ -108,6 +107,10 @@ class Tab:
         return replace(self, view=replace(self.view, **changes))
 
 
-def _family(job: str) -> str:
-    """A track and a backtest ask one question, of now and of the past, so they share what is typed."""
+def _place(job: str, option: Option[Any, Any]) -> str:
+    """Where what is typed is kept. Questions about the same rows share it, as far as it means the same."""
+    if option.name in (*Reading.__dataclass_fields__, "where", "time", "blank"):
+        return _FILE
+    if job in ("stop", "choose") and shapes_data(option):
+        return "experiment"
     return "track" if job == "backtest" else job

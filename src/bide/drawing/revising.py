@@ -8,7 +8,7 @@ import numpy as np
 
 from bide._checks import Floats
 from bide._normal import Z_95
-from bide._words import number
+from bide._text import number
 from bide.drawing.canvas import axes, draw, finish
 from bide.drawing.chart import BLUE, GREEN, GREY, ORANGE, RED, SKY, Axis, Chart, Layer, band, span
 

@@ -1,17 +1,29 @@
-"""Pictures of values, beliefs and effects."""
+"""Pictures of arms, beliefs and effects."""
 
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from matplotlib.axes import Axes
 
-from bide._checks import Floats
-from bide.drawing.canvas import draw
-from bide.drawing.chart import BLUE, GREEN, GREY, RED, Axis, Chart, Kind, Layer, band, span
+from bide._checks import Bools, Floats
+from bide._normal import Z_95
+from bide._text import percent, printable
+from bide.drawing.canvas import axes, draw, finish
+from bide.drawing.chart import BLUE, GREEN, GREY, ORANGE, RED, Axis, Chart, Kind, Layer, band, span, thinned
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+
 CHANCE = Axis("chance that it is the good type", percent=True, view=(0, 1.02))
+
+_LETTERS = 26  # of a name; a whole headline would leave no room for the plot
+
+_MOST_LINES = 200  # more would hide each other
+
+
+# Pictures of values, beliefs and effects.
 
 
 def value_chart(bandit: Any) -> Chart:
@@ -85,3 +97,68 @@ def _edges(x: Any, lower: Floats, upper: Floats, flipped: bool) -> list[Layer]:
         Layer(kind, f"stop {'above' if flipped else 'below'}", RED, along, stop, dash="dashed"),
         Layer("rule", "", GREY, y=np.zeros(1), size=0.6),
     ]
+
+
+# A picture of several arms side by side.
+
+
+def arms_chart(names: Sequence[str], arms: Mapping[str, Floats], axis: Axis, safe: float | None) -> Chart:
+    """Each arm's estimate with its 95% interval, its index and its share, the first arm on top."""
+    y, layers = -np.arange(len(names)), []
+    for chosen, colour, meaning in (
+        (arms["share"] > 0, BLUE, "runs"),
+        (arms["share"] == 0, GREY, "gets none"),
+    ):
+        if chosen.any():
+            x, reach = arms["estimate"][chosen], Z_95 * arms["standard_error"][chosen]
+            layers.append(Layer("ranges", "", colour, x - reach, y[chosen], x2=x + reach))
+            layers.append(Layer("points", meaning, colour, x, y[chosen], size=7))
+    layers.append(Layer("marks", "index", ORANGE, arms["index"], y, size=5))
+    if safe is not None:
+        layers.append(Layer("rule", "safe", GREEN, x=np.array([safe]), dash="dashed"))
+    labels = tuple(map(_label, names, arms["share"]))
+    return Chart(layers, axis, Axis("", view=(0.4 - len(names), 0.6), names=labels))
+
+
+def _label(name: str, share: float) -> str:
+    """Long names often start alike, so their middles are left out."""
+    short = name if len(name) <= _LETTERS else f"{name[: _LETTERS // 2]}…{name[-_LETTERS // 2 + 1 :]}"
+    return printable(short) + f" ({percent(share)})" * bool(share > 0)
+
+
+# Past tests beside the prior that was fitted to them.
+
+
+def past_effects(observed: Floats, error: Floats, lift: float, relative: bool) -> Chart:
+    order = np.argsort(observed)
+    x, y, reach = np.arange(1, len(order) + 1), observed[order], Z_95 * error[order]
+    layers = [
+        band("two in three true effects", np.array([0, len(x) + 1]), np.full(2, -lift), np.full(2, lift)),
+        Layer("ranges", "95% interval", GREY, x, y - reach, y2=y + reach, size=0.8),
+        Layer("points", "estimate", BLUE, x, y, size=4),
+        Layer("rule", "", GREY, y=np.zeros(1), size=0.6),
+    ]
+    return Chart(layers, Axis("tests, by their estimates"), Axis("effect", relative))
+
+
+# A picture of simulated arms.
+
+
+def arms_over_time(
+    ax: Axes | None, times: Floats, values: Floats, good: Bools, stops: Floats, beliefs: bool
+) -> Axes:
+    ax, named = axes(ax), set()
+    for arm in range(min(len(good), _MOST_LINES)):
+        shown = values[times <= stops[arm], arm] if beliefs else values[:, arm]
+        at, name = thinned(shown), "good arm" if good[arm] else "bad arm"
+        label = None if name in named else name
+        ax.plot(
+            times[at], shown[at], color=BLUE if good[arm] else ORANGE, linewidth=0.9, alpha=0.7, label=label
+        )
+        named.add(name)
+    if len(stopped := np.flatnonzero(np.isfinite(stops[:_MOST_LINES]))):
+        last = values[np.searchsorted(times, stops[stopped]), stopped]
+        ax.plot(stops[stopped], last, "x", color=RED, label="stopped", clip_on=False)
+    if beliefs:
+        ax.set_ylim(0, 1.02)
+    return finish(ax, Axis("time"), CHANCE if beliefs else Axis("total payoff"))

@@ -18,7 +18,7 @@ import numpy as np
 import polars as pl
 
 from bide._errors import DataError, ModelError
-from bide.prepare.keys import plain, untyped
+from bide.prepare.groups import plain, untyped
 from bide.prepare.shape import wide_by_time
 from bide.prepare.source import reading_of
 from bide.tables import Table, from_frame
@@ -43,7 +43,7 @@ class ClusterResult(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Piece:
+class _Partition:
     """One partition: a file's rows from `first` on."""
 
     part: Part
@@ -178,14 +178,14 @@ def _from_parts(dd: Any, source: str, parts: list[Part]) -> Any:
         empty = stacked(frames).clear().collect()
         heights = [frame.select(pl.len()).collect().item() for frame in frames]
     pieces = [
-        _Piece(part, first)
+        _Partition(part, first)
         for part, height in zip(parts, heights, strict=True)
         for first in range(0, max(height, 1), _PARTITION_ROWS)
     ]
     return dd.from_map(partial(_load, source, empty.schema), pieces, meta=_to_pandas(empty))
 
 
-def _load(source: str, schema: pl.Schema, piece: _Piece) -> Any:
+def _load(source: str, schema: pl.Schema, piece: _Partition) -> Any:
     with scanning(source):
         rows = scan(piece.part).slice(piece.first, _PARTITION_ROWS)
         return _to_pandas(stacked([pl.LazyFrame(schema=schema), rows]).collect())

@@ -30,7 +30,7 @@ class Step(NamedTuple):
         return pl.DataFrame(texts.tolist(), {"warning": pl.String, "problem": pl.String}, orient="col")
 
 
-class Rule(Protocol[State, Block]):
+class JobRule(Protocol[State, Block]):
     """A batch is one step, a stream is many, and a scheduled run is one step from a state that was saved.
 
     A state is a dataclass of arrays with one entry a group, or of other such states. A dictionary

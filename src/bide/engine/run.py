@@ -15,7 +15,7 @@ from bide._errors import Choice, DataError, ModelError
 from bide._fields import Fields, Gathered, assign, pick
 from bide._findings import Finding
 from bide._threads import in_chunks
-from bide.engine.rule import Rule, Step, restore, stored
+from bide.engine.rule import JobRule, Step, restore, stored
 from bide.engine.state.saved import Resumed, SavedState
 from bide.prepare.groups import name_of
 from bide.prepare.prepared import Prepared
@@ -178,7 +178,7 @@ class Job(ABC, Generic[Spec, Data]):
         return parts
 
     @abstractmethod
-    def rule(self, spec: Spec, data: Data) -> Rule[Any, Any]: ...
+    def rule(self, spec: Spec, data: Data) -> JobRule[Any, Any]: ...
 
     def block_groups(self, spec: Spec, data: Data) -> int:
         return BLOCK_ROWS * data.groups // int(data.starts[-1])
@@ -233,7 +233,7 @@ class Job(ABC, Generic[Spec, Data]):
         return Result(self, spec, data, rule, dict(sorted(steps.items())), path, states.whole(), earlier)
 
 
-def _stepped(rule: Rule[Any, Any], groups: int, block: Any, before: Resumed | None) -> tuple[Step, Any]:
+def _stepped(rule: JobRule[Any, Any], groups: int, block: Any, before: Resumed | None) -> tuple[Step, Any]:
     state = rule.start(groups)
     if before:
         restore(state, before.state, before.known)

@@ -9,9 +9,9 @@ from bide._checks import Floats, readonly, timestamps
 from bide._errors import ModelError
 from bide._jit import kernel
 from bide.filtering.level.model import LocalLevel
-from bide.filtering.statespace.filter import Belief
+from bide.filtering.statespace.filter import StateBelief
 from bide.filtering.statespace.model import StateSpace, as_state_space
-from bide.filtering.statespace.system import Steps, first_start, sensors_at, steps_between
+from bide.filtering.statespace.system import Transitions, first_start, sensors_at, steps_between
 
 MOST_NUMBERS = 500_000_000
 
@@ -36,7 +36,7 @@ def simulate(
     if not 0 < rows * sum(space.shape) <= MOST_NUMBERS:
         raise ModelError(f"{rows:,} rows were asked for; a simulation holds 1 to {MOST_NUMBERS:,} numbers.")
     t = timestamps(times, rows) if np.ndim(times) else np.arange(float(rows))
-    m, U, d, _ = Belief.prior(space, integrated)
+    m, U, d, _ = StateBelief.prior(space, integrated)
     X = rng.standard_normal((rows + 1, len(m)))
     X[0] = m + U @ (np.sqrt(d) * X[0])
     _walk(steps_between(space, first_start(t, integrated), t, integrated), X)
@@ -49,7 +49,7 @@ def simulate(
 
 
 @kernel.without_allocation
-def _walk(steps: Steps, X: Floats) -> None:
+def _walk(steps: Transitions, X: Floats) -> None:
     """Rows after the first hold standard normals, which become the path."""
     T, G, q, index = steps
     for t in range(1, len(X)):

@@ -17,7 +17,7 @@ from bide.prepare.questions import pinned
 from bide.prepare.shape import by_time
 from bide.prepare.source import reading_of
 from bide.tables import Table
-from bide.tables.large import scan_csv
+from bide.tables.files import scan_csv
 
 Decided: TypeAlias = Result[Spec, Experiments]
 MOST_KEPT = 100  # groups. Any one experiment has fewer.

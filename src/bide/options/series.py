@@ -87,7 +87,7 @@ Amount: TypeAlias = Option[SupportsFloat | str | Sequence[float] | None, Any]
 
 
 @dataclass(eq=False, repr=False)
-class Costs(Spec):
+class CostSpec(Spec):
     switch_cost: Option[SupportsFloat | str | Sequence[float] | None, Any] = Option(
         amount("switch_cost", "COST"),
         "What one revision costs. With a table, any cost or bound may name a column.",
@@ -176,7 +176,7 @@ def _check_order(low: Any, high: Any) -> None:
 
 
 @dataclass(eq=False, repr=False)
-class SeriesSpec(Costs):
+class SeriesSpec(CostSpec):
     """The series, and its model."""
 
     _: KW_ONLY

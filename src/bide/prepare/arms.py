@@ -11,8 +11,7 @@ from bide._errors import DataError, ModelError, one_of
 from bide._text import nearest, quoted, some
 from bide.filtering.series import ranges
 from bide.options.experiment import ExperimentSpec
-from bide.prepare.groups import Groups
-from bide.prepare.keys import as_before, check_spelling, places_among, plain
+from bide.prepare.groups import Groups, as_before, check_spelling, places_among, plain
 from bide.prepare.source import Source
 from bide.tables import Table
 from bide.tables.where import equal

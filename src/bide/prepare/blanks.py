@@ -9,8 +9,7 @@ from bide._checks import Floats, Ints
 from bide._errors import Choice, DataError
 from bide._findings import Finding, noted
 from bide._text import quoted
-from bide.prepare.groups import Groups
-from bide.prepare.roles import Roles
+from bide.prepare.groups import Groups, Roles
 from bide.tables import Table, Times
 from bide.tables.quantities import parse_duration
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from bide._checks import Bools, Floats, Ints, readonly
 from bide._jit import Record
-from bide.filtering.pool.advice import Advice
+from bide.filtering.pool.evidence import PooledForecast
 from bide.filtering.series import Series, ranges, rows_read
 from bide.prepare.prepared import Prepared
 from bide.tables import Times
@@ -79,7 +79,7 @@ class Panel(Prepared):
     numbers: Any = None
     texts: Mapping[float, str] = field(default_factory=dict)
     end: float = np.nan
-    advice: Advice | None = None
+    advice: PooledForecast | None = None
     readers: Record = None
     fits: dict[Any, Any] | None = None
 

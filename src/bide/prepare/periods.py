@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -10,13 +10,18 @@ import polars as pl
 from bide._checks import Bools, Floats, Ints
 from bide._errors import Choice, DataError, ModelError, StateError
 from bide.filtering.series import ranges
-from bide.prepare.edges import Edges
-from bide.prepare.groups import Groups
-from bide.prepare.roles import ROW_COUNT, Roles
+from bide.prepare.groups import ROW_COUNT, Groups, Roles
 from bide.tables import Table, Times
 from bide.tables.cells import CURRENCY
 from bide.tables.guess import holds_labels
 from bide.tables.quantities import MONTH, Duration
+
+# A first period goes only if it plainly starts late. A last one may yet grow, so it must do as well as most.
+_START_SHARE = 0.9
+_END_SHARE = 0.5
+_FEWEST_ENDS = 3  # fewer do not show a habit
+_FEWEST_DAYS = 14  # before a weekday without rows is taken as closed
+_INSTANT = 1e-7  # in days, a hundredth of a second
 
 _DAY = 86_400_000_000  # microseconds
 _HOUR = _DAY // 24
@@ -24,6 +29,50 @@ _NOT_MONEY = re.compile("qty|quantity|units")
 _MONDAY = 4 * _DAY  # the first of 1970, from which weeks are counted
 _MOST_ROWS = 100_000_000  # past this a period was surely mistyped, and memory would run out
 _ROUNDING = 1e-9  # so that 0.3 falls in the fourth period of 0.1
+
+
+# Whether a table's rows reach as near to the edges of its first and last periods as is ordinary.
+
+
+class Edges(NamedTuple):
+    """Distinct `times` in order, each with its `period` and when that `opens` and `closes`."""
+
+    times: Floats
+    period: Ints
+    opens: Floats
+    closes: Floats
+
+    def on_open_days(self) -> "Edges":
+        """For times in days: a clock that stops on weekdays that never have rows."""
+        days = np.unique(np.floor(self.times))
+        if len(days) < _FEWEST_DAYS:
+            return self
+        week = np.isin(np.arange(7), days % 7)
+        before: Ints = np.cumsum(week) - week
+
+        def clock(x: Floats) -> Floats:
+            weekday = np.floor(x).astype(np.int64) % 7
+            return np.asarray(x // 7 * week.sum() + before[weekday] + x % 1 * week[weekday])
+
+        return Edges(clock(self.times), self.period, clock(self.opens), clock(self.closes))
+
+    def reaches_start(self) -> bool:
+        """A wait that is shorter than an ordinary gap between rows also counts."""
+        changes = np.diff(self.period) > 0
+        waits = self.times - self.opens
+        gaps = np.diff(self.times)
+        usual_gap = max(_ordinary(gaps, 0.5), _ordinary(gaps[~changes], _START_SHARE))
+        usual_wait = _ordinary(waits[1:][changes], _START_SHARE)
+        return bool(waits[0] <= usual_wait + _INSTANT or waits[0] < usual_gap - _ROUNDING)
+
+    def reaches_end(self) -> bool:
+        waits = self.closes - self.times
+        others = waits[:-1][np.diff(self.period) > 0]
+        return len(others) >= _FEWEST_ENDS and bool(waits[-1] <= _ordinary(others, _END_SHARE) + _INSTANT)
+
+
+def _ordinary(gaps: Floats, share: float) -> float:
+    return float(np.quantile(gaps, share, method="inverted_cdf")) if len(gaps) else 0.0
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,8 @@ from bide._checks import Floats, Ints
 from bide._errors import ModelError
 from bide.options.spec import TableSpec
 from bide.prepare.blanks import check_blanks, check_gaps, may_lack_zeros, with_zeros
-from bide.prepare.groups import Groups, group
+from bide.prepare.groups import ROW_COUNT, Groups, Roles, group
 from bide.prepare.periods import add_up
-from bide.prepare.roles import ROW_COUNT, Roles
 from bide.prepare.stacked import check_stacked
 from bide.tables import Reading, Table, Times
 from bide.tables.guess import guess_value, has_amounts, id_columns, names_a_time, time_columns

@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 from bide._checks import Ints
 from bide._errors import Choice, DataError
 from bide._text import folded, printable, some
-from bide.prepare.groups import Groups, filled_down
-from bide.prepare.roles import Roles
+from bide.prepare.groups import Groups, Roles, filled_down
 from bide.tables import Table, Times
 from bide.tables.cells import MONTHS, WEEKDAY, is_value
 from bide.tables.guess import names_a_time

@@ -16,17 +16,17 @@ FAR = 1e6  # a conclusive move of the log-odds
 _LISTED = 30  # of a stretch's infinitely many jumps, about so many are drawn one by one
 
 
-class _Table(NamedTuple):
+class _JumpKinds(NamedTuple):
     """Kinds of jump. `rates` has a row for the bad type, then one for the good."""
 
     sizes: Floats
     rates: Floats
 
-    def where(self, kept: np.ndarray) -> "_Table":
-        return _Table(self.sizes[kept], self.rates[:, kept])
+    def where(self, kept: np.ndarray) -> "_JumpKinds":
+        return _JumpKinds(self.sizes[kept], self.rates[:, kept])
 
 
-class Looks:
+class Sightings:
     """Stretches of one length, as seen by someone who `sees` "path", "jumps" or "totals".
 
     Draws are exact, except that the smallest of infinitely many jumps are one normal with their moments.
@@ -44,7 +44,7 @@ class Looks:
         self._densities = [densities(x) for x in self._types]
         rates = [atoms(x) for x in self._types]
         sizes = sorted({*rates[0], *rates[1]})
-        self._listed = _Table(np.array(sizes), np.array([[x.get(h, 0.0) for h in sizes] for x in rates]))
+        self._listed = _JumpKinds(np.array(sizes), np.array([[x.get(h, 0.0) for h in sizes] for x in rates]))
         self._small = self._listed.where(np.zeros(len(sizes), bool))
         self._spread = [[part for part in x if isinstance(part, Spread)] for x in self._densities]
         if any(isinstance(part, Endless) for x in self._densities for part in x):
@@ -56,13 +56,13 @@ class Looks:
     def _tabulate_densities(self) -> None:
         edges = np.unique(np.concatenate([part.edges() for x in self._densities for part in x]))
         h, weight = gauss_nodes(edges)
-        table = _Table(h, np.array([np.exp(log_density(x, h)) * weight for x in self._densities]))
+        table = _JumpKinds(h, np.array([np.exp(log_density(x, h)) * weight for x in self._densities]))
         table = table.where(np.argsort(-np.abs(h)))
         endless = [[part for part in x if isinstance(part, Endless)] for x in self._densities]
         least = min(np.abs(part.edges()).min() for x in endless for part in x)
         crowd = np.exp(log_density([*endless[0], *endless[1]], h)) * weight * self._length
         large = (np.cumsum(crowd[np.argsort(-np.abs(h))]) <= 2 * _LISTED) & (np.abs(table.sizes) > least)
-        self._listed = _Table(*map(np.hstack, zip(self._listed, table.where(large), strict=True)))
+        self._listed = _JumpKinds(*map(np.hstack, zip(self._listed, table.where(large), strict=True)))
         self._small = table.where(~large & (table.rates > 0).all(axis=0))
         self._spread = [[], []]
 

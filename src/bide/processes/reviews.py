@@ -7,10 +7,9 @@ import numpy as np
 
 from bide._checks import Floats
 from bide._errors import ModelError
-from bide.processes.evidence import Evidence, Period
 from bide.processes.jumps import Spread, Tempered, gauss_nodes
 from bide.processes.laws import Process
-from bide.processes.pair import atoms, densities, evidence_of, shows_at_once, with_kinds
+from bide.processes.pair import Evidence, Period, atoms, densities, evidence_of, shows_at_once, with_kinds
 from bide.processes.totals import Total
 
 SEES = ("jumps", "totals", "path")

@@ -34,7 +34,7 @@ class Terms(NamedTuple):
     trials: float = math.nan
 
 
-class Decision(NamedTuple):
+class Proposal(NamedTuple):
     """What to publish, and which values in force are worth keeping.
 
     Attributes:
@@ -50,7 +50,7 @@ class Decision(NamedTuple):
     steps: float
 
 
-Decide: TypeAlias = Callable[[Belief, Terms, Any, Known], Decision]
+Decide: TypeAlias = Callable[[Belief, Terms, Any, Known], Proposal]
 """A compiled step. It may call its third argument, the learner's `forecast`, passing on the fourth."""
 
 
@@ -74,13 +74,13 @@ class Decider(ABC):
 
 
 @inlined
-def around(target: float, half_width: float) -> Decision:
+def around(target: float, half_width: float) -> Proposal:
     """An even band that makes no claim about its worth."""
-    return Decision(target, half_width, half_width, math.nan, 1.0)
+    return Proposal(target, half_width, half_width, math.nan, 1.0)
 
 
 @inlined
-def reach(decision: Decision, held: float) -> float:
+def reach(decision: Proposal, held: float) -> float:
     """How far it is from the target to the edge on the side of the value in force."""
     return decision.below if held < decision.target else decision.above
 

@@ -19,7 +19,7 @@ from bide.revising.loop import review_due
 from bide.revising.losses.limits import limits_of
 from bide.revising.rivals import Lineup, intervals, published, score_held, with_margin
 from bide.revising.smoother import Smoother, best_smoother, season_lengths, watching
-from bide.revising.together.replay import Calendar, Replay
+from bide.revising.together.replay import Replay, ReviewCalendar
 from bide.revising.together.review import Joint
 from bide.revising.trial import Trial, nearest_allowed
 
@@ -27,7 +27,7 @@ WIDTHS = (0.0, 0.3, 0.6, 1.0, 1.5, 2.5, 4.0, 10.0)  # in the smoother's error SD
 _ROWS_AT_ONCE = 1_000_000
 
 
-class Setting(NamedTuple):
+class CalendarSetting(NamedTuple):
     every: int = 1
     width: float = 0.0
     in_turn: bool = False
@@ -63,7 +63,7 @@ class JointTrial:
     series: Series
     trial: Trial
     joint: Joint
-    calendar: Calendar
+    calendar: ReviewCalendar
     ticks: Floats
     _diary: _Diary = field(init=False)
 
@@ -89,27 +89,29 @@ class JointTrial:
         forecasts = (published(series, trial, series.columns[key]) for key in lineup.forecasts.values())
         paths = [
             _Path(ours.decisions.held, self.calendar.tick(ours.paid)),
-            self._follow(level, sd, Setting()),
+            self._follow(level, sd, CalendarSetting()),
             self._follow(signals[which], sd, calendar),
             self._follow(signals[other], sd, largest),
-            *(self._follow(forecast, sd, Setting()) for forecast in forecasts),
+            *(self._follow(forecast, sd, CalendarSetting()) for forecast in forecasts),
         ]
         scores = np.stack([self._score(path) for path in paths], axis=1)
         scores["setting"][:, 2], scores["setting"][:, 3] = calendar.every, largest.width * sd
         return scores, smoother
 
-    def _best(self, signals: tuple[Floats, ...], sd: Floats, in_turn: bool) -> tuple[Setting, int]:
+    def _best(self, signals: tuple[Floats, ...], sd: Floats, in_turn: bool) -> tuple[CalendarSetting, int]:
         """The cheapest setting, and the place of its signal. Only the calendar may skip reviews."""
         ks = [int(k) for k in intervals(self.series).values if k <= self._diary.due.sum()] if in_turn else [1]
-        found = [self._descend(signal, sd, ks, Setting(in_turn=in_turn)) for signal in signals]
+        found = [self._descend(signal, sd, ks, CalendarSetting(in_turn=in_turn)) for signal in signals]
         which = int(np.argmin([total for _, total in found]))
         return found[which][0], which
 
-    def _descend(self, signal: Floats, sd: Floats, ks: list[int], best: Setting) -> tuple[Setting, float]:
+    def _descend(
+        self, signal: Floats, sd: Floats, ks: list[int], best: CalendarSetting
+    ) -> tuple[CalendarSetting, float]:
         """The best k for this width, then the best width for that k, and so on until neither changes."""
-        totals: dict[Setting, float] = {}
+        totals: dict[CalendarSetting, float] = {}
 
-        def cheapest(settings: list[Setting]) -> Setting:
+        def cheapest(settings: list[CalendarSetting]) -> CalendarSetting:
             new = [setting for setting in settings if setting not in totals]
 
             def work(a: int, b: int) -> list[float]:
@@ -126,7 +128,7 @@ class JointTrial:
             best = cheapest([best._replace(width=width) for width in WIDTHS])
         return best, totals[best]
 
-    def _follow(self, signal: Floats, sd: Floats, setting: Setting) -> _Path:
+    def _follow(self, signal: Floats, sd: Floats, setting: CalendarSetting) -> _Path:
         held, paid = np.full(len(signal), np.nan), np.zeros(len(self._diary.ticks), bool)
         slots = len(sd) if self.joint.at_most is None else self.joint.at_most
         _revise(self.trial._replace(signal=signal), self._diary, readonly(sd), setting, slots, held, paid)
@@ -150,7 +152,7 @@ class JointTrial:
 
 @kernel
 def _revise(
-    trial: Trial, diary: _Diary, sd: Floats, setting: Setting, slots: int, out: Floats, paid: Bools
+    trial: Trial, diary: _Diary, sd: Floats, setting: CalendarSetting, slots: int, out: Floats, paid: Bools
 ) -> None:
     """A series takes part in a review with its latest row since the one before."""
     count, by_row = len(sd), len(trial.costs) == len(trial.readings)

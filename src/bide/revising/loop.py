@@ -111,7 +111,7 @@ class Rule(NamedTuple):
         loop = _loop_for(learner.steps, decider.step_for(learner.steps))
         trials = _NONE if series.trials is None else series.trials
         prices = np.empty(0, _COSTS) if prices is None else prices
-        rows = _Rows(series.values, series.times, trials, series.starts, goes_live, prices)
+        rows = _LoopRows(series.values, series.times, trials, series.starts, goes_live, prices)
         constants = learner.constants_for(series, state.memory)
 
         def work(a: int, b: int) -> Any:
@@ -135,7 +135,7 @@ def _loop_for(steps: Steps, decide: Decide) -> Any:
     return _loop.using(**steps._asdict(), decide=decide)
 
 
-class _Rows(NamedTuple):
+class _LoopRows(NamedTuple):
     values: Floats
     times: Floats
     trials: Floats
@@ -179,7 +179,7 @@ def steps_to_review(time: Floats, review: Floats) -> Floats:
 
 @kernel.without_allocation
 def _loop(
-    rows: _Rows,
+    rows: _LoopRows,
     runs: Record,
     memory: Memory,
     tools: _Tools,

@@ -1,10 +1,15 @@
 """The simple deciders that a backtest sets beside bide's, all scored alike.
 
 All of them keep to the user's bounds, ladder, lead and reviews, and pay the user's costs.
+
+An autoscaler in the shape of Kubernetes' own, with the settings that prove best in hindsight.
+
+It wants a headroom factor times the peak of the last few readings, and revises to that when it differs
+from the value held by more than a tolerance, which is a share of that value.
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -14,41 +19,83 @@ from bide._checks import Bools, Floats, Ints, readonly
 from bide._jit import Record, inlined
 from bide._normal import Z_95
 from bide.filtering.learner import Belief, Steps
-from bide.filtering.level.learner import LevelLearner
+from bide.filtering.level.model import LevelLearner
 from bide.filtering.series import Series
-from bide.revising.autoscaler import score_autoscaler
-from bide.revising.decider import Decide, Decider, Decision, Terms, around
+from bide.revising.decider import Decide, Decider, Proposal, Terms, around
 from bide.revising.loop import Rule, State, blank_runs, review_due
 from bide.revising.smoother import Smoother, best_smoother, score_smoother, season_lengths
 from bide.revising.together.review import Joint
-from bide.revising.trial import Grid, Trial, as_it_is, deadband
+from bide.revising.trial import Candidates, Trial, as_it_is, deadband, next_allowed
+
+# Up to two days of five-minute rows. `_peaks` needs each to be at most twice the one before.
+WINDOWS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 36, 48, 72, 96, 144, 288, 576)
+# Both are finest near "no change", for a series that varies little beside its size. A headroom below 1
+# suits a long window over a spiky load.
+_MARGINS = (0.002, 0.005, 0.01, 0.02, 0.035, 0.05, 0.075, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 0.7)
+HEADROOMS = (1.0, *(1 + margin for margin in _MARGINS), 2.0, 3.0, *(1 - margin for margin in _MARGINS))
+TOLERANCES = (0.0, *_MARGINS, 1.0, 2.0)
 
 # Zero, then shares of a signal's whole range in equal ratios, from about 1/2000 to just over 1.
 _SHARES = [0.0, *(1.05**power for power in range(-157, 2))]
 _LEAST_LIKENESS = 0.2  # a correlation that even a forecast of sparse demand reaches, over a catalogue
 
 
-def widths(signal: Series) -> Grid:
+@inlined
+def tolerant(belief: Belief, terms: Terms, forecast: Any, known: Any) -> Proposal:
+    return around(belief.level, terms.constants * abs(terms.held))
+
+
+def score_autoscaler(series: Series, trial: Trial) -> Record:
+    """A `SCORE` for each series, whose setting is the tolerance."""
+    headroom, tolerance = np.meshgrid(HEADROOMS, TOLERANCES)
+    grid = Candidates.of(tolerance.ravel(), np.ones(len(trial.first)))._replace(
+        headroom=readonly(headroom.ravel())
+    )
+    scores = []
+    for window, peak in _peaks(series):
+        scores.append(trial._replace(signal=readonly(peak)).cheapest(tolerant, next_allowed, grid, series))
+        scores[-1]["window"] = window
+    tried = np.stack(scores)
+    best = (tried["revision_cost"] + tried["error_cost"]).argmin(axis=0)
+    return tried[best, np.arange(len(best))]
+
+
+def _peaks(series: Series) -> Iterator[tuple[int, Floats]]:
+    """Each window, and the greatest of so many last readings. Blank rows are not readings."""
+    seen = ~np.isnan(series.values)
+    counted = np.concatenate([[0], np.cumsum(seen)])
+    first = np.repeat(counted[series.starts[:-1]], series.lengths)  # each row's series' first reading
+    latest = np.where(counted[1:] > first, counted[1:] - 1, -1)
+    peak, covered = series.values[seen], 1
+    for window in WINDOWS:
+        if covered >= max(series.lengths.max(), 2):
+            return
+        earlier = np.maximum(np.arange(len(peak)) - (window - covered), first[seen])
+        peak, covered = np.maximum(peak, peak[earlier]), window
+        yield window, np.append(peak, np.nan)[latest]
+
+
+def widths(signal: Series) -> Candidates:
     span = signal.reduce(np.fmax, signal.values) - signal.reduce(np.fmin, signal.values)
-    return Grid.of(_SHARES, span)
+    return Candidates.of(_SHARES, span)
 
 
-def intervals(signal: Series) -> Grid:
+def intervals(signal: Series) -> Candidates:
     """Every whole number up to 8, then about an eighth more each time, up to each series' length."""
     ks, lengths = [1], signal.lengths
     while ks[-1] < lengths.max():
         ks.append(ks[-1] + ks[-1] // 8 + 1)
-    return Grid.of(ks, np.ones(len(lengths)), np.searchsorted(ks, lengths, "right"))
+    return Candidates.of(ks, np.ones(len(lengths)), np.searchsorted(ks, lengths, "right"))
 
 
 @inlined
-def calendar(belief: Belief, terms: Terms, forecast: Any, known: Any) -> Decision:
+def calendar(belief: Belief, terms: Terms, forecast: Any, known: Any) -> Proposal:
     turns = terms.rows / terms.constants
     return around(belief.level, 0.0 if turns == np.floor(turns) else math.inf)
 
 
 @inlined
-def z_test(belief: Belief, terms: Terms, forecast: Any, known: Any) -> Decision:
+def z_test(belief: Belief, terms: Terms, forecast: Any, known: Any) -> Proposal:
     return around(belief.level, terms.constants * belief.standard_error)
 
 
@@ -66,7 +113,7 @@ class Rival(Decider):
     decide: Decide
     watches: Literal["level", "readings", "bide"] = "level"
     setting: float = 0.0
-    grid: Callable[[Series], Grid] | None = None
+    grid: Callable[[Series], Candidates] | None = None
     hindsight: bool = False
 
     @property
@@ -195,13 +242,15 @@ def published(series: Series, trial: Trial, forecast: Floats) -> Floats:
 def _score(rival: Rival, series: Series, trial: Trial) -> Record:
     allowed = as_it_is if rival.watches == "bide" else trial.allowed
     signal = series._replace(values=trial.signal)
-    grid = Grid.of([1.0], np.full(len(trial.first), rival.setting))
+    grid = Candidates.of([1.0], np.full(len(trial.first), rival.setting))
     if rival.grid and rival.hindsight:
         grid = rival.grid(signal)
     elif rival.grid:
         training = trial._replace(first=trial.starts, stop=trial.first)
         choices = rival.grid(signal.head(trial.first - trial.starts))
-        grid = Grid.of([1.0], training.cheapest(rival.decide, allowed, choices, series)["setting"].copy())
+        grid = Candidates.of(
+            [1.0], training.cheapest(rival.decide, allowed, choices, series)["setting"].copy()
+        )
     score = trial.cheapest(rival.decide, allowed, grid, series)
     score["headroom"] = np.nan
     if not (rival.grid or rival.setting):

@@ -5,8 +5,7 @@ from typing import Any
 from bide._errors import ModelError
 from bide.filtering.auto.learner import Auto
 from bide.filtering.learner import Learner
-from bide.filtering.level.learner import LevelLearner
-from bide.filtering.level.model import LocalLevel
+from bide.filtering.level.model import LevelLearner, LocalLevel
 from bide.filtering.rate import SuccessRate
 from bide.revising.loop import Rule
 from bide.revising.losses.squared import Squared

@@ -11,7 +11,7 @@ from bide._checks import Floats, Ints, readonly
 from bide._jit import Record, inlined, kernel, step
 from bide._threads import in_chunks
 from bide.filtering.series import Series
-from bide.revising.trial import Grid, Trial, deadband
+from bide.revising.trial import Candidates, Trial, deadband
 
 LEVEL_GAINS = (0.01, 0.03, 0.06, 0.1, 0.2, 0.35, 0.6, 0.9)
 TREND_GAINS = (0.0, 0.1)
@@ -70,7 +70,7 @@ def best_smoother(trial: Trial, seasons: Floats) -> Smoother:
 
     def totals(a: int, b: int) -> list[Floats]:
         runs = (watching(smoother, trial, seasons) for smoother in tried[a:b])
-        return [run.totals(deadband, allowed, Grid.of(WIDTHS, sd)) for run, sd in runs]
+        return [run.totals(deadband, allowed, Candidates.of(WIDTHS, sd)) for run, sd in runs]
 
     at_once = 4 * TUNED_ROWS // int((trial.stop - trial.starts).sum())
     costs = np.concatenate(in_chunks(totals, len(tried), at_once, "Backtesting"))
@@ -81,7 +81,7 @@ def best_smoother(trial: Trial, seasons: Floats) -> Smoother:
 def score_smoother(smoother: Smoother, series: Series, trial: Trial, seasons: Floats) -> Record:
     """A `SCORE` for each series, whose setting is the half-width in that series' own units."""
     run, sd = watching(smoother, trial, seasons)
-    score = run.cheapest(deadband, trial.allowed, Grid.of([smoother.width], sd), series)
+    score = run.cheapest(deadband, trial.allowed, Candidates.of([smoother.width], sd), series)
     score["headroom"] = np.nan
     return score
 

@@ -14,7 +14,7 @@ from bide._checks import Bools, Floats, Ints, readonly
 from bide._jit import Record, inlined, kernel, record
 from bide.filtering.learner import Belief
 from bide.filtering.series import Series
-from bide.revising.decider import Decide, Decision, Terms, around, reach, settle
+from bide.revising.decider import Decide, Proposal, Terms, around, reach, settle
 from bide.revising.losses.limits import Limits, clip, limits_of
 
 # `short` is the share of the `readings` scored that were above the value in force, with lopsided costs.
@@ -29,7 +29,7 @@ Allowed = Callable[[float, float, Limits, float], float]
 """A compiled step: what to publish in place of a value, given the one held, the bounds and any rung."""
 
 
-class Grid(NamedTuple):
+class Candidates(NamedTuple):
     """The settings to try. For series i they are `scale[i]` times the first `tried[i]` of `values`.
 
     Each of them multiplies the signal by its own `headroom`.
@@ -41,7 +41,7 @@ class Grid(NamedTuple):
     headroom: Floats
 
     @classmethod
-    def of(cls, values: Any, scale: Floats, tried: Any = None) -> "Grid":
+    def of(cls, values: Any, scale: Floats, tried: Any = None) -> "Candidates":
         tried = np.full(len(scale), len(values) if tried is None else tried)
         headroom = readonly(np.ones(len(values)))
         return cls(readonly(values), readonly(scale), readonly(tried, np.int64), headroom)
@@ -92,13 +92,13 @@ class Trial(NamedTuple):
         costs = self.costs if self.by_row else self.costs[chosen]
         return self._replace(costs=costs, starts=starts, first=first, stop=stop)
 
-    def totals(self, decide: Decide, allowed: Allowed, grid: Grid) -> Floats:
+    def totals(self, decide: Decide, allowed: Allowed, grid: Candidates) -> Floats:
         """Each setting's cost over all the series."""
         work, score = np.zeros((_TALLIES, len(grid.values))), np.empty(len(self.first), SCORE)
         _cheapest.using(decide=decide, allowed=allowed)(self, grid, work, score, 0, len(score))
         return work[-1]  # type: ignore[no-any-return]
 
-    def cheapest(self, decide: Decide, allowed: Allowed, grid: Grid, series: Series) -> Record:
+    def cheapest(self, decide: Decide, allowed: Allowed, grid: Candidates, series: Series) -> Record:
         """A `SCORE` for each series."""
         score = np.full(len(self.first), np.nan, SCORE)
         run, lanes = _cheapest.using(decide=decide, allowed=allowed), len(grid.values)
@@ -111,7 +111,7 @@ class Trial(NamedTuple):
 
 
 @inlined
-def deadband(belief: Belief, terms: Terms, forecast: Any, known: Any) -> Decision:
+def deadband(belief: Belief, terms: Terms, forecast: Any, known: Any) -> Proposal:
     return around(belief.level, terms.constants)
 
 
@@ -157,7 +157,7 @@ allowed: Any = None
 
 
 @kernel.without_allocation
-def _cheapest(trial: Trial, grid: Grid, work: Floats, score: Record, a: int, b: int) -> None:
+def _cheapest(trial: Trial, grid: Candidates, work: Floats, score: Record, a: int, b: int) -> None:
     """Run every setting side by side, in vector lanes."""
     settings, held, revisions, paid, lost, short = work[0], work[1], work[2], work[3], work[4], work[5]
     by_row = len(trial.costs) == len(trial.readings)

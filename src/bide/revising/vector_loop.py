@@ -4,21 +4,154 @@ Without drift, a value is kept within the stepped ellipsoid about the estimate. 
 finds the best hold and its cost g a step, and a value is kept if some hold can keep it for no more than g.
 Each hold's region is that ellipsoid about its mean forecast, resized by what g leaves to spare.
 A value is also kept while it suits the next step better than the target does: waiting then costs nothing.
+
+A linear state's forecasts, in the form that the look-ahead of `losses/squared.py` takes.
+
+The forecast k steps on is Phi_k m. Over a hold, their mean is linear in m, their spread is quadratic in m,
+and the variance that they gather is linear in that of m's next move. So the matrices are made once, and
+the look-ahead sees a single series whose scatter and variance are what the whole vector's cost.
 """
 
 import math
-from typing import NamedTuple
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple, Self
 
-from bide._checks import Floats, Ints
+import numpy as np
+
+from bide._checks import Floats, Ints, readonly
 from bide._jit import inlined, kernel, step
-from bide.filtering.learner import Belief
+from bide.filtering.learner import Belief, Stretch, stretch_after
+from bide.filtering.statespace.factored import condition, factor_each, propagate
+from bide.filtering.statespace.model import StateSpace
+from bide.filtering.statespace.system import Sensors, Transitions, sensors_at, steps_over
+from bide.revising.bands.ellipsoid import Ellipsoid, Pricing, fill_ellipsoid, transformed
 from bide.revising.decider import Terms
-from bide.revising.drift import Horizon, Outlook, Plans, forecast, mean_forecast
 from bide.revising.losses.squared import band, look_ahead
+
+_FIRST_PLANS = 16  # holds of up to about 30 steps; more are made when a row asks for them
+_LONGEST = 1e6  # steps: a hold this long is as good as for ever
+_LARGEST = 1e60  # an unstable state is followed no further, so that squares stay finite
 
 # A state that reverts could be held for ever, and then any offset would repay a revision. So no hold lasts
 # more than this many times a walk's. An offset that is left costs about 1% of what that walk costs.
 _REACH = 50.0
+
+
+class Hold(NamedTuple):
+    """Over so many steps: the last Phi, the mean one, and the sum of their costs about that mean."""
+
+    steps: float
+    last: Floats
+    mean: Floats
+    spread: Floats
+
+    def then(self, later: "Hold", Gamma: Floats) -> "Hold":
+        """The two end to end, merged as variances are, so that a large level loses no digits."""
+        steps, gap = self.steps + later.steps, later.mean @ self.last - self.mean
+        between = self.steps * later.steps / steps * gap.T @ Gamma @ gap
+        spread = self.spread + self.last.T @ later.spread @ self.last + between
+        return Hold(steps, later.last @ self.last, self.mean + gap * (later.steps / steps), spread)
+
+
+class Plans(NamedTuple):
+    """Ever longer holds, each a stretch longer than the one before.
+
+    Attributes:
+        steps: Of that stretch.
+        mean: Takes the estimate to the mean forecast of the whole hold.
+        scatter: The quadratic form for what each step of the stretch adds to the hold's spread.
+        move: The mean of Phi' Gamma Phi over the stretch.
+    """
+
+    steps: Floats
+    mean: Floats
+    scatter: Floats
+    move: Floats
+
+
+class NextMove(NamedTuple):
+    """One row's estimate and the covariance of its next move.
+
+    `asked` counts the stretches asked for. None starts beyond `reach` steps.
+    """
+
+    plans: Plans
+    estimate: Floats
+    variance: Floats
+    asked: Ints
+    reach: float
+
+
+class Horizon:
+    """The plans from one time on, given the first step T. Unless F varies, they serve every time."""
+
+    def __init__(self, model: StateSpace, T: Floats, Gamma: Floats, time: float, period: float) -> None:
+        self._model = model
+        self._Gamma = Gamma
+        self._time = time
+        self._period = period
+        self._first = Hold(1.0, T, T, np.zeros_like(T))
+        self._count = 0
+        self.extend()
+
+    def extend(self) -> None:
+        """Make twice as many plans. They are `complete` if there are no more to make."""
+        self._count = 2 * self._count or _FIRST_PLANS
+        made = list(islice(self._plans(), self._count))
+        self.plans = Plans._make(readonly(part) for part in zip(*made, strict=True))
+        self.complete = len(made) < self._count
+
+    def _plans(self) -> Iterator[tuple[float, Floats, Floats, Floats]]:
+        Gamma, hold, stretch = self._Gamma, self._first, self._first
+        yield 1.0, hold.mean, hold.spread, hold.mean.T @ Gamma @ hold.mean
+        while hold.steps < _LONGEST:
+            steps = 2.0 ** math.floor(math.log2(stretch_after(hold.steps)))
+            if self._model.varies("F"):
+                try:
+                    stretch = self._step_at(hold.steps + steps / 2)
+                except (LookupError, ValueError):  # F comes from a table, which ends here
+                    return
+            while stretch.steps < steps:
+                stretch = stretch.then(stretch, Gamma)
+            if not max(np.abs(stretch.last).max(), np.abs(hold.last).max()) < _LARGEST:
+                return
+            longer = hold.then(stretch, Gamma)
+            move = hold.last.T @ (stretch.spread / steps + stretch.mean.T @ Gamma @ stretch.mean) @ hold.last
+            yield steps, longer.mean, (longer.spread - hold.spread) / steps, move
+            hold = longer
+
+    def _step_at(self, steps: float) -> Hold:
+        """One step, with F as it is so many steps on."""
+        from scipy.linalg import expm
+
+        T = expm(self._model.at("F", self._time + steps * self._period) * self._period)
+        return Hold(1.0, T, T, np.zeros_like(T))
+
+
+@inlined
+def forecast(outlook: NextMove, belief: Belief, covered: float) -> Stretch:
+    """The next stretch. All of the drift is in its scatter."""
+    plans, m, i = outlook.plans, outlook.estimate, outlook.asked[0]
+    outlook.asked[0] += 1
+    steps = scatter = move = 0.0
+    if i < len(plans.steps) and covered < outlook.reach:
+        steps = plans.steps[i]
+        for j in range(len(m)):
+            for k in range(len(m)):
+                scatter += m[j] * plans.scatter[i, j, k] * m[k]
+                move += plans.move[i, j, k] * outlook.variance[j, k]
+    return Stretch(steps, 0.0, max(scatter, 0.0), max(move, 0.0), 0.0, 0.0, 0.0)
+
+
+@step
+def mean_forecast(plans: Plans, plan: int, estimate: Floats, out: Floats) -> None:
+    """Over one of the holds."""
+    for i in range(len(out)):
+        total = 0.0
+        for j in range(len(out)):
+            total += plans.mean[plan, i, j] * estimate[j]
+        out[i] = total
 
 
 class Bands(NamedTuple):
@@ -83,7 +216,7 @@ def decide_rows(
             out.forecast[t, i] = out.target[t, i] = out.centre[t, i] = m[i]
         if desk.drifts and m[0] == m[0]:
             variance = bands.variance[bands.entry[t]]
-            _lead(Outlook(plans, m, variance, desk.asked, _reach(variance, axes, desk)), axes, desk, out, t)
+            _lead(NextMove(plans, m, variance, desk.asked, _reach(variance, axes, desk)), axes, desk, out, t)
             if desk.asked[0] > len(plans.steps) and not complete:
                 return t
         total = _squared_distance(out.centre[t], held, axes, radii)
@@ -103,7 +236,7 @@ _decide = kernel.without_allocation(decide_rows)
 
 
 @inlined
-def _lead(outlook: Outlook, axes: Floats, desk: Desk, out: Decided, t: int) -> None:
+def _lead(outlook: NextMove, axes: Floats, desk: Desk, out: Decided, t: int) -> None:
     """Set the target, and the centre and radii of the hold that suits the value in force best."""
     plans, m, radii, priced = outlook.plans, outlook.estimate, out.radii[t], desk.scratch
     belief = Belief(0.0, 0.0, 0.0, -math.inf)
@@ -175,3 +308,48 @@ def _squared_distance(centre: Floats, held: Floats, axes: Floats, radii: Floats)
         along = _along(centre, held, axes, j)
         total += (along / radii[j]) ** 2 if along != 0 else 0.0
     return total
+
+
+# From a filter's covariance to the band for no drift, by way of the estimate's next move.
+
+
+class Ahead(NamedTuple):
+    """One period on from each of some times, and a full reading then."""
+
+    steps: Transitions
+    sensors: Sensors
+    period: float
+
+    @classmethod
+    def of(cls, model: StateSpace, times: Floats, period: float, integrated: bool) -> Self:
+        starts = times if model.varies("FAQR" if integrated else "FQ") else np.zeros(len(times))
+        steps = steps_over(model, starts, starts + period, integrated)
+        missing = np.zeros((len(times), model.shape[0]), np.bool_)
+        return cls(steps, sensors_at(model, times + period, missing, integrated), period)
+
+
+@kernel
+def size_bands(
+    P: Floats, steps: Transitions, sensors: Sensors, pricing: Pricing, out: Ellipsoid, variance: Floats
+) -> None:
+    """For each covariance, its band and the covariance of the estimate's move. A lone table serves all."""
+    Ts, Gs, qs, step_of = steps
+    _, Zs, hs, sensors_of = sensors
+    n, size = P.shape[1], Ts.shape[1]
+    U, d = np.zeros((1, size, size)), np.zeros((1, size))
+    scratch, K = np.empty((size + 2, 2 * size)), np.empty(size)
+    for entry in range(len(P)):
+        s, o, move = step_of[entry % len(step_of)], sensors_of[entry % len(sensors_of)], variance[entry]
+        U.fill(0.0)
+        d.fill(0.0)
+        for i in range(size):
+            U[0, i, i] = 1.0
+        factor_each(P[entry : entry + 1], U, d)
+        propagate(U[0], d[0], Ts[s], Gs[s], qs[s], scratch)
+        move.fill(0.0)
+        for k in range(hs.shape[1]):
+            F = condition(U[0], d[0], Zs[o, k], hs[o, k], K)
+            for i in range(n):
+                for j in range(n):
+                    move[i, j] += K[i] * K[j] * F
+        fill_ellipsoid(transformed(pricing.root.T, transformed(Ts[s, :n, :n], move)), pricing, out, entry)

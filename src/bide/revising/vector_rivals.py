@@ -48,7 +48,7 @@ def as_read(model: StateSpace, y: Floats, times: Floats, estimate: Floats) -> Fl
     return np.asarray(estimate + (solve[index] @ errors)[..., 0])
 
 
-class Rows(NamedTuple):
+class ScoredRows(NamedTuple):
     """Rows to decide. The `signal`'s first row is the value in force before them."""
 
     signal: Floats
@@ -117,8 +117,10 @@ def score_rules(
         np.diag(Gamma) > 0,
         slice(train - 1, None),
     )
-    tuning = Rows.of(out.forecast[first:train], truth[first:train], Gamma, switch_cost)
-    rows = Rows.of(np.vstack([out.held[train - 1], out.forecast[train:]]), truth[scored], Gamma, switch_cost)
+    tuning = ScoredRows.of(out.forecast[first:train], truth[first:train], Gamma, switch_cost)
+    rows = ScoredRows.of(
+        np.vstack([out.held[train - 1], out.forecast[train:]]), truth[scored], Gamma, switch_cost
+    )
 
     def deadband(widths: Floats) -> Score:
         return rows.within(widths, setting=widths[costly][0] if costly.sum() == 1 else math.nan)

@@ -97,7 +97,7 @@ class VectorTrack:
         return f"VectorTrack(held={np.atleast_2d(self.held)[-1]}, revisions={np.sum(self.revised)})"
 
 
-class Layout:
+class FlatFields:
     """Where each field of one row, and of its band, lies in a flat array."""
 
     def __init__(self, n: int) -> None:
@@ -115,7 +115,7 @@ class Layout:
 
 
 class Snapshot(VectorTrack):
-    """One row of a stream, as the bytes of a `Layout`. A field is made when it is first read."""
+    """One row of a stream, as the bytes of a `FlatFields`. A field is made when it is first read."""
 
     def __getattr__(self, name: str) -> Any:
         if name not in VectorTrack.__dataclass_fields__:

@@ -1,16 +1,21 @@
 """One message for a file that a reader cannot get through."""
 
+import multiprocessing
 import os
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 
 import polars as pl
 
-from bide._errors import DataError
+from bide._errors import BideError, DataError
 from bide._text import printable
 
 _ONE_AT_A_TIME = threading.RLock()  # standard error belongs to the whole process
+
+_IMPORTED_BY = os.getpid()
+_PATIENCE = 3.0  # seconds, for work that takes milliseconds
 
 
 def damaged(source: str, error: BaseException) -> DataError:
@@ -37,3 +42,26 @@ def guarded(source: str, *errors: type[Exception]) -> Iterator[None]:
             if panic or isinstance(error, (pl.exceptions.PolarsError, *errors)):
                 raise damaged(source, error) from None
             raise
+
+
+# A forked process inherits Polars' pool but none of its threads, and would wait for them for ever.
+
+
+def check_fork() -> None:
+    """Refuse to go on in a forked process where Polars does not answer."""
+    worker = multiprocessing.parent_process() is not None and multiprocessing.get_start_method() != "spawn"
+    if (worker or os.getpid() != _IMPORTED_BY) and _trial(os.getpid()).is_alive():
+        raise BideError(
+            "This process was forked from one that had used Polars, so it cannot read frames, files or "
+            'dates. Start the workers with "spawn", as in multiprocessing.get_context("spawn").'
+        )
+
+
+@cache
+def _trial(_process: int) -> threading.Thread:
+    """Only trying can tell, since the parent may have used Polars before bide was imported."""
+    query = pl.LazyFrame({"x": [2, 1]}).sort("x").group_by("x").len()
+    thread = threading.Thread(target=query.collect, daemon=True)
+    thread.start()
+    thread.join(_PATIENCE)
+    return thread

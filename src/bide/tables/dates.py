@@ -7,7 +7,7 @@ import polars as pl
 
 from bide._errors import Choice
 from bide.tables.cells import MONTHS, WEEKDAY, ZONES
-from bide.tables.numeric import Column
+from bide.tables.numeric import Parsed
 
 _PARTS = {
     "_": r"(?:[-/.,]\s*|\s+)",
@@ -103,7 +103,7 @@ def fitting(text: pl.Series) -> dict[str, Stamps]:
     return found
 
 
-def parse_stamps(column: Column, text: pl.Series, order: str | None) -> Stamps:
+def parse_stamps(column: Parsed, text: pl.Series, order: str | None) -> Stamps:
     """Cleaned text with no gaps. `order` is the format to take where several fit."""
     distinct = text.unique(maintain_order=True)
     if len(annual := distinct.filter(distinct.str.contains(r"^\d{4}-?(?:m13|q0?5)$"))):
@@ -131,7 +131,7 @@ def parse_stamps(column: Column, text: pl.Series, order: str | None) -> Stamps:
     return Stamps(stamps.local.gather(at), offset, stamps.format)
 
 
-def _likeliest(column: Column, text: pl.Series, distinct: pl.Series, whole: list[Stamps]) -> Stamps:
+def _likeliest(column: Parsed, text: pl.Series, distinct: pl.Series, whole: list[Stamps]) -> Stamps:
     """Of readings that differ, the one whose dates alone are evenly spaced."""
     rivals = [whole[0], *(other for other in whole[1:] if not other.local.equals(whole[0].local))]
     if len(rivals) == 1:

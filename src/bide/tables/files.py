@@ -4,24 +4,34 @@ import json
 import os
 import re
 import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import polars as pl
 from charset_normalizer import CharsetMatch, from_bytes
 
 from bide._errors import DataError
-from bide.tables.damage import damaged, guarded
+from bide._text import folded
+from bide.tables import table as tables
+from bide.tables.damage import check_fork, damaged, guarded
 from bide.tables.delimited import check_lines, read_delimited
-from bide.tables.forks import check_fork
 from bide.tables.packed import ZIP, unpack
 from bide.tables.parquet import ARROW_STREAM, FEATHER, PARQUET, Part, parts_of, read_parts, starts
-from bide.tables.table import Reading, Table
+from bide.tables.table import Reading, Table, Work
 from bide.tables.workbooks import read_sheet, sheet_names
 
 _WORKBOOK = (ZIP, b"\xd0\xcf\x11\xe0")
 # With more code pages than these, short Western files come out garbled.
 _ENCODINGS = ["utf_8", "utf_16", "cp1252", "cp1251"]
+
+_START = 1 << 20  # bytes, which show the layout; a file that has no more is simply read
+
+ARM = "arm"
 
 
 def read(path: str | os.PathLike[str], reading: Reading | None = None) -> Table:
@@ -103,3 +113,95 @@ def _json_lines(source: str, text: str, reading: Reading) -> Table:
             f'{source} is one JSON object. Save an object for each row, as orient="records" does.'
         )
     return Table(source, names, frame.height, frame.get_column, replace(reading, delimiter=None))
+
+
+# Tables that may be larger than memory, and so are read a part at a time.
+
+
+def scan_csv(path: str, reading: Reading) -> Table | None:
+    """Its first part, if its first lines are UTF-8, with commas and a header, and need no tidying."""
+    file = Path(path)
+    if not file.is_file() or file.stat().st_size <= _START or reading.lines or reading.sheet:
+        return None
+    with open(file, "rb") as opened:
+        start = opened.read(_START).rpartition(b"\n")[0]
+    with suppress(UnicodeError, DataError, pl.exceptions.PolarsError):
+        head = pl.read_csv(start, infer_schema=False)
+        first = read_delimited(file.name, start.decode("utf-8-sig").replace("\r\n", "\n"), reading)
+        plain = not first.notes and first.names == head.columns and first.reading.delimiter == ","
+        if plain and all(first.fetch(cells.name).equals(cells) for cells in head):
+            frame = pl.scan_csv(file.resolve(), infer_schema=False, glob=False)
+            return _scanned(first, frame, cache(lambda: read(path, reading)))
+    return None
+
+
+def _scanned(like: Table, frame: pl.LazyFrame, whole: Callable[[], Table]) -> Table:
+    """Each part has every column, since Polars only then refuses a row with too many fields."""
+
+    def part(rows: pl.DataFrame, first: int = 0) -> Table:
+        return replace(
+            like,
+            height=rows.height,
+            fetch=rows.get_column,
+            places=lambda row: f"line {first + row + 2}",
+            notes=[],
+        )
+
+    def rest(work: Work) -> Iterator[Any]:
+        first = tables.PART_ROWS
+        with guarded(like.source):
+            for rows in filter(len, frame.slice(first).collect_batches(chunk_size=first)):
+                yield work(part(rows, first))
+                first += rows.height
+
+    return replace(part(frame.head(tables.PART_ROWS).collect(engine="streaming")), rest=rest, whole=whole)
+
+
+# A sheet or a file for each arm of an experiment, as one long table.
+
+
+def read_arms(paths: Sequence[str | os.PathLike[str]], reading: Reading) -> tuple[Table, list[str]]:
+    """The table, with a column `ARM`, and the arms' names. One plain file or sheet has neither."""
+    if len(paths) > 1:
+        labels = [Path(path).name.split(".")[0] for path in paths]
+        labels = labels if len(set(labels)) == len(labels) else list(map(str, paths))
+        return _stack([read(path, reading) for path in paths], labels), labels
+    names = sheets(paths[0], reading)
+    if reading.sheet is not None:
+        names = [] if folded(reading.sheet) in map(folded, names) else reading.sheet.split(",")
+    if len(names) < 2:
+        return read(paths[0], reading), []
+    table = _stack([read(paths[0], replace(reading, sheet=name)) for name in names], names)
+    return replace(table, source=f"{Path(paths[0]).name} (sheets {', '.join(names)})"), names
+
+
+def _stack(tables: list[Table], labels: list[str]) -> Table:
+    shared = [name for name in tables[0].names if all(folded(name) in map(folded, t.names) for t in tables)]
+    if not shared or len(set(labels)) < len(labels):
+        raise DataError(f"{' and '.join(t.source for t in tables)} must be different, with the same columns.")
+    starts = np.cumsum([0, *map(len, tables)])
+
+    def fetch(name: str) -> pl.Series:
+        if name == ARM:
+            return pl.Series(labels).gather(np.repeat(np.arange(len(tables)), np.diff(starts)))
+        columns = [table.cells(name) for table in tables]
+        return pl.concat(
+            columns if len({c.dtype for c in columns}) == 1 else [c.cast(pl.String) for c in columns]
+        )
+
+    def places(row: int) -> str:
+        i = int(np.searchsorted(starts, row, "right")) - 1
+        return f"{tables[i].places(row - int(starts[i]))} of {labels[i]}"
+
+    notes = list(dict.fromkeys(note for table in tables for note in table.notes))
+    names = [ARM, *(name for name in shared if folded(name) != ARM)]
+    kind = type(tables[0]) if len(set(map(type, tables))) == 1 else Table  # a workbook's may count from 1904
+    return kind(
+        " and ".join(t.source for t in tables),
+        names,
+        int(starts[-1]),
+        fetch,
+        tables[0].reading,
+        places,
+        notes=notes,
+    )

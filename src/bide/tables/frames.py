@@ -15,11 +15,11 @@ import polars as pl
 
 from bide._checks import time_labels
 from bide._errors import DataError
-from bide.tables.forks import check_fork
+from bide.tables.cells import at_offset
+from bide.tables.clock import Times
+from bide.tables.damage import check_fork
 from bide.tables.guess import has_time, is_dated
 from bide.tables.table import Reading, Table
-from bide.tables.times import Times
-from bide.tables.typed import at_offset
 
 _DATES = ("date", "datetime", "datetime64", "period")
 

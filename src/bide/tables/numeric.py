@@ -23,7 +23,7 @@ _SCALES = re.compile(
 )
 
 
-class Column(Protocol):
+class Parsed(Protocol):
     """What a parser needs of the column that it reads."""
 
     @property
@@ -45,7 +45,7 @@ def cleaned(cells: pl.Series, missing: tuple[str, ...]) -> pl.Series:
 
 
 def parse_numbers(
-    column: Column, missing: tuple[str, ...], decimal: str | None, usual: Callable[[str], str | None]
+    column: Parsed, missing: tuple[str, ...], decimal: str | None, usual: Callable[[str], str | None]
 ) -> pl.Series:
     """`usual(mark)` gives the decimal mark to assume where 1,234 or 1.234 could be either, or None."""
     cells = column.cells
@@ -99,7 +99,7 @@ def _plain_commas(cells: pl.Series) -> pl.Series:
     )
 
 
-def _as_before(column: Column, numbers: pl.Series, sign: str) -> pl.Series:
+def _as_before(column: Parsed, numbers: pl.Series, sign: str) -> pl.Series:
     """Hold a later file of a series to what the first showed, as if they were one column."""
     some = numbers.head(1000).abs()
     if len(some := some.filter(some.is_between(0, math.inf, closed="none"))):
@@ -117,7 +117,7 @@ def _hundreds(sizes: pl.Series) -> bool:
     return bool(2 * (sizes >= 100).sum() > len(sizes))
 
 
-def without_codes(column: Column, numbers: Floats, missing: tuple[str, ...] | None) -> Floats:
+def without_codes(column: Parsed, numbers: Floats, missing: tuple[str, ...] | None) -> Floats:
     """Blank the `missing` codes. Until one is given, or "none", refuse a column that seems to use one."""
     marks = missing or ()
     codes = (
@@ -144,7 +144,7 @@ def without_codes(column: Column, numbers: Floats, missing: tuple[str, ...] | No
     return numbers
 
 
-def _without_unit(column: Column, text: pl.Series) -> tuple[pl.Series, str]:
+def _without_unit(column: Parsed, text: pl.Series) -> tuple[pl.Series, str]:
     """The text without the unit that most of its numbers end in, and that unit. A zero needs none."""
     counted = text.str.contains(r"^[^\p{L}]*[1-9]").fill_null(False)
     if not text.str.contains(_UNIT).any():
@@ -166,7 +166,7 @@ def _without_unit(column: Column, text: pl.Series) -> tuple[pl.Series, str]:
     return text.str.replace(rf"(\d){_UNIT}", "$1"), unit
 
 
-def _bare(column: Column, text: pl.Series) -> tuple[pl.Series, str]:
+def _bare(column: Parsed, text: pl.Series) -> tuple[pl.Series, str]:
     """Digits and a leading sign alone; and the % or the currency that they had, if any."""
     signs = text.str.extract(f"({CURRENCY})")
     if signs.drop_nulls().n_unique() > 1:
@@ -199,7 +199,7 @@ def _with_mark(text: pl.Series, decimal: str) -> pl.Series:
     return text.to_frame().select(pl.when(fits).then(number.cast(pl.Float64, strict=False))).to_series()
 
 
-def _decimal_mark(column: Column, text: pl.Series, usual: Callable[[str], str | None]) -> str:
+def _decimal_mark(column: Parsed, text: pl.Series, usual: Callable[[str], str | None]) -> str:
     point, comma = _with_mark(text, "."), _with_mark(text, ",")
     if point.null_count() != comma.null_count():
         column.learn(shown := "." if point.null_count() < comma.null_count() else ",")
@@ -218,7 +218,7 @@ def _decimal_mark(column: Column, text: pl.Series, usual: Callable[[str], str | 
     if decimal is None:
         column.refuse(
             either,
-            'whose mark could be for decimals or for thousands. Say which marks decimals with --decimal',
+            "whose mark could be for decimals or for thousands. Say which marks decimals with --decimal",
             choices=[
                 Choice(f"{quoted(mark)} marks decimals", {"decimal": mark}),
                 Choice(f"{quoted(mark)} marks thousands", {"decimal": other}),

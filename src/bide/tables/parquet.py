@@ -13,9 +13,9 @@ from urllib.parse import unquote
 import polars as pl
 
 from bide._errors import DataError
+from bide.tables.cells import at_offset
 from bide.tables.damage import guarded
 from bide.tables.table import Reading, Table
-from bide.tables.typed import at_offset
 
 PARQUET = b"PAR1"
 FEATHER = b"ARROW1\0\0"
@@ -25,19 +25,19 @@ _UNNAMED_INDEX = re.compile(r"__(index_level_\d+|null_dask_index)__")
 _ANY_ZONE = "POLARS_IGNORE_TIMEZONE_PARSE_ERROR"
 
 
-class _Period(NamedTuple):
+class _PandasPeriod(NamedTuple):
     unit: str
     start: pl.Expr = pl.datetime(1970, 1, 1)
 
 
 # pandas stores a period as a count. Those of rarer kinds stay counts, which at least are in order.
 _PERIODS = {
-    "h": _Period("h"),
-    "D": _Period("d"),
-    "W-SUN": _Period("w", pl.datetime(1969, 12, 22)),
-    "M": _Period("mo"),
-    "Q-DEC": _Period("q"),
-    "Y-DEC": _Period("y"),
+    "h": _PandasPeriod("h"),
+    "D": _PandasPeriod("d"),
+    "W-SUN": _PandasPeriod("w", pl.datetime(1969, 12, 22)),
+    "M": _PandasPeriod("mo"),
+    "Q-DEC": _PandasPeriod("q"),
+    "Y-DEC": _PandasPeriod("y"),
 }
 
 

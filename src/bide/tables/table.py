@@ -16,11 +16,10 @@ from bide._errors import Choice, DataError
 from bide._findings import Finding
 from bide._text import folded, nearest, quoted
 from bide._threads import in_chunks
-from bide.tables.clock import parse_times
+from bide.tables.cells import plain
+from bide.tables.clock import Times, parse_times
 from bide.tables.numeric import cleaned, parse_numbers, without_codes
 from bide.tables.quantities import LARGEST
-from bide.tables.times import Times
-from bide.tables.typed import plain
 
 _LEARNT = ("decimal", "habits", "value", "control", "scattered", "arms", "pooled")
 PART_ROWS = 2_000_000  # tens of MB, and enough that the fixed cost of a query does not show
@@ -164,7 +163,7 @@ class Table:
 
     def numbers(self, name: str) -> Floats:
         """NaN where missing."""
-        column = _Column(self, self.find(name), self.cells(name))
+        column = _TableColumn(self, self.find(name), self.cells(name))
         return without_codes(column, self._numbers(column, self.reading.missing or ()), self.reading.missing)
 
     def times(self, names: Sequence[str]) -> Times:
@@ -173,7 +172,7 @@ class Table:
         if all(folded(name) in _TIME_PARTS for name in names):
             names.sort(key=lambda name: _TIME_PARTS.index(folded(name)))
         cells = self.cells(names[0]) if len(names) == 1 else _joined(names, list(map(self.cells, names)))
-        column = _Column(self, " and ".join(names), cells)
+        column = _TableColumn(self, " and ".join(names), cells)
         like = self.earlier | ({"format": self.reading.dates} if self.reading.dates else {})
         times = parse_times(
             column, names[0], lambda text: self._numbers(replace(column, cells=text), ()), like
@@ -225,7 +224,7 @@ class Table:
     def _own(self, row: int) -> int:
         return row if self.kept is None else self.kept[row]
 
-    def _numbers(self, column: "_Column", missing: tuple[str, ...]) -> Floats:
+    def _numbers(self, column: "_TableColumn", missing: tuple[str, ...]) -> Floats:
         parsed = parse_numbers(column, missing, self.reading.decimal, self._usual_decimal)
         if not all(
             -LARGEST < cast(float, end or 0) < LARGEST for end in (parsed.min(), parsed.max()) if end == end
@@ -252,7 +251,7 @@ class Table:
 
 
 @dataclass(frozen=True, eq=False)
-class _Column:
+class _TableColumn:
     table: Table
     name: str
     cells: pl.Series

@@ -16,8 +16,9 @@ from bide._checks import Floats
 from bide._errors import DataError
 from bide._text import folded, quoted
 from bide.tables.cells import MONTHS, is_missing, is_value
-from bide.tables.outline import MOST_ROWS, is_outline
 from bide.tables.table import Table
+
+MOST_ROWS = 100_000  # pivot tables are summaries, so a longer table is not searched
 
 SURE_LABEL = r"(?i)^\s*((grand |sub-? ?)?totals?|gesamt(summe|ergebnis)?)\s*:?\s*$"
 LABEL = (
@@ -40,6 +41,27 @@ _PERIODS = {  # from short to long
 }
 
 
+# A pivot table in compact form, where a heading's subtotal stands in the same column as its rows.
+
+
+def is_outline(labels: pl.Series, x: Floats) -> bool:
+    """Whether the table is all headings, each the sum of the rows under it, and those rows' labels recur."""
+    sums, headings = np.cumsum(np.abs(x)), [0]
+    while (at := headings[-1]) < len(x):
+        target = sums[at] + abs(x[at])
+        end = int(np.searchsorted(sums, target * (1 + 1e-9), "right"))
+        if end - at < 3 or not np.isclose(sums[end - 1], target, rtol=1e-9):
+            return False
+        headings.append(end)
+    tops = labels.gather(headings[:-1])
+    members = labels.filter(~labels.is_in(tops.implode()))
+    return (
+        len(tops) > 1
+        and len(members) == len(x) - len(tops)
+        and members.is_duplicated().sum() > len(members) / 2
+    )
+
+
 def without_totals(table: Table, keys: Sequence[str] = (), where: Sequence[str] = ()) -> Table:
     """The table less its totals, subtotals and averages, with a note of them.
 
@@ -54,7 +76,7 @@ def without_totals(table: Table, keys: Sequence[str] = (), where: Sequence[str] 
         table = _shortest_periods(table, name, asked)
     if len(table) > _LONG and not _marked(table, columns.keys):
         return table
-    rows = _Rows(table, columns)
+    rows = _TotalRows(table, columns)
     found = np.zeros(len(table), bool)
     for name in columns.keys:
         found[rows.labelled(name, asked, found)] = True
@@ -151,7 +173,7 @@ def _shortest_periods(table: Table, name: str, asked: set[str]) -> Table:
 
 
 @dataclass(frozen=True)
-class _Rows:
+class _TotalRows:
     """Each search gives the numbers of the rows that are totals, given a mask of those `found` so far."""
 
     table: Table

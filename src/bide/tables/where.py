@@ -8,10 +8,10 @@ import polars as pl
 
 from bide._errors import DataError
 from bide._text import nearest, quoted
+from bide.tables.clock import Times
 from bide.tables.guess import is_dated
 from bide.tables.quantities import parse_number
 from bide.tables.table import Reading, Table
-from bide.tables.times import Times
 
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from bide._checks import Bools, Floats
-from bide._words import count, number, percent, typed
+from bide._text import count, number, percent, typed
 from bide.drawing.revising import cost_chart
 from bide.jobs.backtest.job import BacktestResult, scores
 from bide.jobs.backtest.scoring import Backtest

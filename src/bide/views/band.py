@@ -1,6 +1,6 @@
 """`band` in plain sentences."""
 
-from bide._words import count, number, percent, typed
+from bide._text import count, number, percent, typed
 
 
 def sentences(figures: dict[str, float]) -> str:

@@ -4,9 +4,9 @@ from functools import partial
 
 import polars as pl
 
-from bide._words import belief, count, listed, number, percent
-from bide.drawing.arms import arms_chart
+from bide._text import belief, count, listed, number, percent
 from bide.drawing.chart import Axis
+from bide.drawing.stopping import arms_chart
 from bide.jobs.choose.job import ChooseResult
 from bide.prepare.groups import name_of
 from bide.views.stakes import Payoff, as_given, lift_of, unit_of

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from bide._words import typed
+from bide._text import typed
 from bide.options.series import SeriesSpec
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from bide._fields import pick
-from bide._words import belief, listed, number, percent
+from bide._text import belief, listed, number, percent
 from bide.drawing.chart import Chart
 from bide.drawing.stopping import belief_chart
 from bide.jobs.experiments import MOST_KEPT
@@ -27,6 +27,7 @@ class OneArm:
     result: StopResult
 
     actions: ClassVar = {"stop": "Stop and fall back", "continue": "Continue"}
+    noun = "arms"
 
     def __post_init__(self) -> None:
         result = self.result
@@ -52,7 +53,7 @@ class OneArm:
         if len(verdicts) > 1:
             tally = [f"{word} {n:,}" for word in self.actions if (n := (verdicts == word).sum())]
             tally += [f"wait for an answer on {verdicts.null_count():,}"] * verdicts.has_nulls()
-            return f"Of {len(verdicts):,}, {listed(tally)}"
+            return f"Of {len(verdicts):,} {self.noun}, {listed(tally)}"
         if self.row["decision"] is None:
             return f"No {'verdict' if self.result.withheld else 'answer'} yet: {self.row['problem']}"
         return self.headline(self.row["decision"]) + self.when
@@ -183,7 +184,11 @@ class OneArm:
         ends = np.diff(times, append=np.inf) > 0  # it is drawn as it stood at the end of each time
         stamps, path = self.clock.at(times[ends]).stamps.to_numpy(), pick(pick(result.path, at), ends)
         chart = self.chart(stamps, path, " ".join(result.data.time_names) or "row")
-        return Picture(chart, "The evidence as it came in, and where the rule acts.", title)
+        return Picture(
+            chart,
+            f"The evidence as it came in, and where the rule acts{', guards aside' * bool(self.spec.guard)}.",
+            title,
+        )
 
     def chart(self, stamps: Any, path: Row, clock: str) -> Chart:
         return belief_chart(stamps, path["belief"], path["cutoff"], clock)

@@ -6,9 +6,9 @@ from functools import partial
 import polars as pl
 
 from bide._normal import Z_95
-from bide._words import count, effect, number
-from bide.drawing.learning import past_effects
-from bide.jobs.learn.job import FEWEST, Learnt
+from bide._text import count, effect, number
+from bide.drawing.stopping import past_effects
+from bide.jobs.learn.job import FEWEST, LearnResult
 from bide.options.mentions import Sentence, mentions
 from bide.views.stakes import Payoff, horizon_of, rough
 from bide.views.verdict import Column, Listing, Picture, Row, Verdict
@@ -22,7 +22,7 @@ TITLES = {
 }
 
 
-def verdict(result: Learnt) -> Verdict:
+def verdict(result: LearnResult) -> Verdict:
     """The flags to use, and what deciding with bide earned against the best of the other rules."""
     prior, row, absolute = result.prior, result.summary.row(0, named=True), result.spec.absolute
     lift, low, high = (effect(x, absolute).lstrip("+") for x in (prior.lift, prior.lift_low, prior.lift_high))
@@ -37,14 +37,14 @@ def verdict(result: Learnt) -> Verdict:
     )
 
 
-def picture(result: Learnt, group: None) -> Picture:
+def picture(result: LearnResult, group: None) -> Picture:
     tests = result.tests.filter(result.tests["problem"].is_null())
     observed, error = tests["observed"].to_numpy(), tests["standard_error"].to_numpy()
     chart = past_effects(observed, error, result.prior.lift, not result.spec.absolute)
     return Picture(chart, "Each past test. Noise spreads the estimates wider than the true effects.")
 
 
-def _earned(result: Learnt, rules: list[Row]) -> str:
+def _earned(result: LearnResult, rules: list[Row]) -> str:
     payoff, rival = Payoff.of(result.stakes), max(rules[1:], key=lambda rule: rule["earned"])
     ahead = -rival["against_bide"]
     margin = f"{rough(abs(ahead))} {'more' if ahead > 0 else 'less'} than" if ahead else "the same as"
@@ -56,7 +56,7 @@ def _earned(result: Learnt, rules: list[Row]) -> str:
     )
 
 
-def _fit(result: Learnt) -> list[str]:
+def _fit(result: LearnResult) -> list[str]:
     prior, lines = result.prior, []
     if prior.tails_low < prior.tails_high:
         lines.append(f"Any tails from {_tails(prior.tails_low)} to {_tails(prior.tails_high)} fit them.")
@@ -65,7 +65,7 @@ def _fit(result: Learnt) -> list[str]:
     return lines
 
 
-def _replay(result: Learnt, row: Row) -> list[Sentence]:
+def _replay(result: LearnResult, row: Row) -> list[Sentence]:
     needs = "dated rows in both halves of a test" + ", with no unit in two periods" * bool(result.spec.unit)
     if result.clock.format == "rows":
         undated = "The tests are not replayed, since the rows have no times. Name them with --time."
@@ -96,7 +96,7 @@ def _standing(rivals: list[Row]) -> str:
     return f"Replayed, bide {'; and '.join(parts)}."
 
 
-def _assumed(result: Learnt) -> list[str]:
+def _assumed(result: LearnResult) -> list[str]:
     spec = result.stakes
     return [
         f"a horizon of {horizon_of(spec, result.clock)}",

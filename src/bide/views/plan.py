@@ -1,6 +1,6 @@
 """The verdict of `plan`."""
 
-from bide._words import effect, percent
+from bide._text import effect, percent
 from bide.drawing.stopping import edges_chart, value_chart
 from bide.jobs.plan.job import PlanResult
 from bide.views.stakes import Payoff, as_given, assumed, break_even, horizon_of, rough, two_figures

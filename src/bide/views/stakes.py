@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from bide._words import count, effect, number, percent, typed
+from bide._text import count, effect, number, percent, typed
 from bide.tables import Times
 
 

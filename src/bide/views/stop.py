@@ -7,12 +7,12 @@ from typing import Any, ClassVar
 import polars as pl
 
 from bide._errors import BideError
-from bide._words import belief, effect, listed
+from bide._text import belief, effect, listed, percent
 from bide.drawing.chart import Chart
 from bide.drawing.stopping import effect_chart
 from bide.jobs.stop.job import StopResult
 from bide.options.mentions import Sentence
-from bide.stopping.experiment.control.guards import BROKEN, HOLDS
+from bide.stopping.experiment.control.checks import BROKEN, HOLDS
 from bide.views.experiment import OneArm, decisions
 from bide.views.stakes import break_even, costs_of, length_of, rough, two_figures
 from bide.views.verdict import Column, Picture, Row, Verdict
@@ -51,6 +51,8 @@ class _Variants(OneArm):
         "continue": "Continue testing {}",
     }
 
+    noun = "variants"
+
     def __post_init__(self) -> None:
         super().__post_init__()
         keys, control = self.result.keys, self.result.rule.shape.control
@@ -87,10 +89,16 @@ class _Variants(OneArm):
     def cause(self) -> str:
         """A guard, or else a cost or deadline without which it would differ, or else the evidence."""
         rows = self.figures.drop_nulls("decision").sort("_gain", descending=True).rows(named=True)
-        if name := rows[0].get("guard"):
-            guard = next(guard for guard in rows[0]["guards"] if guard["name"] == name)
+        # An adoption is explained by the variant that gains most, and any other verdict by the best one left.
+        left = sorted(
+            rows,
+            key=lambda row: (row["decision"] == "stop", row["decision"] == "stop" and bool(row.get("guard"))),
+        )
+        lead = rows[0] if "adopt" in self.figures["decision"] else left[0]
+        if name := lead.get("guard"):
+            guard = next(guard for guard in lead["guards"] if guard["name"] == name)
             shown = "breaks that" if _is_broken(guard) else "is not yet shown to keep to that"
-            return f"A guard decides it: {_limit(guard)}, and {_name(rows[0])} {shown}."
+            return f"A guard decides it: {_limit(guard)}, and {_name(lead)} {shown}."
         terms = {"deadline": "deadline"} if self.spec.deadline else {}
         terms |= costs_of(self.spec)
         for names in [*([name] for name in terms), *[list(terms)] * (len(terms) > 1)]:
@@ -144,7 +152,7 @@ class _Variants(OneArm):
             self.answered("worth", pl.when(pl.col("_gain") != 0).then("_gain"), rough),
         ]
         gap = pl.col("treatment_mean") - pl.col("control_mean")
-        for title, arm in (("control", "control"), ("variant", "treatment")):
+        for title, arm in (("control so far", "control"), ("variant so far", "treatment")):
             cells = figures.select(mean=f"{arm}_mean", size=f"{arm}_size", gap=gap).to_struct()
             columns.append(Column(title, cells, lambda arm: self.cell(**arm)))
         return columns + (
@@ -172,7 +180,7 @@ class _Variants(OneArm):
             return f"The evidence decides it: {chance}, and more testing would not pay."
         if self.figures.height == 1 and not row["lower_edge"] <= row["effect"] <= row["upper_edge"]:
             return f"The test's youth decides it: {chance}, but it is too early to act on that."
-        return f"The evidence decides it: {chance}, and more is worth waiting for."
+        return f"The evidence decides it: {chance}, and more data are worth waiting for."
 
     def _so_far(self) -> str:
         row = self.row
@@ -243,7 +251,9 @@ class _Variants(OneArm):
         told = (row for row in rows if row.get("guard") or row["decision"] != "stop")
         lines = [f"{row['_name']}: {line}" for row in told for line in self._guards(row, unmet=True)]
         if held := [row["_name"] for row in going if row.get("guard")]:
-            lines.append(f"The test is waiting for an open guard, for {listed(held)}.")
+            lines.append(
+                f"Until its guards are {percent(HOLDS)} likely to hold, {listed(held)} cannot be adopted."
+            )
         if self.figures["_due"].any():
             lines.append("The deadline has come, which forces a verdict on the evidence so far.")
         if len(going) - len(held) > 1:
@@ -252,7 +262,8 @@ class _Variants(OneArm):
             today = self._named(if_now="adopt")
             lines.append(f"If you must decide today, {f'adopt {today}' if today else 'keep the control'}.")
         best = self.figures["best"]
-        control = f"The chance that the control is best is {belief(max(1 - float(best.sum()), 0.0))}. "
+        aside = ", leaving out any variant that a guard has stopped" * bool(self.spec.guard)
+        control = f"The chance that the control is best is {belief(max(1 - float(best.sum()), 0.0))}{aside}. "
         return [*lines, f'{control * bool(best.count())}"better" and "effect" are against the control.']
 
     def _contest_worth(self, rows: list[Row]) -> str:
@@ -326,7 +337,10 @@ def _guard(guard: Row, row: Row) -> str:
     elif guard["holds"] is not None and guard["holds"] >= HOLDS:
         standing = "holds"
     else:
-        standing = "is not yet shown to hold" + ", which bars adopting" * decided
+        standing = (
+            "is not yet shown to hold"
+            + f", which bars adopting until that is {percent(HOLDS)} likely" * decided
+        )
     lead = f"The guard that {_limit(guard)} {standing}"
     if guard["holds"] is None:
         clear = "" if absolute else ", and for a margin in percent, a mean clear of zero"

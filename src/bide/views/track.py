@@ -10,9 +10,9 @@ import numpy as np
 import polars as pl
 
 from bide._fields import pick
-from bide._words import count, listed, number, percent, spelt_out, typed
+from bide._text import count, listed, number, percent, spelt_out, typed
 from bide.drawing.revising import Bounds, held_chart, stretch_of
-from bide.filtering.given.findings import Finding
+from bide.filtering.given.learner import ClearEffect
 from bide.jobs.track.job import TrackResult, every_row
 from bide.options.mentions import Sentence, mentions
 from bide.prepare.groups import name_of
@@ -168,11 +168,17 @@ def _saving(result: TrackResult, row: Row) -> float:
     return row["saving"] if moves and row["saving"] else 0.0
 
 
+def _or_else(result: TrackResult, old: str) -> str:
+    """What a saving is against. Under a limit, a series that is passed over may wait for many reviews."""
+    queue = result.spec.at_most is not None and "_due" in result.figures.columns
+    return f"keeping {old} " + ("until the limit leaves another turn" if queue else "for now")
+
+
 def _worth(result: TrackResult, row: Row) -> str:
     """What the action saves against the other one. That takes a value in force."""
     saving = _saving(result, row)
     if row["decision"] == "revise" and saving > 0:
-        against = f"against keeping {_shown(row, 'previous')} for now"
+        against = f"against {_or_else(result, _shown(row, 'previous'))}"
         return f"that should save about {number(saving, 3)} {against}, after paying for the revision"
     if row["decision"] == "hold" and saving < 0:
         return f"revising now would cost about {number(-saving, 3)} more than it saves"
@@ -191,7 +197,8 @@ def _cause(result: TrackResult, row: Row) -> str:
     if row["decision"] == "revise":
         return f"The evidence decides it: at these costs, only {keep}."
     if row.get("waiting_cost") is not None or (result.spec.tied and (row["saving"] or 0) > 0):
-        return "The joint review decides it: this series has to wait its turn."
+        tie = "shared cost" if result.spec.at_most is None else f"limit of {result.spec.at_most:,} a review"
+        return f"The {tie} decides it: by itself this series would be revised, but it has to wait."
     if result.spec.review is not None and row["half_width"] == math.inf:
         return _no_review(result)
     return f"The cost of a revision decides it: {keep}."
@@ -299,7 +306,7 @@ def _total_worth(result: TrackResult) -> str:
         which = f"apart from {count(forced, 'revision')} that a limit forces, that" if forced else "that"
         shared = f" but before the shared cost of {typed(spec.shared_cost)}" if spec.shared_cost else ""
         paid = "the revision" if revised.count() == 1 else "the revisions"
-        saved = f"about {number(saving, 3)} against keeping the old values for now"
+        saved = f"about {number(saving, 3)} against {_or_else(result, 'the old values')}"
         return f"{which} should save {saved}, after paying for {paid}{shared}"
     if revised.is_empty() and not spec.tied and (held <= 0).all() and (waste := -float(held.sum())) > 0:
         return f"revising them now would cost about {number(waste, 3)} more than it saves"
@@ -386,7 +393,7 @@ def _effects(result: TrackResult) -> list[str]:
         for finding in (finding for each in found for finding in each):
             sizes[finding.wording, finding.entries].append(finding.size)
         typical = ", ".join(
-            spelt_out(str(Finding(median(sizes[kind]), *kind)))
+            spelt_out(str(ClearEffect(median(sizes[kind]), *kind)))
             + f" (in {len(sizes[kind]):,})" * (len(sizes[kind]) < len(found))
             for kind in sorted(sizes, key=lambda kind: -len(sizes[kind]))[:_NAMED]
         )

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import polars as pl
 
-from bide._words import number
+from bide._text import number
 from bide.drawing.chart import Chart
 from bide.options.mentions import Mention, Sentence
 

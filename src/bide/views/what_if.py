@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from bide._errors import BideError
-from bide._words import listed
+from bide._text import listed
 from bide.tables.quantities import parse_number
 
 # Past these, deciding again would slow the command, so a headline does not try it. A backtest tunes every

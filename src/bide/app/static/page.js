@@ -152,6 +152,7 @@ function sendField(field) {
 on("input", "[data-option] [type=text]", (box) => (box.unsent = true));
 on("change", "[data-option]", sendField);
 on("focusout", "[data-option]", (field, event) => event.target.unsent && sendField(field));
+addEventListener("beforeunload", () => document.activeElement.unsent && sendField(document.activeElement.closest("[data-option]")));
 on("submit", "form", (_, event) => event.preventDefault());
 
 // A slider moves the number in its box by ratios, and leaves what is written around it: 2%, 180d, $40.

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 from bide._errors import StateError
 from bide._fields import Fields, compact, is_compact, packed, unpacked
-from bide.engine.state import version1, version2
+from bide.engine.state.migrations import from_version_1, from_version_2
 from bide.tables.writing import atomic
 
 FORMAT, VERSION = "bide-state", 3
@@ -127,9 +127,9 @@ def _read_json(path: Path) -> Content:
     history, state = ({name: _decode(whole[part].pop(name)) for name in list(whole[part])} for part in _PARTS)
     settings, keys = whole["settings"], whole["keys"]
     if whole["version"] == 1:
-        settings, state = version1.migrate(settings, state)
+        settings, state = from_version_1(settings, state)
     if whole["version"] <= 2:
-        version2.migrate(settings, history, state)
+        from_version_2(settings, history, state)
     table = key_table(map(pl.Series, zip_longest(*keys)), len(keys))
     return Content(settings, whole["reading"], table, history, state, _shared(whole))
 
@@ -195,7 +195,7 @@ def _read_parquet(file: BinaryIO) -> Content:
             fields[name] = np.asarray(column, arrays[name]["type"]).reshape(arrays[name]["shape"])
         fields |= {name: _decode({"base64": ""} | x) for name, x in arrays.items() if name not in fields}
     if header["version"] == 2:
-        version2.migrate(content.settings, content.history, content.state)
+        from_version_2(content.settings, content.history, content.state)
     return content
 
 

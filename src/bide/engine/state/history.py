@@ -105,7 +105,7 @@ def compare(record: Fields, entries: Entries) -> Match:
     first, lengths, rows = starts[:-1], np.diff(starts), record["rows"]
     position = np.arange(starts[-1]) - np.repeat(first, lengths)
     content = reduce(_mix, columns, np.zeros(len(position), np.uint64))
-    given = _Rows(_mix(content, position if times is None else times), starts)
+    given = _RowHashes(_mix(content, position if times is None else times), starts)
     whole = given.begin_with(rows, record["digest"])
     again = given.begin_with(record["input_rows"], record["input_digest"])
     old = np.zeros(len(position), bool) if times is None else times <= np.repeat(record["last_time"], lengths)
@@ -117,9 +117,9 @@ def compare(record: Fields, entries: Entries) -> Match:
         same_end = (lengths >= rows) & (2 * given.tail_matches(record, rows) >= np.minimum(rows, OVERLAP))
         conflict = ~(whole | again) & (same_start | same_end)
         # Few or flat readings can repeat by chance, so a match does not show that they are the old rows.
-        changes = _Rows((content != np.roll(content, 1)).astype(np.uint64), starts).sum(1, seen)
+        changes = _RowHashes((content != np.roll(content, 1)).astype(np.uint64), starts).sum(1, seen)
         unclear = np.where(seen > 0, changes < 3, _starts_in_tail(record, content, starts)) & (lengths > 0)
-        placed = _Rows(_mix(content, position + np.repeat(rows - seen, lengths)), starts)
+        placed = _RowHashes(_mix(content, position + np.repeat(rows - seen, lengths)), starts)
         return Match(seen, conflict, unclear, _extended(record, seen, given, placed))
     follows = given.tail_matches(record, overlap) == overlap
     goes_back = (seen < lengths) & (times.take(first + seen, mode="clip") < record["last_time"])
@@ -148,7 +148,7 @@ def _count(chosen: Bools, starts: Ints) -> Ints:
     return np.diff(np.searchsorted(np.flatnonzero(chosen), starts))
 
 
-class _Rows:
+class _RowHashes:
     """A hash for each row, with rows counted from each group's start."""
 
     def __init__(self, hashes: Hashes, starts: Ints) -> None:
@@ -173,7 +173,7 @@ class _Rows:
         return np.bincount(owner[same], minlength=len(end))
 
 
-def _extended(record: Fields, seen: Ints, given: _Rows, placed: _Rows) -> Fields:
+def _extended(record: Fields, seen: Ints, given: _RowHashes, placed: _RowHashes) -> Fields:
     """The record after the new rows. Undated rows hash by position: in the input, and in the history."""
     fresh = given.lengths - seen
     return record | {
@@ -186,7 +186,7 @@ def _extended(record: Fields, seen: Ints, given: _Rows, placed: _Rows) -> Fields
     }
 
 
-def _shifted(tail: NDArray[np.uint32], rows: _Rows, fresh: Ints) -> NDArray[np.uint32]:
+def _shifted(tail: NDArray[np.uint32], rows: _RowHashes, fresh: Ints) -> NDArray[np.uint32]:
     """Each tail, with the group's last `fresh` rows pushed in from the right."""
     last = rows.hashes.astype(np.uint32).take(rows.starts[1:, None] + np.arange(-OVERLAP, 0), mode="clip")
     source = fresh[:, None] + np.arange(OVERLAP)

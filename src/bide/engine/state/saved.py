@@ -27,8 +27,7 @@ from bide.engine.state import history
 from bide.engine.state.file import Content, key_table, load, saving
 from bide.engine.state.history import Entries
 from bide.options.spec import flag_of
-from bide.prepare.groups import name_of
-from bide.prepare.keys import as_before, check_spelling, places_among
+from bide.prepare.groups import as_before, check_spelling, name_of, places_among
 from bide.prepare.prepared import Prepared
 from bide.tables.dates import YEARLESS
 from bide.tables.writing import locked, writing_to

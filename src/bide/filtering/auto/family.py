@@ -7,14 +7,20 @@ A member is a level m with a drift b, plus a passing part c that dies away or sw
 The local level has neither b nor c. Mean reversion puts most of an error into c, and a damped trend takes
 some out of c, which then returns. No member's gains are fitted to a series: the weights move between the
 members instead, which adapts the gain online and cannot collapse to a variance of zero.
+
+The log scale, continued below a floor by its tangent, so that it can take a zero or a loss.
+
+A floor of NaN means the plain scale. Either way the origin maps to 0, which keeps the digits of a series
+that lies far from zero.
 """
 
+import math
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
-from bide._jit import Record, record
+from bide._jit import Record, record, step
 
 
 class Fitted(NamedTuple):
@@ -130,3 +136,19 @@ def leading(weight: np.ndarray) -> list[str]:
     """For each series, the name of the kind of member that holds most of the weight."""
     titles = list(_TITLES.values())
     return [titles[kind] for kind in np.einsum("sm,mk->sk", weight, _KIND_OF).argmax(axis=1).tolist()]
+
+
+@step
+def to_scale(y: float, origin: float, floor: float) -> float:
+    if floor != floor:
+        return y - origin
+    return math.log(max(y, floor) / origin) + min(y / floor - 1, 0.0)
+
+
+@step
+def from_scale(z: float, origin: float, floor: float) -> tuple[float, float]:
+    """The value, and its slope in z."""
+    if floor != floor:
+        return z + origin, 1.0
+    y = origin * math.exp(min(z, 100.0))
+    return (y, y) if y >= floor else (floor * (1 + z - math.log(floor / origin)), floor)

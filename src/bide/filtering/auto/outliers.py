@@ -5,7 +5,13 @@ a blip, and if two more stay with it, it was a shift. Until then it is believed 
 ones lasted.
 """
 
-from bide._jit import Record, step
+import math
+
+import numpy as np
+
+from bide._checks import Floats, Ints, readonly
+from bide._jit import Record, kernel, step
+from bide.filtering.series import Series
 
 # These are fields of a filter.
 OUTLIERS = {
@@ -22,6 +28,9 @@ OUTLIERS = {
 _KEEP = 0.9  # the last ten or so outliers count
 # A chance under 1/4 counts as none, and over 3/4 as all, because a half measure costs a second revision.
 _FIRMNESS = 2.0
+
+_MARGIN = 3.0  # times the range of the other readings
+_FEWEST = 16  # readings, to know that range
 
 
 @step
@@ -54,3 +63,30 @@ def judge(f: Record, error: float) -> tuple[float, float]:
     f["shifts"] += rate * (shift * shift - f["shifts"])
     f["shift_rate"] += rate * ((shift != 0) - f["shift_rate"])
     return shift, passed
+
+
+# Lone readings far outside the range of the rest, such as a slipped decimal point.
+
+
+def without_glitches(series: Series) -> tuple[Series, Floats]:
+    """The series with a gap for each glitch, and the value of the first in each, or NaN."""
+    y, first = series.values.copy(), np.full(len(series.lengths), np.nan)
+    _blank(y, series.starts, first)
+    return series._replace(values=readonly(y)), first
+
+
+@kernel.without_allocation
+def _blank(y: Floats, starts: Ints, first: Floats) -> None:
+    for i in range(len(first)):
+        top = high = -math.inf  # the two greatest readings, and the two least
+        bottom = low = math.inf
+        n = 0
+        for t in range(starts[i], starts[i + 1]):
+            if y[t] == y[t]:
+                top, high = max(top, y[t]), max(high, min(top, y[t]))
+                bottom, low = min(bottom, y[t]), min(low, max(bottom, y[t]))
+                n += 1
+        if n >= _FEWEST and high > low:
+            for t in range(starts[i + 1] - 1, starts[i] - 1, -1):
+                if max(y[t] - high, low - y[t]) > _MARGIN * (high - low):
+                    first[i], y[t] = y[t], math.nan

@@ -11,9 +11,16 @@ import numpy as np
 
 from bide._checks import Floats, Ints
 from bide._jit import Record, kernel, record, step
-from bide.filtering.auto.proof import CLIP, FALSE_ALARMS, KNOT, Places, fold
-from bide.filtering.auto.rhythm import strongest_period
-from bide.filtering.auto.seasons import SEASON, SLOTS
+from bide.filtering.auto.seasons import (
+    CLIP,
+    FALSE_ALARMS,
+    KNOT,
+    SEASON,
+    SLOTS,
+    Places,
+    fold,
+    strongest_period,
+)
 from bide.filtering.series import Series
 
 LONGEST_TABLE = 2016  # knots: a week of five-minute readings

@@ -1,18 +1,66 @@
-"""One row through the automatic model: scale, seasons, members."""
+"""One row through the automatic model: scale, seasons, members.
+
+How far the mean of the readings lies from the level that the members follow.
+
+The members pass over spikes, and on the log scale they follow a geometric mean. Costs are paid on every
+reading, so forecasts add back the running mean of what was left out: in the readings' units on the plain
+scale, and as a share of the level on the log scale (Duan's smearing estimate).
+
+Demand that comes in lumps, with nothing in between.
+
+A series is sparse as far as demand was expected on rows that had none. So a shop that shuts on Sundays is
+not sparse once its season is learnt, and nor is a product that sells steadily from its launch.
+"""
 
 import math
 
 import numpy as np
 
-from bide._jit import Record, inlined, record
-from bide.filtering.auto.family import KINDS
-from bide.filtering.auto.forecasts import CURSOR, OUTLOOK, average
-from bide.filtering.auto.members import FILTER, FIRST_READINGS, learn, level, pass_time
-from bide.filtering.auto.scale import from_scale, to_scale
-from bide.filtering.auto.seasons import SEASON, SLOTS, learn_season, weigh_seasons
-from bide.filtering.auto.skew import SKEW, learn_skew, lift
-from bide.filtering.auto.sparse import DEMAND, learn_demand, still_selling
-from bide.filtering.learner import Belief, Known, Row
+from bide._jit import Record, inlined, record, step
+from bide.filtering.auto.family import KIND, KINDS, MEMBERS, REACH, from_scale, to_scale
+from bide.filtering.auto.members import (
+    FILTER,
+    FIRST_READINGS,
+    learn,
+    level,
+    pass_time,
+    variance,
+    young_and_sparse,
+)
+from bide.filtering.auto.outliers import believed
+from bide.filtering.auto.seasons import SEASON, SLOTS, learn_season, seasonal, weigh_seasons
+from bide.filtering.learner import SINGLE_STEPS, Belief, Known, Row, Stretch, stretch_after
+
+# The members' weighted mean: its state, and what it does with an error.
+OUTLOOK = record(
+    **dict.fromkeys(("m", "b", "to_m", "to_b", "gain", "variance"), ()),
+    **dict.fromkeys(("shifts", "shift_rate", "unsettled", "believed", "lift", "selling"), ()),
+    **dict.fromkeys(("c", "d", "to_c"), KINDS),
+)
+# How far the forecasts have got, the longest season in use, and the seasons' sums over its first cycle.
+CURSOR = record(ahead=(), cycle=(), count=(), total=(), squares=())
+
+_DWARFS = 10.0  # times the usual shift
+_LONGEST_CYCLE = 400.0
+_HISTORIES = 4.0  # no forecast reaches further than so many times the history
+
+_RANKS = 3  # one or two spikes may be slips of the pen, but three are a habit
+# The number of readings, the sum of what they left out, and the largest parts of that sum each way.
+SKEW = record(readings=(), total=(), up=_RANKS, down=_RANKS)
+
+_KEEP = 0.997  # each reading. A long memory, because rare readings make up much of a skewed mean.
+_ALIKE = 5.0  # no part of the sum counts for more than so many times the third largest
+
+DEMAND = record(
+    expected=(),  # fading sums of the demand that was expected on all rows, and on those with none
+    missed=(),
+    sales=(),  # the number of rows with some, and their mean square
+    square=(),
+    silence=(),  # the rows since the last
+)
+
+_LEAST_QUIET = 0.5  # zeros come in runs, as in a stock-out, so none does more than double the odds of an end
+_LONGEST_SILENCE = 500.0  # keeps those odds finite
 
 _TRACK = record(origin=(), floor=(), time=(), read_at=(), recent=(), glitch=(), signed=())
 # The outlook and the cursor follow from the rest, and are not saved.
@@ -29,6 +77,181 @@ STATE = np.dtype(
 )
 
 _LONGEST_HOLD = 20.0
+
+
+# The automatic model's forecasts: the members' weighted mean, plus the seasons, on the plain scale.
+
+
+@step
+def average(f: Record, members: Record, outlook: Record) -> None:
+    """Fill in the outlook from the filter."""
+    m = b = to_m = to_b = gain = 0.0
+    for kind in range(KINDS):
+        outlook["c"][kind] = outlook["d"][kind] = outlook["to_c"][kind] = 0.0
+    for j in range(MEMBERS):
+        w, kind, least = f["weight"][j], KIND[j], 1 / (f["seen"][j] + 1)
+        share, lasting = max(members["gain"][j], least), max(members["lasting"][j], least)
+        m, b = m + w * f["m"][j], b + w * f["b"][j]
+        to_m, gain = to_m + w * lasting, gain + w * share
+        to_b += w * lasting * max(members["drift"][j], 0.0)
+        outlook["c"][kind] += w * f["c"][j]
+        outlook["d"][kind] += w * f["d"][j]
+        outlook["to_c"][kind] += w * (share - lasting)
+    share = believed(f, members, f["repeated"] > 0)
+    # That small outliers lasted says nothing of one that dwarfs them.
+    size, known = f["pending"] ** 2 * f["shift_rate"], _DWARFS**2 * f["shifts"]
+    if size >= known:
+        share *= (known / size) ** 2 if size > 0 else 0.0
+    outlook["believed"] = share if f["pending"] != 0 else 1.0
+    outlook["m"], outlook["b"] = m + share * f["pending"], b
+    # Shifts move the estimate too, and the next reading will show whether an outlier was one.
+    outlook["shifts"], outlook["shift_rate"] = f["shifts"], f["shift_rate"]
+    outlook["unsettled"] = share * (1 - share) * f["pending"] ** 2
+    outlook["to_m"], outlook["to_b"], outlook["gain"], outlook["variance"] = (
+        to_m,
+        to_b,
+        gain,
+        variance(f, members),
+    )
+
+
+@inlined
+def _members_at(outlook: Record, members: Record, k: float) -> tuple[float, float]:
+    """The forecast k steps on, and how far a unit error now would move it."""
+    value, response = (
+        outlook["m"] + outlook["b"] * k,
+        outlook["to_m"] + outlook["to_b"] * k,
+    )
+    # Unsigned, so that no index is checked for being negative.
+    at, before = np.uint64(int(min(k, REACH))), np.uint64(int(min(k, REACH)) - 1)
+    for kind in range(KINDS):
+        left = members["response"][at, kind]
+        value += outlook["c"][kind] * left + outlook["d"][kind] * members["response"][before, kind]
+        response += outlook["to_c"][kind] * left
+    return value, response
+
+
+@inlined
+def forecast(known: Known, belief: Belief, covered: float) -> Stretch:
+    """The stretch after the first `covered` steps."""
+    outlook, track, readings = known.state["outlook"], known.state["track"], known.state["filter"]["readings"]
+    if readings == 0 or covered >= _HISTORIES * readings + 20:
+        return Stretch(0.0, math.nan, 0.0, 0.0, 0.0, 0.0, 0.0)
+    reached = known.state["cursor"]["ahead"] if covered > 0 else 0.0
+    steps, season, scatter = _next_seasons(known, covered)
+    closed = known.state["cursor"]["ahead"] - reached - steps
+    z, response = _members_at(outlook, known.constants[0], known.state["cursor"]["ahead"] - (steps - 1) / 2)
+    mean, slope = from_scale(z + season + outlook["lift"], track["origin"], track["floor"])
+    mean = max(outlook["selling"] * mean, belief.floor)
+    move = (outlook["variance"] * response**2 + outlook["unsettled"]) * slope**2
+    return Stretch(
+        steps, mean, scatter * slope**2, move, outlook["shifts"] * slope**2, outlook["shift_rate"], closed
+    )
+
+
+@inlined
+def _next_seasons(known: Known, covered: float) -> tuple[float, float, float]:
+    """The next stretch's length, and the seasons' mean and variance over it.
+
+    It goes step by step through one cycle. After that the stretches grow, and the seasons average out.
+    """
+    cursor, seasons = known.state["cursor"], known.state["seasons"]
+    if covered == 0:
+        cursor["ahead"] = cursor["cycle"] = cursor["count"] = cursor["total"] = cursor["squares"] = 0.0
+        for s in range(SLOTS):
+            if seasons[s]["weight"] > 0:
+                cursor["cycle"] = max(cursor["cycle"], min(seasons[s]["period"], _LONGEST_CYCLE))
+    while cursor["ahead"] < max(cursor["cycle"], SINGLE_STEPS):
+        cursor["ahead"] += 1
+        season, closed = _seasons_at(known, known.state["track"]["time"] + cursor["ahead"])
+        if closed and (covered > 0 or cursor["ahead"] < cursor["cycle"]):
+            continue
+        if cursor["ahead"] <= cursor["cycle"] + 0.5:
+            cursor["count"] += 1
+            cursor["total"] += season
+            cursor["squares"] += season**2
+        return 1.0, season, 0.0
+    steps = stretch_after(covered)
+    cursor["ahead"] += steps
+    if cursor["count"] == 0:
+        return steps, 0.0, 0.0
+    season = cursor["total"] / cursor["count"]
+    return steps, season, max(cursor["squares"] / cursor["count"] - season**2, 0.0)
+
+
+@inlined
+def _seasons_at(known: Known, time: float) -> tuple[float, bool]:
+    """The seasons' sum, and whether no reading ever comes then, as at weekends in business-day data."""
+    total, closed = 0.0, False
+    for s in range(SLOTS):
+        season = known.state["seasons"][s]
+        if season["period"] == 7 or season["weight"] > 0:
+            value, seen = seasonal(season, known.table, time)
+            total += season["weight"] * value
+            closed |= seen == 0 and season["readings"] > 3 * season["period"]
+    return total, closed
+
+
+@inlined
+def learn_skew(skew: Record, logged: bool, error: float, spike: float) -> None:
+    """Take in the error that the members learnt from, and any outlier that has just proved to be a spike."""
+    left_out = math.expm1(min(error, 100.0)) - error + math.expm1(min(spike, 100.0)) if logged else spike
+    skew["readings"] = _KEEP * skew["readings"] + 1
+    skew["total"] = _KEEP * skew["total"] + left_out
+    _rank(skew["up"], left_out)
+    _rank(skew["down"], -left_out)
+
+
+@inlined
+def _rank(largest: Record, size: float) -> None:
+    for place in range(_RANKS):
+        faded = _KEEP * largest[place]
+        largest[place] = max(faded, size)
+        size = min(faded, size)
+
+
+@inlined
+def lift(skew: Record, members: Record, logged: bool, lump: float) -> float:
+    """What to add to a forecast, on the members' scale. In sparse demand, a `lump` is a habit already."""
+    total = skew["total"] - _beyond_habit(skew["up"], lump) + _beyond_habit(skew["down"], 0.0)
+    mean = total / (skew["readings"] + members["skew_doubt"])
+    return math.log1p(mean) if logged else mean
+
+
+@inlined
+def _beyond_habit(largest: Record, habit: float) -> float:
+    beyond = 0.0
+    for place in range(_RANKS - 1):
+        beyond += max(largest[place] - _ALIKE * max(largest[_RANKS - 1], habit), 0.0)
+    return beyond
+
+
+@inlined
+def learn_demand(demand: Record, f: Record, members: Record, y: float, expected: float) -> None:
+    """Take in a reading and what was expected of it, and tell the filter how sparse the series is."""
+    keep = 1 - members["forget"]
+    demand["expected"] = keep * demand["expected"] + expected
+    demand["missed"] = keep * demand["missed"] + expected * (y == 0)
+    demand["silence"] = min(demand["silence"] + 1, _LONGEST_SILENCE) if y == 0 else 0.0
+    if y != 0:
+        most = members["tail"] ** 2 * demand["square"] if demand["square"] > 0 else y * y
+        demand["sales"] += 1
+        demand["square"] += max(1 / demand["sales"], members["slow"]) * (min(y * y, most) - demand["square"])
+    f["sparseness"] = demand["missed"] / demand["expected"] if demand["missed"] > 0 else 0.0
+    f["lump"] = f["sparseness"] * demand["square"]
+
+
+@inlined
+def still_selling(demand: Record, f: Record, members: Record) -> float:
+    """The chance that the last sale was not the last ever, by which forecasts are multiplied.
+
+    The odds of an end fall with the sales and the rows that a series has lived through. Each row of silence
+    since then divides them by its chance in a series that still sells.
+    """
+    if f["sparseness"] == 0 or demand["sales"] == 0:
+        return 1.0
+    odds = members["ending"] * young_and_sparse(f, members) / demand["sales"]
+    return float(1 / (1 + odds / max(f["sparseness"], _LEAST_QUIET) ** demand["silence"]))
 
 
 @inlined

@@ -1,8 +1,9 @@
 """The learner behind --given."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,16 +11,90 @@ from bide._checks import Bools, Floats, Ints, readonly
 from bide._errors import ModelError
 from bide._fields import Fields, fields_of, fill
 from bide._jit import Record, kernel
-from bide.filtering.given.findings import DOUBTS, Finding, find_doubts, findings
-from bide.filtering.given.fitting import fitted
-from bide.filtering.given.regression import report
-from bide.filtering.given.steps import GIVEN_STATE, Constants, around
-from bide.filtering.given.terms import MOST_COLUMNS, PRODUCTS, Cells
+from bide._text import quoted
+from bide.filtering.given import terms
+from bide.filtering.given.regression import fitted, report
+from bide.filtering.given.steps import GIVEN_STATE, GivenConstants, around
+from bide.filtering.given.terms import (
+    MOST_COLUMNS,
+    PRODUCTS,
+    GivenRows,
+    capped,
+    code_of,
+    has_term,
+    term_at,
+    value_of,
+)
 from bide.filtering.learner import Learner, Memory, Steps
 from bide.filtering.series import GIVEN, LABEL, Series
 
+DOUBTS = CAPPED, UNSEEN, UNFILLED = range(3)
+
 _SAVED = ("fit", "trained_to", "habit")
 _TERMS = "given.terms"
+
+
+# What each given column was found to do, and which planned entries that says too little about.
+
+
+class ClearEffect(NamedTuple):
+    """An effect, as in "-2.5% for each 1% more". Sizes with the same `wording`, a format, can be compared."""
+
+    size: float
+    wording: str
+    entries: str = ""
+
+    def __str__(self) -> str:
+        return self.wording.format(self.size) + self.entries
+
+
+def findings(found: Record, logged: bool, texts: Mapping[float, str]) -> list[ClearEffect]:
+    """One column's clear effects. `texts` has the entry that each code stands for."""
+
+    def sized(effect: float, entries: str) -> ClearEffect:
+        if logged:
+            return ClearEffect(100 * math.expm1(min(effect, 700)), "{:+,.0f}% ", entries)
+        return ClearEffect(float(effect), "{:+.3g} ", entries)
+
+    def entry(end: str) -> str:
+        text = texts.get(found[f"{end}_code"])
+        return f"its {end} entry" if text is None else quoted(text)
+
+    if number := found["number"]:
+        if found["logged"]:
+            return [ClearEffect(float(number), "{:+.2g}% ", "for each 1% more")]
+        if logged:
+            return [sized(number * found["range"], "from its least to its greatest")]
+        return [sized(number, "for each 1 more")]
+    if found["least"] > found["greatest"]:  # it has no texts
+        return [sized(-found["blank"], "when not blank")] if found["blank"] else []
+    spread = found["greatest"] - found["least"]
+    if not found["has_blank"]:
+        return [sized(spread, f"from {entry('least')} to {entry('greatest')}")] if spread else []
+    ends = ("greatest", "least") if spread else ("greatest",)
+    effects = {end: found[end] - found["blank"] for end in ends}
+    return [sized(effect, f"for {entry(end)}") for end, effect in effects.items() if effect]
+
+
+@kernel.without_allocation
+def find_doubts(memory: Memory, cells: GivenRows, starts: Ints, first: Floats) -> None:
+    """Put in `first[series, column, doubt]` the earliest of the planned rows that raises that doubt."""
+    for i in range(len(memory.states)):
+        fit, table = memory.states[i]["given"]["fit"], memory.tables[i]
+        for row in range(starts[i + 1] - 1, starts[i] - 1, -1):
+            for column in range(int(fit["columns"])):
+                term, code = table[term_at(fit, column)], code_of(cells, row, column)
+                if code == terms.NUMBER:
+                    value = value_of(term, cells, row)
+                    if term[terms.COEFFICIENT] != 0 and capped(fit, term, value) != value:
+                        first[i, column, CAPPED] = row
+                elif code == terms.BLANK:
+                    # In a column of texts, or one that is mostly blank, a blank is an ordinary entry.
+                    usually_filled = term[terms.FILL_GAIN] > 0 and not math.isnan(term[terms.FILL])
+                    if usually_filled or not has_term(fit, table, column, code):
+                        first[i, column, UNFILLED] = row
+                elif not has_term(fit, table, column, code):
+                    first[i, column, UNSEEN] = row
 
 
 @dataclass(frozen=True)
@@ -71,14 +146,14 @@ class Given(Learner):
     def constants_for(self, series: Series, memory: Memory) -> Any:
         whole, now = series.known_after(0), memory.states["given"]["now"]
         now["row"], now["stop"] = whole.starts[:-1], whole.starts[1:]
-        return Constants(self.inner.constants_for(series, _inner(memory)), self._cells(whole))
+        return GivenConstants(self.inner.constants_for(series, _inner(memory)), self._cells(whole))
 
     def describe(self, state: Record) -> str:
         effects = (", ".join(map(str, each)) or "no clear effect" for each in self.effects(state))
         found = (f"{name} ({words})" for name, words in zip(self.columns, effects, strict=True))
         return f"{self.inner.describe(state['inner'])}, given {', '.join(found)}"
 
-    def effects(self, state: Record) -> list[list[Finding]]:
+    def effects(self, state: Record) -> list[list[ClearEffect]]:
         """The clear effects of each column."""
         fit = state["given"]["fit"]
         return [findings(found, fit["floor"] > 0, self.texts) for found in fit["found"][: len(self.columns)]]
@@ -108,13 +183,13 @@ class Given(Learner):
         _report(memory)
         return memory
 
-    def _cells(self, series: Series) -> Cells:
+    def _cells(self, series: Series) -> GivenRows:
         blank = np.full(len(series.times), np.nan)
 
         def under(prefix: str) -> Floats:
             return readonly(np.column_stack([series.columns.get(prefix + x, blank) for x in self.columns]))
 
-        return Cells(series.times, under(GIVEN), under(LABEL))
+        return GivenRows(series.times, under(GIVEN), under(LABEL))
 
     def _joined(self, own: Memory, inner: Memory) -> Memory:
         """Each series' table holds its terms, and then the inner learner's table."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from bide._jit import Record, inlined, record, step
 from bide.filtering.given.regression import learn, report, solve
-from bide.filtering.given.terms import FIT, Cells, effect_of, moved, note_entries, width_of
+from bide.filtering.given.terms import FIT, GivenRows, effect_of, moved, note_entries, width_of
 from bide.filtering.learner import Belief, Known, Row, Steps, Stretch
 
 # How the effect has behaved, for steps that have no row: its mean, its variance, and that of its moves.
@@ -29,11 +29,11 @@ _CAUTION = 1.5  # from a normal estimate of e with variance v, exp(estimate - 1.
 _MOST_SINGLE = 200.0  # steps that are forecast one by one; a decider weighs only so many plans
 
 
-class Constants(NamedTuple):
+class GivenConstants(NamedTuple):
     """`cells` has each series' rows in this run, and then all its later ones."""
 
     inner: Any
-    cells: Cells
+    cells: GivenRows
 
 
 @cache
@@ -102,7 +102,7 @@ def _is_idle(own: Record) -> bool:
 
 
 @step
-def _take_row(own: Record, table: Any, cells: Cells, reading: float) -> None:
+def _take_row(own: Record, table: Any, cells: GivenRows, reading: float) -> None:
     """Learn from the next row, unless training did, and find its effect."""
     fit, now, row = own["fit"], own["now"], int(own["now"]["row"])
     note_entries(fit, table, cells, row)
@@ -135,7 +135,7 @@ def _start_stretch(cursor: Record, stretch: Stretch) -> None:
 
 @step
 def _next_stretch(
-    own: Record, table: Any, cells: Cells, covered: float, closed: float, floor: float
+    own: Record, table: Any, cells: GivenRows, covered: float, closed: float, floor: float
 ) -> Stretch:
     """One step of the inner learner's stretch while rows lie ahead, and else the rest of it."""
     fit, cursor, stop = own["fit"], own["cursor"], int(own["now"]["stop"])

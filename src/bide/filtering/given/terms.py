@@ -11,7 +11,7 @@ import numpy as np
 
 from bide._checks import Floats
 from bide._jit import Record, inlined, record, step
-from bide.filtering.auto.scale import from_scale, to_scale
+from bide.filtering.auto.family import from_scale, to_scale
 
 MOST_COLUMNS = 32
 
@@ -42,7 +42,7 @@ _BEYOND = 0.5  # of the range seen: an effect is carried no further, so that a s
 _IN_PROPORTION = 0.3  # how far a forecast's elasticity may be from 1, since its own errors lower the estimate
 
 
-class Cells(NamedTuple):
+class GivenRows(NamedTuple):
     """The given columns, with a row for each time. A cell has a number, a text's code, or NaN for both."""
 
     times: Floats
@@ -63,14 +63,14 @@ def term_at(fit: Record, place: int) -> slice:
 
 
 @inlined
-def code_of(cells: Cells, row: int, column: int) -> float:
+def code_of(cells: GivenRows, row: int, column: int) -> float:
     if cells.numbers[row, column] == cells.numbers[row, column]:
         return NUMBER
     return BLANK if math.isnan(cells.codes[row, column]) else cells.codes[row, column]
 
 
 @inlined
-def value_of(term: Floats, cells: Cells, row: int) -> float:
+def value_of(term: Floats, cells: GivenRows, row: int) -> float:
     """NaN for a number that has never had an entry."""
     column = int(term[COLUMN])
     if term[CODE] != NUMBER:
@@ -81,7 +81,7 @@ def value_of(term: Floats, cells: Cells, row: int) -> float:
 
 
 @step
-def note_entries(fit: Record, table: Floats, cells: Cells, row: int) -> None:
+def note_entries(fit: Record, table: Floats, cells: GivenRows, row: int) -> None:
     """Keep up what stands in for a blank number."""
     for column in range(int(fit["columns"])):
         term, number = table[term_at(fit, column)], cells.numbers[row, column]
@@ -119,7 +119,7 @@ def capped(fit: Record, term: Floats, value: float) -> float:
 
 
 @step
-def add_terms(fit: Record, table: Floats, cells: Cells, row: int) -> None:
+def add_terms(fit: Record, table: Floats, cells: GivenRows, row: int) -> None:
     """Give a term to each text or blank that is new, while there is room. It was 0 in all earlier rows."""
     for column in range(int(fit["columns"])):
         code = code_of(cells, row, column)
@@ -130,7 +130,7 @@ def add_terms(fit: Record, table: Floats, cells: Cells, row: int) -> None:
 
 
 @step
-def effect_of(fit: Record, table: Floats, cells: Cells, row: int) -> tuple[float, float]:
+def effect_of(fit: Record, table: Floats, cells: GivenRows, row: int) -> tuple[float, float]:
     """What the row's columns add, on the readings' scale, and roughly the variance of that estimate."""
     effect, doubt = fit["offset"], 0.0
     for place in range(int(fit["terms"])):

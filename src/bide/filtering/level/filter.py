@@ -8,8 +8,7 @@ from bide._checks import Floats, readonly
 from bide._jit import kernel, step
 from bide._threads import cores, in_chunks
 from bide.filtering.filtered import Filtered
-from bide.filtering.level.model import LocalLevel
-from bide.filtering.level.steps import far_from_one, observe
+from bide.filtering.level.model import LocalLevel, far_from_one, observe
 
 _PIECE = 1 << 17  # rows of one series that a thread takes at a time
 _RUN_UP = 1 << 12

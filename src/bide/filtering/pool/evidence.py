@@ -6,29 +6,27 @@ series are split among blocks, workers or runs.
 
 import math
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from bide._checks import Floats, Ints, readonly
 from bide._jit import Record, inlined, kernel, record, step
-from bide.filtering.pool.smoothers import (
-    FEATURES,
-    FIRST,
-    GROWN,
-    KINDS,
-    NEW,
-    SMOOTHERS,
-    YOUNG,
-    features,
-    grown_kind,
-    is_new,
-    kind_of,
-    smooth,
-    spread,
-)
 from bide.filtering.series import Series
+
+GAINS = (0.2, 1.0, 0.06, 0.01)  # the base, and then the last reading, a slow level and nearly the mean
+FEATURES = len(GAINS)
+FIRST = 3  # readings, which show a series' spacing and the size of its errors
+YOUNG = 6  # readings, up to which a series is a new product
+GROWN = 1000  # readings, after which a series has little to learn from others
+KINDS = 3
+NEW, _NOISY, _STEADY = range(KINDS)
+_ZEROS_GAIN = 0.05
+_SIZES = 3.0  # in error SDs: a series whose level is nearer to 0 is noisy, and any other is steady
+
+# "joined" is 1 for a series that was already running when its smoothers began, and so is no new product.
+SMOOTHERS = record(level=FEATURES, readings=(), variance=(), zeros=(), joined=())
 
 FAR = 12  # readings ahead, for the longer of the two reaches
 REACHES = 2
@@ -48,15 +46,87 @@ READER = np.dtype(
     + [(name, float) for name in ("time", "gap", "counted_to")]
 )
 
+FEWEST_SERIES = 20  # fewer know little more than one does
+_FEWEST_ROWS = 60.0  # of one kind, before its weights are used
+_MEMORY = 0.98  # what a period leaves of the sums: fifty periods' worth
+_RIDGE = 50.0  # rows' worth of belief in a first guess
+_CYCLES = (4, 7, 12, 24, 52)  # quarters, days, months, hours and weeks
+_SEASON_GAIN = 0.15
+_DOUBT = 4.0  # a season is believed only beyond two standard errors
 
-class Evidence(NamedTuple):
+# "season" is by the period's number modulo "cycle", as a share of the level.
+ADVICE = record(weights=(KINDS, REACHES, FEATURES), ready=KINDS, cycle=(), season=max(_CYCLES))
+
+
+# A few plain smoothers of one series. They are the same for every series, so a pool can compare them.
+
+
+@inlined
+def smooth(s: Record, value: float) -> None:
+    """Each smoother is a plain mean until it has had enough readings for its gain."""
+    if s["readings"] > 0:
+        s["variance"] += max(GAINS[-1], 1 / s["readings"]) * ((value - s["level"][0]) ** 2 - s["variance"])
+    s["readings"] += 1
+    least = 1 / s["readings"]
+    s["zeros"] += max(_ZEROS_GAIN, least) * ((value == 0) - s["zeros"])
+    for j in range(FEATURES):
+        s["level"][j] += max(GAINS[j], least) * (value - s["level"][j])
+
+
+@inlined
+def is_new(s: Record) -> bool:
+    return bool(s["readings"] <= YOUNG)
+
+
+@inlined
+def kind_of(s: Record) -> int:
+    """Which series this one learns with, or -1 for none yet."""
+    if is_new(s):
+        return NEW if s["readings"] > 0 and s["joined"] == 0 else -1
+    return grown_kind(s)
+
+
+@inlined
+def grown_kind(s: Record) -> int:
+    return _NOISY if s["level"][0] ** 2 <= _SIZES**2 * s["variance"] else _STEADY
+
+
+@inlined
+def spread(s: Record, kind: int) -> float:
+    """The square of the series' own unit. A new product's level stands in for errors yet to be seen."""
+    return float(s["variance"] + (s["level"][0] ** 2 / 4 if kind == NEW else 0.0))
+
+
+@inlined
+def features(s: Record, kind: int) -> tuple[float, float, float, float]:
+    """What the base may be corrected by: its size, for growth or decay, and the way to each other smoother.
+
+    The size is capped, or one series that hardly moves would settle the growth of all.
+    """
+    level, most = s["level"], _SIZES * math.sqrt(spread(s, kind))
+    return min(max(level[0], -most), most), level[1] - level[0], level[2] - level[0], level[3] - level[0]
+
+
+@inlined
+def forecast_by(s: Record, kind: int, weights: Record) -> tuple[float, float]:
+    """The corrected base, and how far a unit error moves it."""
+    x, least = features(s, kind), 1 / s["readings"]
+    base = max(GAINS[0], least)
+    value, response = s["level"][0] + weights[0] * x[0], base * (1 + weights[0])
+    for j in range(1, FEATURES):
+        value += weights[j] * x[j]
+        response += weights[j] * (max(GAINS[j], least) - base)
+    return value, response
+
+
+class PoolSums(NamedTuple):
     """A record of `SUMS` for each of the `periods`, which are in order."""
 
     periods: Floats
     sums: Record
 
     @classmethod
-    def blank(cls, periods: Floats) -> "Evidence":
+    def blank(cls, periods: Floats) -> "PoolSums":
         return cls(readonly(periods), np.zeros(len(periods), SUMS))
 
     @property
@@ -65,9 +135,9 @@ class Evidence(NamedTuple):
         return self.sums.view(float).reshape(-1, SUMS.itemsize // 8)
 
 
-def total(parts: Iterable[Evidence]) -> Evidence:
+def total(parts: Iterable[PoolSums]) -> PoolSums:
     parts = list(parts)
-    whole = Evidence.blank(np.unique(np.concatenate([[], *(part.periods for part in parts)])))
+    whole = PoolSums.blank(np.unique(np.concatenate([[], *(part.periods for part in parts)])))
     for part in parts:
         whole.numbers[np.searchsorted(whole.periods, part.periods)] += part.numbers
     return whole
@@ -103,27 +173,27 @@ def place_of(periods: Floats, period: float, guess: int) -> int:
 def gaps_of(series: Series, readers: Record) -> Floats:
     """The spacing of each series that has had enough readings to show one. The readers stay as they are."""
     readers = readers.copy()
-    _read(series.values, series.times, series.starts, readers, Evidence.blank(np.empty(0)), np.nan, FIRST)
+    _read(series.values, series.times, series.starts, readers, PoolSums.blank(np.empty(0)), np.nan, FIRST)
     shown = (readers["now"]["readings"] >= FIRST) & np.isfinite(readers["gap"])
     return np.asarray(readers["gap"][shown], np.float32).astype(float)  # so that 0.3 - 0.2 is 0.2 - 0.1
 
 
-def gather(series: Series, readers: Record, length: float) -> Evidence:
+def gather(series: Series, readers: Record, length: float) -> PoolSums:
     """Move the readers on through readings that they have not seen. A period has this `length`, if known."""
     times = pl.Series(series.times if length > 0 else [], dtype=pl.Float64).unique().to_numpy()
     if len(times) > GROWN:  # most rows of long series teach nothing, and need no room
         first = readers.copy()
-        _read(series.values, series.times, series.starts, first, Evidence.blank(np.empty(0)), np.nan, GROWN)
+        _read(series.values, series.times, series.starts, first, PoolSums.blank(np.empty(0)), np.nan, GROWN)
         times = np.unique(series.times[series.times <= np.repeat(first["time"], series.lengths)])
-    evidence = Evidence.blank(np.unique(period_of(times, length)))
+    evidence = PoolSums.blank(np.unique(period_of(times, length)))
     _read(series.values, series.times, series.starts, readers, evidence, length, GROWN)
     used = evidence.numbers.any(axis=1)
-    return Evidence(readonly(evidence.periods[used]), evidence.sums[used])
+    return PoolSums(readonly(evidence.periods[used]), evidence.sums[used])
 
 
 @kernel.without_allocation
 def _read(
-    values: Floats, times: Floats, starts: Ints, readers: Record, evidence: Evidence, length: float, most: int
+    values: Floats, times: Floats, starts: Ints, readers: Record, evidence: PoolSums, length: float, most: int
 ) -> None:
     for i in range(len(readers)):
         reader, at = readers[i], 0
@@ -185,3 +255,79 @@ def _add_season(sums: Record, s: Record, value: float) -> None:
         size = _on_grid(level * unit)
         sums["moved"] += size * _on_grid((value - level) * unit)
         sums["size"] += size**2
+
+
+# What a pool has learnt before each period: weights for the smoothers, and a shared season.
+
+
+class PooledForecast(NamedTuple):
+    """Row j of `table` comes from the first j `periods` alone. A period has this `length`."""
+
+    length: float
+    periods: Floats
+    table: Record
+
+    @property
+    def given(self) -> bool:
+        return bool(self.table["ready"].any())
+
+
+def advise(evidence: PoolSums, length: float) -> PooledForecast:
+    """The pool begins at the first period in which enough series have had their first readings."""
+    enough = evidence.sums["equations"]["count"][:, NEW + 1 :, 0].sum(axis=1) >= FEWEST_SERIES
+    begun = np.logical_or.accumulate(enough)
+    periods, sums = evidence.periods[begun], evidence.sums[begun]
+    # The series that the table began with were not launched then, so their first rows are no guide.
+    sums["equations"][:YOUNG, NEW] = sums["equations"][: FAR + YOUNG, NEW, 1] = 0
+    table = np.zeros(len(periods) + 1, ADVICE)
+    table["cycle"] = 1
+    _weigh(sums["equations"], table[1:])
+    _find_season(periods, sums, table[1:])
+    return PooledForecast(length, readonly(periods), table)
+
+
+def _weigh(equations: Record, table: Record) -> None:
+    """Ridge regressions: the near reach's toward the base alone, and the far one's toward the near."""
+    xx, xy, count = (_remembered(equations[name]) for name in ("xx", "xy", "count"))
+    xx += np.tril(xx, -1).swapaxes(-1, -2) + _RIDGE * np.eye(FEATURES)
+    weights: Any = np.zeros_like(xy[:, :, 0])
+    for reach in range(REACHES):
+        weights = np.linalg.solve(xx[:, :, reach], (xy[:, :, reach] + _RIDGE * weights)[..., None])[..., 0]
+        table["weights"][:, :, reach] = weights
+    table["ready"] = count[:, :, 0] >= _FEWEST_ROWS
+
+
+def _remembered(sums: Floats) -> Floats:
+    running = sums.copy()
+    for j in range(1, len(running)):
+        running[j] += _MEMORY * running[j - 1]
+    return running
+
+
+def _find_season(periods: Floats, sums: Record, table: Record) -> None:
+    """At each period, the cycle that has best foretold the series' common moves, shrunk by how well."""
+    moves = sums["moved"] / np.where(sums["size"] > 0, sums["size"], np.inf)
+    best = np.zeros(len(periods))
+    for cycle in _CYCLES:
+        profiles, foretold, found = _profiles((periods % cycle).astype(int), moves, cycle)
+        agreed, claimed, varied = np.cumsum([foretold * found, foretold**2, found**2], axis=1)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            score = np.cumsum(foretold != 0) * np.maximum(agreed, 0) ** 2 / (claimed * varied)
+            share = np.minimum(agreed / claimed, 1) * (1 - _DOUBT / score)
+        better = score > np.maximum(best, _DOUBT)
+        best[better], table["cycle"][better] = score[better], cycle
+        table["season"][better, :cycle] = profiles[better] * share[better, None]
+
+
+def _profiles(phases: Floats, moves: Floats, cycle: int) -> tuple[Floats, Floats, Floats]:
+    """The profile after each period; and about its mean, each move as foretold and as found."""
+    profiles, foretold, found = np.zeros((len(moves), cycle)), np.zeros(len(moves)), np.zeros(len(moves))
+    profile, seen, mean = np.zeros(cycle), np.zeros(cycle), 0.0
+    for j, (phase, move) in enumerate(zip(phases, moves, strict=True)):
+        if seen[phase]:
+            foretold[j], found[j] = profile[phase] - mean, move - mean
+        seen[phase] += 1
+        profile[phase] += max(1 / seen[phase], _SEASON_GAIN) * (move - profile[phase])
+        mean = profile.sum() / np.count_nonzero(seen)
+        profiles[j] = (profile - mean) * (seen > 0)
+    return profiles, foretold, found

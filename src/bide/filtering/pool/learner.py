@@ -17,9 +17,21 @@ from bide._fields import Fields, fields_of, fill
 from bide._jit import Record, inlined, record
 from bide.filtering.auto.learner import Auto
 from bide.filtering.learner import Belief, Known, Learner, Memory, Row, Steps, Stretch
-from bide.filtering.pool.advice import Advice
-from bide.filtering.pool.evidence import FAR, period_of, place_of, same_length
-from bide.filtering.pool.smoothers import GAINS, GROWN, SMOOTHERS, YOUNG, forecast_by, is_new, kind_of, smooth
+from bide.filtering.pool.evidence import (
+    FAR,
+    GAINS,
+    GROWN,
+    SMOOTHERS,
+    YOUNG,
+    PooledForecast,
+    forecast_by,
+    is_new,
+    kind_of,
+    period_of,
+    place_of,
+    same_length,
+    smooth,
+)
 from bide.filtering.series import Series
 
 _own_learn, _own_forecast, _own_error_at, _own_note_hold = Auto.steps
@@ -73,9 +85,9 @@ _OUTLOOK = record(
 STATE = np.dtype([("own", Auto.dtype), ("pool", _LEARNT), ("outlook", _OUTLOOK)])
 
 
-class _Constants(NamedTuple):
+class _PoolConstants(NamedTuple):
     own: Any
-    advice: Advice
+    advice: PooledForecast
 
 
 @inlined
@@ -250,7 +262,7 @@ class Pooled(Learner):
     """Until the pool has advice for a series, its forecasts are exactly those of `own`."""
 
     own: Auto
-    advice: Advice
+    advice: PooledForecast
 
     dtype = STATE
     steps = Steps(_learn, _forecast, _error_at, _note_hold)
@@ -261,8 +273,8 @@ class Pooled(Learner):
         return self.own.needs
 
     @property
-    def constants(self) -> _Constants:
-        return _Constants(self.own.constants, self.advice)
+    def constants(self) -> _PoolConstants:
+        return _PoolConstants(self.own.constants, self.advice)
 
     def start(self, series: Series, train: Ints) -> Memory:
         return _around(self.own.start(series, train))

@@ -10,7 +10,7 @@ from bide._jit import inlined, kernel, step
 from bide.filtering.filtered import Filtered
 from bide.filtering.statespace.factored import condition, discover, expand, net, propagate
 from bide.filtering.statespace.model import StateSpace
-from bide.filtering.statespace.system import Sensors, Steps, factors, sensors_at, steps_between
+from bide.filtering.statespace.system import Sensors, Transitions, factors, sensors_at, steps_between
 
 _LOG_2PI = math.log(2 * math.pi)
 _PIECE = 40_000_000  # rows times states cubed between chances to interrupt
@@ -18,7 +18,7 @@ _TABLE = 1 << 17  # numbers in a table of uneven steps, so that it stays in the 
 _Arrays = tuple[Floats, ...]
 
 
-class Belief(NamedTuple):
+class StateBelief(NamedTuple):
     """The state is m + B (anything) + noise of covariance U diag(d) U'. A run moves it on in place."""
 
     m: Floats
@@ -58,13 +58,13 @@ class Run(NamedTuple):
 
     filtered: Filtered
     residuals: Floats
-    steps: list[Steps]  # one for each piece of the rows
+    steps: list[Transitions]  # one for each piece of the rows
     beliefs: Floats
 
 
 def run_filter(
     model: StateSpace,
-    belief: Belief,
+    belief: StateBelief,
     y: Floats,
     start: float,
     times: Floats,
@@ -116,7 +116,9 @@ def run_smoother(run: Run) -> Filtered:
 
 
 @step
-def filter_rows(y: Floats, steps: Steps, sensors: Sensors, belief: Belief, out: _Arrays, work: Work) -> float:
+def filter_rows(
+    y: Floats, steps: Transitions, sensors: Sensors, belief: StateBelief, out: _Arrays, work: Work
+) -> float:
     """Move the belief on through some rows. Returns their -2 loglik, if `work` was not already steady."""
     Ts, Gs, qs, step_of = steps
     mixes, Zs, hs, sensors_of = sensors

@@ -1,6 +1,7 @@
 """The `backtest` job: bide and the simple rules on rows that none of them was tuned on."""
 
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import repeat
@@ -8,8 +9,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from bide._checks import Ints
+from bide._errors import DataError
 from bide._fields import Fields
 from bide.engine.rule import Step
 from bide.engine.run import Result, beside
@@ -22,10 +25,11 @@ from bide.jobs.backtest.scoring import (
     backtest_states,
     tuned_lineup,
 )
+from bide.jobs.python import Frame, on_table, table_call
+from bide.jobs.track.api import by_columns, unstacked
+from bide.jobs.track.job import SeriesJob, joint_of
 from bide.jobs.track.plan import plan_for
-from bide.jobs.track.series import SeriesJob
 from bide.jobs.track.states import StatesRule
-from bide.jobs.track.together import joint_of
 from bide.options.series import BacktestSpec
 from bide.prepare.panel import Batch, Panel
 from bide.revising.rivals import IN_HINDSIGHT
@@ -35,7 +39,7 @@ _SHARED = ("rules", "smoother")  # the same for every group
 
 
 @dataclass
-class State:
+class BacktestState:
     """The fields of a `Backtest`."""
 
     scores: Fields = field(default_factory=dict)
@@ -46,10 +50,10 @@ class BacktestRule:
     score: Callable[[Series], Backtest]
     lopsided: bool
 
-    def start(self, groups: int) -> State:
-        return State()
+    def start(self, groups: int) -> BacktestState:
+        return BacktestState()
 
-    def step(self, state: State, batch: Batch) -> Step:
+    def step(self, state: BacktestState, batch: Batch) -> Step:
         test = self.score(batch.panel.series)
         state.scores = vars(test) | {"problems": np.array(test.problems, object)}
         state.scores |= {
@@ -111,3 +115,23 @@ def scores(result: BacktestResult) -> Backtest:
     state: dict[str, Any] = result.state | {name: result.state[name][0] for name in _SHARED}
     state["problems"] = list(state["problems"])
     return Backtest(**state)
+
+
+# `bide.backtest`.
+
+
+@table_call(BacktestSpec, Backtest)
+def backtest(y: Frame | Sequence[Any] | NDArray[Any] | str, spec: BacktestSpec) -> Frame | Backtest:
+    """What bide and simple rules would have cost after the first `train` rows (by default a third).
+
+    An array gives a `Backtest`, and a frame a row for each group and rule.
+    """
+    y = unstacked(y)
+    if by_columns(y, spec):
+        return on_table(BACKTEST, spec, y, True)  # type: ignore[no-any-return]
+    result = scores(BACKTEST.on_array(spec, y)[0])
+    if all(result.problems):
+        raise DataError(f"Too little data: {result.problems[0]}.")
+    if failed := [i for i, problem in enumerate(result.problems) if problem]:
+        warnings.warn(f"Columns {failed} get NaN: {result.problems[failed[0]]}.", stacklevel=3)
+    return result

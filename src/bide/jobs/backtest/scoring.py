@@ -7,11 +7,11 @@ import numpy as np
 
 from bide._checks import Floats, Ints
 from bide._jit import Record
-from bide.filtering.level.fit import FEWEST_READINGS
+from bide.filtering.level.model import FEWEST_READINGS
 from bide.filtering.series import GIVEN, Series
+from bide.jobs.track.job import joint_of
 from bide.jobs.track.plan import Plan
 from bide.jobs.track.states import StatesRule
-from bide.jobs.track.together import joint_of
 from bide.options.series import SeriesSpec
 from bide.prepare.panel import Panel
 from bide.revising import vector_rivals
@@ -19,8 +19,8 @@ from bide.revising.joint_rivals import JointTrial
 from bide.revising.rivals import RULES, Lineup, is_forecast, score_rivals, trial_of
 from bide.revising.run import begin, in_steps, readings_in
 from bide.revising.smoother import Smoother, sample_of
-from bide.revising.together.replay import Calendar, replay
-from bide.revising.together.shares import OWN, moves_of, shares_of
+from bide.revising.together.replay import ReviewCalendar, replay
+from bide.revising.together.stakes import OWN, moves_of, shares_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -166,7 +166,7 @@ def _score(plan: Plan, raw: Series, train: Ints, spec: SeriesSpec, lineup: Lineu
     ours = replay(raw, decisions, runs, lineup.joint, prices, held, train)
     if spec.shared_cost:  # bide planned with its shares of that, but every rule pays only what it spends
         trial.costs["switch"] = raw.columns[OWN] if trial.by_row else raw.columns[OWN][trial.starts]
-    calendar = Calendar.of(runs)
+    calendar = ReviewCalendar.of(runs)
     return JointTrial(series, trial, lineup.joint, calendar, calendar.tick(raw.times)).scores(ours, lineup)
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from bide._errors import ModelError
 from bide.options import headings
-from bide.options.series import Costs
+from bide.options.series import CostSpec
 from bide.options.spec import Figure, Number, Option, flag_of, quantity
 
 # With any of these, the answer is two edges and two targets in place of one half-width.
@@ -12,7 +12,7 @@ EDGE_OPTIONS = ("over", "under", "move_cost", "min", "max", "lead", "review", "e
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class BandSpec(Costs):
+class BandSpec(CostSpec):
     size: Number = Option(
         quantity("CHANCE", "probability"),
         "In place of --switch-cost: your test's size.",

@@ -1,35 +1,37 @@
-"""The `learn` job. It reads past tests as `stop` would, and gives one answer for them all."""
+"""The `learn` job. It reads past tests as `stop` would, and gives one answer for them all.
+
+What each rule would have earned on past tests.
+
+Every rule sees only the first half of a test, and must act by the end of that half. The second half then
+measures the effect afresh. No rule has seen it, so none is paid for the luck that made it ship.
+"""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from bide._checks import Bools, Ints
+from bide._checks import Bools, Floats, Ints
 from bide._errors import DataError
-from bide._words import count, effect
+from bide._jit import Record
+from bide._normal import Z_95
+from bide._text import count, effect
 from bide.engine.run import beside
 from bide.jobs.experiments import ExperimentJob
-from bide.jobs.learn.replay import (
-    Halves,
-    Replay,
-    last_beliefs,
-    mean_and_error,
-    replay,
-    standard_error,
-)
 from bide.jobs.learn.spec import LearnSpec
 from bide.jobs.python import Frame, on_table, table_call
 from bide.jobs.stop.control import ControlRule
 from bide.jobs.stop.job import STOP
+from bide.jobs.stop.rule import Believed
 from bide.jobs.stop.spec import StopSpec
-from bide.prepare.cells import Experiments
+from bide.prepare.cells import Cells, Experiments
 from bide.prepare.groups import name_of
 from bide.stopping.experiment.priors.fitting import FittedPrior, fit_prior
 from bide.tables import Table, Times
+from bide.tables.quantities import Rate
 
 FEWEST = 5  # tests. Fewer say next to nothing about two numbers, or about a standard error
 _FEW = 20  # below this, the intervals' large-sample theory is rough
@@ -38,8 +40,146 @@ _SHORT = "it has too few rows to measure its noise"
 _PERIODS = 365  # the horizon, on a clock that has no years
 
 
+class Shipping(NamedTuple):
+    """For each test: whether a rule shipped, and how long it had tested."""
+
+    shipped: Bools
+    time: Floats
+
+
+class Earnings(NamedTuple):
+    """Each array has an entry for each test.
+
+    Attributes:
+        later: The effect in the second half alone.
+        stake: What an effect of 1 earns over the horizon.
+        early_verdict: Whether bide gave a verdict within the first half, before it had to act.
+        verdict: Whether it gave one within the whole test.
+    """
+
+    choices: dict[str, Shipping]
+    earned: dict[str, Floats]
+    later: Floats
+    stake: Floats
+    early_verdict: Bools
+    verdict: Bools
+
+
+def believed(rule: ControlRule, cells: Cells) -> Believed:
+    """The learner alone, on whole histories. Each test's latest belief follows those after all the cells."""
+    state = rule.start(cells.groups)
+    return rule.believed(state, rule.advance(state, cells))
+
+
+def last_beliefs(rule: ControlRule, cells: Cells) -> Record:
+    return believed(rule, cells).beliefs[-cells.groups :]
+
+
+def standard_error(beliefs: Record) -> Floats:
+    """Without the learner's doubt, which grows with the estimate and so would make effects seem smaller."""
+    return np.sqrt(beliefs["observed_variance"])
+
+
+@dataclass(frozen=True)
+class Halves:
+    """Tests cut at the middle of their time. `first` marks the rows up to there."""
+
+    cells: Cells
+    first: Bools
+
+    @classmethod
+    def of(cls, cells: Cells) -> "Halves":
+        """A control's rows from before its variant began, or after it ended, are not part of the test."""
+        rows = cells.rows()
+        treated = np.where(rows.size[:, 1] > 0, rows.periods, np.nan)
+        middle = (
+            np.fmin.reduceat(treated, rows.starts[:-1]) + np.fmax.reduceat(treated, rows.starts[:-1])
+        ) / 2
+        return cls(cells, rows.periods <= middle[cells.owners])
+
+    @property
+    def cut(self) -> Bools:
+        """The tests that have rows in both halves."""
+        return (self.cells.by_group(self.first) > 0) & (self.cells.by_group(~self.first) > 0)
+
+    def among(self, tests: Bools) -> "Halves":
+        kept = tests[self.cells.owners]
+        return Halves(self.cells.only(kept), self.first[kept])
+
+    @property
+    def seen(self) -> Cells:
+        return self.cells.only(self.first)
+
+    def later(self, rule: ControlRule) -> Floats:
+        """The effect in the second half alone. Running totals give what was added to them."""
+        learnt, ends = believed(rule, self.cells), slice(-self.cells.groups, None)
+        fresh = self.cells.only(~self.first)
+        fresh.entries["sums"][:, 0] = learnt.fresh.cells[~self.first]
+        added = last_beliefs(replace(rule, spec=rule.spec.changed(cumulative=False)), fresh)["observed"]
+        # Where earlier units' outcomes grow, what was added is not over the new units alone. So the whole
+        # test's difference is taken, less the part that the first half had shown.
+        whole, half = learnt.beliefs[ends], last_beliefs(rule, self.seen)
+        total, early = (_size(beliefs) * beliefs["unit"] for beliefs in (whole, half))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            rest = (total * whole["observed"] - early * half["observed"]) / (total - early)
+        return np.where(learnt.growing[ends], np.where(total > early, rest, np.nan), added)
+
+
+def _size(beliefs: Record) -> Floats:
+    return beliefs["control_size"] + beliefs["treatment_size"]
+
+
+def replay(rule: ControlRule, halves: Halves) -> Earnings:
+    spec, seen = rule.spec, halves.seen
+    beliefs, ends = believed(rule, seen).beliefs[: -seen.groups], seen.starts[1:] - 1
+    sign, horizon = rule.decider.sign, rule.decider.horizon
+    z, watched = sign * beliefs["observed"] / standard_error(beliefs), beliefs["watched"]
+    ours, whole = (rule.step(rule.start(seen.groups), cells) for cells in (seen, halves.cells))
+    acted, early = _first(seen, np.abs(ours.path["verdict"]) == 1)
+    adopted = np.where(early, ours.path["verdict"][acted], ours.figures["if_now"]) == 1
+    peeked, _ = _first(seen, np.abs(z) > Z_95)
+    choices = {
+        "bide": Shipping(adopted, watched[acted]),
+        "significant": Shipping(z[ends] > Z_95, watched[ends]),
+        "peeking": Shipping(z[peeked] > Z_95, watched[peeked]),
+        "positive": Shipping(z[ends] > 0, watched[ends]),
+        "never": Shipping(np.zeros(len(ends), bool), np.zeros(len(ends))),
+    }
+
+    last, later = beliefs[ends], halves.later(rule)
+    size = _size(last)
+    stake = size / last["watched"] * horizon * last["unit"] * (spec.worth or 1.0)
+    gain = sign * later * stake
+    run = spec.run_cost or Rate(0.0, None)
+    per = rule.shape.clock.span(run.per) if run.per else ours.figures["review"]
+    testing = last["treatment_size"] / size * gain - run.amount / per * horizon
+    earned = {}
+    for name, choice in choices.items():
+        left = np.exp(-choice.time / horizon)
+        earned[name] = (1 - left) * testing + left * choice.shipped * (gain - (spec.ship_cost or 0.0))
+
+    _, verdict = _first(halves.cells, np.abs(whole.path["verdict"]) == 1)
+    return Earnings(choices, earned, later, stake, early, verdict | early)
+
+
+def _first(rows: Cells, met: Bools) -> tuple[Ints, Bools]:
+    """Each test's first row that ends a period and meets a condition, or its last; and whether any did."""
+    ends = rows.starts[1:] - 1
+    closes = np.r_[np.diff(rows.entries["period"]) != 0, True]
+    closes[ends] = True
+    at = np.minimum.reduceat(np.where(met & closes, np.arange(len(met)), len(met)), rows.starts[:-1])
+    return np.minimum(at, ends), at <= ends
+
+
+def mean_and_error(x: Floats, families: Ints) -> tuple[float, float]:
+    """Variants that share a control share its luck, so each family of them counts as one draw."""
+    sums = np.bincount(np.unique(families, return_inverse=True)[1], x - x.mean())
+    variance = sums @ sums * len(sums) / (len(sums) - 1) if len(sums) > 1 else np.nan
+    return float(x.mean()), float(np.sqrt(variance) / len(x))
+
+
 @dataclass(frozen=True, eq=False)
-class Learnt:
+class LearnResult:
     """`summary` has one row, and `tests` one for each test. `stakes` are as `stop` would have them."""
 
     spec: LearnSpec
@@ -64,7 +204,7 @@ class LearnJob:
     def open(self, spec: LearnSpec, paths: Sequence[str]) -> tuple[LearnSpec, Table]:
         return ExperimentJob.open(STOP, spec, paths)  # type: ignore[arg-type, return-value]
 
-    def run(self, spec: LearnSpec, table: Table, saved: None, detail: bool) -> Learnt:
+    def run(self, spec: LearnSpec, table: Table, saved: None, detail: bool) -> LearnResult:
         return learn_from(spec, table)
 
 
@@ -77,7 +217,7 @@ def learn(frame: Frame | str, spec: LearnSpec) -> Frame:
     return on_table(LearnJob(), spec, frame, not spec.summary)  # type: ignore[no-any-return]
 
 
-def learn_from(spec: LearnSpec, table: Table) -> Learnt:
+def learn_from(spec: LearnSpec, table: Table) -> LearnResult:
     stakes, data = STOP.prepare(spec.for_stop(), table, None)
     stakes, families = _ready(stakes, data, spec), data.cells.experiment
     beliefs = last_beliefs(ControlRule.of(stakes, data.shape), data.cells)
@@ -118,7 +258,7 @@ def learn_from(spec: LearnSpec, table: Table) -> Learnt:
         "warning": warning,
     }
     notices += [f"Warning: {warning}."] * bool(warning)
-    return Learnt(
+    return LearnResult(
         spec,
         stakes,
         data.shape.clock,
@@ -183,7 +323,7 @@ def _knowing(stakes: StopSpec, data: Experiments, halves: Halves) -> ControlRule
     return ControlRule.of(stakes.changed(lift=lift, tails=tails), data.shape)
 
 
-def _by_rule(played: Replay, families: Ints) -> list[dict[str, Any]]:
+def _by_rule(played: Earnings, families: Ints) -> list[dict[str, Any]]:
     rules = []
     for rule, choice in played.choices.items():
         earned, error = mean_and_error(played.earned[rule], families)
@@ -202,7 +342,7 @@ def _by_rule(played: Replay, families: Ints) -> list[dict[str, Any]]:
     return rules
 
 
-def _by_test(played: Replay, replayed: Bools) -> dict[str, pl.Series]:
+def _by_test(played: Earnings, replayed: Bools) -> dict[str, pl.Series]:
     columns: dict[str, Any] = {"later": played.later, "stake": played.stake, "verdict": played.verdict}
     for rule, choice in played.choices.items():
         columns[f"{rule}_shipped"] = choice.shipped

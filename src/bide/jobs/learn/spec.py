@@ -7,12 +7,12 @@ from typing import Any
 
 from bide._errors import ModelError
 from bide.jobs.stop.spec import StopSpec, as_in_stop
-from bide.options.experiment import Arms
+from bide.options.experiment import ArmSpec
 from bide.options.spec import Either, Length, Number, Option, Pace, Switch, TableSpec
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class LearnSpec(Arms, TableSpec):
+class LearnSpec(ArmSpec, TableSpec):
     horizon: Length = as_in_stop("horizon", "How long a decision matters. By default 1y, or 365 periods.")
     worth: Number = as_in_stop("worth")
     ship_cost: Number = as_in_stop("ship_cost")

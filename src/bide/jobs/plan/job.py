@@ -12,8 +12,7 @@ from bide._errors import ModelError
 from bide.jobs.python import plain_call
 from bide.jobs.stop.control import ControlRule
 from bide.jobs.stop.job import rule_for
-from bide.jobs.stop.spec import PlanSpec
-from bide.jobs.stop.stakes import Stakes, StreamSpec
+from bide.jobs.stop.spec import PlanSpec, StakeSpec, StreamSpec
 from bide.jobs.stop.two_types import TwoTypesRule
 from bide.prepare.cells import Shape
 from bide.stopping.bandit.model import Bandit
@@ -66,7 +65,7 @@ def plan_for(spec: PlanSpec) -> PlanResult:
             "Say what a period brings: --trials for conversions, --sigma for values, or --exposure for "
             "counts."
         )
-    stakes = StreamSpec(**{name: spec.written[name] for name in Stakes.options()})
+    stakes = StreamSpec(**{name: spec.written[name] for name in StakeSpec.options()})
     rule = rule_for(stakes, Shape(clock, measure, bool(spec.exposure)))
     pace, review = spec.trials or spec.exposure or 1.0, clock.span(spec.review) if spec.review else 1.0
     check_horizon(rule.decider.horizon / review)

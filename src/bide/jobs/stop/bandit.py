@@ -15,11 +15,9 @@ from bide._findings import Finding, found
 from bide._jit import Record
 from bide._text import quoted
 from bide.engine.rule import Step
-from bide.jobs.stop.rule import State, StopRule
-from bide.jobs.stop.spec import StopSpec
-from bide.jobs.stop.stakes import StreamSpec
+from bide.jobs.stop.rule import Looks, StopRule, StopState, first_crossing, on_clock
+from bide.jobs.stop.spec import StopSpec, StreamSpec
 from bide.jobs.stop.stream import Stream
-from bide.jobs.stop.timing import Looks, first_crossing, on_clock
 from bide.prepare.cells import Cells, Experiments, Shape
 from bide.processes.jumps import Spread
 from bide.processes.laws import Poisson, Process
@@ -28,10 +26,9 @@ from bide.processes.pair import shows_at_once
 from bide.stopping.bandit.model import Bandit
 from bide.stopping.bandit.odds import belief_of, log_odds_of
 from bide.stopping.experiment.levy.decider import LevyDecider
-from bide.stopping.experiment.levy.fit import jump_rate
-from bide.stopping.experiment.levy.learner import LevyLearner
+from bide.stopping.experiment.levy.learner import LevyLearner, jump_rate
 from bide.stopping.experiment.measures import COUNTS, SUCCESSES
-from bide.stopping.experiment.roles import Decisions
+from bide.stopping.experiment.rows import Actions
 from bide.tables import Times
 from bide.tables.quantities import MONTH, Duration
 
@@ -103,7 +100,7 @@ class BanditRule(StopRule[LevyLearner, LevyDecider]):
             spec, shape, learner, LevyDecider(bandit, not listed, periodic, spec.review is None, sized)
         )
 
-    def step(self, state: State, cells: Cells) -> Step:
+    def step(self, state: StopState, cells: Cells) -> Step:
         timed = self.shape.measure.timed
         lone = np.where(np.isnan(state.gaps[:, -1]), state.time, np.nan)
         looks = self.advance(state, cells, self.shape.end if timed else math.nan)
@@ -152,7 +149,7 @@ class BanditRule(StopRule[LevyLearner, LevyDecider]):
             *found("warning", _NO_FIT, (beliefs["misfit"] > _FAR) & ~impossible),
         ]
 
-    def _shown(self, beliefs: Record, decisions: Decisions) -> Fields:
+    def _shown(self, beliefs: Record, decisions: Actions) -> Fields:
         known = beliefs["uneven"] == 0
         log_odds = np.where(known, beliefs["log_odds"], np.nan)
         return {
@@ -174,10 +171,10 @@ class BanditRule(StopRule[LevyLearner, LevyDecider]):
             still = opening + fading * (at - began) <= cutoff if fading >= 0 else True
             return np.where(still & (at < beliefs["time"]), at, np.nan)
 
-    def _last_outcome(self, state: State, looks: Looks) -> Floats:
+    def _last_outcome(self, state: StopState, looks: Looks) -> Floats:
         return looks.time
 
-    def _judge_again(self, state: State, looks: Looks, lone: Floats) -> None:
+    def _judge_again(self, state: StopState, looks: Looks, lone: Floats) -> None:
         """An earlier run could only guess how long a `lone` row was, so its verdict does not stand."""
         if (again := state.time > lone).any():
             beliefs = self.learner.learn(
@@ -187,7 +184,7 @@ class BanditRule(StopRule[LevyLearner, LevyDecider]):
             state.crossed_at[again] = np.where(stopped, lone[again], np.nan)
             state.crossed_to[again] = np.where(stopped, -1.0, np.nan)
 
-    def _first_stop(self, state: State, looks: Looks, beliefs: Record, shown: Fields) -> Fields:
+    def _first_stop(self, state: StopState, looks: Looks, beliefs: Record, shown: Fields) -> Fields:
         """In an event log, the first review that would have stopped may fall between events."""
         stops = self._stopped_at(beliefs, looks.review[looks.owner], log_odds_of(shown["cutoff"]))
         np.fmin.at(state.crossed_at, looks.cells.owners, stops[looks.past])

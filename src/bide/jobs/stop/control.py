@@ -15,19 +15,24 @@ from bide._findings import found
 from bide._jit import Record
 from bide._text import nearest, quoted
 from bide.engine.rule import Step
-from bide.jobs.stop.checks import checked, followed, guarded, split_findings
-from bide.jobs.stop.rule import WORDS, Believed, Learnt, State, StopRule
-from bide.jobs.stop.stakes import StreamSpec
-from bide.jobs.stop.stream import Row, Stream, Verdict
-from bide.jobs.stop.timing import Looks, first_crossing
-from bide.jobs.stop.variants import Rivals, decide_now, end_at_adoption
+from bide.jobs.stop.rule import WORDS, Believed, Looks, MeasureSums, StopRule, StopState, first_crossing
+from bide.jobs.stop.spec import StreamSpec
+from bide.jobs.stop.stages import (
+    Rivals,
+    checked,
+    decide_now,
+    end_at_adoption,
+    followed,
+    guarded,
+    split_findings,
+)
+from bide.jobs.stop.stream import Row, RowVerdict, Stream
 from bide.prepare.cells import Cells, Shape
 from bide.stopping.experiment.control.checks import TRAFFIC, Checks, watch
-from bide.stopping.experiment.control.decider import EffectDecider
+from bide.stopping.experiment.control.decider import AgainstControl, EffectDecider
 from bide.stopping.experiment.control.learner import EffectLearner
-from bide.stopping.experiment.control.rule import AgainstControl
 from bide.stopping.experiment.control.variants import STANDING, odds_of, standing_of
-from bide.stopping.experiment.priors.normal import NormalPrior
+from bide.stopping.experiment.priors.prior import NormalPrior
 from bide.stopping.experiment.priors.student import StudentPrior
 from bide.tables.quantities import Rate
 
@@ -40,14 +45,14 @@ _UNFAIR = (
 
 
 @dataclass
-class ControlState(State):
+class ControlState(StopState):
     """With each `guard`'s measure, and the main one as it was read (`plain`) if covariates have changed it.
 
     A variant's `standing` after its last cell holds until its next.
     """
 
-    guard: list[Learnt]
-    plain: Learnt | None
+    guard: list[MeasureSums]
+    plain: MeasureSums | None
     traffic: Record
     standing: Record
 
@@ -137,7 +142,7 @@ class ControlRule(StopRule[EffectLearner, EffectDecider]):
         shown["verdict"] = np.where(withheld, np.nan, verdict)
         return self.concluded(state, looks, shown, figures | {"_due": due[now]}, findings)
 
-    def believed(self, state: State, looks: Looks) -> Believed:
+    def believed(self, state: StopState, looks: Looks) -> Believed:
         """Of the main measure, with each test's age."""
         main = self.learn(self.learner, state, looks, split=self.planned[looks.cells.variant])
         beliefs, period = main.beliefs, looks.period[looks.owner]
@@ -220,14 +225,14 @@ class _Waiting(Stream):
         super().__init__(rule)
         self.backlog = _Backlog(rule.start(1), [])
 
-    def take(self, row: Row, count: int, dated: bool) -> Verdict:
+    def take(self, row: Row, count: int, dated: bool) -> RowVerdict:
         # A batch has one period, and a new one is checked against the horizon at once.
         changed = self.spacing.note(row[0]) or count == 1
         if changed and self.backlog.rows:
             self._step(self.backlog, len(self.backlog.rows))
         backlog = self.backlog
         backlog.rows.append(row)
-        verdict, waiting = Verdict(), len(backlog.rows)
+        verdict, waiting = RowVerdict(), len(backlog.rows)
         if changed or waiting >= _MOST_WAITING:
             verdict._rest = partial(self.fields, self._step(backlog, waiting), dated)
         else:

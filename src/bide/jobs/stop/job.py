@@ -10,22 +10,20 @@ import polars as pl
 from bide._checks import Ints
 from bide._errors import DataError, ModelError
 from bide._fields import pick
-from bide._words import count
+from bide._text import count
 from bide.engine.rule import in_words
 from bide.engine.run import beside
 from bide.engine.state.saved import SavedState
 from bide.jobs.experiments import Decided, ExperimentJob
 from bide.jobs.stop.bandit import BanditRule, fingerprint, with_jumps
 from bide.jobs.stop.control import ControlRule
-from bide.jobs.stop.rule import WORDS
-from bide.jobs.stop.spec import StopSpec
-from bide.jobs.stop.stakes import COSTS, StreamSpec
-from bide.jobs.stop.timing import on_clock, too_young
+from bide.jobs.stop.rule import WORDS, on_clock, too_young
+from bide.jobs.stop.spec import COSTS, StopSpec, StreamSpec
 from bide.jobs.stop.two_types import TwoTypesRule
 from bide.prepare.cells import Experiments, Shape
 from bide.prepare.source import reading_of
 from bide.tables import Table
-from bide.tables.stacking import ARM, read_arms
+from bide.tables.files import ARM, read_arms
 
 StopResult: TypeAlias = Decided[StopSpec]
 _FEWEST_TRIALS = 1000  # a smaller horizon was meant as a number of rows, such as days that have no dates

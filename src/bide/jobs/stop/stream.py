@@ -11,8 +11,7 @@ import numpy as np
 
 from bide.engine.rule import Step
 from bide.jobs.python import with_keywords
-from bide.jobs.stop.rule import StopRule
-from bide.jobs.stop.timing import Spacing
+from bide.jobs.stop.rule import Spacing, StopRule
 from bide.prepare.cells import Cells, entry_type
 from bide.stopping.experiment.rows import single_rows
 
@@ -20,7 +19,7 @@ Row: TypeAlias = Sequence[float]
 """The time, each arm's size, each arm's total, and then the same totals for each guard."""
 
 
-class Verdict(SimpleNamespace):
+class RowVerdict(SimpleNamespace):
     """The fields of `--json` after one row. Later rows do not change them, whenever they are read."""
 
     __slots__ = ("_glance", "_rest")
@@ -66,9 +65,9 @@ class Stream:
     def __init__(self, rule: StopRule[Any, Any]) -> None:
         self.rule, self.state, self.spacing = rule, rule.start(1), Spacing(rule.lone_period)
 
-    def take(self, row: Row, count: int, dated: bool) -> Verdict:
+    def take(self, row: Row, count: int, dated: bool) -> RowVerdict:
         """`count` includes this row, and `dated` says that the user gave its time."""
-        state, verdict = deepcopy(self.state), Verdict()
+        state, verdict = deepcopy(self.state), RowVerdict()
         verdict._rest = partial(self.fields, self.rule.step(state, self.cells([row])), dated)
         self.state = state
         return verdict

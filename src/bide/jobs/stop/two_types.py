@@ -13,16 +13,14 @@ from bide._fields import Fields
 from bide._findings import Finding, found
 from bide._jit import Record
 from bide.engine.rule import Step
-from bide.jobs.stop.rule import WORDS, State, StopRule
-from bide.jobs.stop.stakes import Stakes, StreamSpec
-from bide.jobs.stop.stream import Row, Stream, Verdict
-from bide.jobs.stop.timing import first_crossing
+from bide.jobs.stop.rule import WORDS, StopRule, StopState, first_crossing
+from bide.jobs.stop.spec import StakeSpec, StreamSpec
+from bide.jobs.stop.stream import Row, RowVerdict, Stream
 from bide.prepare.cells import Cells, Shape
 from bide.stopping.bandit.odds import belief_of, log_odds_of
 from bide.stopping.experiment.effect import check_horizon
 from bide.stopping.experiment.measures import Measure
-from bide.stopping.experiment.roles import Decisions
-from bide.stopping.experiment.rows import CELL, Rows
+from bide.stopping.experiment.rows import CELL, Actions, Rows
 from bide.stopping.experiment.two_types.decider import TypeDecider, latest_amount
 from bide.stopping.experiment.two_types.learner import BELIEF, TypeLearner
 from bide.tables import Times
@@ -46,7 +44,7 @@ class TwoTypesRule(StopRule[TypeLearner, TypeDecider]):
         tabled = measure.timed and spec.review is None  # each log then has a review of its own
         return cls(spec, shape, learner, TypeDecider(measure, good, bad, safe, horizon, hazard, tabled))
 
-    def step(self, state: State, cells: Cells) -> Step:
+    def step(self, state: StopState, cells: Cells) -> Step:
         looks = self.advance(state, cells, self.shape.end if self.shape.measure.timed else math.nan)
         beliefs = self.learn(self.learner, state, looks).beliefs
         shown, figures = self.judge(self, beliefs, looks)
@@ -88,11 +86,11 @@ class TwoTypesRule(StopRule[TypeLearner, TypeDecider]):
         return np.fmax(gain, 0.0)
 
 
-def _shown(beliefs: Record, decisions: Decisions) -> Fields:
+def _shown(beliefs: Record, decisions: Actions) -> Fields:
     return {"verdict": decisions.action, "belief": belief_of(beliefs["log_odds"]), "cutoff": decisions.lower}
 
 
-def _types(spec: Stakes, measure: Measure, times: Times, sized: bool) -> tuple[float, float, float]:
+def _types(spec: StakeSpec, measure: Measure, times: Times, sized: bool) -> tuple[float, float, float]:
     """The good, bad and safe payoffs, for one unit of size."""
     rates, typed = [rate for rate in (spec.good, spec.bad, spec.safe) if rate], spec.written
     if any((rate.per is not None) != spec.per_time for rate in rates) or (
@@ -125,7 +123,7 @@ class _Stepped(Stream):
         self.sums = np.zeros(1, self.rule.learner.sums)
         self.crossed_at = self.as_of = math.nan
 
-    def take(self, row: Row, count: int, dated: bool) -> Verdict:
+    def take(self, row: Row, count: int, dated: bool) -> RowVerdict:
         now, size, total = row
         self.spacing.note(now)
         period = self.spacing.period
@@ -144,7 +142,7 @@ class _Stepped(Stream):
             self.crossed_at = now if stops else math.nan
         if size == size and total == total:
             self.as_of = now
-        verdict = Verdict()
+        verdict = RowVerdict()
         if belief[_SIZE] > 0 and log_odds == log_odds:  # otherwise the rule may have a problem to report
             verdict.decision = WORDS[0 if stops else 1]
             verdict.belief = 1 / (1 + math.exp(-log_odds)) if log_odds > -_MOST_EXPONENT else 0.0

@@ -9,7 +9,7 @@ from bide.filtering.auto.learner import Auto
 from bide.filtering.exact import Exact
 from bide.filtering.given.learner import Given
 from bide.filtering.level.model import LocalLevel
-from bide.filtering.pool.advice import Advice
+from bide.filtering.pool.evidence import PooledForecast
 from bide.filtering.pool.learner import Pooled
 from bide.filtering.series import Series
 from bide.options.series import SeriesSpec
@@ -18,7 +18,7 @@ from bide.revising.losses.priced import Priced
 from bide.revising.losses.squared import Squared
 from bide.revising.rules import rule_for
 from bide.revising.run import Costs, in_steps, prices_by_row
-from bide.revising.together.shares import charged
+from bide.revising.together.stakes import charged
 from bide.tables.quantities import Duration
 
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ def plan_for(spec: SeriesSpec, panel: "Panel") -> Plan:
     return Plan(rule_of(spec, panel.series.trials is not None, panel.advice), costs, ticks(clock, 1.0))
 
 
-def rule_of(spec: SeriesSpec, rates: bool, advice: Advice | None = None) -> Rule:
+def rule_of(spec: SeriesSpec, rates: bool, advice: PooledForecast | None = None) -> Rule:
     if spec.exact:
         model: object = Exact()
     elif spec.process_var is not None:

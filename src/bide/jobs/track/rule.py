@@ -1,34 +1,42 @@
-"""A run decides once, at each series' last reading, from the value that is really in force."""
+"""A run decides once, at each series' last reading, from the value that is really in force.
+
+A run's rows through the loop. They only teach: what the loop holds on the way is a replay.
+
+A series is warming up or running. One that is warming up is trained afresh on all its rows, which are
+stored for the next run. One that is running carries on from its saved state.
+"""
 
 import zlib
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from bide._checks import Floats, readonly
+from bide._checks import Bools, Floats, Ints, readonly
 from bide._fields import Fields, pick
 from bide._jit import Record, record
 from bide._text import quoted
 from bide.engine.rule import Step
 from bide.engine.state.history import digest
-from bide.filtering.given.findings import CAPPED, UNFILLED, UNSEEN
-from bide.filtering.given.learner import Given
-from bide.filtering.learner import Memory
+from bide.filtering.given.learner import CAPPED, UNFILLED, UNSEEN, Given
+from bide.filtering.learner import Learner, Memory
 from bide.filtering.pool.evidence import READER
 from bide.filtering.series import GIVEN, LABEL, Series, ranges
-from bide.jobs.track.learning import Learnt, learn
 from bide.jobs.track.plan import Plan
 from bide.jobs.track.standing import TOLD, Standing, summary_of
 from bide.prepare.panel import Batch, Panel
 from bide.revising import loop
 from bide.revising.bands.ztest import equivalent_test
-from bide.revising.loop import blank_runs, steps_to_review
+from bide.revising.loop import Decisions, State, blank_runs, steps_to_review
 from bide.revising.losses.squared import Squared
-from bide.revising.run import in_steps, set_prices
-from bide.revising.together.shares import OWN
-from bide.revising.together.stakes import PACE, blank_paces, learn_paces
+from bide.revising.run import begin, in_steps, readings_in, set_prices
+from bide.revising.together.stakes import OWN, PACE, blank_paces, learn_paces
+
+WARM_UP = 128
+"""Without `train`, a series warms up until it has this many rows: two years of weeks, and more."""
+
+_COLUMNS = ("values", "times", "trials")
 
 # A joint rule's calendar and whether its last run was a review, and how the series moves.
 TOGETHER = np.dtype([*record(origin=(), reviewed_at=(), due=(), moves=()).descr, ("pace", PACE)])
@@ -40,8 +48,93 @@ _DOUBTS = {
 }
 
 
+class Trained(NamedTuple):
+    """The `state` after some `series`, which are each one's stored rows and then its new ones.
+
+    Attributes:
+        short: How many readings a series that has too few for its model has to train on; otherwise -1.
+        warming: Whether a series is still warming up.
+    """
+
+    state: State
+    series: Series
+    decisions: Decisions
+    short: Ints
+    warming: Bools
+
+    def fields(self, learner: Learner) -> Fields:
+        """The learner's memory, and the rows of the series that are warming up."""
+        rows = self.series.lengths * self.warming
+        used, head = np.arange(rows.max()) < rows[:, None], self.series.head(rows)
+        fields = {"warming.rows": rows.astype(float)}
+        for name, column in _columns(head).items():
+            fields[f"warming.{name}"] = np.full(used.shape, np.nan)
+            fields[f"warming.{name}"][used] = column
+        return fields | learner.save(self.state.memory)
+
+
+def learn(plan: Plan, batch: Batch, new: Series, runs: Record, saved: Fields, train: int | None) -> Trained:
+    """`runs` and `saved` are what earlier runs left."""
+    learner, count = plan.rule.learner, len(runs)
+    going_on = batch.counted > 0
+    stored = (np.nan_to_num(saved.get("warming.rows", 0.0)) * going_on).astype(np.int64)
+    running = going_on & (stored == 0) & (runs["clock"]["step"] > 0)
+    series = _after_stored(new, batch, stored, saved) if stored.any() else new
+    rows = np.minimum(train or series.lengths, series.lengths)
+    readings = readings_in(series, rows)
+    short = ~running & ((readings < learner.needs) | (rows == 0))
+    parts = []
+    if running.any():
+        memory = learner.restore(saved if running.all() else pick(saved, running), running.sum())
+        parts.append((running, State(runs[running], memory)))
+    if (trained := ~running & ~short).any():
+        at, fits = np.flatnonzero(trained), batch.panel.fits
+        fit = None if fits is None else fits.setdefault((at.tobytes(), rows.tobytes()), [])
+        costs = plan.costs.part(at, count)
+        parts.append((trained, begin(plan.rule, series.part(at)[0], rows[at], costs, plan.lone_step, fit)))
+    state = _joined(learner, parts, count)
+    decisions, _ = plan.replay(state, series, rows * (trained & (rows == train)))
+    early = (series.lengths < WARM_UP) | short if train is None else series.lengths <= train
+    return Trained(state, series, decisions, np.where(short, readings, -1), early & ~running)
+
+
+def _joined(learner: Learner, parts: list[tuple[Bools, State]], count: int) -> State:
+    """One state from those of some of the series. The rest have no model."""
+    if parts and parts[0][0].all():
+        return parts[0][1]
+    width = max((part.memory.tables.shape[1] for _, part in parts), default=0)
+    runs, memory = blank_runs(count), Memory(np.zeros(count, learner.dtype), np.zeros((count, width)))
+    for chosen, part in parts:
+        runs[chosen], memory.states[chosen] = part.runs, part.memory.states
+        memory.tables[chosen, : part.memory.tables.shape[1]] = part.memory.tables
+    return State(runs, memory)
+
+
+def _columns(series: Series) -> Fields:
+    return {name: x for name in _COLUMNS if (x := getattr(series, name)) is not None} | dict(series.columns)
+
+
+def _after_stored(new: Series, batch: Batch, stored: Ints, saved: Fields) -> Series:
+    """A cost that was not stored is taken from the last row, and a given column is blank."""
+    count, width = saved["warming.values"].shape
+    places = len(new.values) + width * np.arange(count)
+    first, stop = (
+        np.column_stack([places, new.starts[:-1]]),
+        np.column_stack([places + stored, new.starts[1:]]),
+    )
+    rows, starts = ranges(first.ravel(), stop.ravel())
+    last, columns = batch.last, {}
+    for name, column in _columns(new).items():
+        earlier = saved.get(f"warming.{name}", np.full((count, width), np.nan))
+        if name in last.columns and name not in last.given:
+            earlier = np.where(np.isnan(earlier), last.columns[name][:, None], earlier)
+        columns[name] = readonly(np.append(column, earlier)[rows])
+    own = {name: columns.pop(name) for name in _COLUMNS if name in columns}
+    return new._replace(starts=readonly(starts[::2], np.int64), columns=columns, **own)  # type: ignore[arg-type]
+
+
 @dataclass
-class State(Standing):
+class TrackState(Standing):
     """With the other parts of each series' `RUN`. A part that the rule has no use for is None.
 
     Attributes:
@@ -82,15 +175,15 @@ class TrackRule:
     moves: Floats | None = None
     shares: Floats | None = None
 
-    def start(self, groups: int) -> State:
+    def start(self, groups: int) -> TrackState:
         runs = blank_runs(groups)
         # Only one decider learns its errors, and they would swell the file.
         errors = None if self.plan.rule.decider == Squared() else runs["errors"].copy()
         together = np.full(groups, np.nan, TOGETHER) if self.tied else None
         last, clock, costs = (runs[part].copy() for part in ("last", "clock", "costs"))
-        return State(last, np.full(groups, np.nan, TOLD), clock, costs, errors, together)
+        return TrackState(last, np.full(groups, np.nan, TOLD), clock, costs, errors, together)
 
-    def step(self, state: State, batch: Batch) -> Step:
+    def step(self, state: TrackState, batch: Batch) -> Step:
         panel, runs = batch.panel, state.runs
         shares = None if self.shares is None else self.shares[batch.groups]
         (plan, new), (_, last) = (self.plan.charged(rows, shares) for rows in (batch.new, batch.last))
@@ -128,7 +221,7 @@ class TrackRule:
     def summarise(self, step: Step) -> pl.DataFrame:
         return summary_of(step.figures)
 
-    def _described(self, learnt: Learnt, panel: Panel) -> dict[str, Any]:
+    def _described(self, learnt: Trained, panel: Panel) -> dict[str, Any]:
         """Each series' model in words, or why it has none."""
         learner, memory, short = self.plan.rule.learner, learnt.state.memory, learnt.short >= 0
         figures: dict[str, Any] = {"set_aside": learner.set_aside(memory.states)}
@@ -145,7 +238,7 @@ class TrackRule:
         # A series that is short of training rows is stored, and has its answer once they have come.
         return figures | {"model": models, "problem": problems, "_kept": ~short | learnt.warming}
 
-    def _note_moves(self, together: Record, learnt: Learnt, batch: Batch) -> None:
+    def _note_moves(self, together: Record, learnt: Trained, batch: Batch) -> None:
         paces = together["pace"].copy()
         paces[batch.counted == 0] = blank_paces(1)
         learn_paces(paces, learnt.series, learnt.decisions.estimate, learnt.state.runs)
@@ -155,7 +248,7 @@ class TrackRule:
         )
 
 
-def _shown(state: State, row: Series) -> Fields:
+def _shown(state: TrackState, row: Series) -> Fields:
     """The summary's numbers. A share of a cost that all pay is no part of a series' own."""
     last, clock = state.last, state.clock
     test = equivalent_test(last["estimate"], last["previous"], last["standard_error"], last["half_width"])

@@ -13,19 +13,19 @@ from bide._fields import Fields
 from bide._jit import Record, record
 from bide.engine.rule import Step
 from bide.filtering.series import spacing
-from bide.filtering.statespace.filter import Belief
+from bide.filtering.statespace.filter import StateBelief
 from bide.jobs.track.standing import TOLD, Standing, known, summary_of
 from bide.options.series import SeriesSpec
 from bide.prepare.panel import Batch, Panel, ticks
 from bide.revising.vector import VectorRun
-from bide.revising.vector_track import Layout, VectorTrack
+from bide.revising.vector_track import FlatFields, VectorTrack
 
 _BY_STATE = ("estimate", "standard_error", "target", "centre", "half_width", "held", "previous")
 _UNSEEN = "the readings never show every state. Give more rows, or give the model a mean and a cov"
 
 
 @dataclass
-class State(Standing):
+class VectorState(Standing):
     """With the filter's `belief` at the last row, and a `clock`: the first time and the usual gap."""
 
     belief: Record
@@ -49,12 +49,12 @@ class StatesRule:
         period = spec.period and ticks(panel.clock, panel.clock.span(spec.period))
         return cls(spec, period, panel.clock.unit != "number")
 
-    def start(self, groups: int) -> State:
-        shapes = {name: shape for name, (_, shape) in Layout(self.spec.model.shape[1]).places.items()}
+    def start(self, groups: int) -> VectorState:
+        shapes = {name: shape for name, (_, shape) in FlatFields(self.spec.model.shape[1]).places.items()}
         last = np.full(groups, np.nan, record(**shapes, revised=(), revisions=(), rows_since_revision=()))
-        prior = Belief.prior(self.spec.model, self.spec.integrated)
+        prior = StateBelief.prior(self.spec.model, self.spec.integrated)
         belief = np.full(groups, np.nan, record(**{name: x.shape for name, x in prior._asdict().items()}))
-        return State(
+        return VectorState(
             last, np.full(groups, np.nan, TOLD), belief, np.full(groups, np.nan, record(origin=(), gap=()))
         )
 
@@ -72,7 +72,7 @@ class StatesRule:
         )
         return run, (times - origin) / unit
 
-    def step(self, state: State, batch: Batch) -> Step:
+    def step(self, state: VectorState, batch: Batch) -> Step:
         panel, new, replayed, decided = batch.panel, batch.new, state.last.copy(), state.last.copy()
         sensors, paths, runs = Panel.sensors_of(new), [], []
         for i, counted in enumerate(batch.counted):
@@ -88,7 +88,9 @@ class StatesRule:
             )
             if going_on:
                 run.resume(
-                    Belief(*(belief[name] for name in Belief._fields)), times[0], state.last["held"][i]
+                    StateBelief(*(belief[name] for name in StateBelief._fields)),
+                    times[0],
+                    state.last["held"][i],
                 )
             if rows.stop > rows.start:
                 paths.append(run.run(sensors[rows], times[going_on:]).fields())

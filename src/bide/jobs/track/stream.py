@@ -11,9 +11,7 @@ import numpy as np
 from bide._checks import counts, finite, readings, readonly
 from bide._errors import DataError, ModelError
 from bide.filtering.learner import Belief, Learner, floored
-from bide.filtering.level.learner import LevelLearner, spread
-from bide.filtering.level.model import LocalLevel
-from bide.filtering.level.steps import observe
+from bide.filtering.level.model import LevelLearner, LocalLevel, observe, spread
 from bide.filtering.rate import SuccessRate
 from bide.filtering.series import Series
 from bide.jobs.python import keywords_in_errors

@@ -11,11 +11,10 @@ from numpy.typing import ArrayLike
 
 from bide._checks import Floats, covariance, finite, non_negative, one
 from bide._errors import ModelError
-from bide.filtering.fitting import hessian
+from bide.filtering.kalman import hessian
 from bide.filtering.statespace.model import MOST_DIMENSIONS
 from bide.revising.bands.ellipsoid import Ellipsoid, ellipsoid
-from bide.revising.bands.stepped import cost_of_width, stepped_cost
-from bide.revising.bands.utility import utility
+from bide.revising.bands.stepped import cost_of_width, stepped_cost, utility
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

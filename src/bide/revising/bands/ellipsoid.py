@@ -13,7 +13,7 @@ import numpy as np
 
 from bide._checks import Floats, readonly
 from bide._jit import inlined, kernel, step
-from bide.filtering.statespace.discretise import add_product
+from bide.filtering.statespace.system import add_product
 from bide.revising.bands.stepped import width_from, width_series
 
 

@@ -20,8 +20,8 @@ import numpy as np
 from bide._checks import Floats, finite, non_negative, one, positive
 from bide._errors import ModelError
 from bide._jit import kernel, step
-from bide.filtering.statespace.pieces import pieces
-from bide.revising.bands.utility import utility
+from bide.filtering.statespace.factored import pieces
+from bide.revising.bands.stepped import utility
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -79,7 +79,7 @@ class ExactBand:
         return f"ExactBand(half_width={self.half_width:.4g}, cost={self.cost():.4g})"
 
 
-class _Terms(NamedTuple):
+class _Programme(NamedTuple):
     Gamma: float
     cost: float
     F: float  # less than 0 under mean reversion
@@ -142,7 +142,7 @@ def solve_band(
     edges = np.zeros((3, len(levels)))
     for i in range(1, len(grid)):
         dt, middle = grid[i - 1] - grid[i], (grid[i - 1] + grid[i]) / 2
-        _step_back(u, rate, e, levels, dt, Sigma(middle), _Terms(Gamma, cost, F, k), edges)
+        _step_back(u, rate, e, levels, dt, Sigma(middle), _Programme(Gamma, cost, F, k), edges)
         if (len(grid) - 1 - i) % max(len(grid) // _KEPT, 1) == 0:
             rows.append((grid[i], *edges.copy()))
     times, lower, upper, reset = (np.array(column[::-1]) for column in zip(*rows, strict=True))
@@ -173,7 +173,14 @@ def _vertex(e: Floats, f: Floats, i: int) -> tuple[float, float]:
 
 @kernel
 def _step_back(
-    u: Floats, rate: Floats, e: Floats, levels: Floats, dt: float, Sigma: float, terms: _Terms, edges: Floats
+    u: Floats,
+    rate: Floats,
+    e: Floats,
+    levels: Floats,
+    dt: float,
+    Sigma: float,
+    terms: _Programme,
+    edges: Floats,
 ) -> None:
     Gamma, cost, F, k = terms
     count, n = u.shape

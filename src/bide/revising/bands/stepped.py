@@ -114,3 +114,12 @@ def _until_switch(b: Floats) -> tuple[Floats, Floats]:
     inside = np.linalg.solve(np.eye(64) - K[:, 2:], running[:, 2:])
     error, time = np.moveaxis(running[:, :2] + K[:, :2] @ inside, -1, 0)
     return error, time
+
+
+# Exponential utility, which every band's value is measured in.
+
+
+def utility(wealth: Any, risk_aversion: Any) -> Any:
+    """U(z) = (1 - exp(-k z))/k, which is z at k = 0."""
+    with np.errstate(over="ignore"):
+        return -np.expm1(-risk_aversion * wealth) / risk_aversion if risk_aversion else wealth

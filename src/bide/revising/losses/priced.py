@@ -12,12 +12,23 @@ from typing import Any, NamedTuple
 from bide._checks import Floats
 from bide._jit import Record, inlined, step
 from bide.filtering.learner import Belief, Known, Steps
-from bide.revising.decider import Decide, Decider, Decision, Terms, around
+from bide.revising.decider import Decide, Decider, Proposal, Terms, around
 from bide.revising.losses.errors import learn_error
-from bide.revising.losses.grid import POINTS, Grid, between, grid_for, solve
+from bide.revising.losses.grid import (
+    MOST_STAGES,
+    POINTS,
+    Grid,
+    Prices,
+    Stages,
+    allowed,
+    between,
+    gather,
+    grid_for,
+    loss,
+    prices_of,
+    solve,
+)
 from bide.revising.losses.limits import is_barred
-from bide.revising.losses.prices import Prices, allowed, loss, prices_of
-from bide.revising.losses.stages import MOST_STAGES, Stages, gather
 
 _HALVINGS = 24  # which find an edge to seven digits
 _HOLDS = 3.0  # the stages cover about so many holds
@@ -33,7 +44,7 @@ class Priced(Decider):
         return decide_priced
 
 
-class _Solved(NamedTuple):
+class _Values(NamedTuple):
     W: Floats
     grid: Grid
     stages: Stages
@@ -41,7 +52,7 @@ class _Solved(NamedTuple):
 
 
 @inlined
-def decide_priced(belief: Belief, terms: Terms, forecast: Any, known: Known) -> Decision:
+def decide_priced(belief: Belief, terms: Terms, forecast: Any, known: Known) -> Proposal:
     if math.isnan(belief.level):
         return around(math.nan, math.nan)
     errors = terms.run["errors"]
@@ -58,10 +69,10 @@ def decide_priced(belief: Belief, terms: Terms, forecast: Any, known: Known) -> 
 @step
 def _decision(
     scratch: Floats, stages: Stages, count: int, prices: Prices, errors: Record, held: float
-) -> Decision:
+) -> Proposal:
     W, grid = scratch[:POINTS], grid_for(stages, count, prices, errors)
     solve(W, scratch[POINTS : 2 * POINTS], grid, stages, count, prices, errors)
-    solved = _Solved(W, grid, stages, prices)
+    solved = _Values(W, grid, stages, prices)
     rise_to, fall_to = _target(solved, errors, prices.move), _target(solved, errors, -prices.move)
     low, high = _edge(solved, errors, rise_to, -1.0), _edge(solved, errors, fall_to, 1.0)
     if math.isnan(held):
@@ -79,11 +90,11 @@ def _decision(
     horizon = 0.0
     for k in range(count):
         horizon += stages.steps[k]
-    return Decision(target, target - low, high - target, saving, max(horizon / _HOLDS, 1.0))
+    return Proposal(target, target - low, high - target, saving, max(horizon / _HOLDS, 1.0))
 
 
 @step
-def _cost(solved: _Solved, errors: Record, value: float) -> float:
+def _cost(solved: _Values, errors: Record, value: float) -> float:
     """W at any value. One that is off the grid is so far out that it lasts only until the next review."""
     grid, stages, prices = solved.grid, solved.stages, solved.prices
     inside = min(max(value, grid.start), grid.start + (POINTS - 1) * grid.spacing)
@@ -99,13 +110,13 @@ def _cost(solved: _Solved, errors: Record, value: float) -> float:
 
 
 @step
-def _saving(solved: _Solved, errors: Record, held: float, target: float) -> float:
+def _saving(solved: _Values, errors: Record, held: float, target: float) -> float:
     fee = solved.prices.switch + solved.prices.move * abs(target - held)
     return _cost(solved, errors, held) - _cost(solved, errors, target) - fee
 
 
 @step
-def _target(solved: _Solved, errors: Record, tilt: float) -> float:
+def _target(solved: _Values, errors: Record, tilt: float) -> float:
     """The allowed value x at which W + tilt x is least."""
     best, least = math.nan, math.inf
     for i in range(POINTS):
@@ -117,7 +128,7 @@ def _target(solved: _Solved, errors: Record, tilt: float) -> float:
 
 
 @step
-def _edge(solved: _Solved, errors: Record, target: float, side: float) -> float:
+def _edge(solved: _Values, errors: Record, target: float, side: float) -> float:
     """The furthest allowed value on one side of a target from which moving to it saves nothing."""
     prices = solved.prices
     near, far = 0.0, solved.grid.spacing

@@ -23,7 +23,7 @@ from bide._checks import Floats
 from bide._jit import Record, inlined, step
 from bide.filtering.learner import Belief, Known, Steps, flat
 from bide.revising.bands.stepped import band_table, half_width
-from bide.revising.decider import Decide, Decider, Decision, Terms, around
+from bide.revising.decider import Decide, Decider, Proposal, Terms, around
 from bide.revising.losses.limits import (
     CURSOR,
     LIMITS,
@@ -81,7 +81,7 @@ def worth(regret: float, b: float, cost_ratio: float) -> float:
 
 
 @inlined
-def stepped(belief: Belief, terms: Terms, forecast: Any, known: Known) -> Decision:
+def stepped(belief: Belief, terms: Terms, forecast: Any, known: Known) -> Proposal:
     """The band about the level."""
     sized = terms.scratch  # in the steady state, row after row has the same band
     if sized[0] != belief.move or sized[1] != terms.cost_ratio:
@@ -89,11 +89,11 @@ def stepped(belief: Belief, terms: Terms, forecast: Any, known: Known) -> Decisi
         sized[2] = band(terms.constants, belief.move, terms.cost_ratio)
     b = sized[2]
     value = worth((belief.level - terms.held) ** 2, b, terms.cost_ratio)
-    return Decision(belief.level, b, b, value, terms.cost_ratio / (b * b) * 2 if b > 0 else 1.0)
+    return Proposal(belief.level, b, b, value, terms.cost_ratio / (b * b) * 2 if b > 0 else 1.0)
 
 
 @inlined
-def _stepped_within(belief: Belief, terms: Terms, forecast: Any, known: Known) -> Decision:
+def _stepped_within(belief: Belief, terms: Terms, forecast: Any, known: Known) -> Proposal:
     """The band of a walk that is seen once a review. A lead adds the same error to every choice."""
     limits = limits_of(terms.run["costs"])
     level, cost = belief.level, terms.cost_ratio / limits.review
@@ -103,34 +103,34 @@ def _stepped_within(belief: Belief, terms: Terms, forecast: Any, known: Known) -
     slack = math.hypot(b, beyond)
     value = worth((target - terms.held) * (target - terms.held + 2 * beyond), b, cost)
     reviews = 2 * cost / (b * b) if b > 0 else 1.0
-    return _within(Decision(target, slack - beyond, slack + beyond, value, reviews), limits)
+    return _within(Proposal(target, slack - beyond, slack + beyond, value, reviews), limits)
 
 
 @inlined
-def look_ahead(belief: Belief, terms: Terms, forecast: Any, known: Known) -> Decision:
+def look_ahead(belief: Belief, terms: Terms, forecast: Any, known: Known) -> Proposal:
     """The best plan, when any value can be published at any step."""
     return _best_plan(belief, terms, forecast, known, by_step, no_limits())
 
 
 @inlined
-def _look_ahead_within(belief: Belief, terms: Terms, forecast: Any, known: Known) -> Decision:
+def _look_ahead_within(belief: Belief, terms: Terms, forecast: Any, known: Known) -> Proposal:
     limits = limits_of(terms.run["costs"])
     return _within(_best_plan(belief, terms, forecast, known, by_review, limits), limits)
 
 
 @step
-def _within(free: Decision, limits: Limits) -> Decision:
+def _within(free: Proposal, limits: Limits) -> Proposal:
     """From reviews back to steps, with edges that keep no value beyond the bounds."""
     target = clip(free.target, limits.lowest, limits.highest)
     below = min(free.below, reach_within(target, limits.lowest))
     above = min(free.above, reach_within(target, limits.highest))
-    return Decision(target, below, above, free.value * limits.review, free.steps * limits.review)
+    return Proposal(target, below, above, free.value * limits.review, free.steps * limits.review)
 
 
 @inlined
 def _best_plan(
     belief: Belief, terms: Terms, forecast: Any, known: Known, ahead: Any, limits: Limits
-) -> Decision:
+) -> Proposal:
     """Price ever longer plans, until no longer one can be better. Lengths are in reviews."""
     plans, cursor = terms.scratch, terms.scratch[3 * _MOST_PLANS :]
     stretch = ahead(forecast, known, belief, 0.0, limits, cursor)
@@ -171,11 +171,11 @@ def _best_plan(
             slack = math.sqrt(g - running)
             low, high = min(low, mean - slack), max(high, mean + slack)
     if target in (lowest, highest):  # adding `first` back could miss the bound by a rounding error
-        return Decision(
+        return Proposal(
             limits.lowest if target == lowest else limits.highest, target - low, high - target, value, best_T
         )
     target += first
-    return Decision(target, target - (first + low), (first + high) - target, value, best_T)
+    return Proposal(target, target - (first + low), (first + high) - target, value, best_T)
 
 
 @step

@@ -15,11 +15,19 @@ from bide.filtering.series import Series
 from bide.revising.loop import EARLY, LEAST_LEVEL, Decisions, review_due
 from bide.revising.losses.limits import is_barred
 from bide.revising.together.review import Joint, Review, review
-from bide.revising.together.shares import CHARGED, OWN
-from bide.revising.together.stakes import Loss, Stakes, Standing, blank_paces, learn_paces, stakes_of
+from bide.revising.together.stakes import (
+    CHARGED,
+    OWN,
+    Loss,
+    Position,
+    Stakes,
+    blank_paces,
+    learn_paces,
+    stakes_of,
+)
 
 
-class Calendar(NamedTuple):
+class ReviewCalendar(NamedTuple):
     """`origin` and `step` are on the caller's clock. `every` and `reviewed_at` are in those steps."""
 
     origin: float
@@ -28,7 +36,7 @@ class Calendar(NamedTuple):
     reviewed_at: float = np.nan
 
     @classmethod
-    def of(cls, runs: Record) -> "Calendar":
+    def of(cls, runs: Record) -> "ReviewCalendar":
         """For series of which at least one has a model."""
         runs = runs[runs["clock"]["step"] > 0]
         steps = runs["clock"]["step"]
@@ -79,7 +87,7 @@ def replay(
     if first is not None:
         open_rows &= np.arange(len(open_rows)) >= np.repeat(series.starts[:-1] + first, series.lengths)
     if open_rows.any():
-        catalogue.run(open_rows, Calendar.of(runs))
+        catalogue.run(open_rows, ReviewCalendar.of(runs))
     return Replay(catalogue.decisions, np.array(catalogue.paid))
 
 
@@ -111,7 +119,7 @@ class Catalogue:
         self._step = self.runs["clock"]["step"].copy()
         self.held, self.pending = np.full(count, np.nan), np.full(count, -1)
 
-    def run(self, open_rows: Bools, calendar: Calendar) -> None:
+    def run(self, open_rows: Bools, calendar: ReviewCalendar) -> None:
         """Go through the open rows in time order."""
         times = self.series.times
         self.decisions.revised[open_rows], self.decisions.saving[open_rows] = False, np.nan
@@ -129,7 +137,7 @@ class Catalogue:
         self.decisions.held[rows] = self.held[owners]
         self.pending[owners] = rows
 
-    def review(self, calendar: Calendar, due: bool) -> tuple[Ints, Review]:
+    def review(self, calendar: ReviewCalendar, due: bool) -> tuple[Ints, Review]:
         """The series that took part, and the outcome. When none is due, only a bound cannot wait."""
         at = np.flatnonzero(self.pending >= 0)
         if not due:
@@ -151,7 +159,7 @@ class Catalogue:
     def _out_of_bounds(self, at: Ints) -> Bools:
         return (self.held[at] < self._cost("lowest", at)) | (self.held[at] > self._cost("highest", at))
 
-    def _stakes(self, at: Ints, calendar: Calendar) -> Stakes:
+    def _stakes(self, at: Ints, calendar: ReviewCalendar) -> Stakes:
         rows, decisions = self.pending[at], self.decisions
         held, target = self.held[at], decisions.estimate[rows]
         steps = np.maximum(calendar.every * calendar.step / self._step[at], 1.0)
@@ -170,7 +178,7 @@ class Catalogue:
         _mark_barred(
             held, self._cost("lowest", at), self._cost("highest", at), self._cost("rung", at), barred
         )
-        standing = Standing(held - target, below, above, self._pace.move[rows] * steps, barred)
+        standing = Position(held - target, below, above, self._pace.move[rows] * steps, barred)
         if OWN not in (columns := self.series.columns):
             return stakes_of(standing, loss, self._cost("switch", at), None)
         return stakes_of(standing, loss, columns[OWN][rows], columns[CHARGED][rows])
@@ -182,7 +190,7 @@ def _mark_barred(held: Floats, lowest: Floats, highest: Floats, rung: Floats, ba
         barred[i] = is_barred(held[i], lowest[i], highest[i], rung[i])
 
 
-def _by_step(times: Floats, open_rows: Bools, calendar: Calendar) -> list[Ints]:
+def _by_step(times: Floats, open_rows: Bools, calendar: ReviewCalendar) -> list[Ints]:
     """The open rows of each step that has any, in time order."""
     ticks = _compact(calendar.tick(times[open_rows]))
     ends = np.cumsum(np.unique(ticks, return_counts=True)[1])

@@ -20,8 +20,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bide._checks import Bools, Floats
-from bide.revising.together.stakes import Stakes
-from bide.revising.together.widths import cost_at, edge_at
+from bide.revising.together.stakes import Stakes, cost_at, edge_at
 
 _NEWTON_STEPS = 4  # tau starts within a factor of 1.8, and this finds it to ten digits
 

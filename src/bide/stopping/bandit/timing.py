@@ -6,16 +6,25 @@ run as a bad arm, which does stop, and that path is kept with its likelihood rat
 """
 
 import math
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-from bide._checks import Bools, Floats
+from bide._checks import Bools, Floats, probability, readonly
 from bide._errors import ModelError
 from bide._threads import in_chunks
-from bide.processes.looks import FAR, Looks
+from bide.processes.looks import FAR, Sightings, log_ratio
+from bide.processes.pair import Evidence, all_listed
 from bide.processes.paths import generator
-from bide.stopping.bandit.tables import SURE, Law, Rule, law_of
-from bide.stopping.bandit.walk import MOST_LOOKS, Reviews, Setting
+from bide.stopping.bandit.odds import belief_of, log_odds_of
+from bide.stopping.bandit.solved import Solved
+
+SURE = 40.0  # log-odds from which a good arm never comes back
+
+MOST_LOOKS = 2e9  # events that are drawn with NumPy: some minutes' work
+
+_BATCH = 20_000  # numbers, enough to hide the cost of a call
 
 MOST_TIMES = 100_000_000
 
@@ -24,7 +33,125 @@ _ROUND = 500  # a round of NumPy calls takes as long as so many events
 _STREAM = 1 << 40  # apart from the payoff's streams
 
 
-def stop_times(setting: Setting, paths: int) -> tuple[Bools, Floats]:
+# A rule, and the law of the log-odds, as the plain arrays that simulations run on.
+
+
+class OddsRule(NamedTuple):
+    """An allocation of k[i] up to log-odds edges[i], with the stops either side and the least k nearby."""
+
+    edges: Floats
+    k: Floats
+    lower: Floats
+    upper: Floats
+    least: Floats
+
+    def at(self, x: Floats) -> Floats:
+        """The allocation at these log-odds."""
+        return self.k[np.searchsorted(self.edges, x)]
+
+
+class OddsLaw(NamedTuple):
+    """How the log-odds move. Of each pair, the bad type's comes first."""
+
+    j: Floats  # each kind of jump
+    cumulative: Floats  # the pair of running totals of their rates
+    trials: Floats  # a row for each: the pair of chances, then the moves on a win and on a loss
+    s2: float
+    rate_gap: float
+    r: float
+    D: float
+    events: float  # about how many a discounted path takes
+
+
+def law_of(evidence: Evidence, r: float, D: float) -> OddsLaw:
+    evidence = all_listed(evidence)
+    if evidence.instant:
+        evidence = Evidence(only_good=1e12 * r, only_bad=1e12 * r)
+    fading = r - float(evidence.psi(0.5)) / SURE
+    if evidence.dense:  # the smallest jumps become Brownian noise
+        order = np.argsort(-np.abs(evidence.j))
+        too_many = np.cumsum(evidence.nu0[order]) > 300 * fading
+        evidence = evidence.folded(np.abs(evidence.j[order][too_many]).max(initial=1e-4))
+    j = np.r_[evidence.j, FAR, -FAR]
+    if_good = np.r_[evidence.nu0 * np.exp(evidence.j), evidence.only_good, 0]
+    rates = np.array([np.r_[evidence.nu0, 0, evidence.only_bad], if_good])
+    events = 1 + (rates[:, :-2].sum(axis=1).max() + (1 / D if D else 0)) / fading
+    trials = [np.r_[p0, p1, log_ratio(p1, p0), log_ratio(1 - p1, 1 - p0)] for p1, p0 in evidence.trials]
+    tables = readonly(j), readonly(rates.cumsum(axis=1)), readonly(trials).reshape(-1, 4)
+    return OddsLaw(*tables, evidence.s2, evidence.rate_gap, r, D, float(events))
+
+
+def tabulate(rule: float | Callable[[float], float]) -> OddsRule:
+    if callable(rule):
+        allocation = np.vectorize(lambda x: probability("The rule's allocation", rule(float(belief_of(x)))))
+        x = np.r_[-FAR, np.linspace(-30, 30, 6001), FAR]
+        k = allocation(x)
+        changes = np.flatnonzero(k[1:] != k[:-1])
+        edges = np.clip((x[changes] + x[changes + 1]) / 2, -SURE + 1, SURE - 1)
+        for n, i in enumerate(changes):
+            low, high = x[i], x[i + 1]
+            sharp = not k[i] * k[i + 1] or abs(k[i] - k[i + 1]) > 0.02
+            if sharp and high - low < 1:  # a real step: find it
+                for _ in range(30):
+                    edges[n] = (low + high) / 2
+                    here = allocation(edges[n])
+                    before = abs(here - k[i]) < abs(here - k[i + 1])
+                    low, high = (edges[n], high) if before else (low, edges[n])
+        k = k[np.r_[changes, -1]]
+    else:
+        edges = np.array([np.clip(log_odds_of(probability("rule", rule)), -FAR / 2, 2 * FAR)])
+        k = np.array([0.0, 1.0])
+    left, right = np.r_[-np.inf, edges], np.r_[edges, np.inf]
+    lower = np.maximum.accumulate(np.where(k == 0, right, -np.inf))
+    upper = np.minimum.accumulate(np.where(k == 0, left, np.inf)[::-1])[::-1]
+    nearby = zip(np.searchsorted(right, left - 1), np.searchsorted(left, right + 1), strict=True)
+    least = [np.where(k[a:b] > 0, k[a:b], 1).min() for a, b in nearby]
+    return OddsRule._make(map(readonly, (right, k, lower, upper, least)))
+
+
+# What a bandit's simulated payoffs, stopping times and histories share.
+
+
+class Scenario(NamedTuple):
+    """What to simulate, and from which seed."""
+
+    bandit: Solved
+    prior: float
+    rule: OddsRule
+    entropy: int
+    threads: int | None
+
+    @property
+    def start(self) -> float:
+        return float(np.clip(log_odds_of(self.prior), -FAR, FAR))
+
+    @property
+    def sees(self) -> str:
+        return self.bandit.sees if self.bandit.review else "path"
+
+    def looks(self, length: float) -> Sightings:
+        return Sightings(self.bandit.good, self.bandit.bad, length, self.sees)
+
+
+class Reviews:
+    """One type's moves of the log-odds, drawn ahead, so that the last few paths are cheap too."""
+
+    def __init__(self, looks: Sightings, rng: np.random.Generator, good: bool) -> None:
+        self._looks, self._rng, self._good = looks, rng, good
+        self._ready = np.empty(0)
+
+    def take(self, count: int) -> Floats:
+        if count > len(self._ready):
+            batch = max(int(10 * _BATCH / max(self._looks.work, 10)), 1)
+            batches = range(len(self._ready), count, batch)
+            self._ready = np.hstack(
+                [self._ready, *(self._looks.draw(self._rng, self._good, batch)[1] for _ in batches)]
+            )
+        taken, self._ready = self._ready[:count], self._ready[count:]
+        return taken
+
+
+def stop_times(setting: Scenario, paths: int) -> tuple[Bools, Floats]:
     """Whether each arm is good, and when it is stopped."""
     if paths > MOST_TIMES:
         raise ModelError(f"Stopping times of {paths:,} paths are over the limit of {MOST_TIMES:,}.")
@@ -35,7 +162,7 @@ def stop_times(setting: Setting, paths: int) -> tuple[Bools, Floats]:
     def draw(a: int, b: int) -> None:
         rng = generator(setting.entropy, _STREAM + a)
         good[a:b] = rng.random(b - a) < setting.prior
-        walk = _Walk(setting, mover, rng, MOST_LOOKS * (b - a) / paths)
+        walk = _Paths(setting, mover, rng, MOST_LOOKS * (b - a) / paths)
         for kind in (False, True):
             times[a:b][good[a:b] == kind] = walk.to_stop(int((good[a:b] == kind).sum()), kind)
 
@@ -46,7 +173,7 @@ def stop_times(setting: Setting, paths: int) -> tuple[Bools, Floats]:
     return good, times
 
 
-def _reaching_the_ends(rule: Rule) -> Rule:
+def _reaching_the_ends(rule: OddsRule) -> OddsRule:
     """A function that changes only at certainty is tabulated as changing near `SURE`. Undo that."""
 
     def moved(x: Floats) -> Floats:
@@ -55,13 +182,15 @@ def _reaching_the_ends(rule: Rule) -> Rule:
     return rule._replace(edges=moved(rule.edges), lower=moved(rule.lower), upper=moved(rule.upper))
 
 
-class _Walk:
+class _Paths:
     """Many paths' log-odds, moved together. A zone is a stretch of them in which the rule goes on."""
 
-    def __init__(self, setting: Setting, mover: Looks | Law, rng: np.random.Generator, budget: float) -> None:
+    def __init__(
+        self, setting: Scenario, mover: Sightings | OddsLaw, rng: np.random.Generator, budget: float
+    ) -> None:
         self._setting, self._rule, self._mover = setting, _reaching_the_ends(setting.rule), mover
         self._rng, self._budget = rng, budget
-        self._reviews = [Reviews(mover, rng, good) for good in (False, True) if isinstance(mover, Looks)]
+        self._reviews = [Reviews(mover, rng, good) for good in (False, True) if isinstance(mover, Sightings)]
         seen = setting.bandit.evidence
         self._silent = seen.silent
         rare = 1e-9 * seen.nu0.sum()  # below this, it is only the far tail of a density
@@ -70,7 +199,7 @@ class _Walk:
             seen.only_bad > rare or any(p1 in (0, 1) for p1, _ in seen.trials),
             seen.only_good > rare or any(p0 in (0, 1) for _, p0 in seen.trials),
         ]
-        if isinstance(mover, Looks) and (seen.instant or seen.period):
+        if isinstance(mover, Sightings) and (seen.instant or seen.period):
             self._shows = [bool((np.abs(x.take(20_000)) > FAR / 2).any()) for x in self._reviews]
         elif seen.instant:
             self._shows = [True, True]
@@ -106,7 +235,7 @@ class _Walk:
         shares = rule.k[(rule.k > 0) & (rule.lower == lower)]
         while len(rows):
             k = rule.at(x)
-            if isinstance(mover, Looks):
+            if isinstance(mover, Sightings):
                 x = x + self._reviews[good].take(len(x))
                 # The arm gets each review with chance k, so it waits a geometric number of them.
                 waits = (
@@ -120,7 +249,7 @@ class _Walk:
                 time[rows] += dt * (1 / k + 1 / np.where(k_after > 0, k_after, k)) / 2
             after[rows] = x
             inside = (x > max(lower, -FAR / 2)) & (x <= min(upper, FAR / 2))
-            self._spend(len(x) * (mover.work if isinstance(mover, Looks) else 1) + _ROUND)
+            self._spend(len(x) * (mover.work if isinstance(mover, Sightings) else 1) + _ROUND)
             x, rows = x[inside], rows[inside]
         return after, time
 
@@ -133,7 +262,7 @@ class _Walk:
             )
 
     def _move(
-        self, law: Law, x: Floats, good: bool, zone: tuple[float, float], graded: bool
+        self, law: OddsLaw, x: Floats, good: bool, zone: tuple[float, float], graded: bool
     ) -> tuple[Floats, Floats, Floats]:
         """To the next jump or barrier: the new log-odds, the allocation just before, and the arm's time."""
         rng, (lower, upper), s2, sums = self._rng, zone, law.s2, law.cumulative[int(good)]

@@ -4,16 +4,28 @@ Three things speak of the variance of a sum over periods. The measure's law give
 real data seldom undercuts. The units of a period show more if they differ among themselves. The periods
 show more again if whole days swing, and more still if each day follows the last. `weigh` averages over all
 that these leave open, and gives one variance with the degrees of freedom of a Student's t.
+
+How noisy an experiment's rows really are.
+
+Real counts swing far more than binomial or Poisson laws allow. So the textbook variance is checked against
+the scatter between periods, which takes over as it proves larger, and its own uncertainty is counted.
 """
 
 import math
 from typing import NamedTuple
 
 from bide._jit import Record, step
+from bide.stopping.experiment.rows import floats
 from bide.stopping.experiment.scatter import (
     CORRELATIONS,
+    PERIODS,
+    UNITS,
+    add_row_of_units,
     between_periods,
+    between_units,
+    close_units,
 )
+from bide.stopping.experiment.scatter import add_period as add_closed_period
 
 _LEVELS = 10  # of the variance, in each sum over it
 _WILD_ODDS = 2.0  # that periods swing more than their units explain; more slows clean tests
@@ -25,6 +37,10 @@ _CORRELATION_CHANCES = (0.83, 0.003, 0.112, 0.04, 0.015)
 _CENTRAL_SHARE = 0.6
 _SEGMENT_ROWS = 6.0  # so many rows a period are as likely to be segments as units
 _SEGMENT_REACH = 1e-4  # with no textbook, how far below the scatter of segments their noise may lie
+
+NOISE = floats("size", "total", units=UNITS, periods=PERIODS)
+_SWINGS_IGNORED = 0.7  # clean periods seldom make swings likelier than this
+_SWINGS_BELIEVED = 0.95
 
 
 class Floor(NamedTuple):
@@ -50,7 +66,7 @@ class Noise(NamedTuple):
     swings: float
 
 
-class _Mixture(NamedTuple):
+class _NoiseAccounts(NamedTuple):
     """Accounts of the noise taken together: their log weight, and the moments of their log variance.
 
     `peak` is the mean of one over the standard deviation, which sets the density of a small error.
@@ -93,7 +109,7 @@ def weigh(periods: Record, slope: float, floor: Floor, changing: bool) -> Noise:
     # Rows that are segments differ for reasons that both arms share. Calm periods give them away.
     segments = 2 * math.log(_SEGMENT_ROWS / floor.rows) if least == floor.units else -math.inf
     below = floor.textbook if floor.textbook > 0 else least * _SEGMENT_REACH
-    calm = wild = _Mixture(-math.inf, 0.0, 0.0, 0.0)
+    calm = wild = _NoiseAccounts(-math.inf, 0.0, 0.0, 0.0)
     if least > 0:
         calm = _at(least, least_df, _Scatter(seen, df, 0.0))
         if floor.textbook > 0:
@@ -105,7 +121,7 @@ def weigh(periods: Record, slope: float, floor: Floor, changing: bool) -> Noise:
             above = _mixed(above, _above(below, _Scatter(scatter.variance, df, scatter.weight + segments)))
         widening = math.log1p(periods["covariance"][k] / periods["variance"])
         peak = above.peak * math.exp(-widening * _CENTRAL_SHARE / 2)
-        wild = _mixed(wild, _Mixture(above.weight, above.mean + widening, above.spread, peak))
+        wild = _mixed(wild, _NoiseAccounts(above.weight, above.mean + widening, above.spread, peak))
 
     # Student's t has an inverse chi-squared variance. Match the spread of its logarithm, and the peak.
     every = _mixed(calm, wild)
@@ -135,17 +151,17 @@ def _fit(level: float, scatter: _Scatter) -> float:
 
 
 @step
-def _at(variance: float, df: float, scatter: _Scatter) -> _Mixture:
+def _at(variance: float, df: float, scatter: _Scatter) -> _NoiseAccounts:
     """The account in which the periods add nothing to a variance that has these degrees of freedom."""
     level = math.log(variance)
     df = max(df, 1.0)
-    return _Mixture(
+    return _NoiseAccounts(
         _fit(level, scatter), level + _log_bias(df), 2 / df + 2 / df**2, _peak(df) / math.sqrt(variance)
     )
 
 
 @step
-def _above(least: float, scatter: _Scatter) -> _Mixture:
+def _above(least: float, scatter: _Scatter) -> _NoiseAccounts:
     """The accounts in which the variance is more than `least`, by a factor whose logarithm is exponential."""
     likeliest, sd = math.log(max(scatter.variance, least)), math.sqrt(2 / scatter.df)
     bottom = math.log(least) if least > 0 else -math.inf
@@ -164,14 +180,14 @@ def _above(least: float, scatter: _Scatter) -> _Mixture:
         odds = _WILD_ODDS * min(scatter.df / 2, 1.0)
         best += math.log(odds / _WILDNESS) - (likeliest - bottom) / _WILDNESS
     if total == 0:
-        return _Mixture(-math.inf, 0.0, 0.0, 0.0)
+        return _NoiseAccounts(-math.inf, 0.0, 0.0, 0.0)
     mean = first / total
     spread = max(second / total - mean * mean, 0.0)
-    return _Mixture(best + math.log(total * width), likeliest + mean, spread, peak / total)
+    return _NoiseAccounts(best + math.log(total * width), likeliest + mean, spread, peak / total)
 
 
 @step
-def _mixed(a: _Mixture, b: _Mixture) -> _Mixture:
+def _mixed(a: _NoiseAccounts, b: _NoiseAccounts) -> _NoiseAccounts:
     if b.weight > a.weight:
         a, b = b, a
     if b.weight == -math.inf:
@@ -179,7 +195,7 @@ def _mixed(a: _Mixture, b: _Mixture) -> _Mixture:
     odds = math.exp(b.weight - a.weight)
     share, gap = odds / (1 + odds), b.mean - a.mean
     spread = (1 - share) * (a.spread + share * gap * gap) + share * b.spread
-    return _Mixture(
+    return _NoiseAccounts(
         a.weight + math.log1p(odds), a.mean + share * gap, spread, a.peak + share * (b.peak - a.peak)
     )
 
@@ -203,3 +219,46 @@ def doubt_at(t: float, df: float) -> float:
         return 1.0
     df, t2 = max(df, 1.0), max(t * t, 1e-8)
     return t2 / math.log1p(t2 / df) * ((8 * df + 3) / (8 * df + 1)) ** 2 / df  # Wallace (1959)
+
+
+@step
+def add_unit(noise: Record, size: float, total: float, squares: float) -> None:
+    """Add a row to the open period. `squares` is NaN unless the row sums up `size` values."""
+    add_row_of_units(noise["units"], size, total, squares)
+
+
+@step
+def close_period(noise: Record) -> None:
+    size, total = noise["units"]["size"], noise["units"]["total"]
+    if size > 0:
+        close_units(noise["units"], size)
+        add_closed_period(noise["periods"], total, size, size)
+        noise["size"] += size
+        noise["total"] += total
+
+
+@step
+def unit_noise(noise: Record, textbook: float, changing: bool) -> tuple[float, float]:
+    """The variance for a size of 1 over the closed periods, and its degrees of freedom; or NaN and 0.
+
+    It is exactly the `textbook` one, which may be NaN, while the rows show no more than that.
+    """
+    units, size = noise["units"], noise["size"]
+    if not size > 0:
+        return textbook, math.inf if textbook > 0 else 0.0
+    shown = between_units(units)
+    if textbook > 0 and not (shown / textbook - 1) * math.sqrt(units["df"] / 2) > 2:
+        shown = math.nan  # within two standard errors of the textbook
+    floor = Floor(
+        textbook * size, shown * size, units["df"], max(units["rows"], 1.0) / max(units["periods"], 1.0)
+    )
+    least, least_df = least_of(floor)
+    found = weigh(noise["periods"], noise["total"] / size, floor, changing)
+    if not least > 0 or found.variance < least:
+        return found.variance / size, found.df if found.variance == found.variance else 0.0
+    belief = min((found.swings - _SWINGS_IGNORED) / (_SWINGS_BELIEVED - _SWINGS_IGNORED), 1.0)
+    if belief <= 0:
+        return textbook if least == floor.textbook else shown, least_df
+    return (least + belief * (found.variance - least)) / size, 1 / (
+        belief / found.df + (1 - belief) / least_df
+    )

@@ -3,9 +3,20 @@
 The batch is handed out in slices, each to the arm with the highest Gittins index. A slice's results are not
 in yet, but it will make its arm better known, which lowers that arm's index. With thin slices this is like
 filling vessels: every arm with a share ends at one level of the index, and the rest began below that level.
+
+A table of how far a normal arm's Gittins index lies above its mean, for arms that are pulled in batches.
+
+A pull is a fixed number of trials, and the standard error of its average is the unit. An arm known as well as
+from n pulls then has the index mean + g(n), where the lead g depends on nothing else but the horizon.
+
+What is known about the arms of a test, when each is taken to lie near the test's own average.
+
+An arm's mean is mu + N(0, lift^2), and nothing is assumed about mu. Given mu the arms are independent, and
+each is shrunk toward it by B = 1 / (1 + lift^2 size / variance). An arm with no trials has B = 1.
 """
 
 import math
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -13,8 +24,23 @@ from numpy.typing import ArrayLike
 
 from bide._checks import Bools, Floats, Ints, readonly
 from bide._jit import kernel, step
-from bide.stopping.indices.leads import LOG_PULLS, log_leads
-from bide.stopping.indices.shrinking import Beliefs, chances_of_best, shrink
+from bide.stopping.normal_walk import solve_walk, strides
+
+LOG_PULLS = readonly(np.arange(-40, 60, 0.25))  # the values of ln n at which g is tabled
+# The recursion moves a whole pull at a time, so each n below 1 needs a pass of its own.
+_FRACTIONS = (0.002, 0.03, 0.15, 0.45)
+_FINENESS = 0.02  # of the recursion's strides. With it the table is good to 2%.
+_FORGOTTEN = 4.5  # horizons, after which what happens no longer moves an index
+_SETTLED = 50  # horizons' worth of data, after which g falls as 1/n
+_DOUBLINGS = (-2, 24)  # the shortest and longest horizons that are told apart, as powers of two pulls
+
+_NODES, _WEIGHTS = (tuple(x.tolist()) for x in np.polynomial.legendre.leggauss(4))
+# Gauss's rule for a standard normal. Three points do, since mu moves all the arms in nearly the same way.
+_AVERAGES = ((-math.sqrt(3), 1 / 6), (0.0, 2 / 3), (math.sqrt(3), 1 / 6))
+_REACH = 4.5  # standard deviations, beyond which an arm's mean is taken never to lie
+# How surprising the arms' scatter is, as a normal score, where the lift begins to give way and where it has.
+_DOUBTED, _REFUTED = 3.0, 4.5
+_ROUNDS = 30  # of the search for a spread, each of which takes it most of the remaining way
 
 # An arm can be tried on part of a batch, so an index that commits it to whole ones explores too little.
 # One pull is therefore this part of a batch. In simulations, finer parts gained nothing more.
@@ -24,7 +50,125 @@ _LEAST_NOISE = 1e-6  # of the lift. It stands in for no noise at all, which woul
 _HALVINGS = 40  # of the range in which the level lies
 
 
-class Arms(NamedTuple):
+def log_leads(horizons: Floats) -> tuple[Floats, Ints]:
+    """Rows of ln g, and which row serves each horizon. Horizons are in pulls."""
+    doublings, row = np.unique(np.clip(np.log2(horizons), *_DOUBLINGS), return_inverse=True)
+    table = np.empty((len(doublings), len(LOG_PULLS)))
+    for i, exact in enumerate(doublings):
+        below = math.floor(exact)
+        table[i] = _solved(below) + (exact - below) * (_solved(below + 1) - _solved(below))
+    return table, row
+
+
+@cache
+def _solved(doublings: int) -> Floats:
+    horizon = 2.0**doublings
+    passes = [_backward_pass(n, n, horizon) for n in _FRACTIONS]
+    passes.append(_backward_pass(1, _SETTLED * (horizon + 1), horizon))
+    log_n, log_g = np.log(np.hstack(passes))
+    # Below the first n, the lead is a fixed number of the arm's own standard errors, 1/sqrt(n).
+    before = np.maximum(log_n[0] - LOG_PULLS, 0)
+    after = np.maximum(LOG_PULLS - log_n[-1], 0)
+    return np.interp(LOG_PULLS, log_n, log_g) + before / 2 - after
+
+
+def _backward_pass(first: float, last: float, horizon: float) -> Floats:
+    """A row of n from `first` to `last`, above a row of g."""
+    n = strides(first, last + _FORGOTTEN * horizon + 12, 1 / horizon, _FINENESS)
+    walk = solve_walk(n, 1 / horizon, 1.0, detail=False)
+    return np.array([walk.n, -walk.lower])[:, walk.n <= last]
+
+
+class Beliefs(NamedTuple):
+    """An arm's mean is `mean` + `own` Z + `shared` W, with Z and W standard normal. A test has one W."""
+
+    mean: Floats
+    own: Floats
+    shared: Floats
+
+    @property
+    def sd(self) -> Floats:
+        return np.hypot(self.own, self.shared)
+
+
+def shrink(test: Ints, size: Floats, total: Floats, variance: Floats, lift: Floats) -> Beliefs:
+    """All by arm, with `test` the number of its test. In a test with no trials, the arms lie around zero."""
+    B = variance / (variance + lift**2 * size)
+    weight = B / variance  # of one trial, in the estimate of mu
+    precision = np.bincount(test, weight * size)[test]
+    mu_variance = np.divide(1, precision, out=np.zeros(len(test)), where=precision > 0)
+    mu = np.bincount(test, weight * total)[test] * mu_variance
+    return Beliefs(B * mu + lift**2 * weight * total, lift * np.sqrt(B), B * np.sqrt(mu_variance))
+
+
+def widened(test: Ints, size: Floats, total: Floats, variance: Floats, lift: Floats) -> Floats:
+    """Each test's `lift`, or where its arms lie far wider apart than that allows, the spread they show."""
+    mean = total / np.maximum(size, 1e-300)
+    df = np.maximum(np.bincount(test, size > 0) - 1, 1)
+
+    def scatter(spread: Floats) -> Floats:
+        """Cochran's Q over its degrees of freedom, which is about 1 if the spread is right."""
+        weight = size / np.maximum(variance + spread[test] ** 2 * size, 1e-300)
+        mu = np.bincount(test, weight * mean) / np.maximum(np.bincount(test, weight), 1e-300)
+        return np.asarray(np.bincount(test, weight * (mean - mu[test]) ** 2) / df)
+
+    surprise = (np.cbrt(scatter(lift)) - 1 + 2 / (9 * df)) * np.sqrt(4.5 * df)  # Wilson and Hilferty's score
+    belief = np.clip((surprise - _DOUBTED) / (_REFUTED - _DOUBTED), 0, 1)
+    shown = lift
+    for _ in range(_ROUNDS if belief.any() else 0):
+        shown = shown * np.sqrt(np.maximum(scatter(shown), 1))
+    return np.asarray(lift * (shown / lift) ** belief)
+
+
+def chances_of_best(starts: Ints, beliefs: Beliefs) -> Floats:
+    """The chance that each arm has the highest mean in its test. Good to about 0.005."""
+    best = np.zeros(len(beliefs.mean))
+    _fill_chances(readonly(starts, np.int64), Beliefs._make(map(readonly, beliefs)), best)
+    return best
+
+
+@kernel
+def _fill_chances(starts: Ints, beliefs: Beliefs, best: Floats) -> None:
+    for test in range(len(starts) - 1):
+        arms = slice(starts[test], starts[test + 1])
+        if arms.stop > arms.start:
+            centred = beliefs.mean[arms] - beliefs.mean[arms].max()
+            for W, weight in _AVERAGES:
+                _add_chances(centred + W * beliefs.shared[arms], beliefs.own[arms], weight, best[arms])
+            best[arms] /= best[arms].sum()
+
+
+@step
+def _add_chances(mean: Floats, sd: Floats, weight: float, best: Floats) -> None:
+    """For independent arms: integrate an arm's density at x times the chance that the rest are lower."""
+    hazard = np.empty(len(mean))
+    left = (mean - _REACH * sd).max()
+    # The highest of many arms is known more sharply than any one of them.
+    span = 4 / math.sqrt(1 + math.log(len(mean)))
+    while True:
+        # A panel is as narrow as the sharpest arm that still reaches it.
+        width = math.inf
+        for i in range(len(mean)):
+            if mean[i] + _REACH * sd[i] > left and left + span * sd[i] > left:
+                width = min(width, span * sd[i])
+        if width == math.inf:
+            return
+        for k in range(len(_NODES)):
+            x = left + width * (1 + _NODES[k]) / 2
+            all_lower = 1.0
+            for i in range(len(mean)):
+                z = (x - mean[i]) / sd[i]
+                hazard[i] = 0.0
+                if z < _REACH:
+                    lower = 0.5 * math.erfc(-z / math.sqrt(2))
+                    hazard[i] = math.exp(-0.5 * z * z) / (math.sqrt(2 * math.pi) * sd[i] * lower)
+                    all_lower *= lower
+            for i in range(len(mean)):
+                best[i] += weight * _WEIGHTS[k] * width / 2 * all_lower * hazard[i]
+        left += width
+
+
+class ArmTotals(NamedTuple):
     """The arms of many tests, end to end. Test k has those from starts[k] up to starts[k + 1]."""
 
     starts: Ints
@@ -33,7 +177,7 @@ class Arms(NamedTuple):
     variance: Floats  # of one trial, needed for arms with no trials too
 
 
-class Terms(NamedTuple):
+class SplitTerms(NamedTuple):
     """Each number is one for all tests, or an array with one for each."""
 
     lift: ArrayLike  # the SD of the arms' means about their test's average, in the measure's units; above 0
@@ -70,7 +214,7 @@ class _Bids(NamedTuple):
     pulls: Floats  # how many would teach as much as is known
 
 
-def allocate(arms: Arms, terms: Terms) -> Allocation:
+def allocate(arms: ArmTotals, terms: SplitTerms) -> Allocation:
     """Each arm's standing, and its share of the next batch."""
     beliefs, index, share = split(arms, terms)
     test = _tests(arms)
@@ -88,7 +232,7 @@ def allocate(arms: Arms, terms: Terms) -> Allocation:
     )
 
 
-def split(arms: Arms, terms: Terms) -> Split:
+def split(arms: ArmTotals, terms: SplitTerms) -> Split:
     test = _tests(arms)
     lift = _by_test(arms, terms.lift)[test]
     pull = _by_test(arms, terms.review) / SLICES
@@ -104,23 +248,23 @@ def split(arms: Arms, terms: Terms) -> Split:
     return result
 
 
-def _tests(arms: Arms) -> Ints:
+def _tests(arms: ArmTotals) -> Ints:
     return np.repeat(np.arange(len(arms.starts) - 1), np.diff(arms.starts))
 
 
-def _by_test(arms: Arms, value: ArrayLike) -> Floats:
+def _by_test(arms: ArmTotals, value: ArrayLike) -> Floats:
     return np.broadcast_to(np.asarray(value, float), len(arms.starts) - 1)
 
 
-def _tried(arms: Arms) -> Bools:
+def _tried(arms: ArmTotals) -> Bools:
     return np.bincount(_tests(arms), arms.size, len(arms.starts) - 1) > 0
 
 
-def _sign(terms: Terms) -> float:
+def _sign(terms: SplitTerms) -> float:
     return -1.0 if terms.lower_is_better else 1.0
 
 
-def _safe(arms: Arms, terms: Terms) -> Floats:
+def _safe(arms: ArmTotals, terms: SplitTerms) -> Floats:
     """By test, with higher better. It cannot be compared with arms about which nothing is known."""
     safe = -np.inf if terms.safe is None else _sign(terms) * _by_test(arms, terms.safe)
     return np.where(_tried(arms), safe, -np.inf)

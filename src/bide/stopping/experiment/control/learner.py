@@ -2,6 +2,11 @@
 
 The effect is the difference over the arms' average, which stays finite when the control has had no success
 yet. For small effects that is the usual lift.
+
+The running sums that compare two arms, period by period.
+
+The weights are Mantel and Haenszel's, so swings that the arms share cancel, and a changing split misleads
+nobody. A period of weight U has the difference U (new - old), and the level U (new + old) / 2.
 """
 
 import math
@@ -13,19 +18,45 @@ import numpy as np
 
 from bide._checks import Floats, readonly
 from bide._jit import Record, kernel, step
-from bide.filtering.level.steps import observe
-from bide.stopping.experiment.control.comparison import (
-    SUMS,
-    WELL_MEASURED,
-    close,
-    take,
-    textbook_variance,
-    units_speak,
-)
+from bide.filtering.level.model import observe
 from bide.stopping.experiment.measures import VALUES, Measure
-from bide.stopping.experiment.rows import Rows, counts, floats, settings_of, start, tick, time_watched
-from bide.stopping.experiment.scatter import between_units
+from bide.stopping.experiment.rows import (
+    ARM,
+    CLOCK,
+    Rows,
+    add_row,
+    counts,
+    floats,
+    settings_of,
+    start,
+    tick,
+    time_watched,
+)
+from bide.stopping.experiment.scatter import (
+    PERIODS,
+    UNITS,
+    add_cell,
+    add_period,
+    between_units,
+    close_units,
+)
 from bide.stopping.experiment.weighing import Floor, Noise, doubt_at, least_of, weigh
+
+# `spread` is what the arm's unit variance is multiplied by in the variance of the difference. `largest` is
+# above 1 once any row is.
+_ARM = floats(*ARM, "spread", "largest", units=UNITS)
+SUMS = floats(
+    *("weight", "difference", "level"),
+    *("gains", "losses"),  # rows above and below zero
+    "reference",  # the unit variance that each period's own is measured against
+    *("mean", "variance"),  # the posterior of an effect that may change
+    control=_ARM,
+    treatment=_ARM,
+    clock=CLOCK,
+    periods=PERIODS,
+)
+WELL_MEASURED = 30.0  # degrees of freedom, at which a variance is good to about a quarter
+pooled_variance = VALUES.pooled_variance  # each measure puts its own step in its place
 
 BELIEF = floats(
     "rivals",  # the other variants' traffic over the control's, which only the caller knows
@@ -48,6 +79,95 @@ _CROWD = 40  # single units of one arm that make a period without the other
 _ORDINARY = 3.0  # standard errors; further out, an estimate tells against the prior more than the noise
 _RESOLUTION = 1e-12  # of `lift`: the standard error of rows that show no noise at all
 variance = VALUES.variance  # each measure puts its own step in its place
+
+
+@step
+def take(arm: Record, given: Record, cell: Record) -> None:
+    if given["timed"]:
+        arm["squares"] += cell["squares"]
+        add_row(arm, 0.0, cell["total"])
+        return
+    add_row(arm, cell["size"], cell["total"])
+    largest = cell["weight"] / cell["size"] if cell["count"] > 1 and cell["size"] > 0 else cell["size"]
+    arm["largest"] = max(arm["largest"], largest)
+    add_cell(arm["units"], cell, given["free_noise"] > 0 and not given["opaque"])
+
+
+@step
+def close(sums: Record, given: Record, period: float) -> tuple[float, float]:
+    """End the open period. Returns its difference and its weight."""
+    control, treatment, clock = sums["control"], sums["treatment"], sums["clock"]
+    if given["timed"] and clock["times"] > 0:  # each arm was exposed to its share of the time
+        for arm, share in ((control, 1 - given["split"]), (treatment, given["split"])):
+            exposed = (clock["latest"] - clock["first"] + period) * share
+            arm["open_size"] = exposed - arm["size"]
+            arm["size"] = exposed
+    D = U = 0.0
+    if control["open_size"] > 0 and treatment["open_size"] > 0:
+        U = 1 / (1 / control["open_size"] + 1 / treatment["open_size"])
+        old = control["open_total"] / control["open_size"]
+        new = treatment["open_total"] / treatment["open_size"]
+        D = U * (new - old)
+        C = U if given["absolute"] else U * (new + old) / 2
+        sums["weight"] += U
+        sums["difference"] += D
+        sums["level"] += C
+        if old == 0 or new == 0:  # then D is twice C whatever the noise, so the usual level stands in
+            C = U * sums["level"] / sums["weight"]
+        add_period(sums["periods"], D, C, U * _own_noise(sums, given, U))
+    for arm in (control, treatment):
+        close_units(arm["units"], 0.0)  # a period that lacks an arm takes no part
+        if arm["open_size"] > 0:  # a total over no size, such as a late conversion, waits for the next period
+            arm["open_size"] = arm["open_total"] = 0.0
+    return D, U
+
+
+@step
+def _own_noise(sums: Record, given: Record, U: float) -> float:
+    """Close the arms' units. Returns how noisy a unit of this period is, against those of the first ones."""
+    control, treatment = sums["control"], sums["treatment"]
+    own = usual = known = 0.0
+    for arm in (control, treatment):
+        share = U / arm["open_size"]
+        arm["spread"] += U * share
+        variance, df = close_units(arm["units"], 4 * U * share)  # at an even split, that is its size
+        own += share * _steadied(variance, df, between_units(arm["units"]))
+        usual += share * between_units(arm["units"])
+        known += arm["units"]["df"]
+    if not (units_speak(sums, given) and usual > 0):
+        if given["free_noise"] or given["timed"]:
+            return 1.0
+        size = control["open_size"] + treatment["open_size"]
+        total = control["open_total"] + treatment["open_total"]
+        usual = textbook_variance(sums)
+        if not usual > 0:
+            return 1.0
+        # A textbook variance is known as well as the mean is: for counts, to one degree of freedom an event.
+        own = _steadied(pooled_variance(size, total, 0.0), total * total / (size * usual), usual)
+        known = (control["total"] + treatment["total"]) ** 2 / ((control["size"] + treatment["size"]) * usual)
+    if known < WELL_MEASURED or sums["reference"] == 0:
+        sums["reference"] = usual
+    return float(own / sums["reference"]) if own > 0 else 1.0
+
+
+@step
+def _steadied(own: float, df: float, usual: float) -> float:
+    """A small period's variance is mostly luck, so it is drawn toward the usual one."""
+    return (df * own + WELL_MEASURED * usual) / (df + WELL_MEASURED)
+
+
+@step
+def units_speak(sums: Record, given: Record) -> bool:
+    """Whether the scatter of a period's rows can say more than the measure's law. Single trials cannot."""
+    single_trials = given["whole"] and max(sums["control"]["largest"], sums["treatment"]["largest"]) <= 1
+    return not (single_trials or given["timed"])
+
+
+@step
+def textbook_variance(sums: Record) -> float:
+    """Of one unit, if the arms are alike."""
+    a, b = sums["control"], sums["treatment"]
+    return pooled_variance(a["size"] + b["size"], a["total"] + b["total"], a["squares"] + b["squares"])
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from bide._fields import Fields
 from bide._jit import Record
 from bide.stopping.bandit.model import Bandit
 from bide.stopping.bandit.odds import belief_of, log_odds_of
-from bide.stopping.experiment.roles import Decisions, against_cutoff, alike, rounded
+from bide.stopping.experiment.rows import Actions, against_cutoff, alike, rounded
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,12 +36,12 @@ class LevyDecider:
         """In the bandit's own time."""
         return float(1 / self.bandit.discount)
 
-    def decide(self, beliefs: Record, review: Floats) -> Decisions:
+    def decide(self, beliefs: Record, review: Floats) -> Actions:
         """An estimated pace is rounded, to within 2%."""
         lengths = self.lengths(beliefs, review)
         return self._decisions(beliefs, rounded(lengths, 16) if self.sized else lengths)
 
-    def appraise(self, beliefs: Record, review: Floats) -> tuple[Decisions, Fields]:
+    def appraise(self, beliefs: Record, review: Floats) -> tuple[Actions, Fields]:
         """An estimated pace is rounded to within 0.3%, unless it makes a whole number."""
         lengths, worth = self.lengths(beliefs, review), np.zeros(len(beliefs))
         shown = np.divide(lengths, beliefs["pace"], out=np.array(review), where=beliefs["pace"] > 0)
@@ -60,7 +60,7 @@ class LevyDecider:
         asked = np.full(len(review), self.bandit.review) if self.own else review * beliefs["pace"]
         return np.asarray(np.maximum(asked, beliefs["period"] * beliefs["pace"] * self.periodic))
 
-    def _decisions(self, beliefs: Record, lengths: Floats) -> Decisions:
+    def _decisions(self, beliefs: Record, lengths: Floats) -> Actions:
         distinct, index = np.unique(lengths, return_inverse=True)
         cutoffs = np.array([self._cutoff(float(length)) for length in distinct], float)
         return against_cutoff(beliefs["log_odds"], cutoffs[index])

@@ -3,19 +3,28 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
+import polars as pl
 
-from bide._checks import Floats, Ints
+from bide._checks import Bools, Floats, Ints
 from bide._errors import DataError
 from bide._jit import Record
+from bide.processes.jumps import Endless
 from bide.processes.laws import Process
 from bide.processes.likelihood import Likelihood
-from bide.stopping.experiment.levy import fit, stretches
-from bide.stopping.experiment.levy.stretches import MARK, Along, Stretches
 from bide.stopping.experiment.measures import Measure
 from bide.stopping.experiment.rows import Rows, floats
+
+# The arm was last seen at `time`, which on a path was at `level` after `size` trials or exposure.
+# `jumped` is what it has jumped since. Nothing has been seen until it has `started`.
+MARK = floats("started", "first", "time", "level", "size", "jumped")
+_UNEVEN = 0.1  # of a period: months and the days on which clocks change differ by less
+
+# Sums over stretches of the squared error, in variances, and of its square.
+SCATTER = floats("squares", "fourths")
+_FEW = 10  # the sum of fewer jumps is too skewed to judge by its standard error
 
 # `size` is the bandit's time so far, in `looks` stretches. `change` is all but the `jumps`, worth `jumped`.
 _TOTALS = ("evidence", "size", "looks", "change", "jumps", "jumped", "uneven")
@@ -24,6 +33,198 @@ _TOTALS = ("evidence", "size", "looks", "change", "jumps", "jumped", "uneven")
 BELIEF = floats(
     "log_odds", "pace", "period", "misfit", "respaced", *_TOTALS, "first", "opening", "quiet", "time"
 )
+
+
+# Rows as stretches of a Lévy path: how long each one ran, how far it moved, and its jump.
+
+
+class Stretches(NamedTuple):
+    """One for each row. Lengths are on the table's clock, or in trials or exposure where rows have those.
+
+    Attributes:
+        run: NaN where the row ends no stretch.
+        change: Over the stretch, less its listed jumps.
+        jump: NaN for none.
+        uneven: Whether the row's time belies the length that it was taken to cover.
+    """
+
+    run: Floats
+    change: Floats
+    jump: Floats
+    uneven: Bools
+
+
+class Along:
+    """Running figures within each group, which carry on from those `before` its rows."""
+
+    def __init__(self, rows: Rows) -> None:
+        self.starts, self.lengths = rows.starts, np.diff(rows.starts)
+        self.owner = np.repeat(np.arange(len(self.lengths)), self.lengths)
+        self._some = self.lengths > 0
+        self._last = rows.starts[1:][self._some] - 1
+
+    def sum(self, x: Floats, before: Floats) -> Floats:
+        """Each group is added up by itself, so that an infinity in one does not reach the next."""
+        x = np.array(x, float)
+        with np.errstate(invalid="ignore"):
+            x[self.starts[:-1][self._some]] += before[self._some]
+        if len(x) == self._some.sum():
+            return x
+        frame = pl.DataFrame({"x": x, "owner": self.owner})
+        return frame.select(pl.col("x").cum_sum().over("owner")).to_series().to_numpy()
+
+    def latest(self, x: Floats, seen: Bools, before: Floats) -> Floats:
+        """At the latest row so far that was seen."""
+        at = np.maximum.accumulate(np.where(seen, np.arange(len(x)), -1))
+        return np.where(at >= self.starts[self.owner], x[at], before[self.owner])
+
+    def step(self, x: Floats, seen: Bools, kept: Floats) -> Floats:
+        """How far x has moved since the last row seen before this one. `kept` is moved on."""
+        latest = self.latest(x, seen, kept)
+        earlier = self.earlier(latest, kept)
+        self.keep(latest, kept)
+        return x - earlier
+
+    def earlier(self, x: Floats, before: Floats) -> Floats:
+        """At the row before each."""
+        earlier = np.roll(x, 1)
+        earlier[self.starts[:-1][self._some]] = before[self._some]
+        return earlier
+
+    def keep(self, x: Floats, kept: Floats) -> None:
+        kept[self._some] = x[self._last]
+
+    def ends_time(self, times: Floats) -> Bools:
+        """Whether each row is its group's last at its time."""
+        ends = np.diff(times, append=np.nan) != 0
+        ends[self._last] = True
+        return np.asarray(ends)
+
+
+def start(marks: Record, rows: Rows, along: Along, seen: Bools, since: float) -> None:
+    """Watching starts `since` a given time, or else with each group's first row that is `seen`."""
+    groups, at = np.unique(along.owner[seen], return_index=True)
+    new = marks["started"][groups] == 0
+    groups, at = groups[new], np.flatnonzero(seen)[at[new]]
+    marks["started"][groups] = 1.0
+    marks["first"][groups] = marks["time"][groups] = rows.times[at] if np.isnan(since) else since
+
+
+def of_events(marks: Record, rows: Rows, along: Along, since: float) -> Stretches:
+    """A row whose total is 0 only says that time has passed. Events that start the clock are not counted."""
+    seen = ~np.isnan(rows.total[:, 0])
+    start(marks, rows, along, seen, since)
+    counted = (rows.total[:, 0] > 0) & ((rows.times > marks["first"][along.owner]) | ~np.isnan(since))
+    run = np.where(seen, along.step(rows.times, seen, marks["time"]), np.nan)
+    jump = np.where(counted, rows.cells["jump"][:, 0], np.nan)
+    return Stretches(run, np.full(len(run), np.nan), jump, np.zeros(len(run), bool))
+
+
+def of_path(marks: Record, rows: Rows, along: Along, since: float, sized: bool) -> Stretches:
+    """Running totals. Without sizes or a time `since` which they have run, the first is only the origin."""
+    level, size = rows.total[:, 0], rows.size[:, 0]
+    seen = ~np.isnan(level + size)
+    seen &= _last_of_time(rows, along, seen)
+    start(marks, rows, along, seen, since)
+    first = np.where(marks["started"] > 0, marks["first"], np.inf)[along.owner]
+    counted = (rows.times > first) | ~np.isnan(since) | sized
+    jump = np.where(counted & (rows.cells["jump"][:, 0] != 0), rows.cells["jump"][:, 0], np.nan)
+    jumped = along.sum(np.nan_to_num(jump), marks["jumped"])
+    moved = along.step(level, seen, marks["level"])
+    listed = along.step(jumped, seen, np.zeros(len(marks)))
+    along.keep(jumped - along.latest(jumped, seen, np.zeros(len(marks))), marks["jumped"])
+    elapsed = along.step(rows.times, seen, marks["time"])
+    run = along.step(size, seen, marks["size"]) if sized else elapsed
+    # What is left of a level that moved only by its jumps is rounding error.
+    change = np.where(np.abs(moved - listed) > 1e-12 * np.abs(level), moved - listed, 0.0)
+    return Stretches(np.where(seen & counted, run, np.nan), change, jump, np.zeros(len(run), bool))
+
+
+def of_periods(marks: Record, rows: Rows, along: Along, period: Floats, listed: bool) -> Stretches:
+    """Each row covers one period. Where jumps are `listed`, several rows may share one, a jump to each."""
+    total = rows.total[:, 0]
+    seen = ~np.isnan(total)
+    jump = np.where(seen & (rows.cells["jump"][:, 0] != 0), rows.cells["jump"][:, 0], np.nan)
+    change = np.nan_to_num(total) - np.nan_to_num(jump)
+    if listed and len(total):
+        ends = along.ends_time(rows.times)
+        times: Ints = np.cumsum(ends) - ends
+        change = np.bincount(times, change)[times]
+        seen = seen & _last_of_time(rows, along, seen)
+    marks["time"][marks["started"] == 0] = np.nan
+    length = period[along.owner]
+    periods = along.step(rows.times, seen, marks["time"]) / length
+    along.keep(along.latest(np.ones(len(seen)), seen, marks["started"]), marks["started"])
+    uneven = seen & (np.abs(periods - np.maximum(np.rint(periods), 1)) > _UNEVEN)
+    return Stretches(np.where(seen, length, np.nan), change, jump, uneven)
+
+
+def of_sizes(rows: Rows) -> Stretches:
+    """Each row has its own trials or exposure."""
+    total, size = rows.total[:, 0], rows.size[:, 0]
+    jump = np.where(
+        np.isnan(total + size) | (rows.cells["jump"][:, 0] == 0), np.nan, rows.cells["jump"][:, 0]
+    )
+    run = np.where(np.isnan(total), np.nan, size)
+    return Stretches(run, total - np.nan_to_num(jump), jump, np.zeros(len(run), bool))
+
+
+def _last_of_time(rows: Rows, along: Along, seen: Bools) -> Bools:
+    """For rows that are seen: whether no later one of the group at the same time is."""
+    at, last = np.flatnonzero(seen), np.zeros(len(seen), bool)
+    last[at] = (np.diff(rows.times[at], append=np.nan) != 0) | (np.diff(along.owner[at], append=-1) != 0)
+    return last
+
+
+# Whether a type could have made the rows at all. A belief only says which of two is nearer.
+
+
+def moments(process: Process, listed: bool) -> tuple[float, float]:
+    """The mean and variance of a unit of time, less any jumps that are `listed`."""
+    return (process.drift, process.sigma**2) if listed else (process.mean, process.variance)
+
+
+def squared_errors(process: Process, listed: bool, run: Floats, change: Floats) -> Floats:
+    mean, variance = moments(process, listed)
+    with np.errstate(all="ignore"):
+        return np.nan_to_num((change - mean * run) ** 2 / (variance * run), nan=0.0, posinf=0.0)
+
+
+def misfit(process: Process, listed: bool, sums: Record, scatter: Record, moves: bool) -> Floats:
+    """In standard errors: the worst of the mean, the noise, and the number and sizes of listed jumps."""
+    mean, variance = moments(process, listed)
+    time, looks = sums["size"], sums["looks"]
+    with np.errstate(all="ignore"):
+        found = []
+        if variance > 0 and moves:  # an event log does not show the moves between its jumps
+            error = np.abs(sums["change"] - mean * time) / np.sqrt(variance * time)
+            if listed or not (process.jumps or process.trials):
+                # Wilson and Hilferty's cube root makes a chi-square nearly normal. It needs a few looks.
+                noise = (np.cbrt(scatter["squares"] / looks) - 1 + 2 / (9 * looks)) * np.sqrt(4.5 * looks)
+                found += [error, np.abs(noise)]
+            else:
+                # Jumps give a long tail, so the rows' own scatter widens the errors, and calm proves nothing.
+                found.append(error / np.sqrt(np.maximum(scatter["squares"] / looks, 1)))
+                found.append((scatter["squares"] - looks) / np.sqrt(scatter["fourths"]))
+        if listed and not any(isinstance(part, Endless) for part in process.jumps):
+            found += _of_jumps(process, sums)
+        return np.asarray(np.fmax.reduce([np.zeros(len(sums)), *found]))
+
+
+def jump_rate(process: Process) -> float:
+    return sum(math.inf if isinstance(part, Endless) else part.rate for part in process.jumps)
+
+
+def _of_jumps(process: Process, sums: Record) -> list[Floats]:
+    rate, count = jump_rate(process), sums["jumps"]
+    expected = rate * sums["size"]
+    deviance = 2 * (np.where(count > 0, count * np.log(count / expected), 0.0) + expected - count)
+    if not rate:
+        return [np.sqrt(deviance)]
+    mean, square = (sum(part.moment(power) for part in process.jumps) / rate for power in (1, 2))
+    spread = math.sqrt(max(square - mean**2, 1e-12 * square))
+    sizes = np.abs(sums["jumped"] - mean * count) / (spread * np.sqrt(count))
+    return [np.sqrt(deviance), np.where(count >= _FEW, sizes, 0.0)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +255,7 @@ class LevyLearner:
     days: float = 0.0
     month_ends: bool = False
     sums: ClassVar[np.dtype[np.void]] = floats(
-        *_TOTALS, "period", "respaced", "times", "latest", mark=MARK, good=fit.SCATTER, bad=fit.SCATTER
+        *_TOTALS, "period", "respaced", "times", "latest", mark=MARK, good=SCATTER, bad=SCATTER
     )
 
     @property
@@ -82,12 +283,12 @@ class LevyLearner:
             along.keep(beliefs[name], sums[name])
         beliefs["misfit"] = np.inf
         for name, process in (("good", self.good), ("bad", self.bad)):
-            scatter, squares = np.zeros(len(run), fit.SCATTER), self._squares(process, run, change)
+            scatter, squares = np.zeros(len(run), SCATTER), self._squares(process, run, change)
             for part, column in (("squares", squares), ("fourths", squares**2)):
                 scatter[part] = along.sum(column, sums[name][part])
                 along.keep(scatter[part], sums[name][part])
-            misfit = fit.misfit(process, self.listed, beliefs, scatter, not self.measure.timed)
-            beliefs["misfit"] = np.minimum(beliefs["misfit"], misfit)
+            unlike = misfit(process, self.listed, beliefs, scatter, not self.measure.timed)
+            beliefs["misfit"] = np.minimum(beliefs["misfit"], unlike)
         with np.errstate(invalid="ignore"):
             beliefs["log_odds"] = self.prior + beliefs["evidence"]
             beliefs["opening"] = self.prior + along.earlier(beliefs["evidence"], before)
@@ -104,13 +305,13 @@ class LevyLearner:
 
     def _stretches(self, sums: Record, rows: Rows, along: Along, period: Floats) -> Stretches:
         if self.measure.timed:
-            return stretches.of_events(sums["mark"], rows, along, self.since)
+            return of_events(sums["mark"], rows, along, self.since)
         if self.cumulative:
-            return stretches.of_path(sums["mark"], rows, along, self.since, self.sized)
+            return of_path(sums["mark"], rows, along, self.since, self.sized)
         if self.sized:
-            return stretches.of_sizes(rows)
+            return of_sizes(rows)
         self._respace(sums, period)
-        return stretches.of_periods(sums["mark"], rows, along, period, self.listed)
+        return of_periods(sums["mark"], rows, along, period, self.listed)
 
     def _respace(self, sums: Record, period: Floats) -> None:
         """A lone row does not show how long a period is, so it is weighed again once later ones do."""
@@ -137,7 +338,7 @@ class LevyLearner:
         return found
 
     def _squares(self, process: Process, run: Floats, change: Floats) -> Floats:
-        return fit.squared_errors(process, self.listed, run, change)
+        return squared_errors(process, self.listed, run, change)
 
     def _pace(self, sums: Record, rows: Rows, along: Along, beliefs: Record) -> Floats:
         """The size that comes in a unit of the table's time, over the periods that have rows."""

@@ -7,24 +7,30 @@ two, and a test blends the four around it. Edges are blended as distances from b
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
-from bide._checks import Floats, Ints
+from bide._checks import Floats, Ints, readonly
+from bide._jit import kernel
+from bide._normal import normal_gain
 from bide.stopping.experiment.effect import Outlook, between, samples_at
 from bide.stopping.experiment.priors.prior import Estimate, Prior
-from bide.stopping.experiment.priors.walk import Terms, solve_mixture
-from bide.stopping.normal_walk import SAMPLES, Walk
+from bide.stopping.experiment.priors.walk import WalkTerms, solve_mixture
+from bide.stopping.normal_walk import SAMPLES, Walk, overshoot
 
 _STEP = 0.25  # between nodes, in the logs of the lift and of the costs; edges are then good to about 2%
 _FLAT = 10.0  # ln(lift / one review's noise) beyond which either the prior or the data count for nothing
 _FAR = 3.0  # horizons, beyond which a deadline is not felt
 
+_PATHS = 1000  # the median is then good to about a tenth
+_LOOKS = 40  # at each simulated test, ever further apart
+_LONGEST = 5.0  # horizons; far more than half of tests end sooner
 
-class Costs(NamedTuple):
+
+class Charges(NamedTuple):
     """For each test, as effects: the costs of adopting and of testing. `left` are the reviews it may take.
 
     `ship` is over one horizon's stake and `run` over one period's, so their ratio is the same for all tests
@@ -35,22 +41,22 @@ class Costs(NamedTuple):
     run: Floats
     left: Floats
 
-    def at(self, rows: Ints) -> "Costs":
-        return Costs._make(column[rows] for column in self)
+    def at(self, rows: Ints) -> "Charges":
+        return Charges._make(column[rows] for column in self)
 
     @property
     def free(self) -> bool:
         return not (self.ship.any() or self.run.any() or np.isfinite(self.left).any())
 
 
-class Policy(NamedTuple):
+class BestRule(NamedTuple):
     """The best rule for some tests. `rate` is the discount rate a review, and `share` the treatment's."""
 
     prior: Prior
     rate: float
     share: float
 
-    def observed_edges(self, estimate: Estimate, costs: Costs) -> tuple[Floats, Floats]:
+    def observed_edges(self, estimate: Estimate, costs: Charges) -> tuple[Floats, Floats]:
         """The plain estimates between which to go on testing."""
         if costs.free:
             return self.prior.observed_edges(estimate, self.rate, self.share)
@@ -60,13 +66,13 @@ class Policy(NamedTuple):
         lower, upper = self.prior.observed_for(estimate, costs.ship) + edges * _move(estimate)
         return lower, upper
 
-    def edges(self, estimate: Estimate, costs: Costs) -> tuple[Floats, Floats]:
+    def edges(self, estimate: Estimate, costs: Charges) -> tuple[Floats, Floats]:
         """The posterior means between which to go on testing."""
         if costs.free:
             return self.prior.edges(estimate, self.rate, self.share)
         return self._means(estimate, costs, *self.observed_edges(estimate, costs))
 
-    def outlook(self, estimate: Estimate, costs: Costs) -> Outlook:
+    def outlook(self, estimate: Estimate, costs: Charges) -> Outlook:
         """Its value is net of the costs."""
         if costs.free:
             return self.prior.outlook(estimate, self.rate, self.share)
@@ -79,12 +85,14 @@ class Policy(NamedTuple):
         now = np.maximum(self.prior.mean(estimate) - costs.ship, 0)
         return Outlook(*self._means(estimate, costs, lower, upper), np.maximum(value, now), to_go)
 
-    def _means(self, estimate: Estimate, costs: Costs, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
+    def _means(
+        self, estimate: Estimate, costs: Charges, lower: Floats, upper: Floats
+    ) -> tuple[Floats, Floats]:
         """Where no more testing pays, both edges are at break-even exactly."""
         low, high = (self.prior.mean(estimate._replace(observed=x)) for x in (lower, upper))
         return np.where(lower < upper, low, costs.ship), np.where(lower < upper, high, costs.ship)
 
-    def _walks(self, estimate: Estimate, costs: Costs) -> Iterator[tuple[Ints, Floats, Walk, Floats]]:
+    def _walks(self, estimate: Estimate, costs: Charges) -> Iterator[tuple[Ints, Floats, Walk, Floats]]:
         """The solved tests that surround these: rows, their weights, a solution, and where they are in it."""
         live = np.flatnonzero(np.isfinite(estimate.variance) & (costs.left > 0))
         if not len(live):
@@ -106,7 +114,7 @@ class Policy(NamedTuple):
             for i, j in product((first_lift, first_lift + 1), (first_cost, first_cost + 1)):
                 weight = (1 - np.abs(lift[rows] - i)) * (1 - np.abs(cost[rows] - j))
                 size = math.exp(j * _STEP)
-                terms = Terms(self.rate, self.share, shipping * size, running * size, end)
+                terms = WalkTerms(self.rate, self.share, shipping * size, running * size, end)
                 prior = replace(self.prior, lift=math.exp(i * _STEP))  # type: ignore[type-var]
                 yield live[rows], weight, _walk(prior, terms), n[rows]
 
@@ -117,5 +125,88 @@ def _move(estimate: Estimate) -> Floats:
 
 
 @lru_cache(1024)
-def _walk(prior: Prior, terms: Terms) -> Walk:
+def _walk(prior: Prior, terms: WalkTerms) -> Walk:
     return solve_mixture(prior, terms).tabled()
+
+
+# What a posterior foresees: the gain beyond a cost, and the median wait for a verdict.
+
+
+class Normals(NamedTuple):
+    """Posteriors as mixtures of normals, with a row for each test."""
+
+    chances: Floats
+    means: Floats
+    sds: Floats
+
+    def gain_over(self, cost: Floats) -> Floats:
+        """E[max(effect - cost, 0)]."""
+        return (self.chances * normal_gain(self.means - cost[:, None], self.sds)).sum(axis=1)
+
+
+def normals_of(prior: Prior, estimate: Estimate) -> Normals:
+    """For estimates that rest on some data."""
+    x, noise = estimate.observed[:, None], estimate.variance[:, None]
+    variances, log_weights = prior.mixture(np.max(np.abs(x) + 10 * np.sqrt(noise), initial=0))
+    spread = variances + noise
+    fit = log_weights - 0.5 * (np.log(spread) + x**2 / spread)
+    chances = np.exp(fit - fit.max(axis=1, keepdims=True))
+    shrink = variances / spread
+    return Normals(chances / chances.sum(axis=1, keepdims=True), x * shrink, np.sqrt(noise * shrink))
+
+
+def median_wait(policy: BestRule, estimate: Estimate, costs: Charges) -> Floats:
+    """The reviews within which half of such tests end, if data keep their pace. By a seeded simulation."""
+    last = np.minimum(costs.left, math.ceil(_LONGEST / policy.rate))[:, None]
+    looks = np.arange(1, _LOOKS + 1)
+    waits = np.minimum(np.maximum(np.rint(last ** (looks / _LOOKS)), looks), last)
+    now = estimate.reviews[:, None]
+    n, noise = now + waits, estimate.variance[:, None] * now
+    later = costs.at(np.repeat(np.arange(len(n)), _LOOKS))
+    edges = policy.observed_edges(
+        Estimate(np.zeros(n.size), (noise / n).ravel(), n.ravel()),
+        later._replace(left=later.left - waits.ravel()),
+    )
+    stride = np.diff(waits, prepend=0)
+    inward = np.sqrt(noise) * overshoot(n - stride, stride)
+    lower, upper = edges[0].reshape(n.shape) + inward, edges[1].reshape(n.shape) - inward
+    medians = np.empty(len(n))
+    posterior = Normals._make(map(readonly, normals_of(policy.prior, estimate)))
+    ahead = readonly(np.stack([waits, lower, upper], axis=-1))
+    _simulate(Estimate._make(map(readonly, estimate)), posterior, ahead, _shocks(), medians)
+    return medians
+
+
+@cache
+def _shocks() -> Floats:
+    """All tests share their luck, so that a test's figure does not depend on the others."""
+    half = np.random.default_rng(0).standard_normal((_LOOKS + 1, _PATHS // 2))
+    return readonly(np.stack([half, -half], axis=-1).reshape(_LOOKS + 1, _PATHS))
+
+
+@kernel
+def _simulate(estimate: Estimate, posterior: Normals, ahead: Floats, shocks: Floats, medians: Floats) -> None:
+    """`ahead` has, for each test and look, the reviews from now and the two edges."""
+    effects, totals = np.empty(_PATHS), np.empty(_PATHS)
+    for i in range(len(medians)):
+        n = estimate.reviews[i]
+        picks = np.searchsorted(np.cumsum(posterior.chances[i]), (np.arange(_PATHS) + 0.5) / _PATHS)
+        for p in range(_PATHS):
+            effects[p] = posterior.means[i, picks[p]] + posterior.sds[i, picks[p]] * shocks[_LOOKS, p]
+        totals[:] = estimate.observed[i] * n
+        waited, going = 0.0, _PATHS
+        medians[i] = ahead[i, -1, 0]
+        for t in range(_LOOKS):
+            wait, lower, upper = ahead[i, t]
+            stride, before = wait - waited, going
+            sd = math.sqrt(estimate.variance[i] * n * stride)
+            going = 0
+            for p in range(_PATHS):
+                total = totals[p] + effects[p] * stride + sd * shocks[t, p]
+                inside = lower * (n + wait) < total < upper * (n + wait)
+                totals[p] = total if inside else math.nan
+                going += inside
+            if going <= _PATHS / 2:
+                medians[i] = waited + math.ceil(stride * (before - _PATHS / 2) / (before - going))
+                break
+            waited = wait

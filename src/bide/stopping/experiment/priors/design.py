@@ -9,9 +9,8 @@ import numpy as np
 from bide._checks import Floats
 from bide._normal import normal_cdf
 from bide.stopping.experiment.effect import Record, record_of, reviews_left
-from bide.stopping.experiment.priors.costly import Costs, Policy
-from bide.stopping.experiment.priors.mixture import student
-from bide.stopping.experiment.priors.prior import Estimate
+from bide.stopping.experiment.priors.costly import BestRule, Charges
+from bide.stopping.experiment.priors.prior import Estimate, student
 from bide.stopping.experiment.priors.student import StudentPrior
 from bide.stopping.normal_walk import overshoot, strides
 
@@ -86,12 +85,12 @@ class FatTailedTest:
         return edges_ahead(ax, self, relative, flipped)
 
     @property
-    def _policy(self) -> Policy:
-        return Policy(self.prior, 1 / self.horizon, self.share)
+    def _policy(self) -> BestRule:
+        return BestRule(self.prior, 1 / self.horizon, self.share)
 
-    def _costs(self, reviews: Floats) -> Costs:
+    def _costs(self, reviews: Floats) -> Charges:
         each = np.ones(len(reviews))
-        return Costs(self.ship_cost * each, self.run_cost * each, reviews_left(self.deadline, reviews))
+        return Charges(self.ship_cost * each, self.run_cost * each, reviews_left(self.deadline, reviews))
 
     def _after(self, reviews: Floats) -> Estimate:
         return Estimate(np.zeros(len(reviews)), self.noise_var / reviews, reviews)

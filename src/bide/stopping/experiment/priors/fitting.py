@@ -11,7 +11,7 @@ import numpy as np
 
 from bide._checks import Floats
 from bide._normal import Z_95
-from bide.stopping.experiment.priors.mixture import Mixture, student
+from bide.stopping.experiment.priors.prior import Mixture, student
 
 # Even a thousand tests can barely tell neighbours in this list apart.
 _TAILS = (0.5, 0.75, 1.0, 1.25, 1.5, 2.0, 2.5, 3.0, 4.0, 6.0, 10.0, math.inf)
@@ -42,7 +42,7 @@ def log_likelihood(observed: Floats, variance: Floats, lift: float, tails: float
 
 
 @dataclass(frozen=True)
-class _Curve:
+class _Profile:
     """The log-likelihood at one value of `tails`, along the log of the lift."""
 
     observed: Floats
@@ -69,7 +69,7 @@ class _Curve:
 def fit_prior(observed: Floats, variance: Floats) -> FittedPrior:
     error = np.sqrt(variance)
     grid = np.linspace(np.log(_SMALLEST * error.min()), np.log(100 * np.max(np.abs(observed) + error)), 16)
-    curves = [_Curve(observed, variance, tails) for tails in _TAILS]
+    curves = [_Profile(observed, variance, tails) for tails in _TAILS]
     peaks = {curve.tails: curve.peak(grid) for curve in curves}
     heights = {curve.tails: curve(peaks[curve.tails]) for curve in curves}
     tails = max(heights, key=heights.__getitem__)

@@ -1,10 +1,107 @@
 """What a prior on the effect must give. Each is centred on zero, with two in three effects within `lift`."""
 
+import math
+from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple, Protocol
 
+import numpy as np
+
 from bide._checks import Floats, Ints
-from bide.stopping.experiment.effect import Outlook
-from bide.stopping.experiment.priors.mixture import Mixture
+from bide._jit import kernel, step
+from bide._normal import Z_95, normal_cdf, normal_gain
+from bide.stopping.experiment.effect import Outlook, edges_at, outlook_at
+
+_WITHIN_LIFT = math.erf(1 / math.sqrt(2))  # as for a normal's standard deviation
+_ROOT_2PI = math.sqrt(2 * math.pi)
+
+
+# Student's t as a mixture of centred normals, and the posterior that such a mixture gives.
+
+
+class Mixture(NamedTuple):
+    variances: Floats
+    log_weights: Floats
+
+
+def student(tails: float, lift: float, widest: float) -> Mixture:
+    """Good to about five digits for effects up to `widest`."""
+    scale = lift / lift_over_scale(tails)
+    variances, log_weights = _standard(tails, widest / scale)
+    return Mixture(variances * scale**2, log_weights)
+
+
+def _standard(tails: float, widest: float) -> Mixture:
+    """The trapezoid rule over u, the log of a variance whose law is inverse gamma."""
+    spacing, half = 0.7 / math.sqrt(max(1, (tails + 1) / 3)), tails / 2
+    last = 2 * math.log(max(widest, 1)) + 3 + 20 / (tails + 1)
+    u = np.arange(-5, last, spacing)
+    log_weights = half * (math.log(half) - u - np.exp(-u)) - math.lgamma(half) + math.log(spacing)
+    kept = (u > 0) | (log_weights > -20)
+    return Mixture(np.exp(u[kept]), log_weights[kept])
+
+
+@lru_cache(256)
+def lift_over_scale(tails: float) -> float:
+    variances, log_weights = _standard(tails, 1)
+    low, high = 1.0, 100.0
+    while high - low > 1e-9:
+        middle = (low + high) / 2
+        within = np.exp(log_weights) @ (2 * normal_cdf(middle / np.sqrt(variances)) - 1)
+        low, high = (middle, high) if within < _WITHIN_LIFT else (low, middle)
+    return low
+
+
+def summarise(variances: Floats, log_weights: Floats, z: Floats, out: Floats) -> None:
+    """After each estimate z, with unit noise, the posterior's mean, chance of a loss, expected loss,
+    and 2.5% and 97.5% quantiles. The estimates rise, so each quantile's search starts at the last.
+    """
+    shrink = variances / (variances + 1)
+    weights = log_weights - 0.5 * np.log(variances + 1) - 0.5 * z[:, None] ** 2 / (variances + 1)
+    weights = np.exp(weights - weights.max(axis=1, keepdims=True))
+    weights /= weights.sum(axis=1, keepdims=True)
+    means = z[:, None] * shrink
+    out[0] = (weights * means).sum(axis=1)
+    _tails(weights, means, np.sqrt(shrink), out)
+
+
+@kernel.without_allocation
+def _tails(all_weights: Floats, all_means: Floats, sd: Floats, out: Floats) -> None:
+    """Whole-array arithmetic is left to NumPy, since it would take seconds to compile."""
+    low = high = 0.0
+    for i in range(len(all_means)):
+        weights, means = all_weights[i], all_means[i]
+        low = _quantile(0.025, low, weights, means, sd)
+        high = _quantile(0.975, high, weights, means, sd)
+        harm = loss = 0.0
+        for k in range(len(sd)):
+            t = means[k] / sd[k]
+            below = 0.5 * math.erfc(t / math.sqrt(2))
+            harm += weights[k] * below
+            loss += weights[k] * sd[k] * (math.exp(-0.5 * t * t) / _ROOT_2PI - t * below)
+        out[1, i] = harm
+        out[2, i] = loss
+        out[3, i] = low
+        out[4, i] = high
+
+
+@step
+def _quantile(chance: float, x: float, weights: Floats, means: Floats, sd: Floats) -> float:
+    """Newton's method from x, kept inside a bracket because the posterior may have two peaks."""
+    low, high = -3.0, means[-1] + 3.0
+    for _ in range(200):
+        below = density = 0.0
+        for k in range(len(sd)):
+            if weights[k] > 1e-9:
+                t = (x - means[k]) / sd[k]
+                below += weights[k] * 0.5 * math.erfc(-t / math.sqrt(2))
+                density += weights[k] * math.exp(-0.5 * t * t) / (sd[k] * _ROOT_2PI)
+        low, high = (x, high) if below < chance else (low, x)
+        newton = x + (chance - below) / (density + 1e-300)
+        x = newton if low <= newton <= high else (low + high) / 2
+        if abs(chance - below) < 1e-5 and x == newton:
+            break
+    return x
 
 
 class Estimate(NamedTuple):
@@ -21,7 +118,7 @@ class Estimate(NamedTuple):
         return Estimate._make(column[rows] for column in self)
 
 
-class Posterior(NamedTuple):
+class EffectPosterior(NamedTuple):
     """The effect's mean, its chance of being above zero, and its 2.5% and 97.5% quantiles."""
 
     mean: Floats
@@ -54,7 +151,7 @@ class Prior(Protocol):
     def mean(self, estimate: Estimate) -> Floats:
         """The posterior's mean alone."""
 
-    def posterior(self, estimate: Estimate) -> Posterior: ...
+    def posterior(self, estimate: Estimate) -> EffectPosterior: ...
 
     def gain(self, estimate: Estimate) -> Floats:
         """E[max(effect, 0)]: the payoff of one who is about to be told the effect."""
@@ -63,3 +160,47 @@ class Prior(Protocol):
         """The posterior means between which to go on testing."""
 
     def outlook(self, estimate: Estimate, rate: float, share: float) -> Outlook: ...
+
+
+# A normal prior, whose posterior is normal too.
+
+
+@dataclass(frozen=True)
+class NormalPrior:
+    lift: float
+    shifts = True
+
+    def mixture(self, widest: float) -> Mixture:
+        return Mixture(np.array([self.lift**2]), np.zeros(1))
+
+    def observed_for(self, estimate: Estimate, mean: Floats) -> Floats:
+        return mean * (1 + np.nan_to_num(estimate.variance, posinf=0) / self.lift**2)
+
+    def observed_edges(self, estimate: Estimate, rate: float, share: float) -> tuple[Floats, Floats]:
+        lower, upper = self.edges(estimate, rate, share)
+        return self.observed_for(estimate, lower), self.observed_for(estimate, upper)
+
+    def mean(self, estimate: Estimate) -> Floats:
+        return estimate.observed / (1 + estimate.variance / self.lift**2)
+
+    def posterior(self, estimate: Estimate) -> EffectPosterior:
+        m, sd = self.mean(estimate), np.sqrt(self._variance(estimate))
+        return EffectPosterior(m, normal_cdf(m / sd), m - Z_95 * sd, m + Z_95 * sd)
+
+    def gain(self, estimate: Estimate) -> Floats:
+        return normal_gain(self.mean(estimate), np.sqrt(self._variance(estimate)))
+
+    def edges(self, estimate: Estimate, rate: float, share: float) -> tuple[Floats, Floats]:
+        return edges_at(self._reviews_known(estimate), self._variance(estimate), rate, share)
+
+    def outlook(self, estimate: Estimate, rate: float, share: float) -> Outlook:
+        n, P = self._reviews_known(estimate), self._variance(estimate)
+        return outlook_at(n, P, self.mean(estimate), rate, share)
+
+    def _variance(self, estimate: Estimate) -> Floats:
+        return 1 / (1 / self.lift**2 + 1 / estimate.variance)
+
+    def _reviews_known(self, estimate: Estimate) -> Floats:
+        """How many reviews' data the posterior is worth."""
+        n = estimate.reviews * (1 + estimate.variance / self.lift**2)
+        return np.where(np.isfinite(n), np.maximum(n, 1e-4), 1.0)

@@ -13,9 +13,8 @@ import numpy as np
 
 from bide._checks import Floats, Ints, readonly
 from bide.stopping.experiment.effect import Outlook, between, samples_at
-from bide.stopping.experiment.priors.mixture import Mixture, student, summarise
-from bide.stopping.experiment.priors.prior import Estimate, Posterior
-from bide.stopping.experiment.priors.walk import Terms, solve_mixture
+from bide.stopping.experiment.priors.prior import EffectPosterior, Estimate, Mixture, student, summarise
+from bide.stopping.experiment.priors.walk import WalkTerms, solve_mixture
 from bide.stopping.normal_walk import SAMPLES, Walk
 
 # Posteriors are tabled by z, most finely near zero, and by ln(lift / standard error): good to about 0.5%.
@@ -52,10 +51,10 @@ class StudentPrior:
     def mean(self, estimate: Estimate) -> Floats:
         return np.sign(estimate.observed) * self._error(estimate) * self._read(estimate, _MEAN)[0]
 
-    def posterior(self, estimate: Estimate) -> Posterior:
+    def posterior(self, estimate: Estimate) -> EffectPosterior:
         mean, harm, low, high = self._read(estimate, _MEAN, _HARM, _LOW, _HIGH)
         error, up = self._error(estimate), estimate.observed >= 0
-        return Posterior(
+        return EffectPosterior(
             np.sign(estimate.observed) * mean * error,
             np.where(estimate.observed == 0, 0.5, np.where(up, 1 - harm, harm)),
             np.where(up, low, -high) * error,
@@ -153,4 +152,4 @@ def _posteriors(tails: float, node: int) -> Floats:
 def _walk(tails: float, lift_node: int, rate_node: int, share: float) -> Walk:
     """By ln n, in units of the estimate's move in one review, in which the edges settle as n grows."""
     prior = StudentPrior(math.exp(lift_node * _LIFT_STEP), tails)
-    return solve_mixture(prior, Terms(math.exp(rate_node * _RATE_STEP), share)).tabled()
+    return solve_mixture(prior, WalkTerms(math.exp(rate_node * _RATE_STEP), share)).tabled()

@@ -32,7 +32,7 @@ _HEADROOM = 300.0  # f is scaled up by e to this power, so that it does not unde
 _DEAREST = 1e3  # times the lift or the noise; a higher ship cost only shifts the rule
 
 
-class Terms(NamedTuple):
+class WalkTerms(NamedTuple):
     """The discount rate a review, the treatment's share, the costs c and k, and the n of a deadline."""
 
     rate: float
@@ -42,7 +42,7 @@ class Terms(NamedTuple):
     end: float = math.inf
 
 
-class _Stages(NamedTuple):
+class _ReviewGrids(NamedTuple):
     """For each count of reviews n: the stage that follows (-1 if a choice is forced), and a grid of x.
 
     The grids lie end to end, from `starts`, and each is centred on break-even. Testing may go on to
@@ -57,7 +57,7 @@ class _Stages(NamedTuple):
     rim: Floats
 
 
-def solve_mixture(prior: Prior, terms: Terms) -> Walk:
+def solve_mixture(prior: Prior, terms: WalkTerms) -> Walk:
     """By n: the edges in x, from break-even, and between them V and the expected reviews to go."""
     # Where one step discounts or costs much, V has a sharp corner, which takes a finer grid.
     points = 6 if terms.rate >= 0.1 else 3 if terms.run else 2
@@ -68,13 +68,13 @@ def solve_mixture(prior: Prior, terms: Terms) -> Walk:
     if terms.ship:
         _break_even(variances, log_weights, stages.n, terms.ship, centres)
     weights = readonly(np.exp(log_weights + _HEADROOM))
-    _backward(stages, readonly(centres), variances, weights, Terms._make(map(float, terms)), out)
+    _backward(stages, readonly(centres), variances, weights, WalkTerms._make(map(float, terms)), out)
     out = out[settled]
     return Walk(stages.n[settled], out[:, 0], out[:, 1], out[:, 2 : 2 + SAMPLES], out[:, 2 + SAMPLES :])
 
 
 @lru_cache(256)
-def _stages(rate: float, end: float, points: int) -> tuple[_Stages, Ints]:
+def _stages(rate: float, end: float, points: int) -> tuple[_ReviewGrids, Ints]:
     """The stages, with so many `points` to one step's move, and those of them that are fit to be read."""
     top, run_in = 3 / rate + 20, 3 / rate + 2
     if end < math.inf:
@@ -95,7 +95,7 @@ def _stages(rate: float, end: float, points: int) -> tuple[_Stages, Ints]:
     np.maximum.at(span, follows, reach + _BLUR * sd)
     follows[ends - 1] = -1
     starts = np.r_[0, np.cumsum(2 * np.ceil(span / spacing) + 3)]
-    stages = _Stages(
+    stages = _ReviewGrids(
         readonly(n),
         readonly(follows, np.int64),
         readonly(spacing),
@@ -131,7 +131,7 @@ def _break_even(variances: Floats, log_weights: Floats, n: Floats, cost: float, 
 
 @kernel
 def _backward(
-    stages: _Stages, centres: Floats, variances: Floats, weights: Floats, terms: Terms, out: Floats
+    stages: _ReviewGrids, centres: Floats, variances: Floats, weights: Floats, terms: WalkTerms, out: Floats
 ) -> None:
     values, times = np.zeros(stages.starts[-1]), np.zeros(stages.starts[-1])  # each times f
     for t in range(len(stages.n) - 1, -1, -1):
@@ -218,7 +218,7 @@ def _densities(
 
 @step
 def _ahead(
-    stages: _Stages, centres: Floats, t: int, offset: float, values: Floats, times: Floats
+    stages: _ReviewGrids, centres: Floats, t: int, offset: float, values: Floats, times: Floats
 ) -> tuple[float, float]:
     """f E[V(x')] and f times the expected reviews to go, by the trapezoid rule on the next stage's grid."""
     later = stages.follows[t]

@@ -11,13 +11,14 @@ import numpy as np
 from bide._checks import Floats, Ints, readonly
 from bide._fields import Fields
 from bide._jit import Record, kernel, step
-from bide.stopping.bandit.changing import changing_type
 from bide.stopping.bandit.model import Bandit
 from bide.stopping.bandit.odds import belief_of, log_odds_of
-from bide.stopping.bandit.passage import passage_of
+from bide.stopping.bandit.solved import passage_of
 from bide.stopping.experiment.effect import check_horizon
 from bide.stopping.experiment.measures import Measure
-from bide.stopping.experiment.roles import Decisions, against_cutoff, alike, distinct_pairs
+from bide.stopping.experiment.rows import Actions, against_cutoff, alike, distinct_pairs
+
+_POINTS = 201
 
 _CELLS = 1 << 13
 _BRIEF = 0.2  # events a review
@@ -26,6 +27,40 @@ _NOISE_NODES = 2
 _ROW_NODES = 4
 _LATEST_NODES = 24
 _MANY = 256  # trials a review, from which half a trial moves the cut-off by under 0.2%
+
+
+# The cut-off when the type may flip, by policy iteration on a grid of beliefs. Stopping is for good.
+
+
+@lru_cache(1024)
+def changing_type(s2: float, rate: float, hazard: float, myopic: float) -> tuple[float, Floats, Floats]:
+    """The cut-off's log-odds, a grid of log-odds, and there the value over the gap between the types.
+
+    The evidence is Brownian. `s2`, the discount `rate` and the `hazard` of a flip either way are a review's.
+    """
+    # Reviews that teach little are taken several at a time, so that a step spans the grid's spacing.
+    stride = max(min(0.1 / s2, 0.05 / (rate + 2 * hazard)), 1.0)
+    sd, delta, flip = math.sqrt(s2 * stride), math.exp(-rate * stride), -math.expm1(-2 * hazard * stride) / 2
+    scale = min(10 * sd, 3.0)
+    x = log_odds_of(myopic) + scale * np.sinh(np.linspace(-1, 1, _POINTS) * math.asinh(25 / scale))
+    p, z = belief_of(x), np.linspace(-5, 5, 61)
+    weight, moves = np.exp(-z * z / 2) / np.exp(-z * z / 2).sum(), np.zeros((_POINTS, _POINTS))
+    for chance, drift in ((p, sd * sd / 2), (1 - p, -sd * sd / 2)):
+        after = flip + (1 - 2 * flip) * belief_of(x[:, None] + drift + sd * z)
+        at = np.interp(after, p, np.arange(_POINTS))  # linear in the belief, which keeps it a martingale
+        cell = np.minimum(at.astype(int), _POINTS - 2)
+        for side, share in enumerate((cell + 1 - at, at - cell)):
+            mass = delta * chance[:, None] * weight * share
+            np.add.at(moves, (np.arange(_POINTS)[:, None], cell + side), mass)
+    flow, going = (1 - delta) * (p - myopic), p > myopic
+    while True:
+        value = np.linalg.solve(np.eye(_POINTS) - moves * going[:, None], flow * going)
+        onward = flow + moves @ value
+        if not ((onward > 0) & ~going).any():
+            break
+        going |= onward > 0
+    edge = slice(going.argmax() - 1, going.argmax() + 1)
+    return -math.inf if going[0] else float(np.interp(0, onward[edge], x[edge])), x, value
 
 
 @dataclass(frozen=True)
@@ -45,7 +80,7 @@ class TypeDecider:
     hazard: float = 0.0
     tabled: bool = False
 
-    def decide(self, beliefs: Record, review: Floats) -> Decisions:
+    def decide(self, beliefs: Record, review: Floats) -> Actions:
         """The amount of evidence is rounded, to within 2%."""
         if self.tabled:
             return against_cutoff(beliefs["log_odds"], self._read_cutoffs(beliefs, review, _ROW_NODES))
@@ -54,7 +89,7 @@ class TypeDecider:
         cutoffs = [self.cutoff(float(amount[i]), float(review[i])) for i in first]
         return against_cutoff(beliefs["log_odds"], np.array(cutoffs)[index])
 
-    def appraise(self, beliefs: Record, review: Floats) -> tuple[Decisions, Fields]:
+    def appraise(self, beliefs: Record, review: Floats) -> tuple[Actions, Fields]:
         """Only an estimated amount of evidence is rounded, to within 0.3%."""
         check_horizon(self.horizon / review)
         if self.tabled:

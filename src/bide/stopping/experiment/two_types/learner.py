@@ -11,7 +11,6 @@ import numpy as np
 from bide._checks import Floats, readonly
 from bide._jit import Record, kernel, step
 from bide.stopping.experiment.measures import VALUES, Measure
-from bide.stopping.experiment.noise import NOISE, add_unit, close_period, unit_noise
 from bide.stopping.experiment.rows import (
     ARM,
     CLOCK,
@@ -24,16 +23,20 @@ from bide.stopping.experiment.rows import (
     time_watched,
 )
 from bide.stopping.experiment.scatter import PERIODS, add_period, between_periods
-from bide.stopping.experiment.two_types.bursts import BURSTS, add_gap
 from bide.stopping.experiment.two_types.likelihood import (
+    BURSTS,
+    PAYOFFS,
     SPREAD,
+    add_gap,
+    add_payoff,
     doubt_bursts,
     estimate,
     estimate_orders,
     noise_between,
+    reading_size,
     weigh,
 )
-from bide.stopping.experiment.two_types.payoffs import PAYOFFS, add_payoff, reading_size
+from bide.stopping.experiment.weighing import NOISE, add_unit, close_period, unit_noise
 
 # `noise` is the variance of a value between the types, or else its ratio to the textbook's.
 # `pace` is the size that comes in one unit of time. `exact` says that the noise was not estimated.

@@ -1,6 +1,12 @@
-"""Opens version 1, which stored records as they lay in memory.
+"""State files of earlier versions, as those of this one.
+
+Opens version 1, which stored records as they lay in memory.
 
 The layouts below are frozen as that release had them. Nothing here may follow a change in the models.
+
+Opens version 2, in which `stop` and `choose` took every row by itself.
+
+Nothing here may follow a change in the models.
 """
 
 import json
@@ -59,7 +65,7 @@ _RENAMED = {
 _PREFIXES = {"run": "clock", "last": "last", "waiting": "warming"}
 
 
-def migrate(settings: dict[str, Any], state: Fields) -> tuple[dict[str, Any], Fields]:
+def from_version_1(settings: dict[str, Any], state: Fields) -> tuple[dict[str, Any], Fields]:
     """The settings and the state, as version 2 has them."""
     settings, state = dict(settings), dict(state)
     if settings["job"] == "track":
@@ -247,3 +253,33 @@ def _named(records: Floats, prefix: str, layout: str) -> Fields:
         fields[f"{prefix}.{name}"] = records[:, first : first + int(width)] if width else records[:, first]
         first += int(width or 1)
     return fields
+
+
+def from_version_2(settings: dict[str, Any], history: Fields, state: Fields) -> None:
+    """To version 3, in place."""
+    if settings["job"] == "track" or not history:
+        return
+    history["counted"] = history["rows"]
+    if settings["job"] != "stop":
+        return
+    state["rows"] = history["rows"].astype(float)
+    if "waiting.times" in state:
+        state |= _waiting(state, len(settings.get("guard") or ()), 2 if settings["lift"] else 1)
+
+
+def _waiting(state: Fields, guards: int, sides: int) -> Fields:
+    """Each measure kept its own rows that were not yet final. Now they wait together."""
+    prefixes = ["waiting.", *(f"guard{i}.waiting." for i in range(guards))]
+    old = [
+        {name: state.pop(prefix + name) for name in ("times", "periods", "size", "total", "squares")}
+        for prefix in prefixes
+    ]
+    times = old[0]["times"]
+    sums = {
+        name: np.stack([own[name].reshape(*times.shape, sides) for own in old], axis=2)
+        for name in ("size", "total", "squares")
+    }
+    sums |= {"negative": np.minimum(sums["total"], 0), "count": np.ones_like(sums["size"])}
+    entries = {"time": times, "period": old[0]["periods"], "rows": np.ones_like(times)}
+    entries |= {f"sums.{name}": column for name, column in sums.items()}
+    return {f"waiting.{name}": column for name, column in entries.items()}

@@ -1,0 +1,204 @@
+"""The stages that take a turn at the verdicts against a control: guards, the split, and rival variants."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from bide._checks import Bools, Floats, Ints
+from bide._errors import Choice
+from bide._fields import Fields
+from bide._findings import Finding, found
+from bide._jit import Record
+from bide.filtering.series import ranges
+from bide.jobs.stop.rule import Figures, Looks, MeasureSums, StopRule, distinct
+from bide.prepare.cells import Shape
+from bide.prepare.stacked import typed
+from bide.stopping.experiment.control.checks import (
+    Checks,
+    GuardEffect,
+    GuardStanding,
+    as_plan,
+    read_guard,
+    watch,
+)
+from bide.stopping.experiment.control.decider import AgainstControl, EffectDecider
+from bide.stopping.experiment.control.variants import Contest
+from bide.stopping.experiment.measures import RATIO, VALUES
+from bide.stopping.experiment.rows import Rows
+
+_EARLY = (
+    "it continues because one period cannot tell a lasting effect from novelty. If these rows are a whole "
+    "finished test under one date, give --time none"
+)
+
+
+# The stages that hold a variant's verdict back: its guards, and the checks of its traffic.
+
+
+def guarded(
+    rule: StopRule[Any, Any],
+    learnt: list[MeasureSums],
+    looks: Looks,
+    verdict: Floats,
+    due: Bools,
+    figures: Figures,
+) -> Bools:
+    """Learn the guards, and change each look's `verdict` and the `figures`. Returns where all hold."""
+    guards, each, now = rule.spec.guard, [], looks.now
+    # A guard may be a count or an amount, so only its rows' own scatter can show its noise.
+    learner = replace(rule.learner, measure=RATIO if rule.shape.sized else VALUES, sigma=0.0)
+    for i, guard in enumerate(guards):
+        own = replace(learner, lift=abs(guard.margin), absolute=guard.absolute)
+        beliefs = rule.learn(own, learnt[i], looks, i + 1).beliefs
+        each.append(read_guard(AgainstControl(own, rule.decider), beliefs, guard.margin))
+    reading = GuardEffect(*np.stack(each, axis=-1))
+    standing = GuardStanding.of(reading.holds)
+    decided = (standing.broken | ((verdict == 1) & ~standing.sound))[now]
+    verdict[:] = standing.verdicts(verdict, due)
+    sound, going = standing.sound[now], verdict[now] == 0
+    # The main measure says nothing of how long an open guard will take, nor of what that wait is worth.
+    for name in ("time_to_verdict", "worth_waiting"):
+        figures[name] = np.where(going, np.where(sound, figures[name], np.nan), 0.0)
+    figures["if_now"] = np.where(sound, figures["if_now"], -1.0)
+    names = pl.Series([*(guard.name for guard in guards), None])
+    figures["guard"] = names.gather(np.where(decided, standing.weakest[now], len(guards)))
+    listed = pl.DataFrame(
+        [(guard.name, guard.written) for guard in guards] * len(sound), ["name", "margin"], orient="row"
+    )
+    flat = listed.hstack(
+        pl.DataFrame({name: x[now].ravel() for name, x in reading._asdict().items()}, nan_to_null=True)
+    )
+    figures["guards"] = flat.to_struct().reshape((len(sound), len(guards))).arr.to_list()
+    return standing.sound
+
+
+def checked(checks: Checks, traffic: Record, rows: Rows, looks: Looks, units: bool) -> Record:
+    """Move the `traffic` on, and return what it shows at each look."""
+    return checks.judged(np.concatenate([watch(traffic, own, units) for own in (rows, looks.closing(2))]))
+
+
+def followed(traffic: Record, seen: Record, looks: Looks, first: Floats) -> None:
+    """Units who all came in one period have been compared in each through which they were followed."""
+    periods = distinct(looks.cells, "period", first)
+    for at in (looks.now, looks.cells.starts[1:] - 1):
+        seen["compared"][at] = np.maximum(seen["compared"][at], periods)
+    traffic["compared"] = np.maximum(traffic["compared"], periods * (periods > 1))
+
+
+def split_findings(
+    checks: Checks, seen: Record, looks: Looks, held: Bools, shape: Shape, odds: Floats
+) -> list[Finding]:
+    """A split that is off withholds the verdict. `odds` are each variant's size over its control's."""
+    now, experiment = looks.now, looks.cells.experiment
+    checks, seen = checks._replace(planned=checks.planned[now], rivals=checks.rivals[now]), seen[now]
+    mismatched, meant = checks.mismatched(seen), checks.meant(seen)
+    findings = found("warning", _EARLY, held & ~mismatched)
+    for i in np.flatnonzero(mismatched | (checks.unplanned(seen) & (seen["ramped"] == 0))):
+        share, moved_at = seen["share"][i], seen["moved_at"][i : i + 1]
+        fact = f"the treatment has {share:.2%} of the traffic"
+        if mismatched[i] and np.isfinite(moved_at[0]):
+            before, when = seen["before"]["share"][i], shape.clock.at(moved_at).label(0)
+            fact = f"the treatment's share moved from {before:.2%} to {share:.2%} at about {when}"
+        plan = as_plan(np.array([1 - share, share]), seen["count"][i])[1]
+        rivals = np.arange(*np.searchsorted(experiment, experiment[i] + np.arange(2)))
+        if len(rivals) > 1 and odds[rivals].all():
+            sizes = np.r_[1.0, np.where(rivals == i, share / (1 - share), odds[rivals])]
+            names = [shape.control or shape.arms[0], *(shape.arms[j] for j in looks.cells.variant[rivals])]
+            shares = as_plan(sizes / sizes.sum(), seen["count"][i] * (1 - share) * sizes.sum())
+            plan, fact = ",".join(map("{}={}".format, names, shares)), f"beside its control, {fact}"
+        text = (
+            f"{fact}, too far from {100 * meant[i]:.4g}% to be chance. Check how units are assigned and "
+            f"logged. If that share was planned, give --split {typed([plan])}"
+        )
+        choice = Choice(f"The planned split was {plan}", {"split": plan})
+        findings.append(
+            Finding("withheld" if mismatched[i] else "warning", text, 0, np.array([i]), (choice,))
+        )
+    return findings
+
+
+# The stage that makes an experiment's variants one decision, now and at each earlier time.
+
+
+class Rivals:
+    """Variants side by side. A moment is an experiment at one time, and has a seat for each of its variants.
+
+    Attributes:
+        joint: The looks of variants that have rivals, and `seat` is each one's own.
+        moment: Of each seat, and `look` is its variant's latest. Looks past the last stand for saved state.
+    """
+
+    def __init__(self, looks: Looks) -> None:
+        experiment, owner = looks.cells.experiment, looks.owner
+        self.looks, self.joint = looks, np.flatnonzero(np.bincount(experiment)[experiment[owner]] > 1)
+        times = np.r_[looks.times[looks.past], np.full(len(experiment), np.inf)][self.joint]
+        whose, (ticks, tick) = owner[self.joint], np.unique(times, return_inverse=True)
+        moments, moment = np.unique(experiment[whose] * len(ticks) + tick, return_inverse=True)
+        number, when = np.divmod(moments, max(len(ticks), 1))
+        first = np.searchsorted(experiment, number)
+        variant, starts = ranges(first, np.searchsorted(experiment, number, "right"))
+        self.moment, self.seat = (
+            np.repeat(np.arange(len(moments)), np.diff(starts)),
+            starts[moment] + whose - first[moment],
+        )
+        order = np.argsort(keys := whose * len(ticks) + tick, kind="stable")
+        before = np.searchsorted(keys[order], variant * len(ticks) + when[self.moment], "right") - 1
+        look = self.joint[order[before]]
+        self.look = np.where((before >= 0) & (owner[look] == variant), look, len(owner) + variant)
+
+    def sum(self, amounts: Floats, saved: Floats) -> Floats:
+        """For each look, the sum of its rivals' amounts."""
+        seated, sums = np.nan_to_num(np.r_[amounts, saved][self.look]), np.zeros(len(amounts))
+        sums[self.joint] = (np.bincount(self.moment, seated)[self.moment] - seated)[self.seat]
+        return sums
+
+    def verdicts(self, decider: EffectDecider, standing: Record, saved: Record) -> Floats:
+        """Each look's, from where every variant stood at the end of its time. The last is `saved`."""
+        seated, verdicts = np.concatenate([standing, saved])[self.look], standing["verdict"].copy()
+        starts = self.looks.cells.starts
+        saved[np.diff(starts) > 0] = standing[starts[1:][np.diff(starts) > 0] - 1]
+        decided = np.minimum(seated["verdict"], 0.0)  # one that does not count is never adopted
+        if len(entered := np.flatnonzero(seated["counts"] > 0)):
+            decided[entered] = Contest.of(seated[entered], self.moment[entered], decider.prior).verdicts(
+                decider
+            )
+        verdicts[self.joint] = decided[self.seat]
+        return np.where(np.isnan(standing["verdict"]), np.nan, verdicts)
+
+
+def decide_now(
+    decider: EffectDecider, looks: Looks, standing: Record, verdicts: Floats, figures: dict[str, Any]
+) -> None:
+    """Make the variants' figures agree with their joint `verdicts`, and add the chance of being `best`."""
+    experiment = looks.cells.experiment
+    figures["best"] = np.where(standing["counts"] > 0, figures["belief"], np.nan)
+    entered = np.flatnonzero((np.bincount(experiment)[experiment] > 1) & (standing["counts"] > 0))
+    # A variant that a guard has stopped cannot be chosen, so it takes no chance from the others.
+    barred = (standing["verdict"] < 0) & (
+        figures["guard"].is_not_null().to_numpy() if "guard" in figures else False
+    )
+    figures["best"][barred] *= 0.0
+    if len(eligible := entered[~barred[entered]]):
+        figures["best"][eligible] = Contest.of(standing[eligible], experiment[eligible], decider.prior).best(
+            decider.prior
+        )
+    if not len(entered):
+        return
+    contest, going = Contest.of(standing[entered], experiment[entered], decider.prior), verdicts[entered] == 0
+    wait = np.maximum(figures["time_to_verdict"], looks.review)[entered]
+    figures["time_to_verdict"][entered] = np.where(going, wait, 0.0)
+    figures["worth_waiting"][entered] *= going
+    good = (verdicts[entered] >= 0) & (figures["if_now"][entered] == 1) & (contest.standing["safe"] > 0)
+    figures["if_now"][entered] = np.where(good & (contest.leaders(good) == np.arange(len(good))), 1.0, -1.0)
+
+
+def end_at_adoption(experiments: Ints, crossing: Fields) -> Fields:
+    """An experiment's first adoption stops every variant that was still open, or had yet to start."""
+    at, to = crossing["crossed_at"], crossing["crossed_to"]
+    ends = np.full(len(experiments), np.inf)
+    np.minimum.at(ends, experiments[to == 1], at[to == 1])
+    end = ends[experiments]
+    cut = np.isfinite(end) & ~(at <= end)
+    return {"crossed_at": np.where(cut, end, at), "crossed_to": np.where(cut, -1.0, to)}
