@@ -172,7 +172,7 @@ def test_a_new_measure_runs_through_both_rules():
 def test_a_new_measure_needs_only_listing_and_an_option(monkeypatch):
     @dataclass(eq=False, kw_only=True)
     class WithPairs(StopSpec):
-        pairs: Names = Option(COLUMNS, "Sales that come in pairs.", ())
+        pairs: Names = Option(COLUMNS, "Sales that come in pairs.")
 
     frame = pl.DataFrame({"day": [1, 2, 3], "sold": [60, 58, 62], "buyers": [30, 29, 31]})
     theirs = bide.stop(frame, time="day", counts="buyers", good=32, bad=28, safe=30, horizon=50)

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
@@ -90,60 +89,43 @@ def _parse_all(flag: str, given: Any) -> tuple[Guard, ...]:
     return tuple(_parse(flag, text) for text in several(flag, given))
 
 
-GUARDS = Kind("COLUMN:MARGIN", _parse_all, "many")
+GUARDS = Kind("COLUMN:MARGIN", _parse_all, "many", default=())
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
-class ArmSpec(Spec):
+class ArmSpec(Spec, group=headings.OUTCOMES):
     """Where in a table the experiment is. Several names are the control's column, then each variant's."""
 
     value: Names = Option(
         COLUMNS,
         "Each row's payoff; with --events, its amount.",
-        (),
-        ask="Which column holds the amount, such as revenue?",
+        "Which column holds the amount, such as revenue?",
         group=headings.COLUMNS,
     )
     successes: Names = Option(
         COLUMNS,
         "Conversions, or 0 and 1 for one row a user.",
-        (),
-        ask="Which column counts the successes, such as orders?",
+        "Which column counts the successes, such as orders?",
         group=headings.COLUMNS,
     )
     trials: Names = Option(
         COLUMNS,
         "How many tries those were out of, or visitors a --value is over.",
-        (),
-        ask="Which column counts the tries, such as visitors?",
+        "Which column counts the tries, such as visitors?",
         group=headings.COLUMNS,
     )
     counts: Names = Option(
-        COLUMNS,
-        "Counts of events in each row.",
-        (),
-        ask="Which column counts events, such as faults?",
-        group=headings.OUTCOMES,
+        COLUMNS, "Counts of events in each row.", "Which column counts events, such as faults?"
     )
     exposure: Names = Option(
-        COLUMNS,
-        "What those were counted over.",
-        (),
-        ask="Which column says what the events were counted over?",
-        group=headings.OUTCOMES,
+        COLUMNS, "What those were counted over.", "Which column says what the events were counted over?"
     )
     events: Names = Option(
         COLUMNS,
         "The times of an event log, one row an event.",
-        (),
-        ask="If each row is an event: which column holds its time?",
-        group=headings.OUTCOMES,
+        "If each row is an event: which column holds its time?",
     )
     until: Option[Any, Any] = Option(
-        Kind("TIME"),
-        "When that log ends. By default, at its last event.",
-        ask="When does the log of events end?",
-        group=headings.OUTCOMES,
+        Kind("TIME"), "When that log ends. By default, at its last event.", "When does the log of events end?"
     )
     since: Option[Any, Any] = Option(
         Kind("TIME"),
@@ -154,50 +136,37 @@ class ArmSpec(Spec):
     mean: Names = Option(
         COLUMNS,
         "A summary's mean, with --count and --variance.",
-        (),
-        ask="If each row is a summary: which column holds its mean?",
-        group=headings.OUTCOMES,
+        "If each row is a summary: which column holds its mean?",
     )
     count: Names = Option(
-        COLUMNS,
-        "How many units that mean is over.",
-        (),
-        ask="Which column says how many that mean is over?",
-        group=headings.OUTCOMES,
+        COLUMNS, "How many units that mean is over.", "Which column says how many that mean is over?"
     )
-    variance: Names = Option(
-        COLUMNS,
-        "Of one unit.",
-        (),
-        ask="Which column holds the variance that goes with it?",
-        group=headings.OUTCOMES,
-    )
+    variance: Names = Option(COLUMNS, "Of one unit.", "Which column holds the variance that goes with it?")
     arm: Text = Option(
         COLUMN,
         "Which arm each row is in.",
-        ask="Which column says which version each row got?",
+        "Which column says which version each row got?",
         group=headings.COLUMNS,
     )
     control: Option[Any, Any] = Option(
         Kind("NAME"),
         "The control's name in that column, or its sheet or file.",
-        ask="Which version is the one you have now?",
+        "Which version is the one you have now?",
         group=headings.COLUMNS,
     )
     unit: Text = Option(
         COLUMN,
         "Who was randomised, when one has several rows. Or none, if no one has.",
-        ask="If people have several rows: which column says who?",
-        group=headings.OUTCOMES,
+        "If people have several rows: which column says who?",
     )
     covariate: Names = Option(
         COLUMNS,
         "Columns known before the test, to take noise out.",
-        (),
-        ask="Which columns were known before the test?",
-        group=headings.OUTCOMES,
+        "Which columns were known before the test?",
     )
-    summary: Switch = Option(SWITCH, "Return each group's last verdict, not every row's.", True, False)
+    summary: Switch = Option(
+        SWITCH, "Return each group's last verdict, not every row's.", default=True, flagged=False
+    )
 
     @property
     def measures(self) -> list["Measure"]:
@@ -238,26 +207,18 @@ class ArmSpec(Spec):
         return bool(self.sizes or (self.unit_column and self.successes))
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
-class RowSpec(Spec):
+class RowSpec(Spec, group=headings.OUTCOMES):
     """What a row holds, in a table or a stream."""
 
-    cumulative: Either = Option(
-        EITHER,
-        "Whether rows are running totals.",
-        ask="Are the rows running totals?",
-        group=headings.OUTCOMES,
-    )
+    cumulative: Either = Option(EITHER, "Whether rows are running totals.", "Are the rows running totals?")
     guard: Option[str | Sequence[str] | None, tuple[Guard, ...]] = Option(
         GUARDS,
         "Another measure, and how far it may move, such as refunds:+5%.",
-        (),
-        ask="What else must not get worse, and by how much?",
+        "What else must not get worse, and by how much?",
         group=headings.OTHER_COSTS,
     )
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
 class ExperimentSpec(RowSpec, ArmSpec, TableSpec):
     """All that it takes to turn a table into cells."""
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY
 from datetime import timedelta
 from functools import partial
 from typing import Any, ClassVar, SupportsFloat, TypeAlias
@@ -31,6 +31,7 @@ from bide.options.spec import (
     Text,
     flag_of,
     quantity,
+    refuse_clashes,
     several,
 )
 from bide.tables.quantities import parse_number
@@ -86,53 +87,43 @@ _CLASHES = [
 Amount: TypeAlias = Option[SupportsFloat | str | Sequence[float] | None, Any]
 
 
-@dataclass(eq=False, repr=False)
-class CostSpec(Spec):
-    switch_cost: Option[SupportsFloat | str | Sequence[float] | None, Any] = Option(
+class CostSpec(Spec, group=headings.OTHER_COSTS, kw_only=False):
+    switch_cost: Amount = Option(
         amount("switch_cost", "COST"),
         "What one revision costs. With a table, any cost or bound may name a column.",
-        ask="What does it cost to make one change?",
+        "What does it cost to make one change?",
         group=headings.COSTS,
     )
     error_cost: Option[SupportsFloat | str | Sequence[Any], ErrorCost] = Option(
         Kind("COST@ERROR", parse_error_cost),
         "What an error costs a period: 100@0.10 means that being off by 0.10 costs 100. The cost grows as "
         "the square. 100@10% is for a tenth of the level. A bare number is the cost of being off by 1.",
-        1,
+        "What does it cost to be off, for one period?",
+        default=1,
         required=True,
-        ask="What does it cost to be off, for one period?",
         group=headings.COSTS,
     )
     _: KW_ONLY
     over: Amount = Option(
         amount("over", "COST"),
         "In place of --error-cost: what a unit above the next reading costs a period.",
-        ask="What does one unit too many cost, for one period?",
-        group=headings.OTHER_COSTS,
+        "What does one unit too many cost, for one period?",
     )
     under: Amount = Option(
         amount("under", "COST"),
         "With --over: what a unit below it costs.",
-        ask="What does one unit too few cost, for one period?",
-        group=headings.OTHER_COSTS,
+        "What does one unit too few cost, for one period?",
     )
     move_cost: Amount = Option(
         amount("move_cost", "COST"),
         "What a revision costs for each unit moved, on top of --switch-cost.",
-        ask="What more does a change cost for each unit moved?",
-        group=headings.OTHER_COSTS,
+        "What more does a change cost for each unit moved?",
     )
     min: Amount = Option(
-        amount("min", "VALUE"),
-        "The least value allowed.",
-        ask="What is the lowest value allowed?",
-        group=headings.OTHER_COSTS,
+        amount("min", "VALUE"), "The least value allowed.", "What is the lowest value allowed?"
     )
     max: Amount = Option(
-        amount("max", "VALUE"),
-        "The greatest value allowed.",
-        ask="What is the highest value allowed?",
-        group=headings.OTHER_COSTS,
+        amount("max", "VALUE"), "The greatest value allowed.", "What is the highest value allowed?"
     )
 
     @property
@@ -175,140 +166,118 @@ def _check_order(low: Any, high: Any) -> None:
             raise ModelError(f"--min {least:g} is above --max {most:g}, so no value is allowed. Correct one.")
 
 
-@dataclass(eq=False, repr=False)
 class SeriesSpec(CostSpec):
     """The series, and its model."""
 
-    _: KW_ONLY
     step: Amount = Option(
         amount("step", "SIZE"),
         "Allow only --min, or 0, plus whole steps.",
-        ask="In steps of what size may the value move?",
+        "In steps of what size may the value move?",
         group=headings.OTHER_COSTS,
     )
     lead: Option[float | str | timedelta | None, Any] = Option(
         LEAD,
         "How long a revision takes to come into force; or a column of that.",
-        ask="How long does a change take to come into force?",
+        "How long does a change take to come into force?",
         group=headings.TIMING,
     )
     review: Length = Option(
         LENGTH,
         "The time between decisions. By default, every row.",
-        ask="How long is it between decisions?",
+        "How long is it between decisions?",
         group=headings.TIMING,
     )
     revisions: Pace = Option(
         RATE,
         "In place of --switch-cost: how many each series can afford, such as 12/y. "
         "For one budget for all, see --at-most.",
-        ask="In place of a cost: how many changes can you afford?",
+        "In place of a cost: how many changes can you afford?",
         group=headings.OTHER_COSTS,
     )
     at_most: Option[int | None, int | None] = Option(
         Kind("SERIES", _rows),
         "The most series to revise at one review: those that save most.",
-        ask="How many items can you change at once, at most?",
+        "How many items can you change at once, at most?",
         group=headings.OTHER_COSTS,
     )
     shared_cost: Number = Option(
         quantity("COST", "non_negative"),
         "Paid once by any review that revises anything, such as a reprint.",
-        ask="What does it cost to change anything at all, however many items?",
+        "What does it cost to change anything at all, however many items?",
         group=headings.OTHER_COSTS,
     )
     period: Length = Option(
         LENGTH,
         "What --error-cost is per, such as 1d. By default, the usual spacing.",
-        ask="How long is one period?",
+        "How long is one period?",
         group=headings.TIMING,
     )
     value: Option[str | Sequence[str] | None, str | tuple[str, ...] | None] = Option(
         Kind("COLUMN", _readings),
         "The readings; or a column for each series: north,south.",
-        ask="Which column holds the number to follow?",
+        "Which column holds the number to follow?",
         group=headings.COLUMNS,
     )
     successes: Text = Option(
         COLUMN,
         "With --trials, track a constant success rate.",
-        ask="For a rate: which column counts the successes?",
+        "For a rate: which column counts the successes?",
         group=headings.OUTCOMES,
     )
     trials: Option[Any, Any] = Option(
         COLUMN,
         "How many tries each row counts, if not 1.",
-        ask="For a rate: which column counts the tries?",
+        "For a rate: which column counts the tries?",
         group=headings.OUTCOMES,
     )
     times: Option[Any, Any] = Option(Kind(""), "For an array: numbers or dates, one a row.", flagged=False)
     train: Option[int | None, int | None] = Option(
         Kind("ROWS", _rows),
         "Fit on so many first rows. By default all, or in a backtest a third.",
-        ask="How many of the first rows should it learn from?",
-        group=headings.MODEL,
+        "How many of the first rows should it learn from?",
     )
     model: Option[Any, Any] = Option(
         Kind("auto|level", choices=("auto", "level")),
         "level is a plain local level, fitted exactly.",
-        ask="Should the model be chosen for you, or be a plain level?",
-        group=headings.MODEL,
+        "Should the model be chosen for you, or be a plain level?",
     )
     exact: Switch = Option(
         SWITCH,
         "Take every reading at its word: no noise, and no outliers.",
-        False,
-        ask="Is every reading exact, with no noise?",
-        group=headings.MODEL,
+        "Is every reading exact, with no noise?",
     )
     given: Names = Option(
         COLUMNS,
         "What is known ahead: a price, a promotion or your own forecast. Rows to come supply it.",
-        (),
-        ask="Which columns are known ahead, such as a promotion?",
-        group=headings.MODEL,
+        "Which columns are known ahead, such as a promotion?",
     )
     pool: Either = Option(
         EITHER,
         "Whether the series of a table learn from each other, as they do by default.",
-        ask="Should the items learn from each other?",
-        group=headings.MODEL,
+        "Should the items learn from each other?",
     )
-    trend: Either = Option(
-        EITHER, "Fix whether the series has a trend.", ask="Does it have a trend?", group=headings.MODEL
-    )
+    trend: Either = Option(EITHER, "Fix whether the series has a trend.", "Does it have a trend?")
     reversion: Either = Option(
-        EITHER,
-        "Fix whether it returns to a mean.",
-        ask="Does it return to a usual level?",
-        group=headings.MODEL,
+        EITHER, "Fix whether it returns to a mean.", "Does it return to a usual level?"
     )
-    log: Either = Option(
-        EITHER,
-        "Fix whether it moves in percentages.",
-        ask="Does it move in percentages?",
-        group=headings.MODEL,
-    )
+    log: Either = Option(EITHER, "Fix whether it moves in percentages.", "Does it move in percentages?")
     season: Option[float | str | Sequence[float] | None, tuple[float, ...] | None] = Option(
         Kind("ROWS,...", _seasons, "many"),
         "Fix a season's length, such as 7 or 48,336; or none.",
-        ask="After how many rows does its pattern repeat?",
-        group=headings.MODEL,
+        "After how many rows does its pattern repeat?",
     )
     noise_var: Number = Option(
         quantity("VARIANCE", "non_negative"),
         "With --process-var, a local level.",
-        ask="What is the variance of the noise in one reading?",
-        group=headings.MODEL,
+        "What is the variance of the noise in one reading?",
     )
     process_var: Number = Option(
         quantity("VARIANCE", "non_negative"),
         "Of its move in one unit of time.",
-        ask="What is the variance of the level's move in one unit of time?",
-        group=headings.MODEL,
+        "What is the variance of the level's move in one unit of time?",
     )
     integrated: Switch = Option(
-        SWITCH, "For a StateSpace: each row is the increment dY since the row before.", False, False
+        SWITCH, "For a StateSpace: each row is the increment dY since the row before.", flagged=False
     )
 
     @property
@@ -336,9 +305,7 @@ class SeriesSpec(CostSpec):
         # Only --pool and --shared-cost say nothing when they are off.
         given = {*self.asked(*self.written), *filter(partial(getattr, self), ("has_model", "has_states"))}
         given -= {name for name in ("pool", "shared_cost") if not getattr(self, name)}
-        for name, others, why in _CLASHES:
-            for other in filter(given.__contains__, others if name in given else ()):
-                raise ModelError(f"{why}, so it cannot go with {flag_of(other)}.")
+        refuse_clashes(_CLASHES, given.__contains__)
         if self.integrated and not self.has_states:
             raise ModelError("integrated goes with a StateSpace. For a level, give StateSpace(0, 1, Q, R).")
         if self.has_states and (self.named_columns or self.percentages):
@@ -366,18 +333,13 @@ class SeriesSpec(CostSpec):
             raise ModelError("--process-var and --noise-var state a model. Leave out --model.")
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
-class InForce(Spec):
+class InForce(Spec, group=headings.COLUMNS):
     current: Option[Any, Any] = Option(
-        Kind("VALUE"),
-        "The value now in force; with --by, a column of them.",
-        ask="What value is in force now?",
-        group=headings.COLUMNS,
+        Kind("VALUE"), "The value now in force; with --by, a column of them.", "What value is in force now?"
     )
-    summary: Switch = Option(SWITCH, "Return each group's last decision, not every row's.", False, False)
+    summary: Switch = Option(SWITCH, "Return each group's last decision, not every row's.", flagged=False)
 
 
-@dataclass(eq=False, repr=False)
 class TableSeriesSpec(SeriesSpec, TableSpec):
     """All that it takes to turn a table into a panel."""
 
@@ -388,18 +350,14 @@ class TableSeriesSpec(SeriesSpec, TableSpec):
         return super().whole or self.tied or self.written.get("changes") is not None
 
 
-@dataclass(eq=False, repr=False)
 class BacktestSpec(TableSeriesSpec):
     pass
 
 
-@dataclass(eq=False, repr=False)
-class TrackSpec(TableSeriesSpec, InForce, Scheduled):
+class TrackSpec(TableSeriesSpec, InForce, Scheduled, group=headings.SCHEDULED):
     looks_ahead = True
-    _: KW_ONLY
     changes: Option[str | os.PathLike[str] | None, Any] = Option(
         Kind("FILE"),
         "Write only the revisions to make now, the largest saving first.",
-        ask="Which file should list the changes to make?",
-        group=headings.SCHEDULED,
+        "Which file should list the changes to make?",
     )

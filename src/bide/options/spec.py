@@ -7,9 +7,9 @@ Nothing here loads NumPy until a spec is made, so that --help is quick.
 import os
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from datetime import timedelta
-from typing import Any, Generic, Literal, Self, SupportsFloat, TypeAlias, TypeVar
+from typing import Any, Generic, Literal, Self, SupportsFloat, TypeAlias, TypeVar, dataclass_transform
 
 from bide._errors import ModelError
 from bide._text import folded
@@ -32,12 +32,14 @@ class Kind:
     Attributes:
         parse: Takes the option's flag, for messages, and what was given.
         form: A flag takes "one" value or "many", is a "switch", or has a --no- form for "either" answer.
+        default: What an option of this kind is if it is left out, unless it has a default of its own.
     """
 
     metavar: str
     parse: Callable[[str, Any], Any] = lambda flag, given: given
     form: Literal["one", "many", "switch", "either"] = "one"
     choices: tuple[str, ...] = ()
+    default: Any = None
 
 
 @dataclass(eq=False, repr=False)
@@ -49,19 +51,21 @@ class Option(Generic[Given, Parsed]):
     Attributes:
         help: For --help, where it may name other flags.
         ask: For the page: a question in plain words.
+        group: Its heading, if that is not the one of the spec that declares it.
     """
 
     kind: Kind
     help: str
+    ask: str = ""
+    _: KW_ONLY
     default: Any = None
     flagged: bool = True
     required: bool = False
-    _: KW_ONLY
-    ask: str = ""
-    group: Group = headings.MODEL
+    group: Group | None = None
 
     def __set_name__(self, _owner: type, name: str) -> None:
         self.name = name
+        self.default = self.kind.default if self.default is None else self.default
 
     def __get__(self, spec: "Spec | None", _owner: type) -> Parsed:
         return self.default if spec is None else vars(spec)[self.name]
@@ -77,10 +81,18 @@ class Option(Generic[Given, Parsed]):
             raise ModelError(str(error) if flag in str(error) else f"{flag}: {error}") from None
 
 
+@dataclass_transform(eq_default=False, kw_only_default=True)
 class Spec:
-    """A dataclass of options. `written` holds each as the user wrote it, or its default."""
+    """Each subclass is a dataclass of options. `written` holds each as the user wrote it, or its default."""
 
     written: dict[str, Any]
+
+    def __init_subclass__(cls, group: Group = headings.MODEL, kw_only: bool = True) -> None:
+        """The options that it declares go under the heading `group`, unless they name their own."""
+        for option in vars(cls).values():
+            if isinstance(option, Option):
+                option.group = option.group or group
+        dataclass(eq=False, repr=False, kw_only=kw_only)(cls)
 
     @classmethod
     def options(cls) -> dict[str, Option[Any, Any]]:
@@ -92,9 +104,7 @@ class Spec:
     def grouped(cls) -> dict[Group, list[Option[Any, Any]]]:
         """The options that have flags, under their headings, the common ones first."""
         flagged = [option for option in cls.options().values() if option.flagged]
-        under = {
-            group: [option for option in flagged if option.group == group] for group in headings.IN_ORDER
-        }
+        under = {group: [own for own in flagged if own.group == group] for group in headings.IN_ORDER}
         return {group: options for group, options in under.items() if options}
 
     def changed(self, **given: Any) -> Self:
@@ -102,12 +112,18 @@ class Spec:
 
     def asked(self, *names: str) -> list[str]:
         """Those of the options that are not at their defaults."""
-        defaults = {name: getattr(type(self), name) for name in names}
-        return [
-            name
-            for name, default in defaults.items()
-            if type(self.written[name]) is not type(default) or self.written[name] != default
-        ]
+        return [name for name in names if _differ(self.written[name], getattr(type(self), name))]
+
+
+def _differ(written: Any, default: Any) -> bool:
+    return type(written) is not type(default) or written != default
+
+
+def refuse_clashes(clashes: Iterable[tuple[str, Sequence[str], str]], has: Callable[[str], bool]) -> None:
+    """Each clash is an option, those that it cannot go with, and why not."""
+    for name, others, why in clashes:
+        for other in filter(has, others if has(name) else ()):
+            raise ModelError(f"{why}, so it cannot go with {flag_of(other)}.")
 
 
 def quantity(metavar: str, check: str = "finite", arrays: bool = False) -> Kind:
@@ -147,8 +163,8 @@ Either: TypeAlias = Option[bool | None, bool | None]
 LENGTH = Kind("LENGTH", lambda _, given: parse_duration(given))
 RATE = Kind("RATE", lambda _, given: parse_rate(given))
 COLUMN = Kind("COLUMN")
-COLUMNS = Kind("COLUMN,...", several, "many")
-SWITCH = Kind("", form="switch")
+COLUMNS = Kind("COLUMN,...", several, "many", default=())
+SWITCH = Kind("", form="switch", default=False)
 EITHER = Kind("", form="either")
 
 
@@ -157,76 +173,57 @@ def _keys(flag: str, given: Any) -> list[str]:
     return [part for name in several(flag, given) for part in re.split(r",\s*(?=none$)", name)]
 
 
-_KEYS = Kind("COLUMN,...", lambda flag, given: tuple(n for n in _keys(flag, given) if n != "none"), "many")
+_KEYS = replace(COLUMNS, parse=lambda flag, given: tuple(n for n in _keys(flag, given) if n != "none"))
 _DATES = ("day-first", "month-first", "short-year-first", "month-short-year", "month-day", "day-month")
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
-class TableSpec(Spec):
+class TableSpec(Spec, group=headings.READING):
     """Which rows of a table to use, and how to read them."""
 
     time: Names = Option(
         COLUMNS,
         "When each row was; may be several (year,month), or none.",
-        (),
-        ask="Which column holds the date or time?",
+        "Which column holds the date or time?",
         group=headings.COLUMNS,
     )
     by: Names = Option(
         _KEYS,
         "Decide each group on its own: sku,region. Or none, if it is all one.",
-        (),
-        ask="Which columns tell products, places or tests apart?",
+        "Which columns tell products, places or tests apart?",
         group=headings.COLUMNS,
     )
     sum_per: Length = Option(
         LENGTH,
         "Add rows up into periods, such as 1w. One with no rows is zero.",
-        ask="Should rows be added up into periods? How long?",
-        group=headings.READING,
+        "Should rows be added up into periods? How long?",
     )
     blank: Text = Option(
         choice("zero", "skip"),
         "What an empty cell means, where that is in doubt.",
-        ask="Is an empty cell a zero, or to be skipped?",
-        group=headings.READING,
+        "Is an empty cell a zero, or to be skipped?",
     )
     where: Names = Option(
-        Kind("CONDITION", several, "many"),
+        Kind("CONDITION", several, "many", default=()),
         "Use only some rows: city=Austin.",
-        (),
-        ask="Which rows should be used?",
-        group=headings.READING,
+        "Which rows should be used?",
     )
-    sheet: Text = Option(
-        Kind("NAME"), "Which sheet of a workbook.", ask="Which sheet is the table on?", group=headings.READING
-    )
+    sheet: Text = Option(Kind("NAME"), "Which sheet of a workbook.", "Which sheet is the table on?")
     lines: Text = Option(
         Kind("FIRST:LAST"),
         "The header's line and the table's last, if they are not found.",
-        ask="On which lines does the table start and end?",
-        group=headings.READING,
+        "On which lines does the table start and end?",
     )
     missing: Names = Option(
         Kind("TEXT", several, "many"),
         "One more mark for a missing value, such as -200.",
-        ask="What else marks a missing value?",
-        group=headings.READING,
+        "What else marks a missing value?",
     )
-    decimal: Text = Option(
-        choice(".", ","), "The decimal mark.", ask="Which is the decimal mark?", group=headings.READING
-    )
+    decimal: Text = Option(choice(".", ","), "The decimal mark.", "Which is the decimal mark?")
     dates: Text = Option(
-        choice(*_DATES, "spreadsheet", "number"),
-        "How to read unclear times.",
-        ask="How are dates written?",
-        group=headings.READING,
+        choice(*_DATES, "spreadsheet", "number"), "How to read unclear times.", "How are dates written?"
     )
     delimiter: Text = Option(
-        Kind("CHAR"),
-        "What separates the fields, if it is not found.",
-        ask="What separates the columns?",
-        group=headings.READING,
+        Kind("CHAR"), "What separates the fields, if it is not found.", "What separates the columns?"
     )
 
     @property
@@ -257,11 +254,9 @@ class TableSpec(Spec):
         )
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
-class Scheduled(Spec):
+class Scheduled(Spec, group=headings.SCHEDULED):
     state: Option[str | os.PathLike[str] | None, Any] = Option(
         Kind("FILE"),
         "Carry on from the last run, and save this one: .json or .parquet.",
-        ask="Which file carries one run over to the next?",
-        group=headings.SCHEDULED,
+        "Which file carries one run over to the next?",
     )

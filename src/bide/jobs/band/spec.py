@@ -1,7 +1,5 @@
 """What a user can ask of `band`."""
 
-from dataclasses import dataclass
-
 from bide._errors import ModelError
 from bide.options import headings
 from bide.options.series import CostSpec
@@ -11,8 +9,7 @@ from bide.options.spec import Figure, Number, Option, flag_of, quantity
 EDGE_OPTIONS = ("over", "under", "move_cost", "min", "max", "lead", "review", "estimate")
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
-class BandSpec(CostSpec):
+class BandSpec(CostSpec, group=headings.TIMING):
     size: Number = Option(
         quantity("CHANCE", "probability"),
         "In place of --switch-cost: your test's size.",
@@ -22,26 +19,19 @@ class BandSpec(CostSpec):
         quantity("VARIANCE", "positive"), "Of a moving estimate's change in a period.", group=headings.MODEL
     )
     step: Figure = Option(
-        quantity("PERIODS"),
-        "With --variance, the time between looks; 0 for no pause.",
-        1,
-        group=headings.TIMING,
+        quantity("PERIODS"), "With --variance, the time between looks; 0 for no pause.", default=1
     )
     noise_var: Figure = Option(
         quantity("VARIANCE", "positive"),
         "Of a period's reading. With --variance it is 0 unless given.",
-        1,
+        default=1,
         group=headings.MODEL,
     )
     lead: Number = Option(
-        quantity("PERIODS", "non_negative"),
-        "How long a revision takes to come into force.",
-        group=headings.TIMING,
+        quantity("PERIODS", "non_negative"), "How long a revision takes to come into force."
     )
     review: Number = Option(
-        quantity("PERIODS", "positive"),
-        "The time between decisions. By default, every look.",
-        group=headings.TIMING,
+        quantity("PERIODS", "positive"), "The time between decisions. By default, every look."
     )
     estimate: Number = Option(
         quantity("VALUE"),

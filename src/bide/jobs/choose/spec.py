@@ -1,7 +1,5 @@
 """What a user can ask of `choose`."""
-# ruff: noqa: RUF009 (an option is a descriptor, not a shared default)
 
-from dataclasses import dataclass
 from functools import cached_property
 
 from bide._errors import ModelError
@@ -22,8 +20,7 @@ from bide.options.spec import (
 )
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
-class ChooseSpec(Scheduled, TableSpec):
+class ChooseSpec(Scheduled, TableSpec, group=headings.OTHER_COSTS):
     arm: Text = as_in_stop("arm")
     horizon: Length = as_in_stop(
         "horizon",
@@ -41,8 +38,7 @@ class ChooseSpec(Scheduled, TableSpec):
     safe: Number = Option(
         quantity("MEAN"),
         "What a fallback is known to pay for one trial, if there is one.",
-        ask="If there is a fallback, what does it pay for one try?",
-        group=headings.OTHER_COSTS,
+        "If there is a fallback, what does it pay for one try?",
     )
     lower_is_better: Switch = as_in_stop("lower_is_better", "The measure is a loss, such as churn.")
     absolute: Switch = as_in_stop("absolute")

@@ -1,8 +1,5 @@
 """What a user can ask of `learn`."""
 
-# ruff: noqa: RUF009 (an option is a descriptor, not a shared default)
-
-from dataclasses import dataclass
 from typing import Any
 
 from bide._errors import ModelError
@@ -11,7 +8,6 @@ from bide.options.experiment import ArmSpec
 from bide.options.spec import Either, Length, Number, Option, Pace, Switch, TableSpec
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
 class LearnSpec(ArmSpec, TableSpec):
     horizon: Length = as_in_stop("horizon", "How long a decision matters. By default 1y, or 365 periods.")
     worth: Number = as_in_stop("worth")

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from bide._errors import ModelError
@@ -25,6 +25,7 @@ from bide.options.spec import (
     Switch,
     flag_of,
     quantity,
+    refuse_clashes,
 )
 from bide.tables.quantities import Duration, parse_number
 
@@ -40,12 +41,8 @@ COSTS = ("ship_cost", "run_cost", "deadline")  # applied after the sums, so they
 # Real effects have been fitted with 1 to 2 degrees of freedom, and at 1 or less they have no average.
 _TAILS = 1.5
 
-_WITHIN = (
-    "mean",
-    "events",
-    "sum_per",
-    "cumulative",
-)  # with any of these, a row is not part of one unit's record
+# With any of these, a row is not part of one unit's record.
+_WITHIN = ("mean", "events", "sum_per", "cumulative")
 # An option, those that it cannot go with, and why.
 _CLASHES = [
     ("model", ("mean", "arm", "control", "unit", "covariate"), "--model reads one arm's own payoffs"),
@@ -132,105 +129,96 @@ def _parse_model(flag: str, given: Any) -> Any:
     return given
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
 class StakeSpec(Spec):
     """What is at stake, and the prior."""
 
     horizon: Length = Option(
         LENGTH,
         "How long the decision is expected to matter: 180d, 2y, or a number of the time column's units.",
-        ask="How long will this decision matter?",
+        "How long will this decision matter?",
         group=headings.STAKES,
     )
     good: Pace = Option(
         _MEAN,
         "Two types: what it pays if it is good, such as 12% or 1/y.",
-        ask="What does it pay if it is good?",
+        "What does it pay if it is good?",
         group=headings.TYPES,
     )
     bad: Pace = Option(
         _MEAN,
         "What it pays if it is bad. Above --good, it counts losses.",
-        ask="What does it pay if it is bad?",
+        "What does it pay if it is bad?",
         group=headings.TYPES,
     )
-    safe: Pace = Option(
-        _MEAN, "What the fallback pays.", ask="What does the fallback pay?", group=headings.TYPES
-    )
+    safe: Pace = Option(_MEAN, "What the fallback pays.", "What does the fallback pay?", group=headings.TYPES)
     prior: Figure = Option(
         quantity("CHANCE", "probability"),
         "That it is good, before any data.",
-        0.5,
-        ask="Before any data, how likely was it to be good?",
+        "Before any data, how likely was it to be good?",
+        default=0.5,
         group=headings.TYPES,
     )
     lift: Number = Option(
         quantity("SIZE", "positive"),
         "Against a control: how big effects usually are: 2%.",
-        ask="How big a difference do changes like this usually make?",
+        "How big a difference do changes like this usually make?",
         group=headings.STAKES,
     )
     tails: Figure = Option(
         Kind("NUMBER|normal", _parse_tails),
         "With --lift: the prior's degrees of freedom.",
-        _TAILS,
-        ask="How rare are very large effects, from 0.5 (common) to 30 (rare)?",
-        group=headings.MODEL,
+        "How rare are very large effects, from 0.5 (common) to 30 (rare)?",
+        default=_TAILS,
     )
     lower_is_better: Switch = Option(
         SWITCH,
         "With --lift: the measure is a loss, such as churn.",
-        False,
-        ask="Is a lower number better?",
+        "Is a lower number better?",
         group=headings.STAKES,
     )
     absolute: Switch = Option(
         SWITCH,
         "--lift is a plain difference, not a relative one.",
-        False,
-        ask="Is the usual difference in plain units, not a percentage of the control?",
-        group=headings.MODEL,
+        "Is the usual difference in plain units, not a percentage of the control?",
     )
     split: Option[Any, Any] = Option(
         Kind("SHARE", _parse_split),
         "The treatment's planned share of the traffic, by default 50%. Or each arm's: A=50%,B=30%,C=20%.",
-        ask="What share of the traffic is the variant meant to get?",
-        group=headings.MODEL,
+        "What share of the traffic is the variant meant to get?",
     )
     sigma: Number = Option(
         quantity("NOISE", "positive"),
         "The standard deviation of one value, if known.",
-        ask="What is the standard deviation of one value?",
-        group=headings.MODEL,
+        "What is the standard deviation of one value?",
     )
     review: Length = Option(
         LENGTH,
         "The time between decisions. By default, one period.",
-        ask="How long is it between decisions?",
+        "How long is it between decisions?",
         group=headings.TIMING,
     )
     worth: Number = Option(
         quantity("MONEY", "positive"),
         "What one success or unit is worth, in money.",
-        ask="What is one success or unit worth, in money?",
+        "What is one success or unit worth, in money?",
         group=headings.STAKES,
     )
     ship_cost: Number = Option(
         quantity("COST", "non_negative"),
         "With --lift: of adopting, once. In money, with --worth.",
-        ask="What does it cost to adopt the variant?",
+        "What does it cost to adopt the variant?",
         group=headings.OTHER_COSTS,
     )
     run_cost: Pace = Option(
         replace(RATE, metavar="COST"),
         "Of testing: 150 each period, or 1000/w.",
-        ask="What does it cost to keep testing?",
+        "What does it cost to keep testing?",
         group=headings.OTHER_COSTS,
     )
     deadline: Length = Option(
         replace(LENGTH, parse=_parse_deadline),
         "How long after the test's start a verdict is due, such as 6w.",
-        ask="How long after the start must you decide?",
+        "How long after the start must you decide?",
         group=headings.TIMING,
     )
 
@@ -271,18 +259,16 @@ class StakeSpec(Spec):
         return self.good is not None and self.good.per is not None
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
 class StreamSpec(StakeSpec, RowSpec):
     may_change: Pace = Option(
         RATE,
         "The chance that the type or effect changes, such as 1%/y.",
-        ask="How likely is the effect to change over time?",
-        group=headings.MODEL,
+        "How likely is the effect to change over time?",
     )
     matures: Length = Option(
         LENGTH,
         "How long an outcome takes to be final. Younger rows are left out.",
-        ask="How long does an outcome take to be final?",
+        "How long does an outcome take to be final?",
         group=headings.TIMING,
     )
     model: Option[Any, Any] = Option(
@@ -320,13 +306,10 @@ class StreamSpec(StakeSpec, RowSpec):
             raise ModelError(f"--model is one arm of a fixed type, so it does not go with {flag_of(name)}.")
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
 class StopSpec(StreamSpec, Scheduled, ExperimentSpec):
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name, others, why in _CLASHES:
-            for other in filter(self._has, others if self._has(name) else ()):
-                raise ModelError(f"{why}, so it cannot go with {flag_of(other)}.")
+        refuse_clashes(_CLASHES, self._has)
         if len(self.measures) + bool(self.mean and self.asked("value", "successes", "counts")) > 1 + bool(
             self.events and self.value
         ):
@@ -362,34 +345,27 @@ def as_in_stop(name: str, help: str = "", ask: str = "") -> Option[Any, Any]:
     return replace(option, help=help or option.help, ask=ask or option.ask)
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
-class Traffic(Spec):
+class Traffic(Spec, group=headings.TRAFFIC):
     trials: Number = Option(
         quantity("NUMBER", "positive"),
         "Visitors or units a period, over both arms.",
-        ask="How many visitors come in a period, in all?",
-        group=headings.TRAFFIC,
+        "How many visitors come in a period, in all?",
     )
     exposure: Number = Option(
         quantity("NUMBER", "positive"),
         "For counts: the exposure a period.",
-        ask="For counts of events: how much exposure is there in a period?",
+        "For counts of events: how much exposure is there in a period?",
         group=headings.OUTCOMES,
     )
     baseline: Number = Option(
         quantity("MEAN", "positive"),
         "With --lift: the control's usual rate or mean.",
-        ask="What is the usual rate or mean today?",
-        group=headings.TRAFFIC,
+        "What is the usual rate or mean today?",
     )
     period: Length = Option(
-        LENGTH,
-        "How long a period is. By default, a day.",
-        ask="How long is one period?",
-        group=headings.TIMING,
+        LENGTH, "How long a period is. By default, a day.", "How long is one period?", group=headings.TIMING
     )
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
 class PlanSpec(StakeSpec, Traffic):
     """It has no guards: how long one takes depends on its own noise, which only data shows."""
