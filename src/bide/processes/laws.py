@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bide._checks import Floats, common_shape, finite, non_negative, positive, probability
+from bide._checks import Floats, common_shape, finite, non_negative, positive, probability, whole
 from bide._errors import ModelError
 from bide.processes.jumps import LEAST_CELL, Atom, Jumps, Shaped, Spread, Tempered, gauss_nodes
-from bide.processes.paths import sample_paths
+from bide.processes.paths import normals, running_totals
 
 MOST_CELLS = 5_000
 
@@ -79,16 +79,15 @@ class Density:
         edges = self._span()
         if not len(edges):
             return
-        self._edges = self._refined(edges)
-        self.cuts = np.sort(side * self._edges)
-        h, weight = gauss_nodes(self._edges)
+        edges = self._refined(edges)
+        self.cuts = np.sort(side * edges)
+        h, weight = gauss_nodes(edges)
         mass = self._at(h) * weight
         self.rate = float(mass.sum())
         self._moments = [float(mass @ (side * h) ** n) / self.rate for n in (1, 2)]
         self.dist = SimpleNamespace(name=f"density(typical size {side * self.scale:.6g}, {self.rate:.10g})")
         # For quantiles, the density is taken as flat within a sliver of each cell.
-        self._slivers = np.r_[_split(self._edges[:-1], self._edges[1:], 64)[:, :-1].ravel(), self._edges[-1]]
-        self._slivers = np.unique(side * self._slivers)
+        self._slivers = np.unique(side * _split(edges[:-1], edges[1:], 64))
         h, weight = gauss_nodes(self._slivers)
         self._chances = (self.pdf(h) * weight).reshape(-1, 8).sum(axis=1)
 
@@ -196,12 +195,11 @@ class Density:
         low, high = edges[:-1], edges[1:]
         allowed = 1e-11 * self._checked(low, high)
         allowed += 1e-18 * allowed.sum() * (self.stability < 0) * np.minimum(self.scale / high, 1) ** 2
+        nodes, weights = gauss_nodes(np.array([0.0, 1.0]))
         while len(low):
-            nodes, weights = gauss_nodes(np.array([0.0, 1.0]))
             rough = self._at(low[:, None] + np.outer(high - low, nodes)) @ weights * (high - low)
-            split = (np.abs(rough - self._checked(low, high)) > allowed) & (
-                high - low > 10 * LEAST_CELL * high
-            )
+            wide = high - low > 10 * LEAST_CELL * high
+            split = wide & (np.abs(rough - self._checked(low, high)) > allowed)
             middle = (low + high)[split] / 2
             edges = np.r_[edges, middle]
             if len(edges) > MOST_CELLS:
@@ -230,21 +228,14 @@ class Density:
         return math.inf if self.wild else self._moments[1] - self._moments[0] ** 2
 
     def support(self) -> tuple[float, float]:
-        return min(self.side * self._least, self.side * self._most), max(
-            self.side * self._least, self.side * self._most
-        )
-
-    def cdf(self, h: Any) -> Any:
-        return np.interp(h, self._slivers, np.r_[0, self._chances.cumsum()])
-
-    def sf(self, h: Any) -> Any:
-        return np.interp(h, self._slivers, np.r_[0, self._chances[::-1].cumsum()][::-1])
+        ends = self.side * self._least, self.side * self._most
+        return min(ends), max(ends)
 
     def ppf(self, chance: Any) -> Any:
-        return np.interp(chance, self.cdf(self._slivers), self._slivers)
+        return np.interp(chance, np.r_[0, self._chances.cumsum()], self._slivers)
 
     def isf(self, chance: Any) -> Any:
-        return np.interp(chance, self.sf(self._slivers)[::-1], self._slivers[::-1])
+        return np.interp(chance, np.r_[0, self._chances[::-1].cumsum()], self._slivers[::-1])
 
     def rvs(self, count: int, random_state: np.random.Generator) -> Floats:
         return self.ppf(random_state.random(count))
@@ -325,7 +316,22 @@ class Process:
         """X at `steps + 1` even times from 0 to `horizon`, down axis 0; with `paths`, one a column."""
         if self.shape:
             raise ModelError(f"Sampling needs one process, and this is a sweep of shape {self.shape}.")
-        return sample_paths(self, positive("horizon", horizon), steps, paths, seed)
+        horizon, steps = positive("horizon", horizon), whole("steps", steps)
+        dt, width = horizon / steps, 1 if paths is None else whole("paths", paths)
+        if self.trials and dt % 1:
+            raise ModelError(
+                f"Trials come once a unit of time, so a step must be a whole number, not {dt:g}."
+            )
+
+        def fill(increments: Floats, rng: np.random.Generator) -> None:
+            normals(rng, increments, self.drift * dt, self.sigma * math.sqrt(dt))
+            for part in self.jumps:
+                part.add_to(increments, dt, rng)
+            for p in self.trials:
+                increments += rng.binomial(int(dt), p, len(increments))
+
+        X = running_totals(fill, steps, width, seed)
+        return X[:, 0] if paths is None else X
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ from bide.processes.jumps import Endless
 from bide.processes.laws import Process
 from bide.processes.pair import atoms, densities, drift_gap, evidence_of, log_density, shows_at_once
 from bide.processes.totals import is_variance_gamma, log_normal, log_ratio_of_totals, log_variance_gamma
+
+Weigh = Callable[[Any, Any], Any]  # from a time and a change, as numbers or arrays, to a log-likelihood ratio
 
 
 class Likelihood:
@@ -24,78 +27,58 @@ class Likelihood:
         self._good, self._bad = good, bad
         self._atoms, self._densities = (atoms(good), atoms(bad)), (densities(good), densities(bad))
         self._sizes = set(self._atoms[0]) | set(self._atoms[1])
-        self.between: Callable[[Any, Any], Any] = self._linear  # of numbers or of arrays
+        self.drift = (good.drift + bad.drift) / 2
         self.slope, self.rate, self.needs_change = 0.0, 0.0, False
-        self._choose_between()
-        self._of_totals = self._choose_totals()
+        self.between = self._choose_between()
+        self.of_totals = self._choose_totals()
 
-    def of_totals(self, run: Any, total: Any) -> Any:
-        """The log-likelihood ratio of each total, made in a time `run`, when nothing else is seen."""
-        return self._of_totals(run, total)
-
-    def _choose_totals(self) -> Callable[[Any, Any], Any]:
+    def _choose_totals(self) -> Weigh:
         good, bad = self._good, self._bad
         if self.between in (self._trials, self._counted):
             return self.between
-        if self.between in (self._linear, self._normal) and not (good.jumps or bad.jumps):
+        # A total shows all there is to see if it has no jumps, or only those of one tempered part.
+        if self.between in (self._linear, self._normal) and not (good.sigma and (good.jumps or bad.jumps)):
             return self.between
-        if self.between == self._linear and not good.sigma:  # one tempered part
-            return self.between
-        if (
-            self.between == self._listed_only
-            and is_variance_gamma(good.jumps)
-            and is_variance_gamma(bad.jumps)
-        ):
+        if self.between == self._listed_only and all(is_variance_gamma(x.jumps) for x in (good, bad)):
             return self._increments
         return self._any_totals
 
-    def _choose_between(self) -> None:
+    def _choose_between(self) -> Weigh:
         good, bad = self._good, self._bad
-        self.drift = (good.drift + bad.drift) / 2
         if good.trials or bad.trials:
             if any(len(x.trials) != 1 or x.jumps or x.sigma or x.drift for x in (good, bad)):
-                self._refuse("A path does not show Bernoulli trials apart from other parts of the payoff.")
-                return
+                return _refusal("A path does not show Bernoulli trials apart from other parts of the payoff.")
             (p1,), (p0,) = good.trials, bad.trials
             self._outcomes, self.needs_change = (_log_ratio(p1, p0), _log_ratio(1 - p1, 1 - p0)), True
-            self.between = self._trials
-            return
+            return self._trials
         jumps = Process(jumps=good.jumps), Process(jumps=bad.jumps)
         if why := shows_at_once(*jumps):
-            self._refuse(
+            return _refusal(
                 f"There is no likelihood to add up, because {why}: a list of them would show the type."
             )
-            return
         if any(isinstance(part, Endless) and part.stability >= 1 for part in good.jumps):
-            self._refuse("Jumps of stability 1 or more cannot all be listed, so they give no posterior.")
-            return
+            return _refusal("Jumps of stability 1 or more cannot all be listed, so they give no posterior.")
         evidence = evidence_of(*jumps)
         self.rate = -evidence.rate_gap + sum(
             b.moment(1) * b.side * (a.decay - b.decay) - b.curved(a.decay / b.decay - 1)
             for a, b in evidence.tempered
         )
         if shows_at_once(good, bad):
-            self.between = self._normal if good.sigma and bad.sigma else self._drifts
             self.needs_change = True
-        elif good.sigma:
+            return self._normal if good.sigma and bad.sigma else self._drifts
+        if good.sigma:
             self.slope = drift_gap(good, bad) / good.sigma**2
             self.needs_change = self.slope != 0
-        elif len(self._sizes) == 1 and not any(self._densities):
+            return self._linear
+        if len(self._sizes) == 1 and not any(self._densities):
             self._size = self.only_size
             self._teaches = float(self.of_jumps(np.array([self._size]))[0])
-            self.between = self._counted
-        elif not self._sizes and len(evidence.tempered) == len(self._densities[0]) == 1:
+            return self._counted
+        if not self._sizes and len(evidence.tempered) == len(self._densities[0]) == 1:
             ((a, b),) = evidence.tempered
             self.slope = a.side * (b.decay - a.decay)
-        else:
-            self.between = self._listed_only
-
-    def _refuse(self, why: str) -> None:
-        """For types whose totals have a likelihood, though their listed jumps do not."""
-        self._refusal, self.between = why, self._refused
-
-    def _refused(self, time: Any, change: Any) -> Any:
-        raise ModelError(f"{self._refusal} Give the totals alone.")
+            return self._linear
+        return self._listed_only
 
     def _normal(self, time: Any, change: Any) -> Any:
         some = np.where(time > 0, time, 1.0)
@@ -149,9 +132,8 @@ class Likelihood:
         misses = [np.abs(change - x.drift * time) for x in (self._good, self._bad)]
         if self._good.sigma or self._bad.sigma:
             quiet = int(not self._bad.sigma)
-            exact = misses[quiet] <= 1e-9 * (
-                np.abs(change) + math.sqrt(self._good.variance + self._bad.variance)
-            )
+            scale = math.sqrt(self._good.variance + self._bad.variance)
+            exact = misses[quiet] <= 1e-9 * (np.abs(change) + scale)
             return np.where(time > 0, np.where(exact != quiet, np.inf, -np.inf), 0.0)
         self._check_listed(np.minimum(*misses), change)
         return np.where(time > 0, np.where(misses[0] < misses[1], np.inf, -np.inf), 0.0)
@@ -177,6 +159,15 @@ class Likelihood:
         ratio, ran = np.zeros(run.shape), run > 0
         ratio[ran] = log_ratio_of_totals(self._good, self._bad, run[ran], total[ran])
         return ratio[()]
+
+
+def _refusal(why: str) -> Weigh:
+    """For types whose totals have a likelihood, though their listed jumps do not."""
+    return partial(_refuse, why)
+
+
+def _refuse(why: str, time: Any, change: Any) -> Any:
+    raise ModelError(f"{why} Give the totals alone.")
 
 
 def _log_ratio(good: float, bad: float) -> float:

@@ -20,14 +20,10 @@ _LOST = 2e-5  # the chance that a quadrature may miss
 
 
 def evidence_at_reviews(good: Process, bad: Process, review: float, sees: str) -> Evidence:
-    if not review or sees == "path":
+    if not review or sees == "path" or (sees == "totals" and _totals_suffice(good, bad)):
         return evidence_of(good, bad)
     if sees == "totals":
-        return (
-            evidence_of(good, bad)
-            if _totals_suffice(good, bad)
-            else _with_totals(Evidence(), good, bad, review)
-        )
+        return _with_totals(Evidence(), good, bad, review)
     if not (good.sigma and bad.sigma) or math.isclose(good.sigma, bad.sigma, rel_tol=1e-12):
         return evidence_of(good, bad)
     # The total less the jumps is one normal reading, independent of them.
@@ -90,10 +86,8 @@ def _between_atoms(laws: list[Total]) -> Floats:
         cells = np.nan_to_num(chances, posinf=0).reshape(2, -1, len(nodes))
         rough = (np.abs(cells @ highest).max(axis=(0, 2)) > 1e-7) & (halvings < 3)
         found.append(cells[:, ~rough].reshape(2, -1))
-        low, width = (
-            (low[rough, None] + width[rough, None] * np.arange(8) / 8).ravel(),
-            np.repeat(width[rough] / 8, 8),
-        )
+        low = (low[rough, None] + width[rough, None] * np.arange(8) / 8).ravel()
+        width = np.repeat(width[rough] / 8, 8)
     return np.concatenate(found, axis=1)
 
 
@@ -116,11 +110,8 @@ def _edges(law: Total) -> Floats:
         nearest = noise or 1e-13 * np.abs(points).max() or least * sd
         steps = np.geomspace(nearest, max(sd, nearest), 2 + int(max(math.log(sd / nearest), 0)))
         cuts.append(np.add.outer(points, np.r_[-steps, 0, steps]).ravel())
-        cuts += [
-            part.edges()[::4] + points[law.log_chances[law.log_chances > -25].argmax()]
-            for part in law.parts
-            if isinstance(part, Spread)
-        ]
+        likeliest = law.points[law.log_chances.argmax()]
+        cuts += [part.edges()[::4] + likeliest for part in law.parts if isinstance(part, Spread)]
     return np.concatenate(cuts)
 
 

@@ -163,12 +163,10 @@ class Inversion:
             exponent = exponent + self._t * (z * part.moment(1) + part.curved(-z * part.side / part.decay))
         scale = float(exponent[0].real)
         transform = np.exp(exponent - scale)
-        if self._finite:
-            transform = (
-                transform - math.exp(-scale) * (1 + jumps)
-                if scale > 1
-                else (np.expm1(jumps) - jumps) * math.exp(-scale)
-            )
+        if self._finite and scale > 1:
+            transform -= math.exp(-scale) * (1 + jumps)
+        elif self._finite:
+            transform = (np.expm1(jumps) - jumps) * math.exp(-scale)
         start = view.centre - step * cells / 2
         window = np.exp(-36 * (2 * turns) ** 8 + 2j * math.pi * turns * start / step)
         tilted = np.fft.irfft(transform * window, cells) / step
@@ -241,13 +239,12 @@ class Total:
         for views in range(_MOST_VIEWS + 1):
             terms, errors = (a.reshape(rest.shape) + self.log_chances for a in best)
             density, error = logsumexp(terms, axis=1), logsumexp(errors, axis=1)
-            rough = np.flatnonzero((error > np.maximum(density + _WANTED, negligible)) & ~tried)
+            excess = error - np.maximum(density + _WANTED, negligible)
+            rough = np.flatnonzero((excess > 0) & ~tried)
             if not len(rough) or views == _MOST_VIEWS:
                 break
             # In turn the farthest, whose grid takes in the most others, and the worst.
-            need = (
-                error - np.maximum(density + _WANTED, negligible) if views % 2 else np.abs(x - self.points[0])
-            )
+            need = excess if views % 2 else np.abs(x - self.points[0])
             row = rough[np.argmax(need[rough])]
             column = errors[row].argmax()
             closer = inversion.near(rest.ravel(), rest[row, column])
@@ -273,9 +270,8 @@ class Total:
             kept = (chances > least) & (size * counts <= limit - points[0])
             kept[0] = True
             counts, chances = counts[kept], chances[kept]
-            if (work := work + len(points) * len(counts)) > _MOST_SUMS or len(points) * len(
-                counts
-            ) > 4 * _BLOCK:
+            pairs = len(points) * len(counts)
+            if (work := work + pairs) > _MOST_SUMS or pairs > 4 * _BLOCK:
                 raise ModelError(
                     f"The jumps of {self.process} add up to too many different totals in a time of "
                     f"{self.t:g}. Use the jumps themselves, fewer sizes, or a continuous distribution."
@@ -368,11 +364,8 @@ def _log_gamma(x: Floats, shape: float, decay: float) -> Floats:
 
 
 def _log_inverse_gaussian(x: Floats, intensity: float, decay: float) -> Floats:
-    log = (
-        math.log(intensity)
-        - 1.5 * np.log(x)
-        - (math.sqrt(decay) * x - math.sqrt(math.pi) * intensity) ** 2 / x
-    )
+    gap = math.sqrt(decay) * x - math.sqrt(math.pi) * intensity
+    log = math.log(intensity) - 1.5 * np.log(x) - gap**2 / x
     return np.where(x > 0, log, -np.inf)
 
 
