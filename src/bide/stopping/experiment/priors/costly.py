@@ -7,7 +7,7 @@ two, and a test blends the four around it. Edges are blended as distances from b
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache, lru_cache
+from functools import cache
 from itertools import product
 from typing import NamedTuple
 
@@ -15,9 +15,8 @@ import numpy as np
 
 from bide._checks import Floats, Ints, readonly
 from bide._jit import kernel
-from bide._normal import normal_gain
 from bide.stopping.experiment.effect import Outlook, between, samples_at
-from bide.stopping.experiment.priors.prior import Estimate, Prior
+from bide.stopping.experiment.priors.prior import Estimate, Normals, Prior
 from bide.stopping.experiment.priors.walk import WalkTerms, solve_mixture
 from bide.stopping.normal_walk import SAMPLES, Walk, overshoot
 
@@ -116,7 +115,7 @@ class BestRule(NamedTuple):
                 size = math.exp(j * _STEP)
                 terms = WalkTerms(self.rate, self.share, shipping * size, running * size, end)
                 prior = replace(self.prior, lift=math.exp(i * _STEP))  # type: ignore[type-var]
-                yield live[rows], weight, _walk(prior, terms), n[rows]
+                yield live[rows], weight, solve_mixture(prior, terms), n[rows]
 
 
 def _move(estimate: Estimate) -> Floats:
@@ -124,35 +123,13 @@ def _move(estimate: Estimate) -> Floats:
     return np.sqrt(np.nan_to_num(estimate.variance, posinf=0) / (estimate.reviews + 1))
 
 
-@lru_cache(1024)
-def _walk(prior: Prior, terms: WalkTerms) -> Walk:
-    return solve_mixture(prior, terms).tabled()
-
-
 # What a posterior foresees: the gain beyond a cost, and the median wait for a verdict.
-
-
-class Normals(NamedTuple):
-    """Posteriors as mixtures of normals, with a row for each test."""
-
-    chances: Floats
-    means: Floats
-    sds: Floats
-
-    def gain_over(self, cost: Floats) -> Floats:
-        """E[max(effect - cost, 0)]."""
-        return (self.chances * normal_gain(self.means - cost[:, None], self.sds)).sum(axis=1)
 
 
 def normals_of(prior: Prior, estimate: Estimate) -> Normals:
     """For estimates that rest on some data."""
     x, noise = estimate.observed[:, None], estimate.variance[:, None]
-    variances, log_weights = prior.mixture(np.max(np.abs(x) + 10 * np.sqrt(noise), initial=0))
-    spread = variances + noise
-    fit = log_weights - 0.5 * (np.log(spread) + x**2 / spread)
-    chances = np.exp(fit - fit.max(axis=1, keepdims=True))
-    shrink = variances / spread
-    return Normals(chances / chances.sum(axis=1, keepdims=True), x * shrink, np.sqrt(noise * shrink))
+    return prior.mixture(np.max(np.abs(x) + 10 * np.sqrt(noise), initial=0)).given(x, noise)
 
 
 def median_wait(policy: BestRule, estimate: Estimate, costs: Charges) -> Floats:

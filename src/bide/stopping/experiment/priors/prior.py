@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -19,9 +19,29 @@ _ROOT_2PI = math.sqrt(2 * math.pi)
 # Student's t as a mixture of centred normals, and the posterior that such a mixture gives.
 
 
+class Normals(NamedTuple):
+    """Posteriors as mixtures of normals, with a row for each test."""
+
+    chances: Floats
+    means: Floats
+    sds: Floats
+
+    def gain_over(self, cost: Floats) -> Floats:
+        """E[max(effect - cost, 0)]."""
+        return (self.chances * normal_gain(self.means - cost[:, None], self.sds)).sum(axis=1)
+
+
 class Mixture(NamedTuple):
     variances: Floats
     log_weights: Floats
+
+    def given(self, x: Floats, noise: Any) -> Normals:
+        """The posteriors after a column of plain estimates, whose variances are `noise`."""
+        spread = self.variances + noise
+        fit = self.log_weights - 0.5 * (np.log(spread) + x**2 / spread)
+        chances = np.exp(fit - fit.max(axis=1, keepdims=True))
+        shrink = self.variances / spread
+        return Normals(chances / chances.sum(axis=1, keepdims=True), x * shrink, np.sqrt(noise * shrink))
 
 
 def student(tails: float, lift: float, widest: float) -> Mixture:
@@ -52,17 +72,14 @@ def lift_over_scale(tails: float) -> float:
     return low
 
 
-def summarise(variances: Floats, log_weights: Floats, z: Floats, out: Floats) -> None:
+def summarise(prior: Mixture, z: Floats) -> Floats:
     """After each estimate z, with unit noise, the posterior's mean, chance of a loss, expected loss,
     and 2.5% and 97.5% quantiles. The estimates rise, so each quantile's search starts at the last.
     """
-    shrink = variances / (variances + 1)
-    weights = log_weights - 0.5 * np.log(variances + 1) - 0.5 * z[:, None] ** 2 / (variances + 1)
-    weights = np.exp(weights - weights.max(axis=1, keepdims=True))
-    weights /= weights.sum(axis=1, keepdims=True)
-    means = z[:, None] * shrink
-    out[0] = (weights * means).sum(axis=1)
-    _tails(weights, means, np.sqrt(shrink), out)
+    posterior, out = prior.given(z[:, None], 1.0), np.empty((5, len(z)))
+    out[0] = (posterior.chances * posterior.means).sum(axis=1)
+    _tails(*posterior, out)
+    return out
 
 
 @kernel.without_allocation

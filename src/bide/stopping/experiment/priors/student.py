@@ -92,9 +92,8 @@ class StudentPrior:
         values = shape * np.exp(log_size) * self._move(estimate)[:, None]
         lower, upper = self.observed_edges(estimate, rate, share)
         value, to_go = between(lower, upper, values, reviews, estimate.observed)
-        return Outlook(
-            *self.edges(estimate, rate, share), np.maximum(value, np.maximum(self.mean(estimate), 0)), to_go
-        )
+        low, high = (self.mean(estimate._replace(observed=x)) for x in (lower, upper))
+        return Outlook(low, high, np.maximum(value, np.maximum(self.mean(estimate), 0)), to_go)
 
     def _error(self, estimate: Estimate) -> Floats:
         return np.clip(np.sqrt(estimate.variance), self.lift * 1e-100, self.lift * math.exp(_FLAT))
@@ -131,9 +130,10 @@ class StudentPrior:
         order = np.argsort(nodes, kind="stable")
         for rows in np.split(order, np.flatnonzero(np.diff(nodes[order])) + 1) if len(order) else ():
             for lift in (int(nodes[rows[0]]), int(nodes[rows[0]]) + 1):
+                prior = StudentPrior(math.exp(lift * _LIFT_STEP), self.tails)
                 for pace in (math.floor(slow), math.floor(slow) + 1):
                     weight = (1 - np.abs(place[rows] - lift)) * (1 - abs(slow - pace))
-                    yield rows, weight, _walk(self.tails, lift, pace, share)
+                    yield rows, weight, solve_mixture(prior, WalkTerms(math.exp(pace * _RATE_STEP), share))
 
 
 def _place(ratio: Floats, spacing: float) -> Floats:
@@ -142,14 +142,4 @@ def _place(ratio: Floats, spacing: float) -> Floats:
 
 @lru_cache(2048)
 def _posteriors(tails: float, node: int) -> Floats:
-    out = np.empty((5, len(_Z)))
-    variances, log_weights = student(tails, math.exp(node * _POSTERIOR_STEP), _Z[-1])
-    summarise(readonly(variances), readonly(log_weights), _Z, out)
-    return out
-
-
-@lru_cache(1024)
-def _walk(tails: float, lift_node: int, rate_node: int, share: float) -> Walk:
-    """By ln n, in units of the estimate's move in one review, in which the edges settle as n grows."""
-    prior = StudentPrior(math.exp(lift_node * _LIFT_STEP), tails)
-    return solve_mixture(prior, WalkTerms(math.exp(rate_node * _RATE_STEP), share)).tabled()
+    return summarise(student(tails, math.exp(node * _POSTERIOR_STEP), _Z[-1]), _Z)

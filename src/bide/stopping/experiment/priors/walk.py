@@ -57,8 +57,9 @@ class _ReviewGrids(NamedTuple):
     rim: Floats
 
 
+@lru_cache(2048)
 def solve_mixture(prior: Prior, terms: WalkTerms) -> Walk:
-    """By n: the edges in x, from break-even, and between them V and the expected reviews to go."""
+    """As a table by ln n: the edges in x, from break-even, and between them V and the reviews to go."""
     # Where one step discounts or costs much, V has a sharp corner, which takes a finer grid.
     points = 6 if terms.rate >= 0.1 else 3 if terms.run else 2
     stages, settled = _stages(terms.rate, terms.end, points)
@@ -69,8 +70,8 @@ def solve_mixture(prior: Prior, terms: WalkTerms) -> Walk:
         _break_even(variances, log_weights, stages.n, terms.ship, centres)
     weights = readonly(np.exp(log_weights + _HEADROOM))
     _backward(stages, readonly(centres), variances, weights, WalkTerms._make(map(float, terms)), out)
-    out = out[settled]
-    return Walk(stages.n[settled], out[:, 0], out[:, 1], out[:, 2 : 2 + SAMPLES], out[:, 2 + SAMPLES :])
+    walk = Walk(stages.n, out[:, 0], out[:, 1], out[:, 2 : 2 + SAMPLES], out[:, 2 + SAMPLES :])
+    return Walk._make(x[settled] for x in walk).tabled()
 
 
 @lru_cache(256)
@@ -142,9 +143,8 @@ def _backward(
         for i in range(len(f)):  # whole-array arithmetic would take seconds longer to compile
             adopt[i] -= terms.ship * f[i]
             value[i] = max(adopt[i], 0.0)
-        value[middle] = (
-            adopt[middle + 1] - adopt[middle - 1]
-        ) / 24  # what the trapezoid rule loses at a corner
+        # What the trapezoid rule loses at a corner.
+        value[middle] = (adopt[middle + 1] - adopt[middle - 1]) / 24
         if later < 0:
             continue
         stride = stages.n[later] - n
