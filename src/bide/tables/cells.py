@@ -45,6 +45,11 @@ def is_value(cell: str) -> bool:
 # The rarer types of frames and Parquet files, as the text or the dates that they stand for.
 
 
+def is_flat(cells: pl.Series) -> bool:
+    """Whether they are single values, and not lists, structs or Python objects."""
+    return not (cells.dtype.is_nested() or cells.dtype == pl.Object)
+
+
 def plain(cells: pl.Series) -> pl.Series:
     if isinstance(cells.dtype, pl.Extension):
         if cells.dtype.ext_name() == "pandas.period":

@@ -40,6 +40,7 @@ _CYCLES: dict[str, list[tuple[float, float]]] = {
 }
 _MICROSECONDS = 86_400e6
 _SPREADSHEET_1970 = 25_569
+_DAYS_1900_TO_1904 = 1462
 
 
 # Time on one numeric clock, whatever form it came in.
@@ -128,7 +129,7 @@ class Times:
         """A length on this clock in words, as in "5 minutes"."""
         days = length * self.days_per_unit
         if math.isnan(days):
-            return _counted(length, self.counted) if self.format == "rows" else _figure(length)
+            return _counted(length, self.counted) if self.format == "rows" else number(length, 3)
         units = [unit for unit in UNIT_DAYS if unit != "quarter" and (unit != "week" or days == 7)]
         units = [u for u in units if u != "month" or self.days_per_unit >= MONTH or _whole(days / MONTH)]
         fits = [u for u in units if days >= UNIT_DAYS[u] * (0.999 if _whole(days / UNIT_DAYS[u]) else 2)]
@@ -140,12 +141,8 @@ def _whole(amount: float) -> bool:
     return abs(amount - round(amount)) < 1e-4
 
 
-def _figure(amount: float) -> str:
-    return number(amount, 3)
-
-
 def _counted(amount: float, unit: str) -> str:
-    return f"{_figure(amount)} {unit}{'' if _figure(amount) == '1' else 's'}"
+    return f"{number(amount, 3)} {unit}{'' if number(amount, 3) == '1' else 's'}"
 
 
 def parse_times(
@@ -154,13 +151,13 @@ def parse_times(
     """`like` may give a "format" to prefer, a "unit" to keep to, and the "lone" day seen so far.
 
     For one of several parts of a table it has "instants": whether the whole has zoned times at several hours.
+    With "from_1904", a spreadsheet's day counts start then. Cells formatted as dates need nothing.
     """
     cells, order = column.cells, like.get("format")
     if cells.dtype == pl.String and (stamps := iso_stamps(cells)) is None:
         cells = cleaned(cells, ())
         cells = cells.str.replace(r"^fy ?(\d{4})$", "$1") if (cells[0] or "").startswith("fy") else cells
-    if cells.null_count() or (cells.dtype.is_float() and cells.is_nan().any()):
-        gaps = cells.is_null() | (cells.is_nan() if cells.dtype.is_float() else False)
+    if (gaps := cells.is_nan().fill_null(True) if cells.dtype.is_float() else cells.is_null()).any():
         column.refuse(gaps, "but every row needs a time. Fill it in or remove the row", footer=True)
     if cells.dtype == pl.Duration:
         days = cells.dt.total_microseconds() / _MICROSECONDS
@@ -169,7 +166,7 @@ def parse_times(
         stamps = _typed(cells)
     elif cells.dtype != pl.String or _numeric(cells):
         x = numbers(cells)
-        stamps = None if order == "number" else _coded(column, x, name.lower(), order)
+        stamps = None if order == "number" else _coded(column, x, name.lower(), like)
         if stamps is None:
             return _plain(x, name, cells if cells.dtype.is_integer() else None, "instants" not in like)
     times = _on_calendar(column, stamps or parse_stamps(column, cells, order), like)
@@ -193,14 +190,16 @@ def _typed(cells: pl.Series) -> Stamps:
     return Stamps(cells.dt.replace_time_zone(None), offset, "year-first")
 
 
-def _coded(column: Parsed, x: Floats, name: str, order: str | None) -> Stamps | None:
+def _coded(column: Parsed, x: Floats, name: str, like: dict[str, Any]) -> Stamps | None:
     """Numbers that are dates: 20240131, 202401 as a month or a week, a spreadsheet's days, or Unix time."""
     low, high = x.min(), x.max()
+    order = like.get("format")
     if order == "spreadsheet" or (10_000 < low <= high < 80_000 and _DATE_NAME.search(name)):
         if not 0 < low <= high < 2e6:
             column.refuse(pl.Series((x <= 0) | (x >= 2e6)), "which is not a spreadsheet's date")
         column.note("read times as a spreadsheet's dates (--dates number changes that)")
-        return Stamps(_from_unix(np.rint((x - _SPREADSHEET_1970) * 86_400) * 1e6), None, "spreadsheet")
+        days = x + _DAYS_1900_TO_1904 * like["from_1904"] - _SPREADSHEET_1970
+        return Stamps(_from_unix(np.rint(days * 86_400) * 1e6), None, "spreadsheet")
     if 1500_00 < low <= high < 2300_00 and (order == "week" or WEEK_NAME.search(name)):
         return parse_stamps(column, _digits(x).str.replace(r"^(\d{4})", "${1}w"), "week")
     # As Unix time, 2025030314 is in 2034, and its neighbours would not all spell a date and an hour.
@@ -284,12 +283,12 @@ def _on_calendar(column: Parsed, stamps: Stamps, like: dict[str, Any]) -> Times:
             )
         months = local.dt.year() * 12 + local.dt.month().cast(pl.Int32)
         return Times(months.to_numpy().astype(float), "month", local, MONTH, stamps.format)
-    days = local.to_physical().to_numpy() * 1.0 if local.dtype == pl.Date else _days(local)
+    days = local.to_physical().to_numpy() * 1.0 if local.dtype == pl.Date else in_days(local)
     in_utc = getattr(local.dtype, "time_zone", None)
     return Times(days, "day", local, 1.0, stamps.format, local=stamps.local if in_utc else None)
 
 
-def _days(local: pl.Series) -> Floats:
+def in_days(local: pl.Series) -> Floats:
     return local.dt.epoch("us").to_numpy() / _MICROSECONDS
 
 

@@ -112,22 +112,19 @@ def parse_stamps(column: Parsed, text: pl.Series, order: str | None) -> Stamps:
             "which stands for a whole year's average. Leave such rows out, as with --where Period!=M13",
         )
     found = fitting(distinct)
-    found = {
-        name: stamps
-        for name, stamps in found.items()
-        if name.removesuffix("-digits") == order or name == order
-    } or found
-    whole = [stamps for stamps in found.values() if not stamps.local.null_count()]
+    preferred = [stamps for name, stamps in found.items() if order in (name, name.removesuffix("-digits"))]
+    fitted = preferred or list(found.values())
+    whole = [stamps for stamps in fitted if not stamps.local.null_count()]
     if not whole:
-        best = min(found.values(), key=lambda stamps: stamps.local.null_count(), default=None)
+        best = min(fitted, key=lambda stamps: stamps.local.null_count(), default=None)
         bad = distinct if best is None else distinct.filter(best.local.is_null())
         why = "which is not a time" + (" in the format of the other rows" if len(bad) < len(distinct) else "")
         column.refuse(text.is_in(bad.implode()), why, footer=True)
     stamps = _likeliest(column, text, distinct, whole)
     at = text.replace_strict(distinct, pl.int_range(len(distinct), eager=True))
-    if stamps.offset is not None and stamps.offset.null_count():
-        column.refuse(stamps.offset.gather(at).is_null(), "with no time zone, while other rows have one")
     offset = None if stamps.offset is None else stamps.offset.gather(at)
+    if offset is not None and offset.null_count():
+        column.refuse(offset.is_null(), "with no time zone, while other rows have one")
     return Stamps(stamps.local.gather(at), offset, stamps.format)
 
 
@@ -158,14 +155,8 @@ def _likeliest(column: Parsed, text: pl.Series, distinct: pl.Series, whole: list
 
 
 def _in_words(stamps: Stamps, at: pl.Series) -> str:
-    layout = (
-        "%-d %B"
-        if stamps.format in YEARLESS
-        else "%B %Y"
-        if stamps.format == "month-short-year"
-        else "%-d %B %Y"
-    )
-    return stamps.local.filter(at).dt.to_string(layout)[0]
+    layouts = dict.fromkeys(YEARLESS, "%-d %B") | {"month-short-year": "%B %Y"}
+    return stamps.local.filter(at).dt.to_string(layouts.get(stamps.format, "%-d %B %Y"))[0]
 
 
 def _span(stamps: Stamps) -> int:

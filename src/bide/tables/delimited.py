@@ -4,11 +4,13 @@ import csv
 import io
 import itertools
 import re
+from contextlib import suppress
 from dataclasses import replace
 
 import polars as pl
 
 from bide._errors import DataError
+from bide._text import count
 from bide.tables.layout import SAMPLE, above_header, find_header, line_range, tidy
 from bide.tables.table import Reading, Table
 from bide.tables.totals import SURE_LABEL, TIME_WORD
@@ -33,17 +35,12 @@ def read_delimited(source: str, text: str, reading: Reading) -> Table:
     at = 0 if first else find_header(rows)
     header, skip = (None, 0) if at is None else (rows[at], starts[at + 1])
     widths = sorted(len(row) for row in rows[0 if at is None else at + 1 :] if any(row)) or [0]
-    if delimiter == " " and at is not None and len(rows[at]) > widths[len(widths) // 2]:
+    usual = widths[len(widths) // 2]
+    if delimiter == " " and at is not None and len(rows[at]) > usual:
         wide = re.split(r"\s{2,}", lines[at].strip())  # names may hold single spaces, or follow a #
-        header = next(
-            (
-                names
-                for names in (wide, rows[at][rows[at][0] == "#" :])
-                if len(names) == widths[len(widths) // 2]
-            ),
-            header,
-        )
-    width = max(widths[len(widths) // 2], len(header or ()), 1)
+        uncommented = rows[at][rows[at][0] == "#" :]
+        header = next((names for names in (wide, uncommented) if len(names) == usual), header)
+    width = max(usual, len(header or ()), 1)
     if width > MOST_COLUMNS:
         raise DataError(f"{source} has {width:,} columns, and bide reads up to {MOST_COLUMNS:,}.")
     body = _parse(source, text, skip, delimiter, width + 1, skip + (first or 1))
@@ -64,7 +61,7 @@ def read_delimited(source: str, text: str, reading: Reading) -> Table:
             )
     notes = above_header(rows, at)
     if '"' in text and (inside := line_of(body.height) - line_of(0) - body.height):
-        notes.append(f"read {inside:,} line{'s' * (inside > 1)} as the rest of a quoted cell")
+        notes.append(f"read {count(inside, 'line')} as the rest of a quoted cell")
     return tidy(source, header, body, line_of, replace(reading, delimiter=delimiter), notes)
 
 
@@ -126,12 +123,10 @@ def _split(lines: list[str], delimiter: str) -> tuple[list[list[str]], list[int]
         return rows, list(range(len(lines) + 1))
     reader = csv.reader((line + "\n" for line in lines), delimiter=delimiter, skipinitialspace=True)
     rows, starts = [], [0]
-    try:
+    with suppress(csv.Error):  # a quote that never closes, which the full read reports
         for row in reader:
             rows.append(row)
             starts.append(reader.line_num)
-    except csv.Error:  # a quote that never closes, which the full read reports
-        pass
     return rows or [[]], [*starts, len(lines)]
 
 
@@ -163,11 +158,8 @@ def _delimiter(lines: list[str]) -> str:
 def _named(rows: list[list[str]], run: list[list[str]]) -> bool:
     """Whether a header of the run's width stands above it, with a row of another width between them."""
     at = find_header(rows)
-    return (
-        at is not None
-        and len(rows[at]) == len(run[0])
-        and any(row is run[0] for row in rows[at + 2 : at + 3])
-    )
+    below = [] if at is None or len(rows[at]) != len(run[0]) else rows[at + 2 : at + 3]
+    return any(row is run[0] for row in below)
 
 
 def _counts(run: list[list[str]]) -> bool:
@@ -199,15 +191,11 @@ def _parse(source: str, text: str, skip: int, delimiter: str, width: int, first_
         )
 
     if '"' not in text or f'{delimiter} "' not in text:
-        try:
+        with suppress(pl.exceptions.PolarsError):
             return parse(text, skip)
-        except pl.exceptions.PolarsError:
-            pass
     # Polars refuses a bare quote, as in 5" pipe, and misses one after a space. Write those out properly.
-    reader, proper = (
-        csv.reader(io.StringIO(text[start:]), delimiter=delimiter, skipinitialspace=True, strict=True),
-        io.StringIO(),
-    )
+    reader = csv.reader(io.StringIO(text[start:]), delimiter=delimiter, skipinitialspace=True, strict=True)
+    proper = io.StringIO()
     writer, line = csv.writer(proper, delimiter=delimiter, lineterminator="\n"), first_line
     try:
         for row in reader:

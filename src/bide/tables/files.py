@@ -137,24 +137,17 @@ def scan_csv(path: str, reading: Reading) -> Table | None:
 
 def _scanned(like: Table, frame: pl.LazyFrame, whole: Callable[[], Table]) -> Table:
     """Each part has every column, since Polars only then refuses a row with too many fields."""
-
-    def part(rows: pl.DataFrame, first: int = 0) -> Table:
-        return replace(
-            like,
-            height=rows.height,
-            fetch=rows.get_column,
-            places=lambda row: f"line {first + row + 2}",
-            notes=[],
-        )
+    like = replace(like, places=lambda row: f"line {row + 2}")
 
     def rest(work: Work) -> Iterator[Any]:
         first = tables.PART_ROWS
         with guarded(like.source):
             for rows in filter(len, frame.slice(first).collect_batches(chunk_size=first)):
-                yield work(part(rows, first))
+                yield work(like.part(first, rows.height, rows.get_column))
                 first += rows.height
 
-    return replace(part(frame.head(tables.PART_ROWS).collect(engine="streaming")), rest=rest, whole=whole)
+    head = frame.head(tables.PART_ROWS).collect(engine="streaming")
+    return replace(like.part(0, head.height, head.get_column), rest=rest, whole=whole)
 
 
 # A sheet or a file for each arm of an experiment, as one long table.
@@ -176,9 +169,10 @@ def read_arms(paths: Sequence[str | os.PathLike[str]], reading: Reading) -> tupl
 
 
 def _stack(tables: list[Table], labels: list[str]) -> Table:
+    source = " and ".join(t.source for t in tables)
     shared = [name for name in tables[0].names if all(folded(name) in map(folded, t.names) for t in tables)]
     if not shared or len(set(labels)) < len(labels):
-        raise DataError(f"{' and '.join(t.source for t in tables)} must be different, with the same columns.")
+        raise DataError(f"{source} must be different, with the same columns.")
     starts = np.cumsum([0, *map(len, tables)])
 
     def fetch(name: str) -> pl.Series:
@@ -195,13 +189,5 @@ def _stack(tables: list[Table], labels: list[str]) -> Table:
 
     notes = list(dict.fromkeys(note for table in tables for note in table.notes))
     names = [ARM, *(name for name in shared if folded(name) != ARM)]
-    kind = type(tables[0]) if len(set(map(type, tables))) == 1 else Table  # a workbook's may count from 1904
-    return kind(
-        " and ".join(t.source for t in tables),
-        names,
-        int(starts[-1]),
-        fetch,
-        tables[0].reading,
-        places,
-        notes=notes,
-    )
+    table = Table(source, names, int(starts[-1]), fetch, tables[0].reading, places, notes=notes)
+    return replace(table, from_1904=all(t.from_1904 for t in tables))

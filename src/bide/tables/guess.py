@@ -54,8 +54,7 @@ def guess_time(table: Table, exclude: Sequence[str]) -> list[str]:
 
 def has_time(table: Table) -> bool:
     """Whether any column looks like a time, by its name or its cells."""
-    names = table.names[:200]
-    return any(_TIME_NAME.fullmatch(folded(name)) or is_dated(name, table.head(name, 20)) for name in names)
+    return any(names_a_time(table, name) for name in table.names[:200])
 
 
 def guess_value(table: Table, exclude: Sequence[str], unlikely: Sequence[str] = ()) -> str:
@@ -63,7 +62,7 @@ def guess_value(table: Table, exclude: Sequence[str], unlikely: Sequence[str] = 
     if "value" in table.learnt:
         return table.find(table.learnt["value"])
     left = [name for name in table.names if name not in exclude]
-    found = [name for name in left[:200] if is_numeric(table.head(name, 1000).drop_nulls()[:100])] or left
+    found = [name for name in left[:200] if _holds_numbers(table, name)] or left
     if len(found) > 1:  # such as the end of a period whose start is the time
         unlikely = [*unlikely, *(name for name in found[:200] if is_dated(name, table.head(name, 20)))]
     found = [
@@ -82,8 +81,11 @@ def guess_value(table: Table, exclude: Sequence[str], unlikely: Sequence[str] = 
 
 def has_amounts(table: Table, exclude: Sequence[str]) -> bool:
     """Whether any other column holds numbers."""
-    left = [name for name in table.names[:200] if name not in exclude]
-    return any(is_numeric(table.head(name, 1000).drop_nulls()[:100]) for name in left)
+    return any(_holds_numbers(table, name) for name in table.names[:200] if name not in exclude)
+
+
+def _holds_numbers(table: Table, name: str) -> bool:
+    return is_numeric(table.head(name, 1000).drop_nulls()[:100])
 
 
 def id_columns(table: Table) -> list[str]:
@@ -122,18 +124,16 @@ def is_dated(name: str, head: pl.Series) -> bool:
 
 
 def _timed(head: pl.Series) -> bool:
-    return bool(
-        head.cast(pl.String).str.contains(r":\d\d").any()
-        and not head.cast(pl.String).str.contains("00:00:00").all()
-    )
+    text = head.cast(pl.String)
+    return text.str.contains(r":\d\d").any() and not text.str.contains("00:00:00").all()
 
 
 def _clock(name: str, head: pl.Series) -> bool:
-    if head.dtype != pl.String:
-        return head.dtype == pl.Time or folded(name) in ("hour", "hr")
-    text = cleaned(head, ())
-    looks = text.str.contains(f"^{CLOCK}$").all() and text.str.contains(r":|\..*\.").any()
-    return bool(looks) or folded(name) in ("hour", "hr")
+    if head.dtype == pl.String:
+        text = cleaned(head, ())
+        if text.str.contains(f"^{CLOCK}$").all() and text.str.contains(r":|\..*\.").any():
+            return True
+    return head.dtype == pl.Time or folded(name) in ("hour", "hr")
 
 
 def holds_labels(table: Table, name: str) -> bool:

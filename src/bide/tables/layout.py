@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import polars as pl
 
 from bide._errors import DataError
-from bide._text import quoted
+from bide._text import count, quoted
 from bide.tables.cells import is_missing, is_value
 from bide.tables.table import Reading, Table
 from bide.tables.totals import TIME_WORD, ends_in_sum
@@ -37,7 +37,7 @@ def value_columns(rows: Sequence[Sequence[str]]) -> list[int]:
     """The columns that mostly hold numbers or times."""
     votes: dict[int, int] = {}
     for row in rows:
-        full = sum(bool(cell.strip()) for cell in row) > 1
+        full = _filled(row) > 1
         for j, cell in enumerate(row[:_WIDEST]):
             if not is_missing(cell):
                 votes[j] = votes.get(j, 0) + (4 if is_value(cell) else -full - (j > 0))
@@ -115,7 +115,7 @@ def _are_times(row: Sequence[str]) -> bool:
 
 def _under_header(body: pl.DataFrame) -> int:
     """How many rows of further names, units or details stand between the header and the data."""
-    rows = [[cell or "" for cell in row] for row in body[:SAMPLE, :_WIDEST].rows()]
+    rows = _as_text(body[:SAMPLE, :_WIDEST])
     columns = value_columns(rows)
     start = next((i for i, row in enumerate(rows) if _is_data(row, columns)), 0)
     # A row of units may have only dashes, for columns that have none.
@@ -154,11 +154,9 @@ def tidy(
     """A table from the rows under a header. `line_of(row)` is a row's line, and -1 is the header's."""
     under = _under_header(body) if header else 0
     top = [*(header or ()), *[""] * (body.width - len(header or ()))]
-    names = _names(
-        [top, *([cell or "" for cell in row] for row in body[:under].rows() if {*row} - {None, "", "-"})]
-    )
+    names = _names([top, *(row for row in _as_text(body[:under]) if {*row} - {"", "-"})])
     if under:
-        notes.append(f"took {under} more line{'s' * (under > 1)} as part of the header")
+        notes.append(f"took {count(under, 'more line')} as part of the header")
     used = [j for j, cells in enumerate(body) if names[j] or _has_text(cells[under:])]
     body, names = body[:, used], [names[j] or f"column_{j + 1}" for j in used]
     if header is None:
@@ -169,11 +167,10 @@ def tidy(
         first = next(cell for cell in body.row(rows[end]) if cell and cell.strip())
         notes.append(f"skipped the footer from line {line_of(rows[end])} ({quoted(first)})")
     rows = rows[:end]
-    if len(rows) and (blank := rows[-1] + 1 - under - len(rows)):
-        notes.append(f"skipped {blank:,} blank row{'s' * (blank > 1)}")
-    body = (
-        body[under : under + len(rows)] if not len(rows) or rows[-1] + 1 == under + len(rows) else body[rows]
-    )
+    blank = rows[-1] + 1 - under - len(rows) if len(rows) else 0
+    if blank:
+        notes.append(f"skipped {count(blank, 'blank row')}")
+    body = body[rows] if blank else body[under : under + len(rows)]
 
     def ending(row: int) -> str:
         gaps = (rows[max(row - 5, 0) : row + 1].diff() > 1).arg_true()
@@ -196,8 +193,12 @@ def tidy(
 
 
 def above_header(rows: Sequence[Sequence[str]], header: int | None) -> list[str]:
-    count = sum(bool(_filled(row)) for row in rows[: header or 0])
-    return [f"skipped {count} line{'s' * (count > 1)} above the header"] if count else []
+    lines = sum(bool(_filled(row)) for row in rows[: header or 0])
+    return [f"skipped {count(lines, 'line')} above the header"] if lines else []
+
+
+def _as_text(body: pl.DataFrame) -> list[list[str]]:
+    return [[cell or "" for cell in row] for row in body.rows()]
 
 
 def _filled(row: Sequence[str]) -> int:
@@ -241,7 +242,7 @@ def _not_blank(body: pl.DataFrame) -> pl.Series:
 
 def _footer(body: pl.DataFrame, rows: pl.Series) -> int:
     """How many rows stand before any closing notes, or a sum that only a blank line sets apart."""
-    tail = [[cell or "" for cell in row] for row in body[rows[-60:], :_WIDEST].rows()]
+    tail = _as_text(body[rows[-60:], :_WIDEST])
     columns, end = value_columns(tail), len(tail)
     while end > 1:
         row = tail[end - 1]

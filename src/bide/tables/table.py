@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
-from typing import Any, NoReturn, TypeAlias, cast
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -16,7 +16,7 @@ from bide._errors import Choice, DataError
 from bide._findings import Finding
 from bide._text import folded, nearest, quoted
 from bide._threads import in_chunks
-from bide.tables.cells import plain
+from bide.tables.cells import is_flat, plain
 from bide.tables.clock import Times, parse_times
 from bide.tables.numeric import cleaned, parse_numbers, without_codes
 from bide.tables.quantities import LARGEST
@@ -38,6 +38,7 @@ class Reading:
     delimiter: str | None = None
 
 
+Fetch: TypeAlias = Callable[[str], pl.Series]
 Work: TypeAlias = Callable[["Table"], Any]
 
 
@@ -63,12 +64,13 @@ class Table:
         earlier: The `record` of an earlier run, whose way of reading is kept to.
         partial: Whether this is one part of a larger table, so that what it lacks may be in another.
         reshaped: Whether this was a wide table, so that its rows are not the user's.
+        from_1904: Whether a spreadsheet's day counts start then, as on older Macs.
     """
 
     source: str
     names: list[str]
     height: int
-    fetch: Callable[[str], pl.Series]
+    fetch: Fetch
     reading: Reading = field(default_factory=Reading)
     places: Callable[[int], str] = lambda row: f"row {row + 1}"
     ending: Callable[[int], str] = lambda row: ""
@@ -79,6 +81,7 @@ class Table:
     earlier: dict[str, Any] = field(default_factory=dict)
     partial: bool = False
     reshaped: bool = False
+    from_1904: bool = False
     batch: Callable[[Sequence[str]], pl.DataFrame] | None = None
     rest: Callable[[Work], Iterable[Any]] | None = None
     whole: Callable[[], "Table | None"] | None = None
@@ -124,21 +127,23 @@ class Table:
 
         def part(first: int) -> Table:
             rows = min(PART_ROWS, self.height - first)
-            fetch = cache(lambda name: window(name, rows, first))
-            return replace(
-                self,
-                height=rows,
-                fetch=fetch,
-                places=lambda row: self.places(first + row),
-                peek=None,
-                batch=None,
-            )
+            return self.part(first, rows, cache(lambda name: window(name, rows, first)))
 
         def rest(work: Work) -> list[Any]:
             later = range(PART_ROWS, self.height, PART_ROWS)
-            return in_chunks(lambda i, _: work(replace(part(later[i]), notes=[])), len(later), 1, "Reading")
+            return in_chunks(lambda i, _: work(part(later[i])), len(later), 1, "Reading")
 
         return replace(part(0), notes=[*self.notes], rest=rest, whole=lambda: self)
+
+    def part(self, first: int, height: int, fetch: Fetch) -> "Table":
+        """So many of the source's rows, from the `first` on, with no notes yet."""
+        part = replace(self, height=height, fetch=fetch, peek=None, batch=None, notes=[])
+        return replace(part, places=lambda row: self.places(first + row))
+
+    def remade(self, names: list[str], height: int, fetch: Fetch, places: Callable[[int], str]) -> "Table":
+        """Other rows, which were made from these and are read in the same light."""
+        table = Table(self.source, names, height, fetch, self.reading, places)
+        return replace(table, notes=[*self.notes], learnt=self.learnt, earlier=self.earlier)
 
     def head(self, name: str, rows: int) -> pl.Series:
         if self.peek is not None:
@@ -146,14 +151,17 @@ class Table:
         cells = self.fetch(self.find(name))
         return plain(cells.head(rows) if self.kept is None else cells.gather(self.kept.head(rows)))
 
+    def source_row(self, row: int) -> int:
+        return row if self.kept is None else self.kept[row]
+
     def place(self, row: int) -> str:
         """Where a row is, to start a sentence."""
-        return f"{self.source}, {self.places(self._own(row))},"
+        return f"{self.source}, {self.places(self.source_row(row))},"
 
     def text(self, name: str) -> pl.Series:
         """A column of keys. Text stays text, so 058875 keeps its zero; a frame's own types are kept."""
         cells = self.cells(name)
-        if cells.dtype.is_nested() or cells.dtype == pl.Object:
+        if not is_flat(cells):
             raise DataError(f"{quoted(name)} holds {cells.dtype}, which cannot name a group.")
         if cells.dtype != pl.String:
             return cells
@@ -173,7 +181,9 @@ class Table:
             names.sort(key=lambda name: _TIME_PARTS.index(folded(name)))
         cells = self.cells(names[0]) if len(names) == 1 else _joined(names, list(map(self.cells, names)))
         column = _TableColumn(self, " and ".join(names), cells)
-        like = self.earlier | ({"format": self.reading.dates} if self.reading.dates else {})
+        like = self.earlier | {"from_1904": self.from_1904}
+        if self.reading.dates:
+            like["format"] = self.reading.dates
         times = parse_times(
             column, names[0], lambda text: self._numbers(replace(column, cells=text), ()), like
         )
@@ -221,14 +231,10 @@ class Table:
             names.setdefault(folded(name), []).append(name)
         return names
 
-    def _own(self, row: int) -> int:
-        return row if self.kept is None else self.kept[row]
-
     def _numbers(self, column: "_TableColumn", missing: tuple[str, ...]) -> Floats:
         parsed = parse_numbers(column, missing, self.reading.decimal, self._usual_decimal)
-        if not all(
-            -LARGEST < cast(float, end or 0) < LARGEST for end in (parsed.min(), parsed.max()) if end == end
-        ):
+        ends: tuple[Any, Any] = parsed.min(), parsed.max()
+        if any(abs(end or 0) >= LARGEST for end in ends):
             column.refuse(
                 parsed.abs().is_between(LARGEST, math.inf),
                 f"which is infinite or past {LARGEST:g}. Leave the cell empty if it was not observed",
@@ -273,7 +279,7 @@ class _TableColumn:
         row = int(rows.fill_null(False).arg_true()[0])
         cell = self.cells[row]
         held = "nothing" if cell is None or not str(cell).strip() else quoted(cell)
-        if footer and row and (span := self.table.ending(self.table._own(row))):
+        if footer and row and (span := self.table.ending(self.table.source_row(row))):
             why += f". If a footer or another table starts there, add --lines {span}"
             choices = [*choices, Choice(f"The table ends at line {span.split(':')[1]}", {"lines": span})]
         raise DataError(f"{self.table.place(row)} has {held} under {quoted(self.name)}, {why}.", choices)

@@ -14,7 +14,7 @@ import polars as pl
 
 from bide._checks import Floats
 from bide._errors import DataError
-from bide._text import folded, quoted
+from bide._text import count, folded, quoted
 from bide.tables.cells import MONTHS, is_missing, is_value
 from bide.tables.table import Table
 
@@ -93,16 +93,15 @@ def without_totals(table: Table, keys: Sequence[str] = (), where: Sequence[str] 
     if not found.any() or found.all():
         return table
     at = np.flatnonzero(found)
-    places = ", ".join(table.places(table._own(int(row))) for row in at[:3])
+    places = ", ".join(table.places(table.source_row(int(row))) for row in at[:3])
     more = f" and {len(at) - 3:,} more" * (len(at) > 3)
-    note = f"left out {len(at):,} row{'s' * (len(at) > 1)} of totals ({places}{more})"
-    return table.only(pl.Series(~found), note)
+    return table.only(pl.Series(~found), f"left out {count(len(at), 'row')} of totals ({places}{more})")
 
 
 def _marked(table: Table, keys: list[str]) -> bool:
     """Totals are many, or else the first or the last of them is at an end of the table."""
-    count = len(table)
-    sample = table.at(pl.Series(np.r_[:_ENDS, count - _ENDS : count, : count : count // _SPREAD]))
+    end = len(table)
+    sample = table.at(pl.Series(np.r_[:_ENDS, end - _ENDS : end, : end : end // _SPREAD]))
     return any(
         _blank(cells[: 2 * _ENDS]).any()
         or (cells.dtype == pl.String and cells.unique().str.contains(LABEL).any())
@@ -133,8 +132,8 @@ def _columns(table: Table, keys: Sequence[str]) -> _Columns:
         head = table.head(name, _HEAD)
         if head.dtype.is_temporal() or head.dtype.is_numeric():
             numeric, timed = True, head.dtype.is_temporal() or bool(TIME_WORD.fullmatch(name))
-        elif head.dtype in (pl.String, pl.Categorical, pl.Enum):
-            cells = [cell.strip() for cell in head.drop_nulls().cast(pl.String) if not is_missing(cell)]
+        elif head.dtype == pl.String:
+            cells = [cell.strip() for cell in head.drop_nulls() if not is_missing(cell)]
             values = list(filter(is_value, cells))
             numeric = 2 * len(values) > len(cells)
             dates = sum(bool(re.search(rf"(?i)\d[-/:]\d|\d ?[qwm]\d|q\d|{_MONTH}", cell)) for cell in values)
@@ -168,7 +167,7 @@ def _shortest_periods(table: Table, name: str, asked: set[str]) -> Table:
         or asked & set(map(folded, cells.filter(repeats).unique()))
     ):
         return table
-    left_out = f"{repeats.sum():,} row{'s' * (repeats.sum() > 1)} of {' and '.join(longer)}"
+    left_out = f"{count(int(repeats.sum()), 'row')} of {' and '.join(longer)}"
     return table.only(~repeats, f"kept the {shortest} and left out {left_out}")
 
 
@@ -197,11 +196,10 @@ class _TotalRows:
         ]
         if not labels:
             return _NONE
-        marked = _mask(cells.is_in(labels)) & ~found
+        at = np.flatnonzero(_mask(cells.is_in(labels)) & ~found)
         if name in self.columns.times or name in self.columns.figures:  # there, a word cannot be data
-            return np.flatnonzero(marked)
+            return at
         # "North Total" and "South Total" stand or fall together, but a product must not hide a real total.
-        at = np.flatnonzero(marked)
         if len(labels) > 1 and self._sums(at, name, found).all():
             return at
         totals = [_NONE]
@@ -308,9 +306,8 @@ def _mask(rows: pl.Series) -> np.ndarray:
 
 
 def _blank(cells: pl.Series) -> np.ndarray:
-    return _mask(
-        cells.is_null() | cells.is_in(["", " ", "-", "--"]) if cells.dtype == pl.String else cells.is_null()
-    )
+    blank = cells.is_in(["", " ", "-", "--"]) if cells.dtype == pl.String else cells.is_null()
+    return blank.fill_null(True).to_numpy()
 
 
 def _equal(totals: Floats, sums: Floats | float) -> np.ndarray:

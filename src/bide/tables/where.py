@@ -70,17 +70,13 @@ def _meets(table: Table, name: str, sign: str, value: str) -> pl.Series:
     # A year, a month or a day stands for the whole of it.
     times = table.times([name])
     typed = moment("--where", value, times)
-    length = (
-        "1y"
-        if re.fullmatch(r"\d{4}", value)
-        else "1q"
-        if "quarter" in typed.format
-        else "1mo"
-        if typed.unit == "month"
-        else "1us"
-        if ":" in value
-        else "1d"
-    )
+    spans = {
+        "1y": re.fullmatch(r"\d{4}", value),
+        "1q": "quarter" in typed.format,
+        "1mo": typed.unit == "month",
+        "1us": ":" in value,
+    }
+    length = next(filter(spans.get, spans), "1d")
     ours, start = (t.stamps.cast(pl.Datetime("us")) for t in (times, typed))
     side = (ours >= start.dt.offset_by(length)[0]).cast(pl.Int8) - (ours < start[0]).cast(pl.Int8)
     return _ORDERS.get(sign, operator.ne if sign == "!=" else operator.eq)(side, 0)

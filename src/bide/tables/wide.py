@@ -11,8 +11,8 @@ import polars as pl
 
 from bide._checks import Ints
 from bide._errors import DataError
-from bide._text import folded, quoted, some
-from bide.tables.cells import MONTHS, is_value
+from bide._text import count, folded, quoted, some
+from bide.tables.cells import MONTHS, is_flat, is_value
 from bide.tables.guess import guess_time, is_dated
 from bide.tables.numeric import cleaned
 from bide.tables.table import Table
@@ -165,21 +165,10 @@ def _stacked(table: Table, columns: list[str], made: dict[str, pl.Series], label
         return table.cells(name).gather(np.tile(np.arange(height), len(columns)))
 
     def places(row: int) -> str:
-        own = row % height if table.kept is None else table.kept[row % height]
-        return f"{table.places(own)}, column {quoted(columns[row // height])}"
+        return f"{table.places(table.source_row(row % height))}, column {quoted(columns[row // height])}"
 
-    return Table(
-        table.source,
-        [*labels, *made],
-        height * len(columns),
-        fetch,
-        table.reading,
-        places,
-        notes=list(table.notes),
-        learnt=table.learnt,
-        earlier=table.earlier,
-        partial=table.partial,
-    )
+    long = table.remade([*labels, *made], height * len(columns), fetch, places)
+    return replace(long, partial=table.partial)
 
 
 def _calendar(table: Table, across: Across, header: pl.Series) -> tuple[pl.Series, Ints]:
@@ -212,18 +201,15 @@ def _trimmed(long: Table, cells: pl.Series, place: Ints) -> Table:
     if long.partial or not len(used):
         return long
     inside = pl.Series((place >= used.min()) & (place <= used.max()))
-    if not (count := int((~inside).sum())):
-        return long
-    return long.only(
-        inside, f"left out {count:,} empty cell{'s' * (count > 1)} outside the times with readings"
-    )
+    note = f"left out {count(int((~inside).sum()), 'empty cell')} outside the times with readings"
+    return long if inside.all() else long.only(inside, note)
 
 
 def _first(table: Table, times: list[str], fits: Callable[[pl.Series], pl.Series]) -> str | None:
     """The first column before the times in which most cells fit."""
     for name in table.names[: table.names.index(times[0])][:20]:
         head = table.head(name, 100)
-        if not (head.dtype.is_nested() or head.dtype == pl.Object) and 2 * fits(head).sum() > len(head):
+        if is_flat(head) and 2 * fits(head).sum() > len(head):
             return name
     return None
 

@@ -4,15 +4,13 @@ import datetime
 import io
 import re
 import zipfile
-from collections.abc import Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
 
 from bide._errors import DataError, one_of
 from bide._text import folded, nearest, quoted, some
-from bide.tables.clock import Times
 from bide.tables.damage import guarded
 from bide.tables.layout import SAMPLE, above_header, find_header, line_range, tidy, value_columns
 from bide.tables.packed import UNPACKING_ERRORS
@@ -27,8 +25,6 @@ _FILLED = rb"[^>]*(?<!/)>(?!</(?:\w+:)?c>)"  # the rest of a cell's tag, if the 
 _FORMULA = rb"<c( r=\"\w+\")?([^>]*)(?<!/)>\s*<f(?: [^>]*)?(?:/>|>[^<]*</f>)\s*(<v ?/>|<v>0?</v>)?\s*</c>"
 # The start of an xls file's settings, then the record that says which year day counts start from.
 _XLS_1904 = re.compile(rb"\x09\x08\x10\x00\x00\x06\x05\x00.{0,4000}?\x22\x00\x02\x00([\0\1])\x00", re.S)
-
-_DAYS_1900_TO_1904 = 1462
 
 
 # What the workbook reader does not report, taken from the file itself.
@@ -87,21 +83,6 @@ def _check_span(source: str, xml: bytes) -> None:
         raise DataError(f"{source} spans over {MOST_CELLS:,} cells. Clear stray cells, or save it as CSV.")
 
 
-class _From1904(Table):
-    """A sheet whose day counts start in 1904, as on older Macs. Cells formatted as dates need nothing."""
-
-    def times(self, names: Sequence[str]) -> Times:
-        times = super().times(names)
-        if times.format != "spreadsheet":
-            return times
-        days = pl.Series(self.numbers(names[0]) + _DAYS_1900_TO_1904)
-        # The format is passed on, so that the new counts are dates whatever their size.
-        shifted = replace(
-            self, fetch=lambda name: days, kept=None, reading=replace(self.reading, dates=times.format)
-        )
-        return Table.times(shifted, names)
-
-
 def read_sheet(source: str, data: bytes, reading: Reading) -> Table:
     book, names = _open(source, data)
     if reading.sheet is not None:
@@ -128,9 +109,7 @@ def read_sheet(source: str, data: bytes, reading: Reading) -> Table:
     )
     if any(UNSAVED in row for row in rows):
         table = _refusing_unsaved(table)
-    if counts_from_1904(data):
-        table = _From1904(**{field.name: getattr(table, field.name) for field in fields(table)})
-    return table
+    return replace(table, from_1904=counts_from_1904(data))
 
 
 def sheet_names(source: str, data: bytes) -> list[str]:

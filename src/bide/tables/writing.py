@@ -120,16 +120,9 @@ def check_outputs(inputs: list[str], outputs: Mapping[str, str | None]) -> None:
         if flag in ("--out", "--changes") and path.suffix.lower() in (".xlsx", ".xls", ".gz", ".json"):
             raise DataError(f"{flag} cannot write {path.suffix} files. Use .csv, .tsv, .parquet or .jsonl.")
         for what, other in taken:
-            inside = (
-                other.is_dir()
-                and path.suffix == ".parquet"
-                and path.resolve().is_relative_to(other.resolve())
-            )
-            if (
-                inside
-                or path.resolve() == other.resolve()
-                or (path.exists() and other.exists() and path.samefile(other))
-            ):
+            inside = other.is_dir() and path.resolve().is_relative_to(other.resolve())
+            linked = path.exists() and other.exists() and path.samefile(other)
+            if (inside and path.suffix == ".parquet") or linked or path.resolve() == other.resolve():
                 raise DataError(f"{flag} {path} would overwrite {what}. Choose another name.")
         taken.append((flag, path))
 
