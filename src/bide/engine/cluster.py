@@ -82,11 +82,9 @@ def on_dask(kind: Any, spec: Any, frame: Any, detail: bool) -> Any:
         return None
 
     def decided(data: Any, found: Any) -> Any:
-        return (
-            meta
-            if data is None
-            else _answer(kind.decide(found[0], data, None, detail), detail).astype(meta.dtypes)
-        )
+        if data is None:
+            return meta
+        return _answer(kind.decide(found[0], data, None, detail), detail).astype(meta.dtypes)
 
     def lazily(work: Callable[..., Any]) -> Any:
         """A partition with no rows gives None throughout."""
@@ -120,12 +118,8 @@ def _in_partitions(frame: Any, reading: Reading) -> Table:
     later = [part for part, height in zip(frame.to_delayed()[here:], heights[here:], strict=True) if height]
 
     def rest(work: Work) -> Any:
-        return dask.compute(
-            *map(
-                dask.delayed(lambda part: work(replace(from_frame(part, reading), source="a partition"))),
-                later,
-            )
-        )
+        on_part = dask.delayed(lambda part: work(replace(from_frame(part, reading), source="a partition")))
+        return dask.compute(*map(on_part, later))
 
     def whole() -> Table | None:
         return from_frame(frame.compute(), reading) if heights.sum() <= _PARTITION_ROWS else None

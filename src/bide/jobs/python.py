@@ -83,23 +83,11 @@ def as_keywords(message: str, kind: Any) -> str:
     return spelt(mentions(message, kind), "keyword")
 
 
-def _respellings(frame: Any, spec: Any) -> dict[str, dict[str, str]]:
-    """For each of a summary's columns of messages, their wording in Python."""
-    names = [
-        name
-        for name in ("warning", "problem")
-        if name in frame.columns and name not in getattr(spec, "by", ())
-    ]
-    return {
-        name: {text: as_keywords(text, type(spec)) for text in frame[name].unique() if isinstance(text, str)}
-        for name in names
-    }
-
-
 def with_keywords(summary: Any, spec: Any) -> Any:
     """A Polars or pandas summary, with the flags in its messages respelt."""
-    for name, texts in _respellings(summary, spec).items():
-        if texts:
+    for name in {"warning", "problem"}.intersection(summary.columns).difference(getattr(spec, "by", ())):
+        messages = [text for text in summary[name].unique() if isinstance(text, str)]
+        if texts := {text: as_keywords(text, type(spec)) for text in messages}:
             column = {name: summary[name].replace(texts)}
             summary = summary.assign(**column) if hasattr(summary, "iloc") else summary.with_columns(**column)
     return summary

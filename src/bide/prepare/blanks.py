@@ -9,7 +9,7 @@ from bide._checks import Floats, Ints
 from bide._errors import Choice, DataError
 from bide._findings import Finding, noted
 from bide._text import quoted
-from bide.prepare.groups import Groups, Roles
+from bide.prepare.source import Roles, Source
 from bide.tables import Table, Times
 from bide.tables.quantities import parse_duration
 
@@ -43,22 +43,32 @@ def with_zeros(table: Table, roles: Roles) -> Table:
     )
 
 
-def check_blanks(
-    table: Table, groups: Groups, times: Times, roles: Roles, name: str, x: Floats, size: Floats | None
-) -> None:
+def check_zeros(source: Source, name: str, amounts: Floats, size: Floats | None) -> None:
+    """Ask about blanks and gaps that may stand for zeros, unless that is settled."""
+    table, roles = source.table, source.roles
+    if source.summed or roles.events or not roles.amounts or table.learnt.get("blank") == "skip":
+        return
+    if np.isnan(amounts).any():
+        _check_blanks(source, table.find(name), amounts, size)
+    if source.time_names and size is None and _may_lack_zeros(amounts):
+        _check_gaps(source, table.find(name))
+
+
+def _check_blanks(source: Source, name: str, x: Floats, size: Floats | None) -> None:
     """Refuse blanks among the amounts `x` that may be zeros. Those after the last value are yet to come."""
+    table, groups, roles = source.table, source.groups, source.roles
     blank = _empty(table.cells(name)).to_numpy() & (True if size is None else size > 0)
     # A join leaves blanks for all who bought nothing, however large the others' orders.
     mostly = bool(roles.units or roles.arm) and 2 * blank.sum() > len(x)
     if not (mostly or (blank.any() and not ((x < 0).any() or (size is None and (x == 0).any())))):
         return
-    rows = _series(table, groups, roles.arm, len(x)).with_columns(
-        x=pl.Series(groups.take(x), nan_to_null=True), t=groups.take(times.values), blank=groups.take(blank)
-    )
+    columns = {"x": x, "t": source.times.values, "blank": blank}
+    rows = pl.DataFrame({name: groups.take(column) for name, column in columns.items()}, nan_to_null=True)
+    rows = rows.with_columns(series=source.series_at(np.arange(len(x))))
     value, time = pl.col("x"), pl.col("t")
     filled_at = pl.when(value.is_not_null()).then(time)
     among = pl.col("blank")
-    if not (roles.units and times.format == "rows"):  # users in no order have no first and last
+    if not (roles.units and source.times.format == "rows"):  # users in no order have no first and last
         among &= time <= filled_at.max().over("series").fill_null(filled_at.max())
         if size is None:
             among &= time >= filled_at.min().over("series")
@@ -80,7 +90,7 @@ def check_blanks(
         )
 
 
-def may_lack_zeros(x: Floats) -> bool:
+def _may_lack_zeros(x: Floats) -> bool:
     """Whether these are small counts that are never 0."""
     sample = x[:_SAMPLE][~np.isnan(x[:_SAMPLE])]
     if len(sample) < _FEWEST or (sample == 1).mean() < _ONES or (sample % 1).any() or (x < 1).any():
@@ -90,10 +100,11 @@ def may_lack_zeros(x: Floats) -> bool:
     return bool(np.median(sample) <= _SMALL or often[values > _SMALL].max() <= often[0])
 
 
-def check_gaps(table: Table, groups: Groups, times: Times, roles: Roles, name: str) -> None:
+def _check_gaps(source: Source, name: str) -> None:
     """Refuse such counts if they skip periods: the rows of 0 have probably been left out."""
-    t = times.values[groups.order[:_SAMPLE]]
-    series = _series(table, groups, roles.arm, len(t))["series"].to_numpy()
+    times = source.times
+    t = times.values[source.groups.order[:_SAMPLE]]
+    series = source.series_at(np.arange(len(t))).to_numpy()
     order = np.argsort(series, kind="stable")
     dated = times.unit == "day"
     t = (np.rint(t * 86_400) if dated else t)[order]
@@ -117,9 +128,9 @@ def check_gaps(table: Table, groups: Groups, times: Times, roles: Roles, name: s
     if absent >= _ABSENT:
         length = _as_length(times, int(periods[spanned > 1].min()))
         raise DataError(
-            f"{quoted(name)} in {table.source} has small counts but never a 0, and {absent:.0%} of its "
-            "periods have no row. If there were none in those, give the period with --sum-per, such as 1d, "
-            "1w or 1mo. If they are unknown, add --blank skip.",
+            f"{quoted(name)} in {source.table.source} has small counts but never a 0, and {absent:.0%} of "
+            "its periods have no row. If there were none in those, give the period with --sum-per, such as "
+            "1d, 1w or 1mo. If they are unknown, add --blank skip.",
             [
                 Choice(f"A period ({length}) with no row had none", {"sum_per": length}),
                 Choice("A period with no row is unknown", {"blank": "skip"}),
@@ -149,14 +160,6 @@ def _as_length(times: Times, period: int) -> str:
 def lacking(column: Floats, what: str) -> list[Finding]:
     """A note on the rows that have nothing in this column, if any."""
     return noted(f"{{n}} row{{s}} lack{{verb}} {what}", np.isnan(column).sum())
-
-
-def _series(table: Table, groups: Groups, arm: str | None, count: int) -> pl.DataFrame:
-    """A number for each group and arm, at the first positions."""
-    keys = pl.DataFrame({"group": np.repeat(np.arange(len(groups)), np.diff(groups.starts))[:count]})
-    if arm:
-        keys = keys.with_columns(arm=table.text(arm).gather(groups.order[:count]))
-    return keys.hash_rows().to_frame("series")
 
 
 def _empty(cells: pl.Series) -> pl.Series:

@@ -211,14 +211,12 @@ def _lengths(source: Source, name: str) -> Floats:
         return np.asarray(ticks(clock, table.numbers(name)), float)
     cells, spans = table.text(name) if table.cells(name).dtype == pl.String else cells, {}
     for text in cells.drop_nulls().unique(maintain_order=True):
+        is_zero = re.fullmatch(r"[0.]+\s*[A-Za-z]*", text)
         try:
-            spans[text] = (
-                0.0 if re.fullmatch(r"[0.]+\s*[A-Za-z]*", text) else clock.span(parse_duration(text))
-            )
+            spans[text] = 0.0 if is_zero else clock.span(parse_duration(text))
         except ModelError as error:
-            raise DataError(
-                f"{table.place((cells == text).arg_true()[0])} under {quoted(name)}: {error}"
-            ) from None
+            row = (cells == text).arg_true()[0]
+            raise DataError(f"{table.place(row)} under {quoted(name)}: {error}") from None
     return np.asarray(ticks(clock, cells.replace_strict(spans, return_dtype=pl.Float64).to_numpy()))
 
 

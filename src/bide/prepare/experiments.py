@@ -31,7 +31,8 @@ from bide.prepare.questions import (
     suspects,
 )
 from bide.prepare.reducing import ROW, Layout, collected, ids_of, keyed, summed, summed_units, with_numbers
-from bide.prepare.source import Source, select
+from bide.prepare.selecting import select
+from bide.prepare.source import Source
 from bide.prepare.stacked import check_experiments, check_stacked
 from bide.stopping.experiment.rows import CELL
 from bide.tables import Reading, Table
@@ -238,8 +239,8 @@ def _ask(source: Source, spec: ExperimentSpec, sample: pl.DataFrame, share: floa
     table, explained = source.table, check_repeats(source, spec, sample, share)
     if not (spec.pooled or source.summed):
         spare = [name for name in source.spare if name not in explained]
-        check_stacked(table, source.groups, source.times, source.roles, spare)
-        check_experiments(table, source.groups.keys.columns, sample.drop(explained), spare)
+        check_stacked(source, spare)
+        check_experiments(source, sample.drop(explained), spare)
     check_blanks(source)
     if spec.cumulative is None and not (table.earlier or spec.unit_column or spec.events):
         ask_if_cumulative(source, spec)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -12,7 +12,6 @@ from bide._checks import Floats, Ints, readonly
 from bide._errors import DataError
 from bide._jit import kernel
 from bide._text import quoted, some
-from bide.filtering.series import spacing
 from bide.tables import Table, Times
 
 # Capitals where no word has them, as in aB3x.
@@ -117,10 +116,6 @@ class Groups:
         rows = np.empty_like(column)
         rows[self.order] = column
         return rows
-
-    def spacing(self, sorted_times: Floats) -> Floats:
-        """Each group's median gap between distinct times, or NaN if there is none."""
-        return spacing(sorted_times, self.starts, np.diff(self.starts))
 
     def name(self, index: int) -> str:
         return name_of(self.keys, index)
@@ -245,40 +240,3 @@ def _arrange(
         for k in range(len(rows) // 2 if falls else 0):
             rows[k], rows[-1 - k] = rows[-1 - k], rows[k]
     return True
-
-
-# What a job does with a table's columns, as far as that bears on what a row means.
-
-
-class Roles(NamedTuple):
-    """Columns by name.
-
-    Attributes:
-        amounts: Readings, counts or successes.
-        sizes: What those are out of: one for all of them, or one for each arm in turn.
-        summaries: Means and variances, which do not add up, and where a blank is never zero.
-        arm: Which arm each row is in.
-        units: Whether a row may be one user, rather than one period.
-        events: Whether each row is an event, so that times may repeat and gaps mean that none came.
-        others: Columns that say more about a row, and so do not tell series apart.
-        ahead: Columns that are known ahead. Rows after the last amount then say what is planned.
-        averages: The amounts that are given for one unit of their size, and not as totals.
-    """
-
-    amounts: tuple[str, ...] = ()
-    sizes: tuple[str, ...] = ()
-    summaries: tuple[str, ...] = ()
-    arm: str | None = None
-    units: bool = False
-    events: bool = False
-    others: tuple[str, ...] = ()
-    averages: tuple[str, ...] = ()
-    ahead: tuple[str, ...] = ()
-
-    @property
-    def named(self) -> list[str]:
-        return [*self.amounts, *self.sizes, *self.summaries, *self.others, *([self.arm] if self.arm else [])]
-
-    def size_of(self, place: int) -> str | None:
-        """The size that goes with the amount at this place."""
-        return self.sizes[place % len(self.sizes)] if self.sizes else None

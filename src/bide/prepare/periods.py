@@ -9,10 +9,13 @@ import polars as pl
 
 from bide._checks import Bools, Floats, Ints
 from bide._errors import Choice, DataError, ModelError, StateError
+from bide._text import count
 from bide.filtering.series import ranges
-from bide.prepare.groups import ROW_COUNT, Groups, Roles
+from bide.prepare.groups import ROW_COUNT
+from bide.prepare.source import Roles, Source
 from bide.tables import Table, Times
 from bide.tables.cells import CURRENCY
+from bide.tables.clock import in_days
 from bide.tables.guess import holds_labels
 from bide.tables.quantities import MONTH, Duration
 
@@ -111,7 +114,7 @@ class Calendar:
         """The times on their own clock. Hours stay in UTC, as a clock change would skip or double one."""
         if times.local is None or (self.unit == "day" and self.length <= _HOUR):
             return times
-        return replace(times, values=times.local.dt.epoch("us").to_numpy() / _DAY, stamps=times.local)
+        return replace(times, values=in_days(times.local), stamps=times.local)
 
     def number(self, stamps: pl.Series) -> Ints:
         """The period that each stamp is in."""
@@ -168,30 +171,29 @@ class Calendar:
         return int(min(self.number(latest)[0], self.number(end)[0] - 1))
 
 
-def add_up(
-    table: Table, series: Groups, times: Times, span: Times, period: Duration, roles: Roles
-) -> tuple[Table, Times]:
+def add_up(source: Source, span: Times, period: Duration) -> tuple[Table, Times]:
     """A row for each series and period, from its first line to the end of the table's `span`.
 
     Where columns are known ahead, later periods follow up to its last line. They have no amounts yet.
     """
-    _check_one_currency(table, series, roles)
-    calendar = Calendar.of(period, times)
-    times = calendar.local(times)
+    table, series, roles = source.table, source.groups, source.roles
+    _check_one_currency(source)
+    calendar = Calendar.of(period, source.times)
+    times = calendar.local(source.times)
     number = series.take(calendar.number(times.stamps))
     earliest, last = calendar.complete(calendar.local(span))
-    # Planned lines may change from run to run.
-    _check_whole_history(table, times.of(np.flatnonzero(times.values <= calendar.local(span).values.max())))
+    happened = times.values <= calendar.local(span).values.max()  # planned lines may change from run to run
+    _check_whole_history(table, times.of(np.flatnonzero(happened)))
     _check_same_periods(table, earliest, last)
     first = np.minimum(np.maximum(np.minimum.reduceat(number, series.starts[:-1]), earliest), last + 1)
     length = calendar.starts(np.arange(2), times)
     words = length.describe(float(np.diff(length.values)[0]))
     final = np.maximum(np.maximum.reduceat(number, series.starts[:-1]) if roles.ahead else first - 1, last)
-    count = int((final + 1.0 - first).sum())
+    height = int((final + 1.0 - first).sum())
     if not (first <= last).any():
         raise DataError(f"{table.source} does not yet cover one whole period of {words}. Shorten --sum-per.")
-    if count > _MOST_ROWS:
-        raise DataError(f"Periods of {words} would make {count:,} rows. Lengthen --sum-per.")
+    if height > _MOST_ROWS:
+        raise DataError(f"Periods of {words} would make {height:,} rows. Lengthen --sum-per.")
     numbers, starts = ranges(first, final + 1)
     inside = (earliest <= number) & (number <= final.max())
     lines = series.order[inside].astype(np.int64)
@@ -202,9 +204,9 @@ def add_up(
     columns = {key.name: key.gather(owner) for key in series.keys} | sums
 
     # A blank in a period with no lines would give away that nothing was sold, so the last entry stands.
-    has_lines = np.bincount(target, minlength=count) > 0
+    has_lines = np.bincount(target, minlength=height) > 0
     own = has_lines | (numbers > last) | (numbers == first[owner])
-    standing = np.maximum.accumulate(np.arange(count) * own)
+    standing = np.maximum.accumulate(np.arange(height) * own)
 
     def fetch(name: str) -> pl.Series:
         return entries(name).gather(standing) if name in roles.ahead else entries(name)
@@ -215,47 +217,28 @@ def add_up(
             return columns[name]
         cells = table.cells(name).gather(lines)
         if name in roles.ahead and not holds_labels(table, name):
-            means = (
-                pl.DataFrame({"at": target, "x": table.numbers(name)[lines]}, nan_to_null=True)
-                .group_by("at")
-                .mean()
-            )
-            return pl.repeat(None, count, dtype=pl.Float64, eager=True).scatter(means["at"], means["x"])
+            known = pl.DataFrame({"at": target, "x": table.numbers(name)[lines]}, nan_to_null=True)
+            means = known.group_by("at").mean()
+            return pl.repeat(None, height, dtype=pl.Float64, eager=True).scatter(means["at"], means["x"])
         filled = cells.is_not_null().to_numpy()
-        latest = np.full(count, -1)
+        latest = np.full(height, -1)
         np.maximum.at(latest, target[filled], np.flatnonzero(filled))
         return cells.gather(pl.Series(latest).replace(-1, None))
 
-    empty = int(np.sum((numbers <= last) & ~has_lines))
-    notes = [f"added up into {count:,} period{'s' * (count != 1)} of {words}"]
-    if empty:
+    notes = [f"added up into {count(height, 'period')} of {words}"]
+    if empty := int(np.sum((numbers <= last) & ~has_lines)):
         notes.append(f"{empty:,} of those had no rows, and count{'s' * (empty == 1)} as zero")
     if unknown:
-        notes.append(f"left out {unknown:,} row{'s' * (unknown != 1)} with a missing value")
+        notes.append(f"left out {count(unknown, 'row')} with a missing value")
+    edges = calendar.starts(np.array([earliest, last + 1]), times)
     if early := int(np.sum(number < earliest)):
-        until = calendar.starts(np.array([earliest]), times).label(0)
-        notes.append(
-            f"left out {early:,} row{'s' * (early != 1)} before {until}, as that period is incomplete"
-        )
-    if late := int(
-        np.sum((number > last) & (times.values[series.order] <= calendar.local(span).values.max()))
-    ):
-        since = calendar.starts(np.array([last + 1]), times).label(0)
-        notes.append(
-            f"left out {late:,} row{'s' * (late != 1)} from {since} on, as that period is incomplete"
-        )
-    summed = Table(
-        table.source,
-        list(dict.fromkeys([*table.names, *sums])),
-        count,
-        fetch,
-        replace(table.reading, missing=()),  # a sum of 9999 is not a code
-        places=lambda row: f"the period from {periods.label(row)}",
-        notes=[*table.notes, *notes],
-        learnt=table.learnt,
-        earlier=table.earlier,
-    )
-    return summed, periods
+        notes.append(f"left out {count(early, 'row')} before {edges.label(0)}, as that period is incomplete")
+    if late := int(np.sum((number > last) & series.take(happened))):
+        notes.append(f"left out {count(late, 'row')} from {edges.label(1)} on, as that period is incomplete")
+    names = list(dict.fromkeys([*table.names, *sums]))
+    summed = table.remade(names, height, fetch, lambda row: f"the period from {periods.label(row)}")
+    summed.notes.extend(notes)
+    return replace(summed, reading=replace(table.reading, missing=())), periods  # a sum of 9999 is not a code
 
 
 def _sums(
@@ -263,7 +246,7 @@ def _sums(
 ) -> tuple[dict[str, pl.Series], int]:
     """Each column's sums, and how many lines were left out. A period with only such lines is unknown."""
 
-    count = len(to_come)
+    height = len(to_come)
 
     def read(name: str) -> Floats:
         return np.ones(len(lines)) if name == ROW_COUNT else table.numbers(name)[lines]
@@ -275,43 +258,40 @@ def _sums(
             columns[table.find(name)] = read(name) * read(str(roles.size_of(place)))
     # A line counts whole or not at all, or else successes would be out of the wrong trials.
     known = ~np.isnan(sum(columns.values()))
-    given, usable = (np.bincount(at, minlength=count) > 0 for at in (target, target[known]))
+    given, usable = (np.bincount(at, minlength=height) > 0 for at in (target, target[known]))
     unknown = (given & ~usable) | to_come
     sums = {
         name: pl.Series(
-            name, np.where(unknown, np.nan, np.bincount(target[known], x[known], count)), nan_to_null=True
+            name, np.where(unknown, np.nan, np.bincount(target[known], x[known], height)), nan_to_null=True
         )
         for name, x in columns.items()
     }
     return sums, len(lines) - int(np.sum(known))
 
 
-def _check_one_currency(table: Table, series: Groups, roles: Roles) -> None:
+def _check_one_currency(source: Source) -> None:
     """Dollars and yen have no sum."""
+    table, series, roles = source.table, source.groups, source.roles
     if roles.sizes or all(name == ROW_COUNT or _NOT_MONEY.search(name.lower()) for name in roles.amounts):
         return
-    owner = pl.Series(np.repeat(np.arange(len(series)), np.diff(series.starts)))
+    owner = pl.Series(series.owners)
     for name in table.names:
         cells = table.cells(name)
-        if cells.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        if cells.dtype != pl.String:
             continue
         code = f"^(?:{CURRENCY}|[a-z]{{3}})$" if re.search("currenc|ccy", name.lower()) else f"^{CURRENCY}$"
-        text = cells.cast(pl.String).str.strip_chars().str.to_lowercase().gather(series.order)
+        text = cells.str.strip_chars().str.to_lowercase().gather(series.order)
         pairs = pl.DataFrame({"owner": owner, "code": text}).filter(text.str.contains(code))
         if 2 * len(pairs) <= (text != "").sum():  # a column of other words, a few of which look like codes
             continue
         mixed = pairs.unique(maintain_order=True).filter(pl.col("owner").is_duplicated())
         if len(mixed):
             one, other = mixed["code"][:2]
+            by = [key for key in series.keys.columns if key != roles.arm]
             raise DataError(
                 f'Column "{name}" holds several currencies, such as {one} and {other}, which cannot be added '
                 f'up. Keep them apart with --by "{name}", or choose one with --where.',
-                [
-                    Choice(
-                        f"Keep each {name} apart",
-                        {"by": [*(key for key in series.keys.columns if key != roles.arm), name]},
-                    )
-                ],
+                [Choice(f"Keep each {name} apart", {"by": [*by, name]})],
             )
 
 

@@ -19,13 +19,16 @@ from bide._errors import Choice, DataError, ModelError
 from bide._jit import Record
 from bide._text import folded, printable, quoted, some
 from bide.options.experiment import ExperimentSpec, Guard, kind_of
+from bide.prepare.blanks import check_zeros
 from bide.prepare.cells import Cells, Experiments, Shape
 from bide.prepare.covariates import Covariate
-from bide.prepare.groups import ROW_COUNT, Roles
+from bide.prepare.groups import ROW_COUNT
 from bide.prepare.reducing import Layout
-from bide.prepare.source import Source, guessed
+from bide.prepare.selecting import guessed
+from bide.prepare.source import Roles, Source
 from bide.prepare.stacked import is_label, typed
 from bide.tables import Table
+from bide.tables.cells import is_flat
 from bide.tables.guess import id_columns, names_a_time
 
 _COLUMNS = 30  # bounds the work
@@ -107,7 +110,7 @@ def find_segments(source: Source, periods: Floats) -> list[str]:
     names = []
     for name in sorted(labelled, key=lambda name: not labelled[name]):
         cells = table.cells(name)
-        if cells.dtype.is_nested() or cells.dtype == pl.Object:
+        if not is_flat(cells):
             continue
         finer = rows.with_columns(segment=pl.DataFrame([rows["segment"], cells.alias("cell")]).hash_rows())
         left, paired = _fit(finer)
@@ -131,16 +134,8 @@ def _fit(rows: pl.DataFrame) -> tuple[int, float]:
 def pinned(spec: ExperimentSpec, table: Table) -> dict[str, Any]:
     """The options for the columns that were left out, guessed."""
     counted = {"trials": ROW_COUNT} if spec.sum_per and spec.successes and not spec.trials else {}
-    named = (
-        *spec.totals,
-        *spec.sizes,
-        *spec.variance,
-        *spec.about_units,
-        *spec.guarded,
-        spec.arm,
-        spec.jumps,
-    )
-    found = {} if spec.events else guessed(table, spec, named, not spec.totals)
+    named = (*spec.totals, *spec.sizes, *spec.variance, *spec.about_units, *spec.guarded)
+    found = {} if spec.events else guessed(table, spec, (*named, spec.arm, spec.jumps), not spec.totals)
     if found.get("value") == ROW_COUNT:
         found["counts"] = found.pop("value")
     return found | counted
@@ -229,7 +224,7 @@ def check_blanks(sample: Source) -> None:
     table = sample.table
     for place, name in enumerate(sample.roles.amounts):
         size = sample.roles.size_of(place)
-        sample.check_zeros(name, table.numbers(name), table.numbers(size) if size else None)
+        check_zeros(sample, name, table.numbers(name), table.numbers(size) if size else None)
 
 
 def suspects(source: Source) -> list[str]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from bide._checks import Floats, Ints, counts, dates_of, finite, readings, readonly, time_labels, timestamps
+from bide._checks import Floats, Ints, counts, dates_of, finite, readings, readonly, timestamps
 from bide._errors import DataError, ModelError
 from bide._fields import Fields
 from bide.filtering.rate import SuccessRate
@@ -15,18 +15,18 @@ from bide.filtering.statespace.system import checked_rows
 from bide.options.amounts import CHECKS, could_be_shares, is_relative, names_a_column
 from bide.options.series import TableSeriesSpec
 from bide.options.spec import several
-from bide.prepare.blanks import lacking
+from bide.prepare.blanks import check_zeros, lacking
 from bide.prepare.costs import given_names, own_names, read_costs, rows_to_come, texts_of
-from bide.prepare.groups import ROW_COUNT, Groups, Roles
+from bide.prepare.groups import ROW_COUNT, Groups
 from bide.prepare.panel import SENSOR, Earlier, Panel, tick_days, ticks
+from bide.prepare.selecting import guessed, select
 from bide.prepare.shape import by_series, by_time, series_columns
-from bide.prepare.source import Source, arrange, guessed
+from bide.prepare.source import Roles, Source
+from bide.prepare.stacked import check_stacked
 from bide.tables import Table, Times, from_frame
 from bide.tables.frames import index_times
 from bide.tables.quantities import parse_number
 from bide.tables.totals import without_totals
-
-# From any table of series to a `Panel`.
 
 
 def pinned(spec: TableSeriesSpec, table: Table) -> TableSeriesSpec:
@@ -64,9 +64,10 @@ def prepare(table: Table, spec: TableSeriesSpec) -> tuple[TableSeriesSpec, Panel
     spec, reshaped = pinned(spec, table), table is not given
     readings, sizes = several("", spec.successes or spec.value), (spec.trials,) if spec.trials else ()
     others = (*own_names(spec, table), *_in_force(spec))
-    source = arrange(
-        table, spec, spec.time, Roles(readings, sizes, others=others, ahead=given_names(spec, table))
-    )
+    roles = Roles(readings, sizes, others=others, ahead=given_names(spec, table))
+    source = select(table, spec, spec.time, roles)
+    if not (source.summed or spec.pooled):
+        check_stacked(source, source.spare)
     table, groups, clock = source.table, source.groups, source.times
     what = list(map(table.find, readings))
     values, trials, sensors = _readings(spec, source, what)
@@ -75,7 +76,7 @@ def prepare(table: Table, spec: TableSeriesSpec) -> tuple[TableSeriesSpec, Panel
     missing = sum(int(np.isnan(x).sum()) for x in (values, *sensors.values())) - to_come
     series = Series(
         groups.take(values),
-        readonly(ticks(clock, source.sorted_times(groups))),
+        readonly(ticks(clock, source.sorted_times())),
         groups.starts,
         tick_days(clock, len(groups)),
         None if trials is None else groups.take(trials),
@@ -105,7 +106,7 @@ def _readings(spec: TableSeriesSpec, source: Source, what: list[str]) -> tuple[F
     """The values, any trials, and any sensors."""
     table, columns = source.table, {name: source.table.numbers(name) for name in what}
     for name, column in () if spec.trials else columns.items():
-        source.check_zeros(name, column, None)
+        check_zeros(source, name, column, None)
     if spec.has_states:
         return np.zeros(len(table)), None, {SENSOR + name: x for name, x in columns.items()}
     values = columns[what[0]]
@@ -114,7 +115,7 @@ def _readings(spec: TableSeriesSpec, source: Source, what: list[str]) -> tuple[F
     trials = np.ones(len(table)) if spec.trials is None else table.numbers(spec.trials)
     counts(values, trials, table.place)
     if spec.trials:
-        source.check_zeros(what[0], values, trials)
+        check_zeros(source, what[0], values, trials)
         table.notes.extend(lacking(trials, "trials"))
     return np.where(np.isnan(trials), np.nan, values), trials, {}
 
@@ -128,10 +129,8 @@ def _in_force(spec: TableSeriesSpec) -> tuple[str, ...]:
 
 def stated(spec: TableSeriesSpec, count: int) -> Floats:
     """--current as numbers: one for each of so many series, or for each state of one."""
-    current, shape = (
-        spec.written.get("current"),
-        (count, *spec.model.shape[1:]) if spec.has_states else (count,),
-    )
+    current = spec.written.get("current")
+    shape = (count, *spec.model.shape[1:]) if spec.has_states else (count,)
     if current is None:
         return np.full(shape, np.nan)
     if np.shape(current) not in ((), (1,), shape[-1:]):
@@ -217,8 +216,7 @@ def _clock(y: Any, times: Any, rows: int) -> Times:
     if times is not None and np.asarray(times).dtype.kind in "fiu":
         return Times(timestamps(times, rows), "number", pl.Series(np.asarray(times)), np.nan, "number")
     if times is None and (times := dates_of(y)) is None:
-        spelt = hasattr(y, "iloc") and time_labels(y.index) is not None
-        return (index_times(y.index) if spelt else None) or Times.rows(rows)
+        return (index_times(y.index) if hasattr(y, "iloc") else None) or Times.rows(rows)
     if hasattr(times, "to_frame") and not isinstance(times, pl.Series):
         frame = times.to_frame(name="time").reset_index(drop=True)
     else:

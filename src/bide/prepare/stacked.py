@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 from bide._checks import Ints
 from bide._errors import Choice, DataError
 from bide._text import folded, printable, some
-from bide.prepare.groups import Groups, Roles, filled_down
-from bide.tables import Table, Times
-from bide.tables.cells import MONTHS, WEEKDAY, is_value
+from bide.prepare.groups import Groups, filled_down
+from bide.prepare.source import Source
+from bide.tables import Table
+from bide.tables.cells import MONTHS, WEEKDAY, is_flat, is_value
 from bide.tables.guess import names_a_time
 
 # These bound the work, whatever the table's size.
@@ -34,27 +35,24 @@ _CALENDAR = rf"(?i)^(?:{WEEKDAY}|{'|'.join(f'{month[:3]}(?:{month[3:]})?' for mo
 _SERIES, _STEP = "\0series", "\0step"
 
 
-def check_stacked(table: Table, groups: Groups, times: Times, roles: Roles, spare: list[str]) -> None:
+def check_stacked(source: Source, spare: list[str]) -> None:
     """Refuse a table whose groups each hold several series or experiments, told apart by `spare` columns."""
-    if not spare or roles.events:
+    if not spare or source.roles.events:
         return
-    spare, dated = spare[:_COLUMNS], times.format != "rows"
-    pivot = _in_pivot(table, groups, times, roles.arm, spare)
-    if pivot:
-        keys = pivot
-    elif dated:
-        keys = _at_repeated_times(table, groups, times, roles.arm, spare)
-        keys = keys or _at_own_times(table, groups, times, roles, spare)
-    else:
-        keys = [] if roles.units else _in_blocks_or_turns(table, groups, roles.arm, spare)
+    spare = spare[:_COLUMNS]
+    if keys := _in_pivot(source, spare):
+        _refuse(source, keys, pivot=True, dated=bool(source.time_names))
+    if source.time_names:
+        keys = _at_repeated_times(source, spare) or _at_own_times(source, spare)
+    elif not source.roles.units:
+        keys = _in_blocks_or_turns(source, spare)
     if keys:
-        _refuse(table, groups.keys.columns, keys, bool(pivot), times if dated else None)
+        _refuse(source, keys, dated=bool(source.time_names))
     if named := [name for name in spare if EXPERIMENT.fullmatch(folded(name))]:
-        sample = _sample(table, groups, roles.arm, _spread(groups), named)
-        check_experiments(table, groups.keys.columns, sample, named)
+        check_experiments(source, _sample(source, _spread(source.groups), named), named)
 
 
-def check_experiments(table: Table, by: list[str], sample: pl.DataFrame, spare: list[str]) -> None:
+def check_experiments(source: Source, sample: pl.DataFrame, spare: list[str]) -> None:
     """Refuse a column named for an experiment that varies within an arm, even if those share no time.
 
     The columns of the `sample` that are not `spare` tell the groups and arms apart.
@@ -69,18 +67,19 @@ def check_experiments(table: Table, by: list[str], sample: pl.DataFrame, spare: 
         and 2 * cells.n_unique() <= sample.height
     ]
     if keys:
-        _refuse(table, by, keys, False, None)
+        _refuse(source, keys)
 
 
-def _refuse(table: Table, by: list[str], keys: list[str], pivot: bool, times: Times | None) -> NoReturn:
+def _refuse(source: Source, keys: list[str], pivot: bool = False, dated: bool = False) -> NoReturn:
+    table, by = source.table, source.groups.keys.columns
     pick = "" if pivot else " To pick one, use --where."  # it would keep only the labelled row
-    lines = times is not None and any(_ORDER.fullmatch(folded(name)) for name in table.names)
+    lines = dated and any(_ORDER.fullmatch(folded(name)) for name in table.names)
     add = " If they are transactions, add them up with --sum-per, such as 1d or 1w." if lines else ""
     choices = [
         Choice(f"Decide each {' and '.join(keys)} on its own", {"by": [*by, *keys]}),
         Choice("The rows are all one series", {"by": [*by, "none"]}),
     ]
-    if lines and times and times.unit == "day":
+    if lines and source.times.unit == "day":
         choices += [
             Choice(f"Add the rows up by the {word}", {"sum_per": length})
             for word, length in (("day", "1d"), ("week", "1w"))
@@ -93,15 +92,10 @@ def _refuse(table: Table, by: list[str], keys: list[str], pivot: bool, times: Ti
     )
 
 
-def _sample(table: Table, groups: Groups, arm: str | None, places: Ints, names: list[str]) -> pl.DataFrame:
+def _sample(source: Source, places: Ints, names: list[str]) -> pl.DataFrame:
     """Columns at these positions, and a number for each group and arm."""
-    rows = groups.order[places]
-    series = pl.DataFrame({"group": np.searchsorted(groups.starts, places, "right")})
-    if arm:
-        series = series.with_columns(arm=table.text(arm).gather(rows))
-    columns = (table.cells(name).gather(rows).alias(name) for name in names)
-    flat = [cells for cells in columns if not (cells.dtype.is_nested() or cells.dtype == pl.Object)]
-    return pl.DataFrame([series.hash_rows().alias(_SERIES), *flat])
+    columns = (source.table.cells(name).gather(source.groups.order[places]).alias(name) for name in names)
+    return pl.DataFrame([source.series_at(places).alias(_SERIES), *filter(is_flat, columns)])
 
 
 def _spread(groups: Groups) -> Ints:
@@ -109,26 +103,24 @@ def _spread(groups: Groups) -> Ints:
     return np.arange(0, len(groups.order), -(-len(groups.order) // _WINDOW))
 
 
-def _at_repeated_times(
-    table: Table, groups: Groups, times: Times, arm: str | None, names: list[str]
-) -> list[str]:
+def _at_repeated_times(source: Source, names: list[str]) -> list[str]:
     """The fewest columns that leave one row a time, and whose values come back time after time.
 
     A segment leaves many users at each time, and a user or an order does not come back.
     """
-    t = groups.take(times.values)
+    t = source.sorted_times()
     fresh = np.append(True, t[1:] != t[:-1])
-    fresh[groups.starts[:-1]] = True
+    fresh[source.groups.starts[:-1]] = True
     if fresh.all():
         return []
     first = int(fresh.argmin()) - 1
     later = np.append(np.flatnonzero(fresh[first:])[: _SHORTEST + 1], len(t) - first)
     places = np.arange(first, min(first + max(_WINDOW, later[: _SHORTEST + 1][-1]), len(t)))
     step = pl.Series(_STEP, np.cumsum(fresh[places]))
-    repeats = _repeats(_sample(table, groups, arm, places, []).with_columns(step), [])
+    repeats = _repeats(_sample(source, places, []).with_columns(step), [])
     if repeats < max(_SHORTEST, _STRAY * len(places)):
         return []
-    rows = _sample(table, groups, arm, places, names).with_columns(step)
+    rows = _sample(source, places, names).with_columns(step)
     keys = [name for name in names if name in rows and not is_amount(rows[name]) and _recurs(rows, [name])]
     left = _repeats(rows, keys)
     if left > _STRAY * repeats:
@@ -150,30 +142,31 @@ def is_amount(cells: pl.Series) -> bool:
     return bool(_AMOUNT.fullmatch(name) or text.str.contains(cents).any())
 
 
-def _in_pivot(table: Table, groups: Groups, times: Times, arm: str | None, names: list[str]) -> list[str]:
+def _in_pivot(source: Source, names: list[str]) -> list[str]:
     """A label that is written only on the first row of each series."""
+    table = source.table
     for name in names:
         head = table.head(name, 2)
         if [cell in (None, "") for cell in head.to_list()] != [False, True] or not is_label(table, name):
             continue
-        keys = pl.DataFrame([table.text(key).alias(key) for key in (*groups.keys.columns, name)])
-        if filled_down(table, keys, times, arm) is not None:
+        keys = pl.DataFrame([table.text(key).alias(key) for key in (*source.groups.keys.columns, name)])
+        if filled_down(table, keys, source.times, source.roles.arm) is not None:
             return [name]
     return []
 
 
-def _at_own_times(table: Table, groups: Groups, times: Times, roles: Roles, names: list[str]) -> list[str]:
+def _at_own_times(source: Source, names: list[str]) -> list[str]:
     """A label whose series share a span but no times: in blocks of the file, or at levels far apart."""
-    if roles.units or roles.arm:
+    if source.roles.units or source.roles.arm:
         return []
-    places = np.arange(min(groups.starts[1], _WINDOW))
-    rows = groups.order[places]
-    t = times.values[rows]
+    table = source.table
+    rows = source.groups.order[: min(source.groups.starts[1], _WINDOW)]
+    t = source.times.values[rows]
     gaps = np.diff(t)
     if len(gaps) < 4 * _SHORTEST or (gaps == 0).mean() > _TIES:
         return []
     # One row a period is one series, whose labels describe the periods, unless they are named as keys.
-    periodic = not (t % 1).any() and times.unit == "day"
+    periodic = not (t % 1).any() and source.times.unit == "day"
     periodic = periodic or bool(np.quantile(gaps, 0.1) >= 0.8 * np.median(gaps))
     for name in names:
         if _SEASON.fullmatch(folded(name)) or (periodic and not KEY.fullmatch(folded(name))):
@@ -186,16 +179,16 @@ def _at_own_times(table: Table, groups: Groups, times: Times, roles: Roles, name
             continue
         in_blocks = len(labels.gather(rows.argsort()).rle()) == kinds
         # Labels for spells of one series change seldom.
-        if in_blocks or (10 * runs >= len(rows) and _far_apart(table, roles, labels, rows)):
+        if in_blocks or (10 * runs >= len(rows) and _far_apart(source, labels, rows)):
             return [name]
     return []
 
 
-def _far_apart(table: Table, roles: Roles, labels: pl.Series, rows: NDArray[np.uint32]) -> bool:
+def _far_apart(source: Source, labels: pl.Series, rows: NDArray[np.uint32]) -> bool:
     """Whether the labels account for nearly all the variance of the readings."""
-    if not roles.amounts or roles.sizes:
+    if not source.roles.amounts or source.roles.sizes:
         return False
-    x = replace(table, notes=[]).numbers(roles.amounts[0])[rows]
+    x = replace(source.table, notes=[]).numbers(source.roles.amounts[0])[rows]
     frame = pl.DataFrame({"label": labels, "x": x}).filter(pl.col("x").is_finite())
     value = pl.col("x")
     return bool(frame.select((value - value.mean().over("label")).var() < _WITHIN * value.var()).item())
@@ -216,15 +209,15 @@ def _recurs(rows: pl.DataFrame, keys: list[str]) -> bool:
     return bool(2 * seen.select(soon.sum()).item() >= seen.height)
 
 
-def _in_blocks_or_turns(table: Table, groups: Groups, arm: str | None, names: list[str]) -> list[str]:
+def _in_blocks_or_turns(source: Source, names: list[str]) -> list[str]:
     """Without times: the labels whose rows stand together, or take strict turns. A segment's do neither."""
-    labels = [name for name in names if is_label(table, name)]
+    labels = [name for name in names if is_label(source.table, name)]
     if not labels:
         return []
     # A summary of an arm is a whole experiment's, so there one row is enough.
-    shortest = 1 if arm else _SHORTEST
-    spread = _sample(table, groups, arm, _spread(groups), labels)
-    start = _sample(table, groups, arm, np.arange(min(len(groups.order), _WINDOW)), labels)
+    shortest = 1 if source.roles.arm else _SHORTEST
+    spread = _sample(source, _spread(source.groups), labels)
+    start = _sample(source, np.arange(min(len(source.table), _WINDOW)), labels)
 
     for name in start.columns[1:]:
         for rows in (start, spread):
@@ -245,7 +238,7 @@ def _in_turns(labels: pl.Series) -> bool:
 def is_label(table: Table, name: str) -> bool:
     """Words, or numbers under a key's name; but not a time."""
     head = table.head(name, 20).drop_nulls()
-    if head.dtype.is_nested() or head.dtype == pl.Object or names_a_time(table, name):
+    if not is_flat(head) or names_a_time(table, name):
         return False
     text = head.cast(pl.String)
     worded = not any(map(is_value, text)) and not text.str.contains(_CALENDAR).all()

@@ -57,7 +57,11 @@ def load(path: Path) -> Content:
     try:
         with path.open("rb", buffering=0) as file:
             # Not by the file's name, because version 1 was JSON under any name.
-            content = _read_parquet(file) if file.read(4) == b"PAR1" else _read_json(path)
+            version, content = _read_parquet(file) if file.read(4) == b"PAR1" else _read_json(path)
+        if version == 1:
+            content.settings, content.state = from_version_1(content.settings, content.state)
+        if version <= 2:
+            from_version_2(content.settings, content.history, content.state)
         _pack_seasons(content.state)
         return content
     except StateError as error:
@@ -102,9 +106,8 @@ def _pieces(value: Any, name: str = "") -> Iterator[bytes]:
     """`json.dumps(value, sort_keys=True)` with arrays encoded, a little at a time."""
     if isinstance(value, np.ndarray):
         value = _encode(value)
-    if name == "base64" and isinstance(
-        value, str
-    ):  # nearly all of the file, and nothing in it needs escaping
+    # Such text is nearly all of the file, and nothing in it needs escaping.
+    if name == "base64" and isinstance(value, str):
         yield from (b'"', value.encode(), b'"')
     elif isinstance(value, dict) and name not in ("settings", "reading"):
         yield b"{"
@@ -116,7 +119,7 @@ def _pieces(value: Any, name: str = "") -> Iterator[bytes]:
         yield json.dumps(value, sort_keys=True).encode()
 
 
-def _read_json(path: Path) -> Content:
+def _read_json(path: Path) -> tuple[int, Content]:
     whole = json.loads(path.read_text("utf-8-sig"))
     _check_version(whole)
     stated, digest = whole.pop("checksum", None), hashlib.sha256()
@@ -125,13 +128,9 @@ def _read_json(path: Path) -> Content:
     _check_sum(stated, digest.hexdigest())
     # Each text is freed once it is an array.
     history, state = ({name: _decode(whole[part].pop(name)) for name in list(whole[part])} for part in _PARTS)
-    settings, keys = whole["settings"], whole["keys"]
-    if whole["version"] == 1:
-        settings, state = from_version_1(settings, state)
-    if whole["version"] <= 2:
-        from_version_2(settings, history, state)
-    table = key_table(map(pl.Series, zip_longest(*keys)), len(keys))
-    return Content(settings, whole["reading"], table, history, state, _shared(whole))
+    keys = key_table(map(pl.Series, zip_longest(*whole["keys"])), len(whole["keys"]))
+    content = Content(whole["settings"], whole["reading"], keys, history, state, _shared(whole))
+    return whole["version"], content
 
 
 def _shared(header: dict[str, Any]) -> Fields:
@@ -179,7 +178,7 @@ def _write_parquet(path: Path, header: dict[str, Any], content: Content) -> None
         file.write(checksum)
 
 
-def _read_parquet(file: BinaryIO) -> Content:
+def _read_parquet(file: BinaryIO) -> tuple[int, Content]:
     place, checksum = _seal(file)
     file.seek(place)
     _check_sum(file.read(len(checksum)), checksum)
@@ -194,9 +193,7 @@ def _read_parquet(file: BinaryIO) -> Content:
         for name, column in zip(stored, _columns(file, [f"{part}.{name}" for name in stored]), strict=True):
             fields[name] = np.asarray(column, arrays[name]["type"]).reshape(arrays[name]["shape"])
         fields |= {name: _decode({"base64": ""} | x) for name, x in arrays.items() if name not in fields}
-    if header["version"] == 2:
-        from_version_2(content.settings, content.history, content.state)
-    return content
+    return header["version"], content
 
 
 def _columns(file: BinaryIO, names: list[str]) -> Iterator[pl.Series]:

@@ -98,9 +98,9 @@ class SavedState:
         if (self._places < 0).any():
             for key, earlier in zip(keys, stored, strict=False):
                 check_spelling(as_before(key, earlier) if key.dtype == pl.String else key, earlier)
-        blank = history.blank_record(count) | (
-            {} if entries.rows is None else {"counted": np.zeros(count, np.int64)}
-        )
+        blank = history.blank_record(count)
+        if entries.rows is not None:
+            blank["counted"] = np.zeros(count, np.int64)
         before = self._stored(self.content.history, deepcopy(blank))
         entries = entries.settled(before["last_time"])
         counted, covered = before.get("counted", before["rows"]), history.covers(before, entries)
