@@ -220,7 +220,8 @@ def learn(frame: Frame | str, spec: LearnSpec) -> Frame:
 def learn_from(spec: LearnSpec, table: Table) -> LearnResult:
     stakes, data = STOP.prepare(spec.for_stop(), table, None)
     stakes, families = _ready(stakes, data, spec), data.cells.experiment
-    beliefs = last_beliefs(ControlRule.of(stakes, data.shape), data.cells)
+    rule = ControlRule.of(stakes, data.shape)
+    beliefs = last_beliefs(rule, data.cells)
     error, problems = standard_error(beliefs), STOP.decide(stakes, data).figures["problem"]
     problems = problems.scatter(np.flatnonzero(problems.is_null().to_numpy() & ~np.isfinite(error)), _SHORT)
     fitted = problems.is_null().to_numpy()
@@ -238,7 +239,7 @@ def learn_from(spec: LearnSpec, table: Table) -> LearnResult:
     prior = fit_prior(beliefs["observed"][fitted], error[fitted] ** 2)
     warning = _doubt(prior, separate, spec.absolute)
 
-    halves, replayed = _halves(ControlRule.of(stakes, data.shape), data, fitted)
+    halves, replayed = _halves(rule, data, fitted)
     played = replay(_knowing(stakes, data, halves), halves) if halves else None
     tests = pl.DataFrame(
         {"observed": beliefs["observed"], "standard_error": np.where(np.isfinite(error), error, np.nan)}

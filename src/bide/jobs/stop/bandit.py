@@ -59,12 +59,13 @@ class BanditRule(StopRule[LevyLearner, LevyDecider]):
         measure, times = shape.measure, shape.clock
         bandit = _counted(spec.model) if measure is COUNTS else spec.model
         table = spec if isinstance(spec, StopSpec) else None
+        since = table.since if table else None
         if measure is SUCCESSES and not bandit.good.trials:
             raise ModelError(
                 "--successes needs a model of Bernoulli trials. Give other payoffs with --value."
             )
         sized = shape.sized or measure is SUCCESSES
-        if sized and (spec.period or (table and table.since is not None)):
+        if sized and (spec.period or since is not None):
             raise ModelError(
                 "With --successes, --trials or --exposure, the model's unit of time is one trial or one "
                 "unit of exposure. Leave out --period and --since."
@@ -85,9 +86,7 @@ class BanditRule(StopRule[LevyLearner, LevyDecider]):
             likelihood,
             prior=float(log_odds_of(spec.prior)),
             unit=1.0 if sized else unit_of(spec, times),
-            since=math.nan
-            if table is None or table.since is None
-            else on_clock("--since", table.since, times),
+            since=math.nan if since is None else on_clock("--since", since, times),
             listed=listed,
             cumulative=bool(spec.cumulative),
             sized=sized,
@@ -96,9 +95,8 @@ class BanditRule(StopRule[LevyLearner, LevyDecider]):
         )
         # Types that a whole path would tell apart at once are told apart by rows only a period at a time.
         periodic = not listed or bool(shows_at_once(bandit.good, bandit.bad))
-        return cls(
-            spec, shape, learner, LevyDecider(bandit, not listed, periodic, spec.review is None, sized)
-        )
+        decider = LevyDecider(bandit, not listed, periodic, spec.review is None, sized)
+        return cls(spec, shape, learner, decider)
 
     def step(self, state: StopState, cells: Cells) -> Step:
         timed = self.shape.measure.timed

@@ -66,9 +66,7 @@ def _fixed_size(bandit: Solved, role: str, other: str, i: int, room: float) -> I
     gaps = [abs(size - part.size) for size in sizes if not math.isclose(size, part.size, rel_tol=1e-12)]
     scale = min(abs(part.size), 100 * room / part.rate, *gaps)
 
-    def move(x: Any, h: float) -> Atom:
-        return Atom(x.rate, x.size + h)
-
+    move = partial(_shifted, "size")
     if same[other] and role == "good":
         yield f"size[{i}]", scale, partial(_changed, bandit, same, move)
     if blurred or not same[other]:
@@ -125,7 +123,7 @@ def _changed(bandit: Solved, places: Places, move: Callable[[Any, float], Jumps]
     for role, moving in places.items():
         process = getattr(bandit, role)
         jumps = tuple(move(part, h) if n in moving else part for n, part in enumerate(process.jumps))
-        found[role] = Process(**vars(process) | {"jumps": jumps})
+        found[role] = _with(process, jumps=jumps)
     return found
 
 
@@ -207,7 +205,7 @@ def sensitivities(bandit: Solved, belief: float) -> dict[str, Sensitivity]:
     return found
 
 
-def _parameters(bandit: Solved) -> Iterator[tuple[str, float, Callable[[float], dict[str, Any]]]]:
+def _parameters(bandit: Solved) -> Iterator[Parameter]:
     """Each parameter's name, its scale, and the bandit's fields with it changed by h."""
     (g1, g0), good, bad = bandit.rates, bandit.good, bandit.bad
     room = min(g1 - bandit.safe, bandit.safe - g0)
@@ -234,16 +232,15 @@ def _own_parameters(bandit: Solved, role: str, room: float) -> Iterator[tuple[st
             name, scale = f"{role}.p[{i}]", min(p, 1 - p, room)
             yield name, scale, lambda h, i=i, p=p: {role: _with(x, trials=_put(x.trials, i, p + h))}
     for i, part in enumerate(x.jumps):
-        if isinstance(part, Shaped):  # a function has no parameters to move
-            continue
         name = "decay" if isinstance(part, Tempered) else "rate"
-
-        def change(h: float, i: int = i, name: str = name) -> dict[str, Process]:
-            moved = x.jumps[i]._replace(**{name: getattr(x.jumps[i], name) + h})
-            return {role: _with(x, jumps=_put(x.jumps, i, moved))}
-
-        if size := getattr(part, name):
+        # A function has no parameters to move.
+        if not isinstance(part, Shaped) and (size := getattr(part, name)):
+            change = partial(_changed, bandit, {role: [i]}, partial(_shifted, name))
             yield f"{role}.{name}[{i}]", size * min(1, 100 * room / max(abs(part.moment(1)), room)), change
+
+
+def _shifted(name: str, part: Any, h: float) -> Any:
+    return part._replace(**{name: getattr(part, name) + h})
 
 
 def _with(process: Process, **changes: Any) -> Process:

@@ -274,15 +274,13 @@ class Solved:
     def _cells(self) -> list[tuple[Evidence, float, float]]:
         """The evidence, discount and review of each bandit in the sweep."""
         if not self._shape:
-            return [
-                (evidence_at_reviews(self.good, self.bad, self.review, self.sees), self.discount, self.review)
-            ]
+            evidence = evidence_at_reviews(self.good, self.bad, self.review, self.sees)
+            return [(evidence, self.discount, self.review)]
         pairs = np.empty(shape := common_shape(self.good, self.bad, self.review), object)
         for at in np.ndindex(shape):
             review = float(np.broadcast_to(self.review, shape)[at])
-            pairs[at] = evidence_at_reviews(
-                self.good.at(at, shape), self.bad.at(at, shape), review, self.sees
-            )
+            good, bad = self.good.at(at, shape), self.bad.at(at, shape)
+            pairs[at] = evidence_at_reviews(good, bad, review, self.sees)
         return list(np.broadcast(pairs, self.discount, self.review))
 
     @cached_property

@@ -73,6 +73,12 @@ class Along:
         frame = pl.DataFrame({"x": x, "owner": self.owner})
         return frame.select(pl.col("x").cum_sum().over("owner")).to_series().to_numpy()
 
+    def carry(self, x: Floats, kept: Floats) -> Floats:
+        """The running sum. `kept` is moved on."""
+        total = self.sum(x, kept)
+        self.keep(total, kept)
+        return total
+
     def latest(self, x: Floats, seen: Bools, before: Floats) -> Floats:
         """At the latest row so far that was seen."""
         at = np.maximum.accumulate(np.where(seen, np.arange(len(x)), -1))
@@ -93,12 +99,6 @@ class Along:
 
     def keep(self, x: Floats, kept: Floats) -> None:
         kept[self._some] = x[self._last]
-
-    def ends_time(self, times: Floats) -> Bools:
-        """Whether each row is its group's last at its time."""
-        ends = np.diff(times, append=np.nan) != 0
-        ends[self._last] = True
-        return np.asarray(ends)
 
 
 def start(marks: Record, rows: Rows, along: Along, seen: Bools, since: float) -> None:
@@ -128,7 +128,7 @@ def of_path(marks: Record, rows: Rows, along: Along, since: float, sized: bool) 
     start(marks, rows, along, seen, since)
     first = np.where(marks["started"] > 0, marks["first"], np.inf)[along.owner]
     counted = (rows.times > first) | ~np.isnan(since) | sized
-    jump = np.where(counted & (rows.cells["jump"][:, 0] != 0), rows.cells["jump"][:, 0], np.nan)
+    jump = _jumps(rows, counted)
     jumped = along.sum(np.nan_to_num(jump), marks["jumped"])
     moved = along.step(level, seen, marks["level"])
     listed = along.step(jumped, seen, np.zeros(len(marks)))
@@ -144,12 +144,12 @@ def of_periods(marks: Record, rows: Rows, along: Along, period: Floats, listed: 
     """Each row covers one period. Where jumps are `listed`, several rows may share one, a jump to each."""
     total = rows.total[:, 0]
     seen = ~np.isnan(total)
-    jump = np.where(seen & (rows.cells["jump"][:, 0] != 0), rows.cells["jump"][:, 0], np.nan)
+    jump = _jumps(rows, seen)
     change = np.nan_to_num(total) - np.nan_to_num(jump)
     if listed and len(total):
-        ends = along.ends_time(rows.times)
+        ends = _last_of_time(rows, along, np.ones(len(total), bool))
         times: Ints = np.cumsum(ends) - ends
-        change = np.bincount(times, change)[times]
+        change = np.asarray(np.bincount(times, change)[times], float)
         seen = seen & _last_of_time(rows, along, seen)
     marks["time"][marks["started"] == 0] = np.nan
     length = period[along.owner]
@@ -162,11 +162,14 @@ def of_periods(marks: Record, rows: Rows, along: Along, period: Floats, listed: 
 def of_sizes(rows: Rows) -> Stretches:
     """Each row has its own trials or exposure."""
     total, size = rows.total[:, 0], rows.size[:, 0]
-    jump = np.where(
-        np.isnan(total + size) | (rows.cells["jump"][:, 0] == 0), np.nan, rows.cells["jump"][:, 0]
-    )
+    jump = _jumps(rows, ~np.isnan(total + size))
     run = np.where(np.isnan(total), np.nan, size)
     return Stretches(run, total - np.nan_to_num(jump), jump, np.zeros(len(run), bool))
+
+
+def _jumps(rows: Rows, counted: Bools) -> Floats:
+    """NaN where a row has none, or it is not counted."""
+    return np.where(counted & (rows.cells["jump"][:, 0] != 0), rows.cells["jump"][:, 0], np.nan)
 
 
 def _last_of_time(rows: Rows, along: Along, seen: Bools) -> Bools:
@@ -279,14 +282,12 @@ class LevyLearner:
         run, change = np.where(ended, run, 0.0), np.where(ended, change, 0.0)
         added = (evidence, run, run > 0, change, jumped, np.nan_to_num(jump), uneven)
         for name, column in zip(_TOTALS, added, strict=True):
-            beliefs[name] = along.sum(column, sums[name])
-            along.keep(beliefs[name], sums[name])
+            beliefs[name] = along.carry(column, sums[name])
         beliefs["misfit"] = np.inf
         for name, process in (("good", self.good), ("bad", self.bad)):
-            scatter, squares = np.zeros(len(run), SCATTER), self._squares(process, run, change)
-            for part, column in (("squares", squares), ("fourths", squares**2)):
-                scatter[part] = along.sum(column, sums[name][part])
-                along.keep(scatter[part], sums[name][part])
+            scatter, squares = np.zeros(len(run), SCATTER), squared_errors(process, self.listed, run, change)
+            scatter["squares"] = along.carry(squares, sums[name]["squares"])
+            scatter["fourths"] = along.carry(squares**2, sums[name]["fourths"])
             unlike = misfit(process, self.listed, beliefs, scatter, not self.measure.timed)
             beliefs["misfit"] = np.minimum(beliefs["misfit"], unlike)
         with np.errstate(invalid="ignore"):
@@ -326,7 +327,7 @@ class LevyLearner:
             weighed += sums["evidence"][lone] - before
         sums["evidence"][lone], sums["size"][lone] = weighed, run
         for name, process in (("good", self.good), ("bad", self.bad)):
-            squares = self._squares(process, run, change)
+            squares = squared_errors(process, self.listed, run, change)
             sums[name]["squares"][lone], sums[name]["fourths"][lone] = squares, squares**2
 
     def _between(self, run: Floats, change: Floats) -> Floats:
@@ -337,15 +338,11 @@ class LevyLearner:
             found[going] = weigh(run[going], change[going])
         return found
 
-    def _squares(self, process: Process, run: Floats, change: Floats) -> Floats:
-        return squared_errors(process, self.listed, run, change)
-
     def _pace(self, sums: Record, rows: Rows, along: Along, beliefs: Record) -> Floats:
         """The size that comes in a unit of the table's time, over the periods that have rows."""
         seen = ~np.isnan(rows.total[:, 0] + rows.size[:, 0])
         sums["latest"][sums["times"] == 0] = np.nan
-        times = along.sum(seen & (along.step(rows.times, seen, sums["latest"]) != 0), sums["times"])
-        along.keep(times, sums["times"])
+        times = along.carry(seen & (along.step(rows.times, seen, sums["latest"]) != 0), sums["times"])
         return np.asarray(beliefs["size"] / np.maximum(times, 1) / beliefs["period"])
 
 
