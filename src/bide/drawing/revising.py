@@ -31,17 +31,8 @@ class Bounds(NamedTuple):
 _UNBOUNDED = Bounds()
 
 
-def held_series(
-    ax: "Axes | None",
-    times: Any,
-    y: Any,
-    decisions: Any,
-    names: tuple[str, str],
-    column: int = 0,
-    bounds: Bounds = _UNBOUNDED,
-    whole: bool = False,
-) -> "Axes":
-    chart = held_chart(times, y, decisions, names, column, bounds, whole)
+def draw_held(chart: Chart, ax: "Axes | None") -> "Axes":
+    """Draw a `held_chart`. Its axis says so if only part is in view."""
     if chart.x.view:
         chart = replace(chart, x=replace(chart.x, label=f"{chart.x.label} ({stretch_of(chart)})"))
     return draw(chart, ax)
@@ -92,9 +83,8 @@ def held_chart(
                     "steps", name, GREEN, times, bound, dash="dotted" if name == "min" else "dashed", size=1
                 )
             )
-    return Chart(
-        layers, Axis(names[0], view=(times[first], times[-1]) if first else None), Axis(names[1], view=view)
-    )
+    recent = (times[first], times[-1]) if first else None
+    return Chart(layers, Axis(names[0], view=recent), Axis(names[1], view=view))
 
 
 def stretch_of(chart: Chart) -> str:

@@ -77,6 +77,9 @@ class Memory(NamedTuple):
     def of(cls, states: Record) -> "Memory":
         return cls(states, np.empty((len(states), 0)))
 
+    def copy(self) -> "Memory":
+        return Memory(self.states.copy(), self.tables.copy())
+
 
 @inlined
 def floored(belief: Belief, least_reading: float) -> Belief:

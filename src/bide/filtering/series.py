@@ -62,11 +62,9 @@ class Series(NamedTuple):
     @property
     def shares(self) -> Floats:
         """The values, or the share of each row's trials that succeeded."""
-        return (
-            self.values
-            if self.trials is None
-            else self.values / np.where(self.trials > 0, self.trials, np.nan)
-        )
+        if self.trials is None:
+            return self.values
+        return self.values / np.where(self.trials > 0, self.trials, np.nan)
 
     @property
     def given(self) -> dict[str, Floats]:
@@ -97,16 +95,15 @@ class Series(NamedTuple):
 
     def known_after(self, rows: Ints | int) -> "Series":
         """The times and given columns of all that follows the first `rows[i]` of each series, `later` too."""
-        parts = [self] if self.later is None else [self, self.later]
-        first, stop = [self.starts[:-1] + rows], [self.starts[1:]]
+        parts, spans = [self], [(self.starts[:-1] + rows, self.starts[1:])]
         if self.later is not None:
-            first.append(self.later.starts[:-1] + len(self.times))
-            stop.append(self.later.starts[1:] + len(self.times))
-        at, starts = ranges(np.column_stack(first).ravel(), np.column_stack(stop).ravel())
+            parts.append(self.later)
+            spans.append((self.later.starts[:-1] + len(self.times), self.later.starts[1:] + len(self.times)))
+        at, starts = spliced(spans)
         return Series(
             readonly(np.full(len(at), np.nan)),
             readonly(np.concatenate([part.times for part in parts])[at]),
-            readonly(starts[:: len(parts)], np.int64),
+            starts,
             self.step_days,
             columns={name: np.concatenate([part.columns[name] for part in parts])[at] for name in self.given},
         )
@@ -131,6 +128,13 @@ def ranges(first: Ints, stop: Ints) -> tuple[Ints, Ints]:
     """Every `range(first[i], stop[i])` end to end, and where each starts."""
     starts = np.concatenate([[0], np.cumsum(stop - first)])
     return np.arange(starts[-1]) + np.repeat(first - starts[:-1], stop - first), readonly(starts, np.int64)
+
+
+def spliced(spans: list[tuple[Ints, Ints]]) -> tuple[Ints, Ints]:
+    """`ranges`, where each series takes its rows from several spans in turn."""
+    first, stop = np.transpose(spans, (1, 2, 0))
+    rows, starts = ranges(first.ravel(), stop.ravel())
+    return rows, readonly(starts[:: len(spans)], np.int64)
 
 
 def rows_read(values: Floats, starts: Ints) -> Ints:

@@ -19,7 +19,7 @@ from bide.revising.loop import review_due
 from bide.revising.losses.limits import limits_of
 from bide.revising.rivals import Lineup, intervals, published, score_held, with_margin
 from bide.revising.smoother import Smoother, best_smoother, season_lengths, watching
-from bide.revising.together.replay import Replay, ReviewCalendar
+from bide.revising.together.replay import Catalogue, ReviewCalendar
 from bide.revising.together.review import Joint
 from bide.revising.trial import Trial, nearest_allowed
 
@@ -75,7 +75,7 @@ class JointTrial:
         due = review_due(ticks, np.append(np.nan, ticks[:-1]), self.calendar.every)
         self._diary = _Diary(rows[order], owners[order], np.append(bounds, len(rows)), ticks, due)
 
-    def scores(self, ours: Replay, lineup: Lineup) -> tuple[Record, Smoother]:
+    def scores(self, ours: Catalogue, lineup: Lineup) -> tuple[Record, Smoother]:
         """A `SCORE` for each series and each of the lineup's rules, and the smoother that they may watch."""
         series, trial = self.series, self.trial
         seasons = season_lengths(series, lineup.season)
@@ -88,7 +88,7 @@ class JointTrial:
         largest, other = self._best(signals, sd, in_turn=False)
         forecasts = (published(series, trial, series.columns[key]) for key in lineup.forecasts.values())
         paths = [
-            _Path(ours.decisions.held, self.calendar.tick(ours.paid)),
+            _Path(ours.decisions.held, self.calendar.tick(np.array(ours.paid))),
             self._follow(level, sd, CalendarSetting()),
             self._follow(signals[which], sd, calendar),
             self._follow(signals[other], sd, largest),

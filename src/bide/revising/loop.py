@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from functools import cache
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -10,9 +9,9 @@ import numpy as np
 from bide._checks import Bools, Floats, Ints, readonly
 from bide._jit import Record, inlined, kernel, record, step
 from bide._threads import in_chunks
-from bide.filtering.learner import Known, Learner, Memory, Row, Steps, floored
+from bide.filtering.learner import Known, Learner, Memory, Row, floored
 from bide.filtering.series import Series
-from bide.revising.decider import Decide, Decider, Terms, reach, settle
+from bide.revising.decider import Decider, Terms, reach, settle
 from bide.revising.losses.errors import ERRORS
 from bide.revising.losses.limits import is_barred
 
@@ -48,7 +47,7 @@ class State(NamedTuple):
     memory: Memory
 
     def copy(self) -> "State":
-        return State(self.runs.copy(), Memory._make(array.copy() for array in self.memory))
+        return State(self.runs.copy(), self.memory.copy())
 
     def part(self, chosen: Ints) -> "State":
         """A copy of the chosen series' state."""
@@ -108,7 +107,7 @@ class Rule(NamedTuple):
         learner = self.learner
         decider = self.decider.under(state.runs["costs"] if prices is None else prices)
         out = Decisions.empty(len(series.values))
-        loop = _loop_for(learner.steps, decider.step_for(learner.steps))
+        loop = _loop.using(**learner.steps._asdict(), decide=decider.step_for(learner.steps))
         trials = _NONE if series.trials is None else series.trials
         prices = np.empty(0, _COSTS) if prices is None else prices
         rows = _LoopRows(series.values, series.times, trials, series.starts, goes_live, prices)
@@ -128,11 +127,6 @@ class Rule(NamedTuple):
             return out
 
         return run
-
-
-@cache
-def _loop_for(steps: Steps, decide: Decide) -> Any:
-    return _loop.using(**steps._asdict(), decide=decide)
 
 
 class _LoopRows(NamedTuple):

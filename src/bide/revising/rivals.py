@@ -10,7 +10,6 @@ from the value held by more than a tolerance, which is a share of that value.
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -18,11 +17,12 @@ import numpy as np
 from bide._checks import Bools, Floats, Ints, readonly
 from bide._jit import Record, inlined
 from bide._normal import Z_95
-from bide.filtering.learner import Belief, Steps
+from bide.filtering.learner import Belief
 from bide.filtering.level.model import LevelLearner
 from bide.filtering.series import Series
-from bide.revising.decider import Decide, Decider, Proposal, Terms, around
+from bide.revising.decider import Decide, Proposal, Terms, around
 from bide.revising.loop import Rule, State, blank_runs, review_due
+from bide.revising.losses.squared import Squared
 from bide.revising.smoother import Smoother, best_smoother, score_smoother, season_lengths
 from bide.revising.together.review import Joint
 from bide.revising.trial import Candidates, Trial, as_it_is, deadband, next_allowed
@@ -48,9 +48,7 @@ def tolerant(belief: Belief, terms: Terms, forecast: Any, known: Any) -> Proposa
 def score_autoscaler(series: Series, trial: Trial) -> Record:
     """A `SCORE` for each series, whose setting is the tolerance."""
     headroom, tolerance = np.meshgrid(HEADROOMS, TOLERANCES)
-    grid = Candidates.of(tolerance.ravel(), np.ones(len(trial.first)))._replace(
-        headroom=readonly(headroom.ravel())
-    )
+    grid = Candidates.of(tolerance.ravel(), np.ones(len(trial.first)), headroom=headroom.ravel())
     scores = []
     for window, peak in _peaks(series):
         scores.append(trial._replace(signal=readonly(peak)).cheapest(tolerant, next_allowed, grid, series))
@@ -99,9 +97,8 @@ def z_test(belief: Belief, terms: Terms, forecast: Any, known: Any) -> Proposal:
     return around(belief.level, terms.constants * belief.standard_error)
 
 
-@dataclass(frozen=True)
-class Rival(Decider):
-    """A decider with one setting.
+class Rival(NamedTuple):
+    """A decider's step with one setting.
 
     Attributes:
         watches: A local level fitted to the training rows, the readings themselves, or what bide held.
@@ -115,13 +112,6 @@ class Rival(Decider):
     setting: float = 0.0
     grid: Callable[[Series], Candidates] | None = None
     hindsight: bool = False
-
-    @property
-    def constants(self) -> float:
-        return self.setting
-
-    def step_for(self, learner: Steps) -> Decide:
-        return self.decide
 
 
 RIVALS = (
@@ -187,7 +177,7 @@ def trial_of(series: Series, train: Ints, runs: Record, prices: Record | None = 
     With `prices`, each row has its own costs.
     """
     series = series._replace(values=readonly(series.shares), trials=None)
-    rule, free = Rule(LevelLearner(), RIVALS[1]), blank_runs(len(runs))
+    rule, free = Rule(LevelLearner(), Squared()), blank_runs(len(runs))
     free["clock"] = runs["clock"]  # with no costs, so that no bound or review bends the level
     level = rule.run(State(free, rule.learner.start(series, train)), series)
     costs, starts = runs["costs"].copy(), series.starts[:-1]
@@ -248,9 +238,8 @@ def _score(rival: Rival, series: Series, trial: Trial) -> Record:
     elif rival.grid:
         training = trial._replace(first=trial.starts, stop=trial.first)
         choices = rival.grid(signal.head(trial.first - trial.starts))
-        grid = Candidates.of(
-            [1.0], training.cheapest(rival.decide, allowed, choices, series)["setting"].copy()
-        )
+        tuned = training.cheapest(rival.decide, allowed, choices, series)
+        grid = Candidates.of([1.0], tuned["setting"])
     score = trial.cheapest(rival.decide, allowed, grid, series)
     score["headroom"] = np.nan
     if not (rival.grid or rival.setting):

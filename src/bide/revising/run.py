@@ -177,7 +177,7 @@ def begin(
     series = in_steps(raw, clock)
     state = State(runs, fit[0] if fit else rule.learner.start(series, train))
     if fit is not None:
-        fit[:], state = [state.memory], State(runs, state.copy().memory)
+        fit[:], state = [state.memory], State(runs, state.memory.copy())
     rule.learner.set_clock(state.memory, clock["origin"], step)
     set_prices(prices, costs.at(raw, raw.starts[:-1] + train - 1), step)
     if costs.revisions is not None:

@@ -41,9 +41,9 @@ class Candidates(NamedTuple):
     headroom: Floats
 
     @classmethod
-    def of(cls, values: Any, scale: Floats, tried: Any = None) -> "Candidates":
+    def of(cls, values: Any, scale: Floats, tried: Any = None, headroom: Any = 1.0) -> "Candidates":
         tried = np.full(len(scale), len(values) if tried is None else tried)
-        headroom = readonly(np.ones(len(values)))
+        headroom = readonly(np.full(len(values), headroom))
         return cls(readonly(values), readonly(scale), readonly(tried, np.int64), headroom)
 
 

@@ -48,7 +48,7 @@ from bide.revising.vector_loop import (
     decide_rows,
     size_bands,
 )
-from bide.revising.vector_track import FlatFields, Snapshot, VectorTrack
+from bide.revising.vector_track import Snapshot, VectorTrack, row_type
 
 # Why the generator paused. Compiled code yields only numbers cheaply.
 _DONE, _INFINITE, _OTHER_SENSORS, _NEW_BAND, _LONGER_PLANS = range(5)
@@ -95,23 +95,22 @@ class VectorStream:
         self._integrated = size > n
         self._series = taylor(*dynamics(model, self._integrated, 0))
         self._period = self._gap = ahead.period
-        self._layout = FlatFields(n)
-        self._row = np.zeros(self._layout.size)
-        views = {name: self._layout.view(self._row, name)[None] for name in self._layout.places}
+        row = np.zeros(1, row_type(n))
+        self._layout, self._row = row.dtype, row.view(float)
         # The band's radii are for no drift, and the row's own come from them.
-        still = Ellipsoid(views["axes"], np.empty((1, n)), views["s"], views["tau"])
+        still = Ellipsoid(row["axes"], np.empty((1, n)), row["s"], row["tau"])
         variance = np.empty((1, n, n))
         self._room = room = _Room(
             np.zeros((1, sensors)),
             Transitions._make(x.copy() for x in ahead.steps),
             Sensors._make(x.copy() for x in ahead.sensors),
             belief,
-            (views["estimate"], views["cov"], np.empty((1, sensors)), np.empty((0, 0, 0))),
+            (row["estimate"], row["cov"], np.empty((1, sensors)), np.empty((0, 0, 0))),
             Work.blank(model, size),
             np.full((1, n, n), np.nan),
             Bands(readonly(still.axes), readonly(still.radii), readonly(variance), np.zeros(1, np.int64)),
             desk,
-            Decided._make(views[name] for name in Decided._fields),
+            Decided._make(row[name] for name in Decided._fields),
         )
         self._sizing = readonly(room.sized_at), ahead.steps, ahead.sensors, pricing, still, variance
         self._gaps, self._W = np.zeros(1), np.empty((1, size, size))

@@ -1,23 +1,18 @@
 """The simple rules that a backtest sets beside the joint band.
 
-Each rival publishes the forecast for the next row, all states at once. With the error cost written as L L',
-the columns of L turn the states into series whose squared errors add up to it, and those are scored as any
-series are: against the next reading.
+Each rival publishes the forecast for the next row, all states at once. It is scored as any series is: against
+the next reading.
 """
 
 import math
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
 from bide._checks import Bools, Floats, readonly
 from bide._jit import kernel
-from bide.filtering.series import Series
 from bide.filtering.statespace.model import StateSpace
 from bide.filtering.statespace.system import sensors_at
-from bide.revising.loop import blank_runs
-from bide.revising.rivals import score_held
-from bide.revising.trial import Trial
 from bide.revising.vector_track import VectorTrack
 
 RULES = ("bide", "always revise", "every k rows", "deadband", "5% test", "hindsight deadband")
@@ -49,31 +44,21 @@ def as_read(model: StateSpace, y: Floats, times: Floats, estimate: Floats) -> Fl
 
 
 class ScoredRows(NamedTuple):
-    """Rows to decide. The `signal`'s first row is the value in force before them."""
+    """Rows to decide. The `signal`'s first row is the value in force before them.
+
+    `truth` is what each row's readings show, or NaN.
+    """
 
     signal: Floats
+    truth: Floats
     Gamma: Floats
     switch_cost: float
-    root: Floats
-    series: Series
-    trial: Trial
-
-    @classmethod
-    def of(cls, signal: Floats, truth: Floats, Gamma: Floats, switch_cost: float) -> Self:
-        """`truth` is what each row's readings show, or NaN."""
-        weights, axes = np.linalg.eigh(Gamma)
-        root = axes * np.sqrt(weights.clip(0))
-        series, costs = Series.from_columns(truth @ root), blank_runs(len(root))["costs"].copy()
-        costs["switch"], costs["error"], values, starts = 0.0, 1.0, series.values, series.starts
-        due, first = readonly(np.ones(len(values)), np.bool_), readonly(starts[:-1] + 1, np.int64)
-        trial = Trial(values, series.times, values, values, due, costs, starts[:-1], first, starts[1:])
-        return cls(signal, Gamma, switch_cost, root, series, trial)
 
     def score(self, held: Floats, setting: float = math.nan) -> Score:
-        """The same value again is no revision."""
+        """The same value again is no revision. The first scored decision is row 1's, and meets row 2."""
         count = float((held[1:] != held[:-1]).any(axis=1).sum())
-        errors = score_held(self.series, self.trial, (held @ self.root).T.ravel())["error_cost"]
-        return Score(setting, count, count * self.switch_cost, float(errors.sum()))
+        errors = held[1:-1] - self.truth[2:]
+        return Score(setting, count, count * self.switch_cost, float(np.nansum(errors @ self.Gamma * errors)))
 
     def publishing(self, revised: Bools, setting: float = math.nan) -> Score:
         """Of a rule that publishes the signal at these rows."""
@@ -112,15 +97,10 @@ def score_rules(
     """Each of `RULES` after the training rows, from the value that bide then held."""
     from scipy.special import chdtri
 
-    first, costly, scored = (
-        int(np.isnan(out.estimate[:, 0]).argmin()),
-        np.diag(Gamma) > 0,
-        slice(train - 1, None),
-    )
-    tuning = ScoredRows.of(out.forecast[first:train], truth[first:train], Gamma, switch_cost)
-    rows = ScoredRows.of(
-        np.vstack([out.held[train - 1], out.forecast[train:]]), truth[scored], Gamma, switch_cost
-    )
+    first, scored = int(np.isnan(out.estimate[:, 0]).argmin()), slice(train - 1, None)
+    tuning = ScoredRows(out.forecast[first:train], truth[first:train], Gamma, switch_cost)
+    signal = np.vstack([out.held[train - 1], out.forecast[train:]])
+    rows, costly = ScoredRows(signal, truth[scored], Gamma, switch_cost), np.diag(Gamma) > 0
 
     def deadband(widths: Floats) -> Score:
         return rows.within(widths, setting=widths[costly][0] if costly.sum() == 1 else math.nan)

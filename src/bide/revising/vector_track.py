@@ -1,6 +1,5 @@
 """Decisions on a vector, and the tests that they amount to."""
 
-import math
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from bide._checks import Floats
 from bide._fields import Fields
+from bide._jit import record
 from bide.revising.bands.ellipsoid import Ellipsoid
 
 if TYPE_CHECKING:
@@ -87,35 +87,23 @@ class VectorTrack:
 
     def plot(self, ax: "Axes | None" = None, column: int = 0) -> "Axes":
         """Draw one state's estimate, its value in force and the revisions."""
-        from bide.drawing.revising import held_series
+        from bide.drawing.revising import draw_held, held_chart
 
-        return held_series(
-            ax, None, np.full(len(self.held), np.nan), self, ("row", f"state {column}"), column
-        )
+        unread = np.full(len(self.held), np.nan)
+        return draw_held(held_chart(None, unread, self, ("row", f"state {column}"), column), ax)
 
     def __repr__(self) -> str:
         return f"VectorTrack(held={np.atleast_2d(self.held)[-1]}, revisions={np.sum(self.revised)})"
 
 
-class FlatFields:
-    """Where each field of one row, and of its band, lies in a flat array."""
-
-    def __init__(self, n: int) -> None:
-        vectors = ("estimate", "half_width", "held", "forecast", "target", "centre", "previous", "radii", "s")
-        shapes = dict.fromkeys(vectors, (n,)) | {"cov": (n, n), "axes": (n, n), "distance": (), "tau": ()}
-        self.size = 0
-        self.places: dict[str, tuple[slice, tuple[int, ...]]] = {}
-        for name, shape in shapes.items():
-            self.places[name] = slice(self.size, self.size + math.prod(shape)), shape
-            self.size += math.prod(shape)
-
-    def view(self, row: Floats, name: str) -> Floats:
-        place, shape = self.places[name]
-        return row[place].reshape(shape)
+def row_type(n: int) -> np.dtype[np.void]:
+    """A record of one row's numbers, and its band's, for n states."""
+    vectors = ("estimate", "half_width", "held", "forecast", "target", "centre", "previous", "radii", "s")
+    return record(**dict.fromkeys(vectors, n), cov=(n, n), axes=(n, n), distance=(), tau=())
 
 
 class Snapshot(VectorTrack):
-    """One row of a stream, as the bytes of a `FlatFields`. A field is made when it is first read."""
+    """One row of a stream, as the bytes of a `row_type`. A field is made when it is first read."""
 
     def __getattr__(self, name: str) -> Any:
         if name not in VectorTrack.__dataclass_fields__:
@@ -129,7 +117,7 @@ class Snapshot(VectorTrack):
 
     def _read(self, name: str) -> Any:
         layout, row = self._taken
-        return layout.view(np.frombuffer(row), name).copy()[()]
+        return np.frombuffer(row, layout)[name].copy()[0]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return VectorTrack, tuple(getattr(self, field.name) for field in fields(self))

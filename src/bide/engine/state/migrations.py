@@ -1,12 +1,7 @@
 """State files of earlier versions, as those of this one.
 
-Opens version 1, which stored records as they lay in memory.
-
-The layouts below are frozen as that release had them. Nothing here may follow a change in the models.
-
-Opens version 2, in which `stop` and `choose` took every row by itself.
-
-Nothing here may follow a change in the models.
+Version 1 stored records as they lay in memory, and its layouts are frozen below as that release had them.
+In version 2, `stop` and `choose` took every row by itself. Nothing here may follow a change in the models.
 """
 
 import json

@@ -36,13 +36,6 @@ _LOG_MARGIN = 1.0  # in log likelihood
 # The automatic model's memory as named fields, which outlive any layout and any one family of members.
 
 
-def to_fields(memory: Memory) -> Fields:
-    fields = _views(memory.states)
-    for name, knots, places in _knots(memory.states):
-        fields[name] = packed(memory.tables[places], knots)
-    return fields
-
-
 def from_fields(fields: Fields, count: int) -> Memory:
     """A member that the fields lack starts from the weighted mean of those that they have."""
     states = np.zeros(count, STATE)
@@ -57,12 +50,11 @@ def from_fields(fields: Fields, count: int) -> Memory:
     weight = f["weight"]
     total = weight.sum(axis=1, keepdims=True)
     np.divide(weight, total, out=weight, where=(total > 0) & (total < 1 - 1e-9))  # some members have gone
-    ends = 2 * states["seasons"]["knots"].cumsum(axis=1)
-    states["seasons"]["offset"][:, 1:] = ends[:, :-1]
-    tables = np.zeros((count, int(ends.max(initial=0))))
+    states["seasons"]["offset"][:, 1:] = 2 * states["seasons"]["knots"].cumsum(axis=1)[:, :-1]
+    memory = _with_tables(states)
     for name, _, places in _knots(states):
-        tables[places] = unpacked(fields[name])
-    return Memory(states, tables)
+        memory.tables[places] = unpacked(fields[name])
+    return memory
 
 
 def _members_mean(fields: Fields, name: str, chosen: Bools) -> Floats | float:
@@ -200,7 +192,10 @@ class Auto(Learner):
         return (states["filter"]["readings"] > 0) & (states["outlook"]["believed"] < 1)
 
     def save(self, memory: Memory) -> Fields:
-        return to_fields(memory)
+        fields = _views(memory.states)
+        for name, knots, places in _knots(memory.states):
+            fields[name] = packed(memory.tables[places], knots)
+        return fields
 
     def restore(self, fields: Fields, count: int) -> Memory:
         memory = from_fields(fields, count)
@@ -209,7 +204,8 @@ class Auto(Learner):
 
 
 def _with_tables(states: Record) -> Memory:
-    return Memory(states, np.zeros((len(states), 2 * int(states["seasons"]["knots"].sum(axis=1).max()))))
+    knots = int(states["seasons"]["knots"].sum(axis=1).max(initial=0))
+    return Memory(states, np.zeros((len(states), 2 * knots)))
 
 
 @kernel.without_allocation

@@ -166,16 +166,12 @@ def _watch_mean(f: Record, members: Record, y: float) -> None:
         f["cusum"][side] = max(f["cusum"][side] + evidence, 0.0)
         # It takes three readings, this among them, or the mean would restart from a blip.
         if f["cusum"][side] > members["shift"] and f["run"][side] > 1 and evidence > 0:
-            f["m"][0], f["seen"][0], f["cusum"][side] = (
-                f["run_total"][side] / f["run"][side],
-                f["run"][side],
-                0.0,
-            )
+            f["m"][0] = f["run_total"][side] / f["run"][side]
+            f["seen"][0] = f["run"][side]
+            f["cusum"][side] = 0.0
         going = f["cusum"][side] > 0
-        f["run"][side], f["run_total"][side] = (
-            going * (f["run"][side] + 1),
-            going * (f["run_total"][side] + y),
-        )
+        f["run"][side] = going * (f["run"][side] + 1)
+        f["run_total"][side] = going * (f["run_total"][side] + y)
 
 
 @step

@@ -39,7 +39,7 @@ _TRIED_ROWS = 30_000  # the last so many of a very long series
 _COARSE_KNOTS = 12
 _GAINS = (0.05, 0.35, 1.0)  # of the levels that errors are taken from: nearly still, between, a random walk
 
-_CANDIDATE = record(period=(), knots=(), weight=(), bar=(), score=(), level=())
+_CANDIDATE = record(period=(), knots=(), weight=(), bar=(), score=())
 
 
 def find_seasons(series: Series, train: Ints, given: tuple[float, ...] | None) -> Record:

@@ -107,21 +107,15 @@ def average(f: Record, members: Record, outlook: Record) -> None:
     # Shifts move the estimate too, and the next reading will show whether an outlier was one.
     outlook["shifts"], outlook["shift_rate"] = f["shifts"], f["shift_rate"]
     outlook["unsettled"] = share * (1 - share) * f["pending"] ** 2
-    outlook["to_m"], outlook["to_b"], outlook["gain"], outlook["variance"] = (
-        to_m,
-        to_b,
-        gain,
-        variance(f, members),
-    )
+    outlook["to_m"], outlook["to_b"] = to_m, to_b
+    outlook["gain"], outlook["variance"] = gain, variance(f, members)
 
 
 @inlined
 def _members_at(outlook: Record, members: Record, k: float) -> tuple[float, float]:
     """The forecast k steps on, and how far a unit error now would move it."""
-    value, response = (
-        outlook["m"] + outlook["b"] * k,
-        outlook["to_m"] + outlook["to_b"] * k,
-    )
+    value = outlook["m"] + outlook["b"] * k
+    response = outlook["to_m"] + outlook["to_b"] * k
     # Unsigned, so that no index is checked for being negative.
     at, before = np.uint64(int(min(k, REACH))), np.uint64(int(min(k, REACH)) - 1)
     for kind in range(KINDS):

@@ -188,14 +188,12 @@ def fitted(past: Series, cells: GivenRows) -> tuple[Memory, Floats]:
     floor = np.where((low >= 0) & (zeros <= _MOST_ZEROS), least / 2, np.nan)
     # On the log scale, a unit of misfit is as large as the reading.
     slopes = np.log(np.maximum(past.values, np.repeat(floor, past.lengths)))
-    stretch = (past.reduce(np.add, np.nan_to_num(slopes)) - _first(past, slopes)) + np.where(
-        floor > 0, 0, np.inf
-    )
+    stretch = np.where(floor > 0, past.reduce(np.add, np.nan_to_num(slopes)) - _first(past, slopes), np.inf)
     plain, logged = _blank(past, cells, np.nan_to_num(low), np.nan), _blank(past, cells, high, floor)
-    best, lowest = Memory(plain.states.copy(), plain.tables.copy()), np.full(len(low), np.inf)
+    best, lowest = plain.copy(), np.full(len(low), np.inf)
     for blank, added in ((plain, 0.0), (logged, stretch)):
         for gain in _GAINS if np.isfinite(added).any() else ():
-            trial, misfit = Memory(blank.states.copy(), blank.tables.copy()), np.empty(len(low))
+            trial, misfit = blank.copy(), np.empty(len(low))
             trial.states["drift"] = gain**2 / (1 - gain)
             _train(past.values, past.starts, cells, trial, misfit)
             better = misfit + added < lowest

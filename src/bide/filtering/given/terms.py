@@ -30,12 +30,8 @@ _FIT = record(
 FIT = np.dtype([*_FIT.descr, ("found", _FOUND, MOST_COLUMNS)])
 
 # A term's entries. Its products with every term follow them.
-ENTRIES = (
-    *("column", "code", "floor", "fill", "fill_gain", "low", "high"),
-    *("level", "surprise", "product", "mean", "doubt", "coefficient"),
-)
 COLUMN, CODE, FLOOR, FILL, FILL_GAIN, LOW, HIGH = range(7)
-LEVEL, SURPRISE, PRODUCT, MEAN, DOUBT, COEFFICIENT, PRODUCTS = range(7, len(ENTRIES) + 1)
+LEVEL, SURPRISE, PRODUCT, MEAN, DOUBT, COEFFICIENT, PRODUCTS = range(7, 14)
 NUMBER, BLANK = -1.0, -2.0  # a text's code is never negative
 
 _BEYOND = 0.5  # of the range seen: an effect is carried no further, so that a slip does not explode

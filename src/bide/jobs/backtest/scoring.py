@@ -19,7 +19,7 @@ from bide.revising.joint_rivals import JointTrial
 from bide.revising.rivals import RULES, Lineup, is_forecast, score_rivals, trial_of
 from bide.revising.run import begin, in_steps, readings_in
 from bide.revising.smoother import Smoother, sample_of
-from bide.revising.together.replay import ReviewCalendar, replay
+from bide.revising.together.replay import Catalogue, ReviewCalendar
 from bide.revising.together.stakes import OWN, moves_of, shares_of
 
 if TYPE_CHECKING:
@@ -162,11 +162,11 @@ def _score(plan: Plan, raw: Series, train: Ints, spec: SeriesSpec, lineup: Lineu
     trial = trial_of(series, train, runs, prices)
     if lineup.joint is None:
         return score_rivals(series, trial, decisions.held, lineup)
-    held = decisions.held[trial.first - 1]
-    ours = replay(raw, decisions, runs, lineup.joint, prices, held, train)
+    calendar, ours = ReviewCalendar.of(runs), Catalogue(raw, decisions, runs, lineup.joint, prices)
+    ours.held[:] = decisions.held[trial.first - 1]
+    ours.run(calendar, train)
     if spec.shared_cost:  # bide planned with its shares of that, but every rule pays only what it spends
         trial.costs["switch"] = raw.columns[OWN] if trial.by_row else raw.columns[OWN][trial.starts]
-    calendar = ReviewCalendar.of(runs)
     return JointTrial(series, trial, lineup.joint, calendar, calendar.tick(raw.times)).scores(ours, lineup)
 
 

@@ -109,14 +109,15 @@ class Track:
 
     def plot(self, ax: "Axes | None" = None, column: int = 0, whole: bool = False) -> "Axes":
         """Draw one series and its revisions. A long one shows its recent stretch, unless `whole` is set."""
-        from bide.drawing.revising import Bounds, held_series
+        from bide.drawing.revising import Bounds, draw_held, held_chart
 
         names = "row" if self.times is None else "time", str(getattr(self.held, "name", None) or "value")
         rows = {name: np.asarray(getattr(self, name))[self._order] for name in _BY_ROW}
         times = None if self.times is None else np.asarray(self.times)[self._order]
         limits = (self._result.state[f"costs.{name}"] for name in ("lowest", "highest"))
         bounds = Bounds(*(limit[column if self.y.ndim > 1 else 0] for limit in limits))
-        return held_series(ax, times, rows["y"], replace(self, **rows), names, column, bounds, whole)
+        chart = held_chart(times, rows["y"], replace(self, **rows), names, column, bounds, whole)
+        return draw_held(chart, ax)
 
     def __repr__(self) -> str:
         rows = len(self.y)
@@ -142,11 +143,8 @@ class Track:
 
 def track_array(y: Any, spec: TrackSpec) -> Any:
     (result, order), shape = TRACK.on_array(spec, y), np.shape(y)
-    panel, path, as_given = (
-        result.data,
-        every_row(result),
-        order if isinstance(order, slice) else np.argsort(order),
-    )
+    panel, path = result.data, every_row(result)
+    as_given = order if isinstance(order, slice) else np.argsort(order)
     if spec.has_states:
         out = VectorTrack.of(pick(path, as_given))
         return replace(out, **{name: indexed(y, getattr(out, name), columns=False) for name in _INDEXED})

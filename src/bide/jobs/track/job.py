@@ -219,7 +219,7 @@ def _replay(result: Result[Any, Panel], state: TrackState, joint: Joint, calenda
     if result.earlier and result.earlier.state:
         catalogue.held[:] = result.earlier.state["last.held"]
     first = np.isnan(catalogue.held)
-    catalogue.run(~np.isnan(decisions.estimate), calendar)
+    catalogue.run(calendar)
     revised = decisions.revised.copy()
     revised[panel.last_rows[~np.isnan(panel.current)]] = False
     rows = np.append(-1, np.flatnonzero(revised))
@@ -314,10 +314,8 @@ class TrackJob(SeriesJob[TrackSpec]):
         panel, ours = result.data, every_row(result)
         groups, readings = Groups(panel.keys, panel.starts, panel.order), [panel.series.values]
         if result.spec.has_states:
-            ours, readings = (
-                by_state(ours) | {"revised": ours["revised"]},
-                list(panel.sensors_of(panel.series).T),
-            )
+            ours = by_state(ours) | {"revised": ours["revised"]}
+            readings = list(panel.sensors_of(panel.series).T)
         theirs = [key.gather(groups.put(groups.owners)) for key in panel.keys]
         if panel.time_names:
             theirs.append(
@@ -328,9 +326,8 @@ class TrackJob(SeriesJob[TrackSpec]):
             for name, x in zip(panel.what, readings, strict=True)
         ]
         frame = pl.DataFrame({name: groups.put(column) for name, column in ours.items()}, nan_to_null=True)
-        return beside(pl.DataFrame(theirs), frame), None if panel.numbers is None else np.asarray(
-            panel.numbers
-        )
+        numbers = None if panel.numbers is None else np.asarray(panel.numbers)
+        return beside(pl.DataFrame(theirs), frame), numbers
 
     def changes(self, result: TrackResult) -> pl.DataFrame:
         """Revisions that a bound forces, the others by their worth, and then any first values."""

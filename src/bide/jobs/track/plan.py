@@ -1,22 +1,24 @@
 """The rule and the costs that a spec asks for."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from bide._checks import Floats, Ints, readonly
+from bide._errors import ModelError
 from bide._jit import Record
 from bide.filtering.auto.learner import Auto
 from bide.filtering.exact import Exact
 from bide.filtering.given.learner import Given
-from bide.filtering.level.model import LocalLevel
+from bide.filtering.learner import Learner
+from bide.filtering.level.model import LevelLearner, LocalLevel
 from bide.filtering.pool.evidence import PooledForecast
 from bide.filtering.pool.learner import Pooled
+from bide.filtering.rate import SuccessRate
 from bide.filtering.series import Series
 from bide.options.series import SeriesSpec
 from bide.revising.loop import Decisions, Rule, State
 from bide.revising.losses.priced import Priced
 from bide.revising.losses.squared import Squared
-from bide.revising.rules import rule_for
 from bide.revising.run import Costs, in_steps, prices_by_row
 from bide.revising.together.stakes import charged
 from bide.tables.quantities import Duration
@@ -38,10 +40,8 @@ class Plan(NamedTuple):
         Nobody could have used a fitted model before its last training row, so what a replay holds by then
         was never in force. A series publishes afresh at the row where it `goes_live`.
         """
-        prices, live = (
-            prices_by_row(self.costs, series, state.runs),
-            goes_live * (self.rule.learner.needs > 0),
-        )
+        prices = prices_by_row(self.costs, series, state.runs)
+        live = goes_live * (self.rule.learner.needs > 0)
         return self.rule.run(state, in_steps(series, state.runs["clock"]), readonly(live), prices), prices
 
     def charged(self, series: Series, shares: Floats | None) -> tuple["Plan", Series]:
@@ -67,11 +67,26 @@ def rule_of(spec: SeriesSpec, rates: bool, advice: PooledForecast | None = None)
         model = LocalLevel(spec.process_var, spec.noise_var)
     elif (model := Auto(spec.trend, spec.reversion, spec.season, spec.log)) == Auto():
         model = spec.model
-    learner, decider = rule_for(model, rates)
+    learner, decider = model if isinstance(model, Rule) else (learner_for(model, rates), Squared())
     learner = Pooled(learner, advice) if advice and isinstance(learner, Auto) else learner
     # The quick decider for squared costs cannot follow these. A caller's own decider is kept.
     priced = decider == Squared() and spec.asked("over", "move_cost", "step")
     return Rule(Given(learner, spec.given) if spec.given else learner, Priced() if priced else decider)
+
+
+def learner_for(model: Any, rates: bool) -> Learner:
+    """The learner that `model` names; `rates` says that the data are successes in trials."""
+    if rates != isinstance(model, SuccessRate) and model is not None:
+        raise ModelError("Successes in trials go with the SuccessRate model, and it with them alone.")
+    if isinstance(model, LocalLevel):
+        return LevelLearner(model)
+    if model in ("level", LocalLevel):
+        return LevelLearner()
+    if model in (None, "auto"):
+        return SuccessRate() if rates else Auto()
+    if not isinstance(model, Learner):
+        raise ModelError(f'model={model!r} is not one for these data. Try None, "level" or a LocalLevel.')
+    return model
 
 
 def costs_of(spec: SeriesSpec, span: Callable[[Duration], float], relative: bool) -> Costs:

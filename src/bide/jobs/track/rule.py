@@ -22,11 +22,10 @@ from bide.engine.state.history import digest
 from bide.filtering.given.learner import CAPPED, UNFILLED, UNSEEN, Given
 from bide.filtering.learner import Learner, Memory
 from bide.filtering.pool.evidence import READER
-from bide.filtering.series import GIVEN, LABEL, Series, ranges
+from bide.filtering.series import GIVEN, LABEL, Series, ranges, spliced
 from bide.jobs.track.plan import Plan
 from bide.jobs.track.standing import TOLD, Standing, summary_of
 from bide.prepare.panel import Batch, Panel
-from bide.revising import loop
 from bide.revising.bands.ztest import equivalent_test
 from bide.revising.loop import Decisions, State, blank_runs, steps_to_review
 from bide.revising.losses.squared import Squared
@@ -118,11 +117,7 @@ def _after_stored(new: Series, batch: Batch, stored: Ints, saved: Fields) -> Ser
     """A cost that was not stored is taken from the last row, and a given column is blank."""
     count, width = saved["warming.values"].shape
     places = len(new.values) + width * np.arange(count)
-    first, stop = (
-        np.column_stack([places, new.starts[:-1]]),
-        np.column_stack([places + stored, new.starts[1:]]),
-    )
-    rows, starts = ranges(first.ravel(), stop.ravel())
+    rows, starts = spliced([(places, places + stored), (new.starts[:-1], new.starts[1:])])
     last, columns = batch.last, {}
     for name, column in _columns(new).items():
         earlier = saved.get(f"warming.{name}", np.full((count, width), np.nan))
@@ -130,7 +125,7 @@ def _after_stored(new: Series, batch: Batch, stored: Ints, saved: Fields) -> Ser
             earlier = np.where(np.isnan(earlier), last.columns[name][:, None], earlier)
         columns[name] = readonly(np.append(column, earlier)[rows])
     own = {name: columns.pop(name) for name in _COLUMNS if name in columns}
-    return new._replace(starts=readonly(starts[::2], np.int64), columns=columns, **own)  # type: ignore[arg-type]
+    return new._replace(starts=starts, columns=columns, **own)  # type: ignore[arg-type]
 
 
 @dataclass
@@ -205,15 +200,14 @@ class TrackRule:
         figures["_replay_reviewed_at"] = runs["last"]["reviewed_at"].copy()
         times = np.where(np.isnan(state.told["read_at"]), last.times, state.told["read_at"])
         row = in_steps(last._replace(times=readonly(times)), state.clock)
-        state.propose(decided := _decided(plan, loop.State(runs, memory), row, state.last))
+        state.propose(decided := _decided(plan, State(runs, memory), row, state.last))
         ended = state.ended(panel, state.clock["step"])
         acts = ((decided["revised"] == 1) & (not self.tied)) | np.isnan(state.last["previous"])
         state.publish(decided["estimate"], acts & ~ended & ~panel.earlier.refused)
         state.last["saving"][ended | panel.earlier.refused] = np.nan
 
-        figures = (
-            _shown(state, last) | figures | {"_steps_to_review": steps_to_review(row.times, costs["review"])}
-        )
+        figures = _shown(state, last) | figures
+        figures["_steps_to_review"] = steps_to_review(row.times, costs["review"])
         ends = learnt.series.starts[1:]
         fresh = slice(None) if learnt.series is new else ranges(ends - new.lengths, ends)[0]
         return Step(state.figures(panel, ended, figures), [], pick(learnt.decisions._asdict(), fresh))
@@ -242,10 +236,8 @@ class TrackRule:
         paces = together["pace"].copy()
         paces[batch.counted == 0] = blank_paces(1)
         learn_paces(paces, learnt.series, learnt.decisions.estimate, learnt.state.runs)
-        together["pace"], together["moves"] = (
-            paces,
-            np.nan if self.moves is None else self.moves[batch.groups],
-        )
+        together["pace"] = paces
+        together["moves"] = np.nan if self.moves is None else self.moves[batch.groups]
 
 
 def _shown(state: TrackState, row: Series) -> Fields:
@@ -270,7 +262,7 @@ def _reprice(runs: Record, plan: Plan, last: Series, panel: Panel) -> None:
     runs["costs"][known] = prices[known]
 
 
-def _decided(plan: Plan, state: loop.State, row: Series, before: Record) -> Record:
+def _decided(plan: Plan, state: State, row: Series, before: Record) -> Record:
     """What to do at one more row, in which no time passes and nothing is read.
 
     With no review on record, this run is one. Else a weekly job on the wrong day would never revise.

@@ -18,7 +18,7 @@ from bide.jobs.track.standing import TOLD, Standing, known, summary_of
 from bide.options.series import SeriesSpec
 from bide.prepare.panel import Batch, Panel, ticks
 from bide.revising.vector import VectorRun
-from bide.revising.vector_track import FlatFields, VectorTrack
+from bide.revising.vector_track import VectorTrack, row_type
 
 _BY_STATE = ("estimate", "standard_error", "target", "centre", "half_width", "held", "previous")
 _UNSEEN = "the readings never show every state. Give more rows, or give the model a mean and a cov"
@@ -50,8 +50,8 @@ class StatesRule:
         return cls(spec, period, panel.clock.unit != "number")
 
     def start(self, groups: int) -> VectorState:
-        shapes = {name: shape for name, (_, shape) in FlatFields(self.spec.model.shape[1]).places.items()}
-        last = np.full(groups, np.nan, record(**shapes, revised=(), revisions=(), rows_since_revision=()))
+        counts = record(revised=(), revisions=(), rows_since_revision=())
+        last = np.full(groups, np.nan, row_type(self.spec.model.shape[1]).descr + counts.descr)
         prior = StateBelief.prior(self.spec.model, self.spec.integrated)
         belief = np.full(groups, np.nan, record(**{name: x.shape for name, x in prior._asdict().items()}))
         return VectorState(
@@ -76,22 +76,15 @@ class StatesRule:
         panel, new, replayed, decided = batch.panel, batch.new, state.last.copy(), state.last.copy()
         sensors, paths, runs = Panel.sensors_of(new), [], []
         for i, counted in enumerate(batch.counted):
-            rows, belief, before = (
-                slice(*new.starts[i : i + 2]),
-                state.belief[i],
-                state.told["read_at"][i : i + 1],
-            )
+            rows, before = slice(*new.starts[i : i + 2]), state.told["read_at"][i : i + 1]
             if not (going_on := bool(counted and before == before)):
                 state.clock[i] = np.nan
             run, times = self.run_on(
                 state.clock[i], np.r_[before[:going_on], new.times[rows]], self.spec.train
             )
             if going_on:
-                run.resume(
-                    StateBelief(*(belief[name] for name in StateBelief._fields)),
-                    times[0],
-                    state.last["held"][i],
-                )
+                belief = StateBelief._make(state.belief[i][name] for name in StateBelief._fields)
+                run.resume(belief, times[0], state.last["held"][i])
             if rows.stop > rows.start:
                 paths.append(run.run(sensors[rows], times[going_on:]).fields())
                 revised = np.flatnonzero(paths[-1]["revised"])

@@ -59,16 +59,15 @@ class Pricing(NamedTuple):
 
 
 def ellipsoid(variance: Floats, switch_cost: float, Gamma: Floats, step: float) -> Ellipsoid:
-    stack = readonly(variance).reshape(-1, *Gamma.shape)
-    out = Ellipsoid.empty(len(stack), len(Gamma))
-    _fill_each(stack, Pricing.of(switch_cost, Gamma, step), out)
-    return Ellipsoid._make(x.reshape(variance.shape[:-2] + x.shape[1:]) for x in out)
+    """The band for one variance."""
+    out = Ellipsoid.empty(1, len(Gamma))
+    _fill_one(readonly(variance), Pricing.of(switch_cost, Gamma, step), out)
+    return Ellipsoid._make(x[0, ...] for x in out)
 
 
 @kernel
-def _fill_each(variances: Floats, pricing: Pricing, out: Ellipsoid) -> None:
-    for entry in range(len(variances)):
-        fill_ellipsoid(transformed(pricing.root.T, variances[entry]), pricing, out, entry)
+def _fill_one(variance: Floats, pricing: Pricing, out: Ellipsoid) -> None:
+    fill_ellipsoid(transformed(pricing.root.T, variance), pricing, out, 0)
 
 
 @step

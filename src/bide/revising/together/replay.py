@@ -51,54 +51,19 @@ class ReviewCalendar(NamedTuple):
         return bool(review_due(tick, self.reviewed_at, self.every))
 
 
-class Replay(NamedTuple):
-    """What the joint rule did.
-
-    Attributes:
-        decisions: The loop's, with the joint rule's `held`, `revised` and `saving`. A row that took part in
-            no review has no saving.
-        paid: The times of the reviews that revised anything, on the caller's clock.
-    """
-
-    decisions: Decisions
-    paid: Floats
-
-
-def replay(
-    series: Series,
-    decisions: Decisions,
-    runs: Record,
-    joint: Joint,
-    prices: Record | None = None,
-    held: Floats | None = None,
-    first: Ints | None = None,
-) -> Replay:
-    """The joint rule on series whose times are on one clock, given the ordinary loop's `decisions`.
-
-    `runs` has each series' clock and costs, and `prices` any costs by row. Series i starts with `held[i]` in
-    force, or else with its first target. Its `first[i]` rows only show how it moves, and keep the loop's
-    decisions. Under a shared cost, both the loop and this take the series that `shares.charged` gives.
-    """
-    copies = {name: getattr(decisions, name).copy() for name in ("held", "revised", "saving")}
-    catalogue = Catalogue(series, decisions._replace(**copies), runs, joint, prices)
-    if held is not None:
-        catalogue.held[:] = held
-    open_rows = ~np.isnan(decisions.estimate)
-    if first is not None:
-        open_rows &= np.arange(len(open_rows)) >= np.repeat(series.starts[:-1] + first, series.lengths)
-    if open_rows.any():
-        catalogue.run(open_rows, ReviewCalendar.of(runs))
-    return Replay(catalogue.decisions, np.array(catalogue.paid))
-
-
 @dataclass(eq=False)
 class Catalogue:
-    """Series on their way through the joint rule.
+    """Series whose times are on one clock, on their way through the joint rule.
+
+    Under a shared cost, both the loop and this take the series that `stakes.charged` gives.
 
     Attributes:
-        decisions: The loop's. The joint rule's `held`, `revised` and `saving` are written over them.
+        decisions: The loop's. The joint rule's `held`, `revised` and `saving` are written over them. A row
+            that took part in no review has no saving.
+        runs: Each series' clock and costs. `prices` has any costs by row.
         paces: Records of `PACE` from earlier rows, which are moved on in place.
-        held: Each series' value in force.
+        paid: The times of the reviews that revised anything.
+        held: Each series' value in force. One that has none starts with its first target.
         pending: Each series' latest row since the last review, or -1.
     """
 
@@ -119,12 +84,17 @@ class Catalogue:
         self._step = self.runs["clock"]["step"].copy()
         self.held, self.pending = np.full(count, np.nan), np.full(count, -1)
 
-    def run(self, open_rows: Bools, calendar: ReviewCalendar) -> None:
-        """Go through the open rows in time order."""
-        times = self.series.times
+    def run(self, calendar: ReviewCalendar, first: Ints | None = None) -> None:
+        """Go through the rows in time order.
+
+        The `first[i]` rows of series i only show how it moves, and keep the loop's decisions.
+        """
+        series, times, open_rows = self.series, self.series.times, ~np.isnan(self.decisions.estimate)
+        if first is not None:
+            open_rows &= np.arange(len(times)) >= np.repeat(series.starts[:-1] + first, series.lengths)
         self.decisions.revised[open_rows], self.decisions.saving[open_rows] = False, np.nan
         for rows in _by_step(times, open_rows, calendar):
-            self._take(rows, np.searchsorted(self.series.starts, rows, "right") - 1)
+            self._take(rows, np.searchsorted(series.starts, rows, "right") - 1)
             due = calendar.due(tick := calendar.tick(times[rows[0]]))
             if self.review(calendar, due)[1].revised.any():
                 self.paid.append(float(times[rows].max()))

@@ -5,10 +5,8 @@ real data seldom undercuts. The units of a period show more if they differ among
 show more again if whole days swing, and more still if each day follows the last. `weigh` averages over all
 that these leave open, and gives one variance with the degrees of freedom of a Student's t.
 
-How noisy an experiment's rows really are.
-
-Real counts swing far more than binomial or Poisson laws allow. So the textbook variance is checked against
-the scatter between periods, which takes over as it proves larger, and its own uncertainty is counted.
+Real counts swing far more than binomial or Poisson laws allow, so the scatter between periods takes over
+from the textbook's figure as it proves larger.
 """
 
 import math

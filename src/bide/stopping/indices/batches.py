@@ -4,10 +4,9 @@ The batch is handed out in slices, each to the arm with the highest Gittins inde
 in yet, but it will make its arm better known, which lowers that arm's index. With thin slices this is like
 filling vessels: every arm with a share ends at one level of the index, and the rest began below that level.
 
-A table of how far a normal arm's Gittins index lies above its mean, for arms that are pulled in batches.
-
-A pull is a fixed number of trials, and the standard error of its average is the unit. An arm known as well as
-from n pulls then has the index mean + g(n), where the lead g depends on nothing else but the horizon.
+The indices come from a table. A pull is a fixed number of trials, and the standard error of its average is
+the unit. A normal arm known as well as from n pulls then has the index mean + g(n), where the lead g depends
+on nothing else but the horizon.
 
 What is known about the arms of a test, when each is taken to lie near the test's own average.
 

@@ -3,10 +3,9 @@
 The effect is the difference over the arms' average, which stays finite when the control has had no success
 yet. For small effects that is the usual lift.
 
-The running sums that compare two arms, period by period.
-
-The weights are Mantel and Haenszel's, so swings that the arms share cancel, and a changing split misleads
-nobody. A period of weight U has the difference U (new - old), and the level U (new + old) / 2.
+The arms are compared period by period, with Mantel and Haenszel's weights. So swings that they share cancel,
+and a changing split misleads nobody. A period of weight U has the difference U (new - old), and the level
+U (new + old) / 2.
 """
 
 import math

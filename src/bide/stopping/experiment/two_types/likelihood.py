@@ -4,14 +4,11 @@ Signed payoffs get Student's t. Payoffs of one sign, such as spend, are compound
 the large purchases has a low mean and also looks quiet. They get a Tweedie quasi-likelihood, whose variance
 follows a power of each type's own mean, so a quiet sample cannot rule out the higher type.
 
-The level from which skewed payoffs are measured: what a row pays when nothing is bought.
+Skewed payoffs are measured from what a row pays when nothing is bought. That is zero for revenue, minus the
+cost for revenue net of a cost, and a ceiling where rare losses eat into a steady income.
 
-That is zero for revenue, minus the cost for revenue net of a cost, and a ceiling where rare losses eat into
-a steady income.
-
-How many events come together, judged by how much more often they are close than chance would make them.
-
-The scatter between periods needs many bursts to show this. Closeness shows it from the first.
+Events that come in bursts are known by how much more often they are close than chance would make them. The
+scatter between periods needs many bursts to show this, while closeness shows it from the first.
 """
 
 import math
