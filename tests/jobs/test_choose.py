@@ -37,7 +37,7 @@ def test_totals_give_the_allocators_answer():
     found = bide.choose(ADS, **CLICKS, horizon=1e5, review=2000)
     size, total = (ADS[name].to_numpy() * 1.0 for name in ("views", "clicks"))
     average = total.sum() / size.sum()
-    midway = (total / size + average) / 2
+    midway = np.maximum((total / size + average) / 2, average)
     arms = ArmTotals(np.array([0, 3]), size, total, midway * (1 - midway))
     expected = allocate(arms, SplitTerms(0.25 * average, 2000, 1e5))
     for name in ("estimate", "best", "index", "share"):
@@ -77,7 +77,7 @@ def test_the_gaps_between_arms_are_those_of_least_squares_with_a_level_for_each_
     design = frame.select("ad", "day").to_dummies().to_numpy()
     root = frame["views"].sqrt().to_numpy()
     fit = np.linalg.lstsq(design * root[:, None], frame["clicks"].to_numpy() / root, rcond=None)[0][:4]
-    found = bide.choose(frame, **CLICKS | {"lift": 100}, horizon="90d")["estimate"].to_numpy()
+    found = bide.choose(frame, **CLICKS | {"lift": 100}, horizon="90d", may_change=0)["estimate"].to_numpy()
     np.testing.assert_allclose(np.diff(found), np.diff(fit), atol=1e-5)
 
 
@@ -98,13 +98,13 @@ def test_arms_that_swing_apart_are_seldom_called_best():
     assert (found["best"] > 0.99).sum() <= 3
 
 
-def test_an_arm_that_wore_out_loses_its_traffic_if_arms_may_change():
+def test_an_arm_that_wore_out_loses_its_traffic_unless_arms_cannot_change():
     frame = daily(
         np.where(np.arange(60)[:, None] < 48, [0.03, 0.02], [0.012, 0.02]), np.full((60, 2), 20_000)
     )
-    with pytest.warns(UserWarning, match="of late clearly beaten"):
-        assert bide.choose(frame, **CLICKS, horizon="90d")["share"][0] == 1
-    assert bide.choose(frame, **CLICKS, horizon="90d", may_change="10%/w")["share"][1] == 1
+    assert bide.choose(frame, **CLICKS, horizon="90d", may_change=0)["share"][0] == 1
+    for may_change in (None, "10%/w"):
+        assert bide.choose(frame, **CLICKS, horizon="90d", may_change=may_change)["share"][1] == 1
 
 
 def test_the_safe_option_takes_what_the_arms_leave():

@@ -62,5 +62,5 @@ def test_a_warning_names_keywords_too():
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         bide.stop(pl.DataFrame({"x": [0.1, -0.2, 0.3] * 5}), good=9, bad=5, safe=7, horizon=50)
-    assert "may_change or lift" in str(caught[0].message)
+    assert "types, or lift" in str(caught[0].message)
     assert caught[0].filename == __file__

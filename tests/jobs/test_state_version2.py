@@ -33,8 +33,9 @@ def table(kind):
 
 @pytest.mark.parametrize("job", JOBS)
 @pytest.mark.parametrize("again", ["all", 3, 0])
-def test_version_2_files_carry_on(answers, run, job, again):
+def test_version_2_files_carry_on(answers, run, monkeypatch, job, again):
     """The next run may repeat all the rows, the last few, or none."""
+    monkeypatch.setattr("bide.jobs.choose.job._hazard", lambda *_: 0.0)  # as when the sums were made
     (kind, line), frame = JOBS[job], table(JOBS[job][0])
     Path("s.json").write_bytes(gzip.decompress((FIXTURES / f"{job}-v2.json.gz").read_bytes()))
     frame[0 if again == "all" else COUNTED[kind] - again :].write_csv("t.csv")

@@ -50,9 +50,11 @@ def test_events_that_are_bad_and_a_type_that_changes(run, answers):
     years = np.r_[1850 + np.arange(120) / 3, 1890 + np.arange(31)]
     pd.DataFrame({"date": years}).to_csv("log.csv", index=False)
     line = "stop log.csv --events date --good 1/y --bad 3/y --safe 2/y --horizon 20y"
-    assert answers(line)[0]["log_odds"] == pytest.approx(2 * 70 - 150 * math.log(3))
-    assert answers(line)[0]["decision"] == "stop"
-    assert answers(f"{line} --until 1950")[0]["decision"] == "continue"
+    (fixed,), (watched,) = answers(f"{line} --may-change 0"), answers(line)
+    assert fixed["log_odds"] == pytest.approx(2 * 70 - 150 * math.log(3))
+    assert (fixed["decision"], watched["decision"]) == ("stop", "continue")
+    assert 1886 <= watched["changed_at"] <= 1894
+    assert answers(f"{line} --may-change 0 --until 1950")[0]["decision"] == "continue"
     run(f"{line} --may-change 1%/y --out out.csv")
     assert 1892 <= pd.read_csv("out.csv").query("date > 1860 and belief > 0.5").date.min() <= 1897
 
@@ -190,7 +192,7 @@ def test_an_effect_that_changes_is_followed(answers):
         "t.csv", index=False
     )
     line = "stop t.csv --successes a,b --trials n --lift 5% --horizon 200"
-    steady, changing = (answers(f"{line} {more}")[0] for more in ("", "--may-change 2%"))
+    steady, changing = (answers(f"{line} {more}")[0] for more in ("--may-change 0", "--may-change 2%"))
     assert (steady["decision"], changing["decision"]) == ("adopt", "stop")
     assert steady["effect"] > 0 > changing["effect"]
 

@@ -47,10 +47,12 @@ def test_few_good_arms_are_stopped_and_bad_ones_still_are():
     assert skewed.stopped("bad", 1.0, daily=True, known=False) > 0.7 * known
 
 
-@pytest.mark.parametrize("rows", [1, 30, 300])
-def test_zeros_leave_the_prior(rows):
-    found = last(np.zeros(rows))
-    assert (found["belief"], found["decision"]) == (0.5, "continue")
+@pytest.mark.parametrize("cost", [0, 100])
+def test_a_week_with_no_sale_says_little_and_a_long_run_says_stop(cost):
+    week, month, quarter = (last(np.zeros(days) - cost, 60, 10 - cost, 180) for days in (7, 30, 90))
+    assert last([-cost], 60, 10 - cost, 180)["belief"] == 0.5
+    assert 0.5 > week["belief"] > 0.25 > month["belief"] > quarter["belief"]
+    assert (week["decision"], quarter["decision"]) == ("continue", "stop")
 
 
 @pytest.mark.parametrize("level", [-100, 0.5])

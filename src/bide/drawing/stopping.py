@@ -54,6 +54,12 @@ def belief_chart(times: Any, belief: Floats, cutoff: Floats, name: str) -> Chart
     return Chart(layers, Axis(name), CHANCE)
 
 
+def with_change(chart: Chart, at: Any) -> Chart:
+    """`at` is an array of one time, or of none."""
+    rule = Layer("rule", "changed", ORANGE, x=at, dash="dotted")
+    return Chart([*chart.layers, rule], chart.x, chart.y) if len(at) else chart
+
+
 def belief_path(ax: "Axes | None", times: Any, belief: Floats, cutoff: Floats, name: str) -> "Axes":
     return draw(belief_chart(times, belief, cutoff, name), ax)
 

@@ -63,10 +63,10 @@ class ExperimentJob(Job[Spec, Experiments]):
     def again(self, result: Decided[Spec], spec: Spec) -> Decided[Spec]:
         """From the state, as a later run with no new rows would, wherever that serves."""
         seen, earlier = np.diff(result.data.starts), result.earlier
-        if result.state and self.learns_alike(result.spec, spec):
+        costly = seen.sum() > run.BLOCK_ROWS or (earlier and (earlier.seen < earlier.rows).any())
+        resumable = costly and self.settings(result.spec) == self.settings(spec)
+        if result.state and (resumable or self.learns_alike(result.spec, spec)):
             return self.decide(spec, result.data, Resumed(seen, seen + 1, result.state, seen >= 0), False)
-        if result.state and (
-            seen.sum() > run.BLOCK_ROWS or (earlier and (earlier.seen < earlier.rows).any())
-        ):
+        if result.state and costly:
             raise ModelError("The sums depend on these stakes, so run the whole history with them.")
         return self.decide(spec, result.data, None, False)

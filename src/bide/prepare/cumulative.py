@@ -116,4 +116,13 @@ def _wanders(x: Floats, spec: ExperimentSpec) -> bool:
     if (np.diff(x) != 0).sum() >= 4 and (only_rises(x) or (only_rises(-x) and x[0] < 0)):
         return True
     steady = len(x) >= 20 and np.diff(x).var() < min(0.6, 25 / len(x) + 0.02) * x.var()
-    return spec.measure.lowest < 0 and not spec.arm and bool(steady)
+    return spec.measure.lowest < 0 and not spec.arm and bool(steady) and not _one_break(x)
+
+
+def _one_break(x: Floats) -> bool:
+    """Whether the values are plain noise about one level and then another, as when a campaign dies."""
+    n, k = len(x), np.arange(1, len(x))
+    split = np.argmax(np.cumsum(x - x.mean())[:-1] ** 2 / (k * (n - k))) + 1
+    misses = np.concatenate([part - part.mean() for part in np.split(x, [split])])
+    # The ratio is 2 for noise. A running total's is far less, but a short one's can be high by luck.
+    return bool(np.diff(misses).var() > (1 + 14 / n) * misses.var())

@@ -1,5 +1,6 @@
 """The verdict of `choose`."""
 
+import math
 from functools import partial
 
 import polars as pl
@@ -9,7 +10,7 @@ from bide.drawing.chart import Axis
 from bide.drawing.stopping import arms_chart
 from bide.jobs.choose.job import ChooseResult
 from bide.prepare.groups import name_of
-from bide.views.stakes import Payoff, as_given, lift_of, unit_of
+from bide.views.stakes import Payoff, as_given, changed_column, label_of, lift_of, unit_of
 from bide.views.verdict import SHOWN, Column, Listing, Picture, Verdict, first_groups, named
 from bide.views.what_if import close_call
 
@@ -23,6 +24,7 @@ def verdict(result: ChooseResult) -> Verdict:
         '"so far" is what an arm has shown, and "estimate" allows for luck. "best" is a chance.',
         '"index" is the estimate plus what trying the arm may still teach. The traffic follows that.',
     ]
+    reasons = [*_changes(result, arms), *_returns(result, arms), *reasons]
     if "pause" in arms["decision"]:
         reasons.append("A paused arm gets nothing now, but may come back if the leaders slip.")
     answered = alone and not arms["problem"][0]
@@ -93,7 +95,11 @@ def _worth(result: ChooseResult) -> str:
     """On today's estimates, against an even split among the arms."""
     spec, arms = result.spec, result.figures
     share, estimate = arms["share"].to_numpy(), arms["estimate"].to_numpy()
-    ahead = share @ estimate + (1 - share.sum()) * (spec.safe or 0.0) - estimate.mean()
+    ahead = (
+        (share * len(share)) ** _elasticity(arms) @ estimate / len(share)
+        + (1 - share.sum()) * (spec.safe or 0.0)
+        - estimate.mean()
+    )
     ahead *= -1 if spec.lower_is_better else 1
     beats = Payoff.of(spec.columns).beats(ahead * arms["_horizon"][0] * (spec.worth or 1.0), "an even split")
     worth = f"over {_length(result, 'horizon')}, if the estimates hold, this split {beats}"
@@ -101,12 +107,59 @@ def _worth(result: ChooseResult) -> str:
 
 
 def _cause(result: ChooseResult, arms: pl.DataFrame) -> str:
+    if _elasticity(arms) != 1:
+        return (
+            "Diminishing returns decide it: each arm gets more until the last of it pays as the others' does."
+        )
     name, chance = arms.sort("best", descending=True, maintain_order=True)["_arm", "best"].row(0)
     kept = "" if "drop" in arms["decision"] else ", and none can be dropped for good yet"
     cause = (
         f"The evidence decides it: {_quoted(name)} is the likeliest to be best, at {belief(chance)}{kept}."
     )
     return cause + close_call(result, _leader_and_dropped, "which arm leads or is dropped")
+
+
+def _changes(result: ChooseResult, arms: pl.DataFrame) -> list[str]:
+    changed = arms.drop_nulls("changed_at")
+    if result.data.groups > 1 or changed.height > _NAMED:
+        since = f"{count(changed.height, 'arm')} changed. Their estimates lean on what they have paid since."
+        return [since] * bool(changed.height)
+    mean = partial(_mean, bool(result.spec.successes))
+    return [
+        f"{_quoted(arm['_arm'])} changed at about {label_of(result.rule.shape.clock, arm['changed_at'])}: "
+        f"it averaged {mean(arm['before'])} before, and {mean(arm['since'])} since."
+        for arm in changed.rows(named=True)
+    ]
+
+
+def _returns(result: ChooseResult, arms: pl.DataFrame) -> list[str]:
+    """How returns fall with size, and which arms are kept near the size that they have had."""
+    spec, alone = result.spec, result.data.groups == 1
+    if not spec.saturates:
+        return []
+    size, total, lines = spec.columns.sizes[0], spec.columns.totals[0], []
+    if falling := arms.filter(pl.col("elasticity") != 1)["_group"].n_unique():
+        doubling = f"Doubling an arm's {size} adds about {2 ** _elasticity(arms) - 1:.0%} to its {total}"
+        how = doubling if alone else f"In {count(falling, 'test')}, returns diminish as an arm's {size} grows"
+        lines.append(f'{how}. So "estimate", "best" and "index" are as at an even split.')
+    if halfway := arms.filter("_halfway")["_group"].n_unique():
+        where = "" if alone else f" in {count(halfway, 'test')}"
+        lines.append(
+            f"More {size} may pay less for each unit, and the shares have not yet varied enough to show it. "
+            f"So{where} they move only about halfway from their usual ones."
+        )
+    if held := [*map(_quoted, arms.filter("_held_back")["_arm"])]:
+        who = _listed(held) if alone else count(len(held), "arm")
+        lines.append(
+            f"No arm gets more than twice the {size} that it has had, since more may pay less. "
+            f"That holds back {who}."
+        )
+    return lines
+
+
+def _elasticity(arms: pl.DataFrame) -> float:
+    """Of the first test."""
+    return float(arms["elasticity"][0]) if "elasticity" in arms.columns else 1.0
 
 
 def _leader_and_dropped(result: ChooseResult) -> object:
@@ -127,6 +180,7 @@ def _listing(result: ChooseResult, arms: pl.DataFrame) -> Listing:
         Column("index", arms["index"], mean),
         Column("so far", arms["mean"], mean),
         Column("trials", arms["trials"]),
+        *changed_column(result.rule.shape.clock, arms["changed_at"]) * (result.data.groups > 1),
     ]
     return Listing(
         [*keys, *columns], names=len(keys) + 1, groups=arms["_group"] if result.data.groups > 1 else None
@@ -140,10 +194,16 @@ def _assumed(result: ChooseResult) -> list[str]:
         f"a horizon of {horizon}, over which payoffs fade",
         f"arms about {lift_of(spec)} apart",
         "who sees which arm left to chance",
-        *(as_given(spec, {"may_change": "a {} chance that an arm changes"}) or ["arms that do not change"]),
+        *(as_given(spec, {"may_change": "a {} chance that an arm changes"}) or [_changing(result)]),
         *[f"a safe option that pays {spec.written['safe']}"] * (spec.safe is not None),
         *as_given(spec, {"worth": f"{{}} for each {unit_of(spec.columns)}"}),
     ]
+
+
+def _changing(result: ChooseResult) -> str:
+    hazard = result.rule.learner.hazard * result.rule.shape.clock.length(result.spec.horizon)
+    chance = f"a {-math.expm1(-hazard):.0%} chance that an arm changes within the horizon"
+    return chance if hazard else "arms that do not change"
 
 
 def _mean(chance: bool, mean: float) -> str:

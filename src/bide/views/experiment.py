@@ -1,5 +1,6 @@
 """The words for an experiment: all that an arm of two types needs, and much that `stop.py` builds on."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar
@@ -10,14 +11,31 @@ import polars as pl
 from bide._fields import pick
 from bide._text import belief, listed, number, percent
 from bide.drawing.chart import Chart
-from bide.drawing.stopping import belief_chart
+from bide.drawing.stopping import belief_chart, with_change
 from bide.jobs.experiments import MOST_KEPT
 from bide.jobs.stop.job import StopResult
 from bide.options.mentions import Sentence, mentions
 from bide.prepare.groups import name_of
-from bide.views.stakes import Payoff, as_given, assumed, horizon_of, length_of, rough, unit_of
+from bide.views.stakes import (
+    Payoff,
+    as_given,
+    assumed,
+    changed_column,
+    horizon_of,
+    label_of,
+    length_of,
+    rough,
+    unit_of,
+)
 from bide.views.verdict import Column, Listing, Picture, Row, Verdict, first_groups, named
 from bide.views.what_if import alternatives, close_call
+
+_UNSOLD = (
+    "No row looks like a sale. Sales may be rare and large, so the evidence is only how long it has gone "
+    "without one. If they are not, give the noise of a row with --sigma."
+)
+_ALIKE = "Equal values alone cannot tell rare large losses from none. With --sigma, they can."
+_ONE_ROW = "One row shows no noise, so it is no evidence yet. With --sigma, it is."
 
 
 @dataclass
@@ -69,9 +87,9 @@ class OneArm:
     def cause(self) -> str:
         row, typed = self.row, self.spec.written
         return (
-            f"The evidence decides it: the chance that it pays {typed['good']} rather than {typed['bad']} is "
-            f"{belief(row['belief'])}, which is {'' if row['decision'] == 'continue' else 'not '}above the "
-            f"cut-off of {percent(row['cutoff'])}."
+            f"The evidence{self.since(row)} decides it: the chance that it pays {typed['good']} rather than "
+            f"{typed['bad']} is {belief(row['belief'])}, which is "
+            f"{'' if row['decision'] == 'continue' else 'not '}above the cut-off of {percent(row['cutoff'])}."
         )
 
     def reasons(self) -> list[Sentence]:
@@ -88,15 +106,32 @@ class OneArm:
     def evidence(self) -> list[Sentence]:
         row = self.row
         lines: list[Sentence] = [f"So far, {self.has('it', row['size'], row['mean'])}."]
+        lines += self.change("It", self._rate)
         if row["mean"] is not None and row["mean_to_flip"] is not None:
-            mean, flip = self._rate(row["mean"]), self._rate(row["mean_to_flip"])
-            lines.append(f"It has averaged {mean}, and about {flip} would have flipped the verdict.")
-        if row["noise"] is None and row["mean"] is not None:
-            alike = "Zeros" if row["mean"] == 0 else "Equal values"
-            several = f"{alike} alone cannot tell rare large payoffs from none. With --sigma, they can."
-            one = "One row shows no noise, so it is no evidence yet. With --sigma, it is."
-            lines.append(mentions(several if row["rows"] > 1 else one, type(self.spec)))
+            flip = f"about {self._rate(row['mean_to_flip'])} would have flipped the verdict."
+            so_far = f"It has averaged {self._rate(row['mean'])}, and"
+            lines.append(f"{so_far if row['changed_at'] is None else 'Since then,'} {flip}")
+        if row.get("_unsold") or (row["noise"] is None and row["mean"] is not None):
+            why = _UNSOLD if row["_unsold"] else _ALIKE if row["rows"] > 1 else _ONE_ROW
+            lines.append(mentions(why, type(self.spec)))
         return lines
+
+    def since(self, row: Row) -> str:
+        """For the evidence that counts."""
+        return (
+            ""
+            if row["changed_at"] is None
+            else f" since a change at {label_of(self.clock, row['changed_at'])}"
+        )
+
+    def change(self, subject: str, form: Callable[[float], str]) -> list[str]:
+        row = self.row
+        if row["changed_at"] is None:
+            return []
+        return [
+            f"{subject} changed at about {self.label('changed_at')}, by far more than luck explains: it "
+            f"averaged {form(row['before'])} before, and {form(row['since'])} since. Only later rows count."
+        ]
 
     def withheld(self) -> list[str]:
         return []
@@ -117,10 +152,15 @@ class OneArm:
         for other in alternatives(self.result).values() if len(changed) <= MOST_KEPT else ():
             changed |= other.figures["decision"].ne_missing(self.figures["decision"]).to_numpy()
         leaning = f" Halving or doubling an input would change {changed.sum()} of the verdicts."
-        reasons = [f"{legend}, in {self.payoff.noun} over {self.horizon}."]
+        reasons = [*self.changes(), f"{legend}, in {self.payoff.noun} over {self.horizon}."]
         return Verdict(
             self.action(), worth, f"{cause}.{leaning * bool(changed.any())}", (), reasons, self.assumptions()
         )
+
+    def changes(self) -> list[str]:
+        changed = self.figures["changed_at"].count()
+        line = f"Of the {self.noun}, {changed:,} changed at the times shown, so only their later rows count."
+        return [line] * bool(changed)
 
     def listing(self) -> Listing:
         """Adoptions and stops come first, the surest of them first; then failures; then the rest."""
@@ -129,7 +169,13 @@ class OneArm:
         doubt = -(pl.col("belief") - 0.5).abs() if self.spec.lift else pl.col("belief")
         order = figures.select(pl.arg_sort_by(rank, doubt, maintain_order=True)).to_series()
         decision = Column("decision", figures["decision"].fill_null("no answer"))
-        columns = [*keys, decision, *self.columns(), Column("rows", figures["rows"])]
+        columns = [
+            *keys,
+            decision,
+            *self.columns(),
+            *changed_column(self.clock, figures["changed_at"]),
+            Column("rows", figures["rows"]),
+        ]
         return Listing(columns, names=len(keys), order=order, groups=figures["_group"])
 
     def columns(self) -> list[Column]:
@@ -153,13 +199,15 @@ class OneArm:
             length_of(self.clock, self.clock.length(spec.deadline), spec, "deadline") if spec.deadline else ""
         )
         change = {"may_change": "a {} chance of change, for which the threshold is approximate"}
+        watched = getattr(self.result.rule.learner, "in_order", False)
+        steady = "no change over time" + " but what the rows show" * watched
         # Groups that are decided apart each have their own period and noise.
         own = [f"a review every {self.review(row)}", *self.noise(row)] if self.one_experiment else []
         return [
             *assumed(spec, self.clock, unit_of(spec)),
             *[f"a deadline of {deadline}"] * bool(deadline),
             *own,
-            *(as_given(spec, change) if spec.hazard(self.clock) else ["no change over time"]),
+            *(as_given(spec, change) if spec.hazard(self.clock) else [steady]),
         ]
 
     def noise(self, row: Row) -> list[str]:
@@ -176,6 +224,7 @@ class OneArm:
 
     def picture(self, group: int) -> Picture:
         result, title = self.result, name_of(self.result.keys, group)
+        changed_at = self.figures["changed_at"][group : group + 1].drop_nulls().to_numpy()
         title = title and f"{title}: {self.figures['decision'][group] or 'no answer'}"
         if not result.path:
             result, group = result.only(group), group - result.data.bounds[group]
@@ -185,7 +234,7 @@ class OneArm:
         stamps, path = self.clock.at(times[ends]).stamps.to_numpy(), pick(pick(result.path, at), ends)
         chart = self.chart(stamps, path, " ".join(result.data.time_names) or "row")
         return Picture(
-            chart,
+            with_change(chart, changed_at),
             f"The evidence as it came in, and where the rule acts{', guards aside' * bool(self.spec.guard)}.",
             title,
         )
@@ -202,7 +251,7 @@ class OneArm:
         return f" as of {self.label('as_of')}" if self.result.data.time_names else ""
 
     def label(self, name: str) -> str:
-        return replace(self.clock, stamps=self.figures[name].sort(descending=True, nulls_last=True)).label(0)
+        return label_of(self.clock, self.figures[name].max())
 
     def review(self, row: Row) -> str:
         words = length_of(self.clock, row["review"], self.spec, "review")

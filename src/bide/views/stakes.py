@@ -1,9 +1,13 @@
 """What is at stake in an experiment, in the user's own units and spelling."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
+
+import polars as pl
 
 from bide._text import count, effect, number, percent, typed
 from bide.tables import Times
+from bide.views.verdict import Column
 
 
 class Payoff(NamedTuple):
@@ -105,3 +109,12 @@ def break_even(spec: Any, size: float) -> list[str]:
 
 def two_figures(length: float) -> float:
     return float(f"{length:.2g}")
+
+
+def label_of(clock: Times, stamp: Any) -> str:
+    return replace(clock, stamps=pl.Series([stamp])).label(0)
+
+
+def changed_column(clock: Times, changed_at: pl.Series) -> list[Column]:
+    """None if nothing has changed."""
+    return [Column("changed", changed_at, lambda stamp: label_of(clock, stamp))] * bool(changed_at.count())

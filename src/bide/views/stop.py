@@ -11,7 +11,7 @@ from bide._text import belief, effect, listed, percent
 from bide.drawing.chart import Chart
 from bide.drawing.stopping import effect_chart
 from bide.jobs.stop.job import StopResult
-from bide.options.mentions import Sentence
+from bide.options.mentions import Sentence, mentions
 from bide.stopping.experiment.control.checks import BROKEN, HOLDS
 from bide.views.experiment import OneArm, decisions
 from bide.views.stakes import break_even, costs_of, length_of, rough, two_figures
@@ -113,7 +113,12 @@ class _Variants(OneArm):
 
     def evidence(self) -> list[Sentence]:
         row, guards = self.row, self._guards(self.row)
-        lines = [self._so_far() + self._unlike(), *self._rule()]
+        lines: list[Sentence] = [
+            self._so_far() + self._unlike(),
+            *self.change("The effect", self.effect),
+            *self._rule(),
+        ]
+        lines += self._unripe()
         return [*guards, *lines] if row.get("guard") else [*lines, *guards]
 
     def withheld(self) -> list[str]:
@@ -136,7 +141,12 @@ class _Variants(OneArm):
             gain = float(self.figures.filter(decision="adopt")["_gain"].sum())
             return self.apart(self.over("adopting those", gain, "keeping their controls"), legend)
         rows = self.figures.drop_nulls("decision").sort("_gain", descending=True).rows(named=True)
-        reasons = [*self._contest(rows), f"{legend}, in {self.payoff.noun} over {self.horizon}."]
+        reasons = [
+            *self._contest(rows),
+            *self.changes(),
+            *self._unripe(),
+            f"{legend}, in {self.payoff.noun} over {self.horizon}.",
+        ]
         cause = self.cause() + close_call(self.result, decisions)
         return Verdict(self.action(), self._contest_worth(rows), cause, (), reasons, self.assumptions())
 
@@ -177,10 +187,10 @@ class _Variants(OneArm):
             return "The lack of evidence decides it."
         chance = f"the chance that {_name(row)} is better than {self.control} is {belief(row['belief'])}"
         if row["decision"] != "continue":
-            return f"The evidence decides it: {chance}, and more testing would not pay."
+            return f"The evidence{self.since(row)} decides it: {chance}, and more testing would not pay."
         if self.figures.height == 1 and not row["lower_edge"] <= row["effect"] <= row["upper_edge"]:
             return f"The test's youth decides it: {chance}, but it is too early to act on that."
-        return f"The evidence decides it: {chance}, and more data are worth waiting for."
+        return f"The evidence{self.since(row)} decides it: {chance}, and more data are worth waiting for."
 
     def _so_far(self) -> str:
         row = self.row
@@ -193,7 +203,7 @@ class _Variants(OneArm):
         """A caution where the plain rates are over a standard error from the fair comparison."""
         spec = self.spec
         old, new, error = (self.row[name] for name in ("control_mean", "treatment_mean", "standard_error"))
-        if not old or new is None or error is None or spec.may_change:
+        if not old or new is None or error is None or spec.may_change or self.row["since"] is not None:
             return ""
         plain = (new - old) / (1.0 if spec.absolute else abs(old))
         cause = (
@@ -202,6 +212,15 @@ class _Variants(OneArm):
         return f" Those figures mislead, since the arms {cause}." * (
             abs(plain - self.row["observed"]) > error
         )
+
+    def _unripe(self) -> list[Sentence]:
+        if self.spec.matures or not self.figures["_unripe_at"].count():
+            return []
+        line = (
+            f"From {self.label('_unripe_at')} on, both arms show little or nothing. If those cohorts are "
+            "too young to have their outcomes yet, say how long that takes with --matures."
+        )
+        return [mentions(line, type(self.spec))]
 
     def _rule(self) -> list[str]:
         row, spec = self.row, self.spec

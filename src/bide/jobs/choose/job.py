@@ -17,7 +17,8 @@ from bide.jobs.experiments import Decided, ExperimentJob
 from bide.jobs.python import Frame, on_table, table_call
 from bide.jobs.stop.job import STOP
 from bide.prepare.cells import Cells, Experiments, Shape
-from bide.stopping.experiment.arms.sums import ARM, CLOCK, ArmLearner, ArmRows, Sums, evidence_of, overtaken
+from bide.stopping.experiment.arms.returns import fall_of, is_known
+from bide.stopping.experiment.arms.sums import ARM, CLOCK, ArmLearner, ArmRows, Sums, changes_of, evidence_of
 from bide.stopping.experiment.control.decider import as_difference
 from bide.stopping.experiment.rows import CELL, Rows
 from bide.stopping.experiment.running import RUNNING, part_totals
@@ -26,6 +27,9 @@ from bide.tables import Table, Times
 
 ChooseResult: TypeAlias = Decided[ChooseSpec]
 _IMPLAUSIBLE = 1000  # days. A bare number so large is more likely to be a count of trials.
+# By default an arm changes at the faster of these rates. In simulations of arms that never change, they cost
+# next to nothing.
+_WEEKLY_HAZARD, _HORIZONS_HAZARD = 0.01, 0.1
 
 
 # The rule that splits a test's traffic among its arms.
@@ -100,6 +104,7 @@ class ChooseRule:
         words = {
             "arm": self.names.gather(figures["arm"]),
             "decision": in_words(figures["decision"], DECISIONS),
+            "changed_at": self.shape.clock.at(figures["changed_at"]).stamps,
         }
         frame = pl.DataFrame(figures | words, nan_to_null=True).hstack(step.doubts(test[-1] + 1)[test])
         # The arms' column keeps the user's name for it, unless one of ours has that.
@@ -123,6 +128,7 @@ class ChooseRule:
         )
         arms = _AllArms(sums, known % width, np.zeros(len(known), RUNNING))
         sums.arms[place] = state.arm[saved]
+        np.nan_to_num(sums.arms.view(float), copy=False)  # sums that an earlier version did not keep
         if state.running.size:
             arms.running[place] = state.running[saved]
         moved = np.full(state.code.shape, -1)
@@ -156,10 +162,7 @@ _APART = (
     "If all periods are alike, add --time none"
 )
 _ALONE = "there is only one arm, so nothing to choose between. Check --arm, or give a fallback with --safe"
-_OVERTAKEN = (
-    "another arm has of late clearly beaten the one that is best over all the rows. If arms can change or "
-    "wear out, add --may-change, such as --may-change 5%/w"
-)
+_REACH = 2.0  # times its largest size: as far as what an arm has paid is trusted to hold
 _REVIEWS = 100  # in a horizon, where neither the user nor a time column says how many
 
 
@@ -175,6 +178,11 @@ def decided(
     def by_test(column: Floats | Bools) -> Floats:
         return np.add.reduceat(column, starts[:-1], dtype=float)
 
+    sign, saturates = -1.0 if spec.lower_is_better else 1.0, spec.saturates
+    fall = fall_of(sums.clocks["returns"], sign) * (saturates and times is not None)
+    history = sums.arms["history"]
+    as_if_even = np.exp(fall[test] * (history["log_share"] + np.log(counts[test])) * (history["size"] > 0))
+    total, variance = total * as_if_even, variance * as_if_even**2
     trials, known = by_test(seen), np.maximum(by_test(size), 1e-100)
     if not learner.measure.free_noise:
         shift, least = _off_the_bounds(known, by_test(total), learner.measure.highest)
@@ -186,13 +194,19 @@ def decided(
     # A test with no answer goes through as an untried one, and its figures are then left out.
     answered = ~np.any(faults, axis=0)
     sound = answered[test]
-    arms = ArmTotals(starts, size * sound, total * sound, np.where(sound, variance, 1.0))
+    period, review, horizon = _lengths(sums, np.maximum(trials, 1e-100), spec, times, learner.hazard)
+    most = _most(sums, test, None if times else review) if saturates else np.ones(len(test))
+    arms = ArmTotals(starts, size * sound, total * sound, np.where(sound, variance, 1.0), most)
     lift = np.where(answered, learner.lift * (1.0 if spec.absolute else average), 1.0)
     lift = widened(test, arms.size, arms.total, arms.variance, lift)
-    period, review, horizon = _lengths(sums, np.maximum(trials, 1e-100), spec, times, learner.hazard)
-    split = allocate(arms, SplitTerms(lift, review, horizon, spec.safe, spec.lower_is_better))._asdict()
-    sign = -1.0 if spec.lower_is_better else 1.0
-    turned = overtaken(learner, sums, sign * split["estimate"], sign) & (learner.hazard == 0)
+    split = allocate(arms, SplitTerms(lift, review, horizon, spec.safe, spec.lower_is_better, fall))._asdict()
+    held_back = (most < 1) & (split["share"] >= most * (1 - 1e-6))
+    # An arm that is given less may well pay more. Until that is known, the split moves only halfway.
+    untested = ~is_known(sums.clocks["returns"]) & (fall == 0) & (counts > 1)
+    halfway = untested[test] & (saturates and times is not None and spec.safe is None)
+    usual = np.exp(history["log_share"]) * (history["size"] > 0)
+    usual /= np.maximum(by_test(usual), 1e-300)[test]
+    split["share"] = np.where(halfway, (split["share"] + usual) / 2, split["share"])
     findings = [
         *found("problem", _GROWING, faults[0]),
         *found("problem", _UNTRIED, faults[1]),
@@ -200,14 +214,26 @@ def decided(
         *found("problem", _NEAR_ZERO, unscaled & ~np.any(faults[:3], axis=0), as_difference(learner.lift)),
         *found("warning", _APART, answered & (by_test(apart) > 0)),
         *found("warning", _ALONE, answered & (counts == 1) & (spec.safe is None)),
-        *found("warning", _OVERTAKEN, answered & (by_test(turned) > 0)),
     ]
-    split["decision"] = np.select([split["drop"], split["share"] > 0], [2, 0], 1)
+    split["decision"] = np.select([split["share"] > 0, split["drop"]], [0, 2], 1)
     shown = ("decision", "share", "estimate", "best", "index", "standard_error")
     figures = {name: np.where(sound, split[name], np.nan) for name in shown}
     figures |= {"trials": seen, "mean": sums.arms["seen_total"] / np.where(seen > 0, seen, np.nan)}
-    figures |= {"rows": sums.arms["rows"].astype(np.int64), "_group": test}
+    figures |= {"rows": sums.arms["rows"].astype(np.int64)} | changes_of(learner, sums, fall[test])._asdict()
+    figures |= {"elasticity": 1 - fall[test]} if saturates else {}
+    figures |= {"_group": test, "_held_back": held_back & ~halfway, "_halfway": halfway}
     return figures | {"_period": period[test], "_review": review[test], "_horizon": horizon[test]}, findings
+
+
+def _most(sums: Sums, test: Ints, review: Floats | None) -> Floats:
+    """Each arm's largest share of a `review`, or else of a period like the last. A new arm's is even."""
+    clocks, arms = sums.clocks, sums.arms
+    # State from before `largest` was kept has only the average.
+    had = np.maximum(arms["largest"], arms["seen"] / np.maximum(clocks["periods"], 1)[test])
+    # The last period may not be over.
+    batch = np.maximum(clocks["latest_size"], clocks["earlier_size"]) if review is None else review
+    batch = np.minimum(batch, np.bincount(test, had))[test]
+    return np.divide(_REACH * had, batch, out=1 / np.diff(sums.starts)[test], where=had > 0).clip(0, 1)
 
 
 def _off_the_bounds(size: Floats, total: Floats, highest: float) -> tuple[Floats, Floats]:
@@ -253,6 +279,10 @@ class ChooseJob(ExperimentJob[ChooseSpec]):
         shared = STOP.settings(spec.columns)
         return fading | {name: shared[name] for name in ("cumulative", "measure", "keys", "sum_per", "unit")}
 
+    def learns_alike(self, spec: ChooseSpec, other: ChooseSpec) -> bool:
+        """By default, how fast evidence fades depends on both."""
+        return (spec.lift, spec.horizon) == (other.lift, other.horizon)
+
     def pinned(self, spec: ChooseSpec, table: Table) -> ChooseSpec:
         return super().pinned(spec.changed(arm=table.find(str(spec.arm))), table)
 
@@ -277,7 +307,7 @@ class ChooseJob(ExperimentJob[ChooseSpec]):
                         Choice(f"{bare:.0f} days", {name: f"{bare:.0f}d"}),
                     ],
                 )
-        learner = ArmLearner(shape.measure, spec.lift or 0.0, spec.absolute, spec.columns.hazard(shape.clock))
+        learner = ArmLearner(shape.measure, spec.lift or 0.0, spec.absolute, _hazard(spec, shape))
         return ChooseRule(spec, shape, learner, pl.Series(spec.arm, shape.arms), _codes(data))
 
     def fingerprints(self, data: Experiments) -> list[Floats]:
@@ -285,6 +315,14 @@ class ChooseJob(ExperimentJob[ChooseSpec]):
         hidden = measure.opaque or not measure.free_noise
         arm = _codes(data)[data.cells.entries["arm"].astype(np.int64)]
         return [size, total, squares + (np.nan if hidden else 0.0), arm * 1.0]
+
+
+def _hazard(spec: ChooseSpec, shape: Shape) -> float:
+    clock = shape.clock
+    if spec.may_change or shape.numbered:
+        return spec.columns.hazard(clock)
+    weekly = _WEEKLY_HAZARD / 7 * clock.days_per_unit  # NaN where times are plain numbers
+    return float(np.fmax(weekly, _HORIZONS_HAZARD / clock.length(spec.horizon)))
 
 
 def _codes(data: Experiments) -> Ints:

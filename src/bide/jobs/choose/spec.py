@@ -45,7 +45,7 @@ class ChooseSpec(Scheduled, TableSpec, group=headings.OTHER_COSTS):
     worth: Number = as_in_stop("worth")
     may_change: Pace = as_in_stop(
         "may_change",
-        "The chance that an arm changes or wears out, such as 5%/w.",
+        "The chance that an arm changes or wears out, such as 5%/w, or 0. With times, about 1%/w by default.",
         "How likely is a version to change or wear out?",
     )
     value: Names = as_in_stop("value", "Each row's payoff.")
@@ -70,6 +70,11 @@ class ChooseSpec(Scheduled, TableSpec, group=headings.OTHER_COSTS):
             raise ModelError(
                 f"--safe {self.written['safe']} is unlike the arms' means, which are {measure.means}."
             )
+
+    @property
+    def saturates(self) -> bool:
+        """Whether an arm's size is money or exposure, more of which may pay less."""
+        return bool(self.exposure or (self.value and self.trials))
 
     @cached_property
     def columns(self) -> StopSpec:

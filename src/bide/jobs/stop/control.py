@@ -15,7 +15,16 @@ from bide._findings import found
 from bide._jit import Record
 from bide._text import nearest, quoted
 from bide.engine.rule import Step
-from bide.jobs.stop.rule import WORDS, Believed, Looks, MeasureSums, StopRule, StopState, first_crossing
+from bide.jobs.stop.rule import (
+    WORDS,
+    Believed,
+    Looks,
+    MeasureSums,
+    StopRule,
+    StopState,
+    first_crossing,
+    watches,
+)
 from bide.jobs.stop.spec import StreamSpec
 from bide.jobs.stop.stages import (
     Rivals,
@@ -66,7 +75,9 @@ class ControlRule(StopRule[EffectLearner, EffectDecider]):
         assert spec.lift is not None
         measure, times, hazard = shape.measure, shape.clock, spec.hazard(shape.clock)
         units = not (shape.sized or measure.timed)
-        learner = EffectLearner(measure, spec.lift, spec.absolute, units, spec.noise(measure), hazard)
+        learner = EffectLearner(
+            measure, spec.lift, spec.absolute, units, spec.noise(measure), hazard, watches(spec, shape)
+        )
         prior = NormalPrior(spec.lift) if math.isinf(spec.tails) else StudentPrior(spec.lift, spec.tails)
         worth, run = spec.worth or 1.0, spec.run_cost or Rate(0.0, None)
         decider = EffectDecider(

@@ -36,7 +36,8 @@ _DAY = timedelta(days=1)
 Figures: TypeAlias = dict[str, Any]
 WORDS = ("stop", "continue", "adopt")
 _MONEY = ("worth", "worth_stopping", "worth_waiting", "loss_if_stop", "loss_if_continue", "loss_if_adopt")
-_TIMES = ("crossed_at", "time", "as_of")
+_ENDS = ("crossed_at", "time", "as_of")
+_TIMES = (*_ENDS, "changed_at", "_unripe_at")
 _VERDICTS = ("verdict", "crossed_to", "if_now")
 _ANSWERS = (*_VERDICTS, "belief", "crossed_at")  # which a group with a problem does not have
 _LAST_SECOND = 1 - 1 / 86_400  # of a day
@@ -289,6 +290,14 @@ class Believed(NamedTuple):
     unfair: Bools
 
 
+def watches(spec: StreamSpec, shape: Shape) -> bool:
+    """Whether to look for a change. Undated rows are in order, unless they are users or name their arms."""
+    users = shape.measure.whole and not shape.sized
+    return spec.may_change is None and not (
+        shape.numbered and (users or shape.scattered or shape.control is not None)
+    )
+
+
 Learner = TypeVar("Learner", bound=Any)
 Decider = TypeVar("Decider")
 
@@ -368,7 +377,11 @@ class StopRule(Generic[Learner, Decider]):
         self, state: StopState, looks: Looks, shown: Fields, figures: Figures, findings: Any
     ) -> Step:
         """With the figures that every rule has. Those that are `shown` for each look have the last word."""
-        figures = {"review": looks.review} | figures | {name: x[looks.now] for name, x in shown.items()}
+        figures = (
+            {"review": looks.review, "changed_at": looks.review * np.nan}
+            | figures
+            | {name: x[looks.now] for name, x in shown.items()}
+        )
         figures |= {
             "time": looks.time,
             "as_of": self._last_outcome(state, looks),
@@ -376,7 +389,7 @@ class StopRule(Generic[Learner, Decider]):
         }
         if self.shape.by_day and not self.shape.measure.timed:  # a day's cells are known only at its end
             end = np.fmax(state.time, state.latest)
-            figures |= {name: np.minimum(figures[name] + _LAST_SECOND, end) for name in _TIMES}
+            figures |= {name: np.minimum(figures[name] + _LAST_SECOND, end) for name in _ENDS}
         if self.spec.matures:
             figures["immature"] = looks.immature.astype(np.int64)
         return Step(figures, findings, {name: x[looks.past][looks.new] for name, x in shown.items()})

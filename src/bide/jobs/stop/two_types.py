@@ -13,7 +13,7 @@ from bide._fields import Fields
 from bide._findings import Finding, found
 from bide._jit import Record
 from bide.engine.rule import Step
-from bide.jobs.stop.rule import WORDS, StopRule, StopState, first_crossing
+from bide.jobs.stop.rule import WORDS, StopRule, StopState, first_crossing, watches
 from bide.jobs.stop.spec import StakeSpec, StreamSpec
 from bide.jobs.stop.stream import Row, RowVerdict, Stream
 from bide.prepare.cells import Cells, Shape
@@ -25,10 +25,8 @@ from bide.stopping.experiment.two_types.decider import TypeDecider, latest_amoun
 from bide.stopping.experiment.two_types.learner import BELIEF, TypeLearner
 from bide.tables import Times
 
-_NO_FIT = (
-    "neither type fits the data, so the belief only says which is nearer. Try other types, --may-change "
-    "or --lift"
-)
+_NO_FIT = "neither type fits the data, so the belief only says which is nearer. Try other types, or --lift"
+_SALES = 25  # in a horizon: the fewest that a good arm is taken to make, until one is seen
 _MOST_EXPONENT = 709.78  # beyond which exp overflows
 _LOG_ODDS, _NOISE, _PACE, _EXACT, _SIZE = map(
     (BELIEF.names or ()).index, ("log_odds", "noise", "pace", "exact", "size")
@@ -40,7 +38,8 @@ class TwoTypesRule(StopRule[TypeLearner, TypeDecider]):
     def of(cls, spec: StreamSpec, shape: Shape) -> Self:
         measure, hazard, horizon = shape.measure, spec.hazard(shape.clock), shape.clock.length(spec.horizon)
         sigma, (good, bad, safe) = spec.noise(measure), _types(spec, measure, shape.clock, shape.sized)
-        learner = TypeLearner(measure, good, bad, float(log_odds_of(spec.prior)), sigma, hazard)
+        prior, in_order = float(log_odds_of(spec.prior)), watches(spec, shape)
+        learner = TypeLearner(measure, good, bad, prior, sigma, hazard, in_order, horizon / _SALES)
         tabled = measure.timed and spec.review is None  # each log then has a review of its own
         return cls(spec, shape, learner, TypeDecider(measure, good, bad, safe, horizon, hazard, tabled))
 
@@ -59,12 +58,16 @@ class TwoTypesRule(StopRule[TypeLearner, TypeDecider]):
 
     def by_group(self, beliefs: Record, review: Floats) -> Fields:
         decisions, worth = self.decider.appraise(beliefs, review)
-        evidence = {name: beliefs[name] for name in ("log_odds", "noise", "mean", "size")}
+        evidence = {
+            name: beliefs[name] for name in ("log_odds", "noise", "mean", "size", "changed_at", "before")
+        }
+        evidence["since"] = np.where(np.isnan(beliefs["changed_at"]), np.nan, beliefs["since"])
+        evidence["_unsold"] = beliefs["unsold"] > 0
         spread = beliefs["spread"]
         unseen = (spread["df"] == 0) | ((spread["skew"]["weight"] > 0) & (spread["skew"]["df"] == 0))
         evidence["noise"] = np.where(unseen, np.nan, spread["scatter"])  # as the rows show it
         flip = self.learner.mean_for(log_odds_of(decisions.lower), beliefs)
-        flip[unseen] = np.nan
+        flip[unseen | evidence["_unsold"]] = np.nan
         shown = _shown(beliefs, decisions)
         stopping = self._worth_stopping(beliefs, shown["belief"]) * (decisions.action == -1)
         return evidence | worth | {"mean_to_flip": flip, "worth_stopping": stopping} | shown

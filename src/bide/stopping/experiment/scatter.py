@@ -13,12 +13,12 @@ from bide.stopping.experiment.rows import floats
 CORRELATIONS = (0.0, 0.3, 0.55, 0.75, 0.9)  # of one period's noise with the next one's
 
 # Totals y against sizes x: the sum of x squared, the best slope, and the squared residuals about it.
-_LINE = ("weight", "slope", "squares")
+LINE = ("weight", "slope", "squares")
 
 # `open` is the line through this period's units. The closed periods' variances add up, weighted, to
 # `squares`. They came from `rows` rows in `periods` periods.
 UNITS = floats(
-    *("size", "total", "open_rows"), *("squares", "weight", "df", "rows", "periods"), open=floats(*_LINE)
+    *("size", "total", "open_rows"), *("squares", "weight", "df", "rows", "periods"), open=floats(*LINE)
 )
 
 # A period has a total D, a level C that D is in proportion to, and a variance V, known up to a factor.
@@ -27,10 +27,10 @@ PERIODS = floats(
     *("count", "variance", "variance_squared"),
     *("last_total", "last_level", "last_variance"),
     *("step_squares", "step_weight"),  # for the steps from one period to the next
-    line=floats(*_LINE),
+    line=floats(*LINE),
     # By correlation: the line through the standardised periods once that correlation is taken out; what
     # it adds to the variance of their sum; and the next period's covariance with that sum.
-    whitened=floats(**dict.fromkeys(_LINE, _EACH)),
+    whitened=floats(**dict.fromkeys(LINE, _EACH)),
     covariance=_EACH,
     carried=_EACH,
 )
@@ -46,7 +46,7 @@ def _extended(weight: float, slope: float, squares: float, x: float, y: float) -
 
 
 @step
-def _extend(line: Record, x: float, y: float) -> None:
+def extend(line: Record, x: float, y: float) -> None:
     line["weight"], line["slope"], line["squares"] = _extended(
         line["weight"], line["slope"], line["squares"], x, y
     )
@@ -63,11 +63,11 @@ def add_row_of_units(units: Record, size: float, total: float, squares: float) -
     units["size"] += size
     units["total"] += total
     if squares == squares and size > 0:
-        _extend(units["open"], math.sqrt(size), total / math.sqrt(size))
+        extend(units["open"], math.sqrt(size), total / math.sqrt(size))
         units["open"]["squares"] += squares
         units["open_rows"] += size
     else:
-        _extend(units["open"], size, total)
+        extend(units["open"], size, total)
         units["open_rows"] += 1
 
 
@@ -81,7 +81,7 @@ def add_cell(units: Record, cell: Record, summary: bool) -> None:
     units["total"] += cell["total"]
     units["open_rows"] += cell["count"]
     root = math.sqrt(cell["weight"])
-    _extend(units["open"], root, root * cell["slope"])
+    extend(units["open"], root, root * cell["slope"])
     units["open"]["squares"] += cell["squares"]
 
 
@@ -128,7 +128,7 @@ def add_period(periods: Record, D: float, C: float, V: float) -> None:
     if last_V > 0 and both > 0:
         periods["step_squares"] += ((D * last_C - last_D * C) / both) ** 2
         periods["step_weight"] += (V * last_C**2 + last_V * C**2) / both**2
-    _extend(periods["line"], C, D)
+    extend(periods["line"], C, D)
     periods["count"] += 1
     periods["variance"] += V
     periods["variance_squared"] += V * V

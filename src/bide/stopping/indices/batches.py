@@ -8,10 +8,11 @@ The indices come from a table. A pull is a fixed number of trials, and the stand
 the unit. A normal arm known as well as from n pulls then has the index mean + g(n), where the lead g depends
 on nothing else but the horizon.
 
-What is known about the arms of a test, when each is taken to lie near the test's own average.
-
 An arm's mean is mu + N(0, lift^2), and nothing is assumed about mu. Given mu the arms are independent, and
 each is shrunk toward it by B = 1 / (1 + lift^2 size / variance). An arm with no trials has B = 1.
+
+Where returns fall with size, an arm's mean at a share x of the batch is its mean at an even share times
+(arms x)^-fall. What its last trial pays is (1 - fall) times that, and is what the shares make level.
 """
 
 import math
@@ -46,6 +47,7 @@ _ROUNDS = 30  # of the search for a spread, each of which takes it most of the r
 SLICES = 8
 _PLAUSIBLE = 2.33  # standard errors: an arm's mean is lower than this one time in a hundred
 _LEAST_NOISE = 1e-6  # of the lift. It stands in for no noise at all, which would divide by zero.
+_LEAST_SHARE = 0.01  # of an even one. Falling returns give every arm something, but less is not worth it.
 _HALVINGS = 40  # of the range in which the level lies
 
 
@@ -174,6 +176,7 @@ class ArmTotals(NamedTuple):
     size: Floats  # trials so far, which may be none
     total: Floats
     variance: Floats  # of one trial, needed for arms with no trials too
+    most: Floats | float = 1.0  # the largest share that it may get. A test's must add up to 1 or more.
 
 
 class SplitTerms(NamedTuple):
@@ -184,6 +187,7 @@ class SplitTerms(NamedTuple):
     horizon: ArrayLike  # trials over which a payoff's weight falls by a factor of e
     safe: ArrayLike | None = None  # a known payoff of one trial
     lower_is_better: bool = False
+    fall: ArrayLike = 0.0  # of returns with size. The arms' totals are then as at an even share.
 
 
 class Allocation(NamedTuple):
@@ -211,6 +215,8 @@ class _Bids(NamedTuple):
     mean: Floats
     noise: Floats  # the standard error of one pull's average
     pulls: Floats  # how many would teach as much as is known
+    most: Floats
+    fall: Floats
 
 
 def allocate(arms: ArmTotals, terms: SplitTerms) -> Allocation:
@@ -238,10 +244,12 @@ def split(arms: ArmTotals, terms: SplitTerms) -> Split:
     variance = np.maximum(arms.variance, (_LEAST_NOISE * lift) ** 2)
     beliefs = shrink(test, arms.size, _sign(terms) * arms.total, variance, lift)
     noise = np.sqrt(variance / pull[test])
-    bids = _Bids(beliefs.mean, noise, (noise / beliefs.sd) ** 2)
+    fall = _by_test(arms, terms.fall)
+    bids = _Bids(beliefs.mean, noise, (noise / beliefs.sd) ** 2, arms.most * np.ones(len(test)), fall[test])
     leads, row = log_leads(_by_test(arms, terms.horizon) / pull)
     result = Split(beliefs, index=np.empty(len(test)), share=np.empty(len(test)))
-    _split_all(readonly(arms.starts, np.int64), bids, _safe(arms, terms), LOG_PULLS, leads, row, result)
+    safe = _safe(arms, terms) / (1 - fall)
+    _split_all(readonly(arms.starts, np.int64), bids, safe, LOG_PULLS, leads, row, result)
     untried = ~_tried(arms)[test]
     result.share[untried] = 1 / np.diff(arms.starts)[test[untried]]
     return result
@@ -280,14 +288,15 @@ def _split_all(
             lead = math.exp(_look_up(math.log(bids.pulls[i]), log_n, log_g))
             out.index[i] = bids.mean[i] + bids.noise[i] * lead
         if arms.stop > arms.start:
-            own = _Bids(bids.mean[arms], bids.noise[arms], bids.pulls[arms])
+            own = _Bids(bids.mean[arms], bids.noise[arms], bids.pulls[arms], bids.most[arms], bids.fall[arms])
             out.share[arms] = _fill(own, out.index[arms], safe[test], log_g[::-1], log_n[::-1])
 
 
 @step
 def _fill(bids: _Bids, index: Floats, safe: float, log_g: Floats, log_n: Floats) -> Floats:
     """One test's shares. The level lies between `low`, where the arms want too much, and `high`."""
-    low = max(bids.mean.max(), safe)
+    reach = len(index) * np.abs(index).max() if bids.fall[0] else 0.0  # the most that a share moves a mean
+    low = max((bids.mean.max() if bids.most.min() >= 1 else bids.mean.min()) - reach, safe)
     high = index.max()
     too_much, too_little, wanted = np.zeros(len(index)), np.zeros(len(index)), np.zeros(len(index))
     _want(bids, index, low, log_g, log_n, too_much)
@@ -309,15 +318,23 @@ def _fill(bids: _Bids, index: Floats, safe: float, log_g: Floats, log_n: Floats)
 
 @step
 def _want(bids: _Bids, index: Floats, level: float, log_g: Floats, log_n: Floats, share: Floats) -> None:
-    """The share that brings each arm's index down to `level`, or the whole batch if none does."""
+    """The share that brings each arm's index down to `level`, or the most that it may get if none does."""
     for i in range(len(index)):
-        if bids.mean[i] >= level:
-            share[i] = 1.0
-        elif index[i] <= level:
-            share[i] = 0.0
-        else:
+        share[i] = _paying(bids.mean[i], level, bids.fall[i], len(index))
+        if bids.mean[i] < level < index[i]:
             n = math.exp(_look_up(math.log((level - bids.mean[i]) / bids.noise[i]), log_g, log_n))
-            share[i] = min(max(n - bids.pulls[i], 0.0) / SLICES, 1.0)
+            hopeful = _paying(index[i], level, bids.fall[i], len(index))
+            share[i] = max(share[i], min((n - bids.pulls[i]) / SLICES, hopeful))
+        share[i] = min(share[i], bids.most[i])
+
+
+@step
+def _paying(mean: float, level: float, fall: float, arms: int) -> float:
+    """The largest share at which an arm, whose `mean` is that at an even share, still pays the `level`."""
+    if not (mean * fall > 0 and level * fall > 0):
+        return 1.0 if mean >= level else 0.0
+    share = math.exp(min(math.log(mean / level) / fall - math.log(arms), 0.0))
+    return share if share >= _LEAST_SHARE / arms else 0.0
 
 
 @step

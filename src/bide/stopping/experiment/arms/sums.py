@@ -5,46 +5,41 @@ of that model with the levels taken out, so a swing that all arms share favours 
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from bide._checks import Bools, Floats, Ints
 from bide._jit import Record, kernel, step
+from bide.stopping.experiment.arms.returns import HISTORY, RETURNS, compare_sizes
+from bide.stopping.experiment.change import CHANGE, Mark, Watching, find_change, mean_between, note_period
 from bide.stopping.experiment.measures import Measure
 from bide.stopping.experiment.rows import counts, floats, settings_of
-from bide.stopping.experiment.scatter import add_cell, add_period, close_units
+from bide.stopping.experiment.scatter import add_cell, add_period, between_units, close_units
 from bide.stopping.experiment.weighing import NOISE, close_period, doubt_at, unit_noise
 
 # `seen` is the arm's whole size. `size` and `total` fade if arms may change. `lead` is its total beyond its
 # periods' levels, over the `shared` size that it had in company, last at the period numbered `met`.
 # The noise is that of its `own` periods, and that of its lead when `compared` with the other arms.
-# The `recent` sums are a lead, its size and its variance in units, in which old periods count for less.
-_RECENT = ("recent_lead", "recent_size", "recent_noise")
-_KEPT = 0.85  # of the recent sums at each period, so that they mostly tell of the last two weeks of days
+# `largest` is the most size that it has had in a period, and `log_shares` sums its log shares by size.
 ARM = floats(
-    "rows",
-    "seen",
-    "seen_total",
-    "size",
-    "total",
-    "lead",
-    "shared",
-    "met",
-    *_RECENT,
+    *("rows", "seen", "seen_total", "size", "total", "lead", "shared", "met", "largest", "log_shares"),
     own=NOISE,
     compared=NOISE,
+    history=HISTORY,
+    change=CHANGE,
 )
-# `gap` is the shortest between two times, and `opened` is when the latest of the `periods` began.
-CLOCK = floats("first", "latest", "gap", "period", "periods", "opened")
+# `gap` is the shortest between two times, and `opened` is when the latest of the `periods` began. The last
+# closed period had a whole size of `latest_size`, and the one before it `earlier_size`.
+CLOCK = floats(
+    "first", "latest", "gap", "period", "periods", "opened", "latest_size", "earlier_size", returns=RETURNS
+)
 
 _RIDGE = 1e-12  # of a test's information: enough to invert the matrix, and too little to move an estimate
 _BORROWED = 30.0  # degrees of freedom that an arm's noise takes from the others', lest a quiet start fool it
 _TELLING = 2.0  # standard errors: about where an arm is dropped, so where doubt about the noise matters
 _SWING = 0.25  # of a mean: how far a level is taken to move between periods that no arm connects
-_CLEARLY = 2.5  # standard errors of a recent gap. An equal arm gets so far ahead under one time in a hundred.
-_HISTORY = 10  # periods. With fewer, the recent ones are most of the evidence anyway.
 
 
 class Sums(NamedTuple):
@@ -85,7 +80,7 @@ class ArmLearner:
 
     def closed(self, sums: Sums) -> Sums:
         """A copy with the last period counted."""
-        sums = sums._replace(arms=sums.arms.copy(), links=sums.links.copy())
+        sums = Sums(sums.starts, sums.clocks.copy(), sums.arms.copy(), sums.links.copy())
         _close_all(sums)
         arms, late = sums.arms, sums.arms["own"]["units"]["total"]  # what no period has taken up
         spread = np.divide(late, arms["seen"], out=np.zeros(len(late)), where=arms["seen"] > 0)
@@ -122,7 +117,7 @@ def _learn(settings: Record, sums: Sums, rows: ArmRows) -> None:
                 clock["period"] = rows.periods[t]
                 clock["periods"] = 1.0
             elif rows.periods[t] != clock["period"]:
-                _close(sums.arms[first:stop], sums.links[first:stop], clock["periods"])
+                _close(sums.arms[first:stop], sums.links[first:stop], clock)
                 if given["hazard"] > 0:
                     _fade(sums.arms[first:stop], sums.links[first:stop], given, now - clock["opened"])
                 clock["opened"] = now
@@ -142,17 +137,19 @@ def _learn(settings: Record, sums: Sums, rows: ArmRows) -> None:
 def _close_all(sums: Sums) -> None:
     for i in range(len(sums.clocks)):
         first, stop = sums.starts[i], sums.starts[i + 1]
-        _close(sums.arms[first:stop], sums.links[first:stop], sums.clocks[i]["periods"])
+        _close(sums.arms[first:stop], sums.links[first:stop], sums.clocks[i])
 
 
 @step
-def _close(arms: Record, links: Floats, number: float) -> None:
+def _close(arms: Record, links: Floats, clock: Record) -> None:
     """End one test's open period."""
     N = X = 0.0
     for a in range(len(arms)):
         N += arms[a]["own"]["units"]["size"]
         # A total over no size, such as a late conversion, waits for the arm's next period.
         X += arms[a]["own"]["units"]["total"] * (arms[a]["own"]["units"]["size"] > 0)
+    clock["earlier_size"], clock["latest_size"] = clock["latest_size"], N
+    compare_sizes(clock["returns"], arms, N)
     for a in range(len(arms)):
         arm = arms[a]
         n, x = arm["own"]["units"]["size"], arm["own"]["units"]["total"]
@@ -162,16 +159,16 @@ def _close(arms: Record, links: Floats, number: float) -> None:
         arm["seen_total"] += x
         arm["size"] += n
         arm["total"] += x
+        arm["largest"] = max(arm["largest"], n)
+        arm["log_shares"] += n * math.log(n / N)
+        _mark(arm, clock["opened"])
         noise = arm["compared"]
         close_units(noise["units"], n)
         if n < N:
             D, U = x - n * X / N, n * (N - n) / N
             arm["lead"] += D
             arm["shared"] += n
-            arm["met"] = number
-            arm["recent_lead"] = _KEPT * arm["recent_lead"] + D
-            arm["recent_size"] = _KEPT * arm["recent_size"] + n
-            arm["recent_noise"] = _KEPT**2 * arm["recent_noise"] + n
+            arm["met"] = clock["periods"]
             for b in range(len(arms)):
                 links[a, b] += U if a == b else -n * arms[b]["own"]["units"]["size"] / N
             add_period(noise["periods"], D, U, U)
@@ -179,6 +176,15 @@ def _close(arms: Record, links: Floats, number: float) -> None:
             noise["total"] += D
     for a in range(len(arms)):
         close_period(arms[a]["own"])
+
+
+@step
+def _mark(arm: Record, opened: float) -> None:
+    """An arm may rest, so when its next period starts is known only once that has come."""
+    change, seen = arm["change"], arm["seen"]
+    change["time"][int(change["last"])] = opened
+    periods = arm["own"]["periods"]["count"] + 1
+    note_period(change, Mark(math.nan, periods, arm["seen_total"], seen, seen, seen, arm["log_shares"]))
 
 
 @step
@@ -208,6 +214,8 @@ def _fade(arms: Record, links: Floats, given: Record, elapsed: float) -> None:
         arm["size"] *= kept
         arm["total"] *= kept
         arm["shared"] *= kept
+        arm["history"]["size"] *= kept
+        arm["history"]["total"] *= kept
         gain, lead, row = drift / (1 + drift * links[a, a]), arm["lead"], links[a].copy()
         for b in range(len(arms)):
             arms[b]["lead"] -= gain * row[b] * lead
@@ -233,14 +241,18 @@ class ArmEvidence(NamedTuple):
 def evidence_of(learner: ArmLearner, sums: Sums, levels_matter: bool) -> ArmEvidence:
     """From closed sums. Where `levels_matter`, as against a fixed payoff, shared swings are noise too."""
     counts = np.diff(sums.starts)
-    size, mean, variance = np.zeros((3, len(sums.arms)))
+    size, mean, variance, calm = np.zeros((4, len(sums.arms)))
     linked = np.zeros(len(sums.arms), bool)
     for count in np.unique(counts):
         at = sums.starts[:-1][counts == count, None] + np.arange(count)
         arms = {name: sums.arms[name][at] for name in ("size", "total", "lead", "shared", "met")}
         size[at], mean[at], linked[at] = _side_by_side(arms, sums.links[at, :count], learner.hazard > 0)
     measure, settings = learner.measure, settings_of(learner, learner.measure)
-    _noise.using(textbook=measure.pooled_variance)(settings, sums, levels_matter, variance)
+    _noise.using(textbook=measure.pooled_variance)(settings, sums, levels_matter, variance, calm)
+    # Where the periods' levels show no swings, an arm's plain mean says more than its comparisons.
+    own = sums.arms["size"]
+    mean += calm * (sums.arms["total"] / np.maximum(own, 1e-300) - mean)
+    size += calm * (own - size)
     # An arm that ran apart keeps its own mean, but however long it ran, its periods may have been unusual.
     apart = ~linked & (size > 0)
     known, firsts = size * linked, sums.starts[:-1]
@@ -249,20 +261,6 @@ def evidence_of(learner: ArmLearner, sums: Sums, levels_matter: bool) -> ArmEvid
     swing = np.divide((_SWING * scale) ** 2, variance, out=np.zeros(len(size)), where=apart & (variance > 0))
     size /= 1 + size * swing
     return ArmEvidence(size, size * np.clip(mean, measure.lowest, measure.highest), variance, apart)
-
-
-def overtaken(learner: ArmLearner, sums: Sums, merit: Floats, sign: float) -> Bools:
-    """For each arm, whether it has of late clearly beaten the arm of its test with the most `merit`."""
-    arms = sums.arms
-    # The noise is judged as if arms may change, or the change itself would pass for noise.
-    variance = evidence_of(replace(learner, hazard=1.0), sums, False).variance
-    test = np.repeat(np.arange(len(sums.clocks)), np.diff(sums.starts))
-    leader = np.lexsort((-merit, test))[sums.starts[:-1]][test]
-    size = np.maximum(arms["recent_size"], 1e-100)
-    lead, doubt = sign * arms["recent_lead"] / size, variance * arms["recent_noise"] / size**2
-    together = (arms["met"] == arms["met"][leader]) & (arms["met"] >= _HISTORY)
-    found: Bools = together & (lead - lead[leader] > _CLEARLY * np.sqrt(doubt + doubt[leader]))
-    return found
 
 
 def _side_by_side(arms: dict[str, Floats], links: Floats, changing: bool) -> tuple[Floats, Floats, Bools]:
@@ -295,7 +293,7 @@ def _side_by_side(arms: dict[str, Floats], links: Floats, changing: bool) -> tup
 
 
 @kernel
-def _noise(settings: Record, sums: Sums, levels_matter: bool, variance: Floats) -> None:
+def _noise(settings: Record, sums: Sums, levels_matter: bool, variance: Floats, calm: Floats) -> None:
     given, df = settings[0], np.zeros(len(variance))
     changing = given["hazard"] > 0
     for i in range(len(sums.clocks)):
@@ -304,12 +302,14 @@ def _noise(settings: Record, sums: Sums, levels_matter: bool, variance: Floats) 
         for a in places:
             size += sums.arms[a]["seen"]
             total += sums.arms[a]["seen_total"]
-        pooled = weight = all_df = known = 0.0
+        pooled = weight = all_df = known = swinging = 0.0
         for a in places:
             arm, usual = sums.arms[a], math.nan
             if size > 0 and not given["free_noise"]:
-                # Midway between the arm's mean and the test's, since a few successes say little of either.
+                # Midway between the arm's mean and the test's, since a few successes say little of either. An
+                # unlucky arm is no quieter than the test, or it would be given up too soon.
                 usual = textbook(size + size, total + size * _mean(arm, total / size), 0.0)
+                usual = max(usual, textbook(size, total, 0.0))
             variance[a], df[a] = noise_of(arm, usual, changing)
             if levels_matter:
                 own, own_df = unit_noise(arm["own"], usual, changing)
@@ -317,9 +317,13 @@ def _noise(settings: Record, sums: Sums, levels_matter: bool, variance: Floats) 
                     variance[a], df[a] = own, own_df
             if variance[a] >= 0 and arm["seen"] > 0:
                 pooled += arm["seen"] * variance[a]
+                swinging += arm["seen"] * unit_noise(arm["own"], usual, False)[0]
                 weight += arm["seen"]
                 all_df += df[a]
                 known += 1
+        # Only a textbook's variance shows for sure that there is nothing more.
+        if swinging > 0 and not given["free_noise"]:
+            calm[places.start : places.stop] = min(max(2 * pooled / swinging - 1, 0.0), 1.0)
         pooled = pooled / weight if pooled > 0 else math.nan
         # One arm's lead follows from the others', so it adds no degrees of freedom.
         doubt = doubt_at(_TELLING, all_df * (1 - 1 / max(known, 2.0)))
@@ -332,3 +336,41 @@ def _noise(settings: Record, sums: Sums, levels_matter: bool, variance: Floats) 
 @step
 def _mean(arm: Record, otherwise: float) -> float:
     return float(arm["seen_total"] / arm["seen"]) if arm["seen"] > 0 else otherwise
+
+
+class Changes(NamedTuple):
+    """By arm: when its mean changed, and what that was before and has been since; or NaN."""
+
+    changed_at: Floats
+    before: Floats
+    since: Floats
+
+
+def changes_of(learner: ArmLearner, sums: Sums, fall: Floats) -> Changes:
+    """Uses up the marks of closed sums. What each arm's `fall` in returns explains is no change."""
+    changes = Changes(*np.full((3, len(fall)), np.nan))
+    if learner.hazard > 0:
+        marks = sums.arms["change"]
+        sizes = np.diff(marks["size"]).clip(0)
+        usual = sums.arms["history"]["log_share"][:, None]
+        move = np.divide(np.diff(marks["level"]), sizes, out=usual + 0 * sizes, where=sizes > 0) - usual
+        marks["scale"][:, 1:] = np.cumsum(sizes * np.exp(-fall[:, None] * move), axis=1)
+        marks["variance"], marks["level"] = marks["scale"], 0.0
+        run = _find_changes.using(textbook=learner.measure.pooled_variance)
+        run(settings_of(learner.measure), sums.arms, changes)
+    return changes
+
+
+@kernel
+def _find_changes(settings: Record, arms: Record, out: Changes) -> None:
+    counted = not settings[0]["free_noise"]
+    for a in range(len(arms)):
+        arm, change = arms[a], arms[a]["change"]
+        floor = between_units(arm["own"]["units"])
+        if counted and arm["seen"] > 0:
+            floor = textbook(arm["seen"], arm["seen_total"], 0.0)
+        find_change(change, Watching(floor if floor > 0 else 0.0, counted, False, False))
+        k, last = int(change["since"]), int(change["last"])
+        if k > 0:
+            out.changed_at[a], out.before[a] = change["time"][k], change["before"]
+            out.since[a] = mean_between(change, k, last)

@@ -178,6 +178,9 @@ class AgainstControl:
         decisions, figures = self.decider.appraise(beliefs, review)
         size = beliefs["control_size"] + beliefs["treatment_size"]
         figures["observed"] = self.as_shown(beliefs["observed"], beliefs)
+        figures["before"] = self.as_shown(beliefs["before"], beliefs)
+        figures["since"] = np.where(np.isnan(beliefs["changed_at"]), np.nan, figures["observed"])
+        figures["changed_at"], figures["_unripe_at"] = beliefs["changed_at"], beliefs["unripe_at"]
         figures["break_even"] = self._threshold(figures["break_even"], beliefs, review)
         figures["standard_error"] = self._standard_error(beliefs)
         with np.errstate(invalid="ignore"):

@@ -18,6 +18,7 @@ import numpy as np
 from bide._checks import Floats, readonly
 from bide._jit import Record, kernel, step
 from bide.filtering.level.model import observe
+from bide.stopping.experiment.change import CHANGE, Mark, Watching, find_change, note_period
 from bide.stopping.experiment.measures import VALUES, Measure
 from bide.stopping.experiment.rows import (
     ARM,
@@ -46,6 +47,7 @@ from bide.stopping.experiment.weighing import Floor, Noise, doubt_at, least_of, 
 _ARM = floats(*ARM, "spread", "largest", units=UNITS)
 SUMS = floats(
     *("weight", "difference", "level"),
+    "paid",  # the level as it is for a relative effect
     *("gains", "losses"),  # rows above and below zero
     "reference",  # the unit variance that each period's own is measured against
     *("mean", "variance"),  # the posterior of an effect that may change
@@ -53,6 +55,7 @@ SUMS = floats(
     treatment=_ARM,
     clock=CLOCK,
     periods=PERIODS,
+    change=CHANGE,
 )
 WELL_MEASURED = 30.0  # degrees of freedom, at which a variance is good to about a quarter
 pooled_variance = VALUES.pooled_variance  # each measure puts its own step in its place
@@ -64,15 +67,14 @@ BELIEF = floats(
     "df",  # the degrees of freedom with which the noise is known
     "kept",  # the share of that time which still counts, if the effect may change
     "periods",  # that had both arms
+    *("changed_at", "before"),  # when the effect changed, and what it was until then; or NaN
+    "unripe_at",  # from when the arms have shown next to nothing; or NaN
     *("baseline", "baseline_variance"),  # the control's mean
     "signed",  # whether the rows hold both gains and losses, so that the baseline could be zero
     *("control_size", "treatment_size"),
     "unit",  # the payoff that an effect of 1 adds to one unit of size
     "noise",  # the variance over the textbook's
-    *(
-        "age",
-        "period",
-    ),  # the time since the test began, and a period's length; whoever has the clock sets them
+    *("age", "period"),  # the test's age and a period's length, which whoever has the clock sets
 )
 _CROWD = 40  # single units of one arm that make a period without the other
 _ORDINARY = 3.0  # standard errors; further out, an estimate tells against the prior more than the noise
@@ -111,7 +113,8 @@ def close(sums: Record, given: Record, period: float) -> tuple[float, float]:
         sums["weight"] += U
         sums["difference"] += D
         sums["level"] += C
-        if old == 0 or new == 0:  # then D is twice C whatever the noise, so the usual level stands in
+        sums["paid"] += U * (new + old) / 2
+        if (old == 0) != (new == 0):  # then D is twice C whatever the noise, so the usual level stands in
             C = U * sums["level"] / sums["weight"]
         add_period(sums["periods"], D, C, U * _own_noise(sums, given, U))
     for arm in (control, treatment):
@@ -178,6 +181,7 @@ class EffectLearner:
         units: Whether each row is a single unit, such as a user.
         sigma: Of one value; 0 to estimate it.
         hazard: The rate at which the effect is drawn afresh.
+        in_order: Whether periods follow each other in time, so that a change can be looked for.
     """
 
     measure: Measure
@@ -186,6 +190,7 @@ class EffectLearner:
     units: bool = False
     sigma: float = 0.0
     hazard: float = 0.0
+    in_order: bool = True
     sums: ClassVar[np.dtype[np.void]] = SUMS
 
     @cached_property
@@ -226,12 +231,26 @@ def _learn(settings: Record, states: Record, spare: Record, rows: Rows, period: 
                         _believe(sums, given, period[i], out[t])
                     else:
                         close(sums, given, period[i])
+                        _watch(sums, given, rows.times[t])
                 tick(clock, rows.times[t], rows.periods[t])
                 take(arm, given, cell)
                 sums["gains"] += cell["total"] > cell["negative"]
                 sums["losses"] += cell["negative"] < 0
             spare[0] = sums  # the period may go on, so the belief comes from closing a copy
             _believe(spare[0], given, period[i], out[t])
+
+
+@step
+def _watch(sums: Record, given: Record, now: float) -> None:
+    """Look for a change in the periods that have ended."""
+    periods, U = sums["periods"], sums["weight"]
+    if given["in_order"] and periods["variance"] > 0:
+        mark = Mark(
+            now, periods["count"], sums["difference"], sums["level"], periods["variance"], U, sums["paid"]
+        )
+        note_period(sums["change"], mark)
+        floor = least_of(_floor(sums, given))[0] / periods["variance"]
+        find_change(sums["change"], Watching(floor if floor > 0 else 0.0, False, given["timed"] > 0, True))
 
 
 @step
@@ -245,6 +264,9 @@ def _believe(sums: Record, given: Record, period: float, belief: Record) -> None
     belief["observed"] = belief["unit"] = belief["noise"] = belief["baseline"] = math.nan
     belief["observed_variance"] = belief["baseline_variance"] = math.inf
     belief["doubt"] = belief["kept"] = belief["df"] = 1.0
+    change = sums["change"]
+    belief["changed_at"] = change["time"][int(change["since"])] if change["since"] else math.nan
+    belief["unripe_at"] = change["time"][int(change["unripe"])] if change["unripe"] else math.nan
     if sums["weight"] > 0:
         _read(sums, given, belief)
     if given["hazard"] > 0 and belief["observed_variance"] < math.inf:
@@ -259,6 +281,15 @@ def _read(sums: Record, given: Record, belief: Record) -> None:
     old = U * control["open_total"] / control["size"]
     new = U * sums["treatment"]["open_total"] / sums["treatment"]["size"]
     D, C = D + new - old, C + (0.0 if given["absolute"] else (new + old) / 2)
+    change, V = sums["change"], sums["periods"]["variance"]
+    k = int(change["since"])  # mark 0 is the start, where the sums are zero
+    U, D, C, V = (
+        U - change["size"][k],
+        D - change["total"][k],
+        C - change["scale"][k],
+        V - change["variance"][k],
+    )
+    kept = belief["kept"] = U / sums["weight"]
     baseline = control["total"] / control["size"] if given["absolute"] else (C - D / 2) / U
     sign = math.copysign(1.0, baseline if abs(baseline) * U > 1e-9 * abs(C) else C)
     # If the treatment crosses zero, the arms' average would vanish, so it is held at half the baseline.
@@ -268,11 +299,14 @@ def _read(sums: Record, given: Record, belief: Record) -> None:
         belief["baseline_variance"] = 0.0  # both arms are at zero exactly
         return
     belief["observed"] = x = D / scale
+    belief["before"] = change["before"] * (1.0 if given["absolute"] else sign) if k else math.nan
     belief["unit"] = 1.0 if given["absolute"] else scale / U
 
     floor = _floor(sums, given)
-    noise = Noise(floor.textbook, math.inf, 0.0)
-    if not given["sigma"] > 0:
+    noise = Noise(floor.textbook * kept, math.inf, 0.0)
+    if (k > 0 or change["unripe"] > 0) and not given["sigma"] > 0:
+        noise = Noise(change["noise"] * V, change["df"], 0.0)
+    elif not given["sigma"] > 0:
         noise = weigh(sums["periods"], D / C if C else 0.0, floor, given["hazard"] > 0)
     if not noise.variance >= 0:
         return
@@ -280,8 +314,8 @@ def _read(sums: Record, given: Record, belief: Record) -> None:
     least_df = least_of(floor)[1]
     old, new = _by_arm(sums, given, floor)
     usual = floor.textbook if floor.textbook > 0 else floor.units
-    belief["noise"] = noise.variance / usual if usual > 0 else math.nan
-    belief["baseline_variance"] = noise.variance * control["spread"] / U**3
+    belief["noise"] = noise.variance / (usual * kept) if usual > 0 else math.nan
+    belief["baseline_variance"] = noise.variance * control["spread"] * kept / U**3
 
     # The delta method, on each arm's own variance. Few successes can make that far too small, so the doubt
     # takes back whatever it gains over the variance of arms that are alike.

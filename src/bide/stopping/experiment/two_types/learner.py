@@ -10,6 +10,7 @@ import numpy as np
 
 from bide._checks import Floats, readonly
 from bide._jit import Record, kernel, step
+from bide.stopping.experiment.change import CHANGE, Mark, Watching, find_change, note_period
 from bide.stopping.experiment.measures import VALUES, Measure
 from bide.stopping.experiment.rows import (
     ARM,
@@ -22,7 +23,7 @@ from bide.stopping.experiment.rows import (
     tick,
     time_watched,
 )
-from bide.stopping.experiment.scatter import PERIODS, add_period, between_periods
+from bide.stopping.experiment.scatter import PERIODS, add_period, between_periods, between_units
 from bide.stopping.experiment.two_types.likelihood import (
     BURSTS,
     PAYOFFS,
@@ -41,7 +42,16 @@ from bide.stopping.experiment.weighing import NOISE, add_unit, close_period, uni
 # `noise` is the variance of a value between the types, or else its ratio to the textbook's.
 # `pace` is the size that comes in one unit of time. `exact` says that the noise was not estimated.
 # `misfit` is how many standard errors the mean is from the nearer type.
-BELIEF = floats("log_odds", "noise", "pace", "exact", "mean", "size", "misfit", spread=SPREAD)
+# `mean` and `size` are of all the rows. The belief rests on those since any change: the last `kept` of that
+# size, whose mean is `since`. It is `unsold` if it rests on how long the arm has gone with no sale.
+BELIEF = floats(
+    *("log_odds", "noise", "pace", "exact", "mean", "size", "misfit"),
+    *("changed_at", "before", "since", "kept", "unsold"),
+    spread=SPREAD,
+)
+
+_QUIET = 7.0  # periods that even a good arm may well go without a sale
+_DEAREST = 10.0  # gaps between the types. Nobody weighs a margin so thin against costs that wait for a sale.
 _USUAL_SILENCE = 8.0  # expected gaps between events
 _USUAL_WIDENING = 1.2  # doubt about correlation alone often widens the noise of independent values this much
 _CLEAR_WIDENING = 1.5  # and seldom this much
@@ -56,6 +66,8 @@ class TypeLearner:
         prior: The log-odds of the good type before any data.
         sigma: Of one value; 0 to estimate it.
         hazard: The rate at which the type flips.
+        in_order: Whether periods follow each other in time, so that a change can be looked for.
+        sale_gap: Until a sale is seen, the time that is taken to pass between a good arm's sales.
     """
 
     measure: Measure
@@ -64,6 +76,8 @@ class TypeLearner:
     prior: float = 0.0
     sigma: float = 0.0
     hazard: float = 0.0
+    in_order: bool = True
+    sale_gap: float = 0.0
     sums: ClassVar[np.dtype[np.void]] = floats(
         "log_odds",
         "longest_gap",
@@ -75,6 +89,7 @@ class TypeLearner:
         payoffs=PAYOFFS,
         values=PERIODS,  # each row of values as a period of its own
         noise=NOISE,
+        change=CHANGE,
     )
 
     @cached_property
@@ -122,6 +137,8 @@ def _learn(settings: Record, states: Record, spare: Record, rows: Rows, period: 
                     _close(sums, given, out[t]["spread"])
                 if rows.periods[t] != clock["period"] and not given["timed"]:
                     _compare_periods(sums, given)
+                if rows.periods[t] != clock["period"]:
+                    _watch(sums, given, clock["latest"] if given["timed"] else time, 0.0)
                 tick(clock, time, rows.periods[t])
                 _take(arm, given, n, x, q)
                 add_payoff(sums["payoffs"], given, n, x)
@@ -153,6 +170,29 @@ def _compare_periods(sums: Record, given: Record) -> None:
 
 
 @step
+def _watch(sums: Record, given: Record, now: float, scatter: float) -> None:
+    """End a period, and look for a change. A log's last silence counts too, at the `scatter` that it has."""
+    size, total, change = sums["arm"]["size"], sums["arm"]["total"], sums["change"]
+    if not (given["in_order"] and size > 0):
+        return
+    note_period(change, Mark(now, sums["clock"]["times"], total, size, size, size, size))
+    if given["free_noise"]:
+        floor = given["sigma"] ** 2 or between_units(sums["noise"]["units"])
+    else:
+        floor = _textbook(sums["arm"], given) * (scatter if given["timed"] else 1.0)
+    if scatter or not given["timed"]:
+        find_change(
+            change, Watching(floor if floor > 0 else 0.0, not given["free_noise"], given["timed"] > 0, False)
+        )
+
+
+@step
+def _textbook(arm: Record, given: Record) -> float:
+    """The variance of a count, for one unit of size."""
+    return variance((arm["total"] + 0.5) / (arm["size"] + 1 / (given["good"] + given["bad"])))
+
+
+@step
 def _plain_noise(sums: Record, given: Record) -> tuple[float, float]:
     """The variance of values taken as independent, and its degrees of freedom."""
     arm, values = sums["arm"], sums["values"]
@@ -167,22 +207,74 @@ def _believe(sums: Record, given: Record, period: float, belief: Record) -> None
     size, total = sums["arm"]["size"], sums["arm"]["total"]
     belief["log_odds"] = given["prior"]
     belief["noise"] = belief["spread"]["scatter"] = 1.0
-    belief["mean"] = math.nan
+    belief["mean"] = belief["changed_at"] = belief["before"] = belief["since"] = math.nan
     if size > 0:
-        spread = belief["spread"]
+        spread, watched = belief["spread"], time_watched(sums["clock"], period)
         _close(sums, given, spread)
-        belief["noise"] = noise_between(spread, given)
-        belief["size"], belief["mean"] = size, total / size
-        belief["pace"] = size / time_watched(sums["clock"], period)
+        if given["timed"]:
+            _watch(sums, given, sums["clock"]["latest"], spread["scatter"])
+        belief["size"], belief["mean"], belief["pace"] = size, total / size, size / watched
+        if sums["change"]["since"]:
+            size, total = _since_change(sums, given, belief)
+        belief["kept"], belief["since"], belief["noise"] = size, total / size, noise_between(spread, given)
         if given["hazard"]:
             belief["log_odds"] = sums["log_odds"]
         else:
             evidence, lost = weigh(spread, given, size, total)
             belief["log_odds"] += evidence
             belief["misfit"] = math.sqrt(max(2 * lost, 0.0))
+            if given["free_noise"] and not given["sigma"]:
+                _unsold(sums, given, watched / max(given["sale_gap"], _QUIET * period), belief)
     if given["timed"]:
         belief["pace"] = 1.0
     belief["exact"] = given["sigma"] > 0 if given["free_noise"] else belief["noise"] == 1
+
+
+@step
+def _since_change(sums: Record, given: Record, belief: Record) -> tuple[float, float]:
+    """The size and the total since. Their noise is that about the change, and not about one mean."""
+    arm, change, spread, k = sums["arm"], sums["change"], belief["spread"], int(sums["change"]["since"])
+    belief["changed_at"], belief["before"] = change["time"][k], change["before"]
+    if not (given["sigma"] or given["timed"]):
+        noise = change["noise"] / (1.0 if given["free_noise"] else _textbook(arm, given))
+        noise = (
+            max(noise, (given["good"] - given["bad"]) ** 2 / sums["clock"]["times"])
+            if given["free_noise"]
+            else noise
+        )
+        spread["skew"]["dispersion"] *= noise / spread["scatter"]
+        spread["scatter"], spread["df"] = noise, change["df"]
+    return arm["size"] - change["size"][k], arm["total"] - change["total"][k]
+
+
+@step
+def _like_costs(mean: float, given: Record) -> bool:
+    """Whether rows with this mean could be the costs of an arm that has yet to make a sale."""
+    gap = given["good"] - given["bad"]
+    return bool(mean * gap < 0 and 0 < (given["bad"] - mean) / gap < _DEAREST)
+
+
+@step
+def _unsold(sums: Record, given: Record, missed: float, belief: Record) -> None:
+    """Rows that are all alike, or all costs below the bad type, may be waiting for a rare sale.
+
+    Their small scatter then says nothing, and the evidence is the number of sales that were `missed`.
+    """
+    arm, payoffs, side = sums["arm"], sums["payoffs"], math.copysign(1.0, given["good"] - given["bad"])
+    plain, df = _plain_noise(sums, given)
+    short, best = side * (given["bad"] - belief["mean"]), payoffs["most"] if side > 0 else payoffs["least"]
+    alike = payoffs["rows"] == best["ties"] and belief["spread"]["skew"]["weight"] > 0
+    costs = _like_costs(best["level"], given)
+    if not (short > 0 and df > 0 and (alike or costs)):
+        return
+    clear = 1.0 if alike or plain == 0 else min(max(short * math.sqrt(arm["size"] / plain) / 2 - 1, 0.0), 1.0)
+    evidence = belief["log_odds"] - given["prior"]
+    if alike or (clear > 0 and evidence < -missed):
+        belief["log_odds"] += clear * (-missed - evidence)
+        belief["unsold"], belief["misfit"] = clear, 0.0
+        # The variance at which a normal total would teach as fast, which sets the cut-off.
+        slow = arm["size"] * (given["good"] - given["bad"]) ** 2 / (2 * missed)
+        belief["noise"] += clear * (slow - belief["noise"])
 
 
 @step
@@ -235,7 +327,7 @@ def _count_noise(sums: Record, given: Record, spread: Record, n: float, x: float
             add_unit(sums["noise"], n / pieces, x * (piece == pieces - 1), math.nan)
             close_period(sums["noise"])
     close_period(sums["noise"])
-    textbook = variance((arm["total"] + 0.5) / (arm["size"] + 0.5 / middle))
+    textbook = _textbook(arm, given)
     # Chance gaps are far from normal and would pass for swings. Without bursts, compare only neighbours.
     by_steps = given["hazard"] > 0 or (given["timed"] > 0 and burst == 1)
     noise, df = unit_noise(sums["noise"], textbook * amounts, by_steps)
@@ -269,10 +361,10 @@ def _solve(settings: Record, beliefs: Record, evidence: Floats, means: Floats) -
     least = given["lowest"] if given["lowest"] > -math.inf else bad - reach
     most = given["highest"] if given["highest"] < math.inf else bad + reach
     for i in range(len(means)):
-        n, spread = beliefs[i]["size"], beliefs[i]["spread"]
+        n, spread = beliefs[i]["kept"], beliefs[i]["spread"]
         if not n > 0:
             continue
-        near = beliefs[i]["mean"]
+        near = beliefs[i]["since"]
         above = weigh(spread, given, n, n * near)[0] > evidence[i]
         far = end = least if above == (good > bad) else most
         for _ in range(50):
@@ -281,5 +373,6 @@ def _solve(settings: Record, beliefs: Record, evidence: Floats, means: Floats) -
                 near = mean
             else:
                 far = mean
-        if far != end:
+        # Rows like costs would be judged by how long they had gone with no sale.
+        if far != end and (given["sigma"] or not _like_costs(far, given)):
             means[i] = far
