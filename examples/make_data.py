@@ -1,4 +1,4 @@
-"""Writes the example files: two public-domain series from statsmodels, and six simulated ones."""
+"""Writes the example files: two public-domain series from statsmodels, and the simulated ones."""
 
 from pathlib import Path
 
@@ -58,3 +58,24 @@ past = pd.DataFrame(
 past["visitors"] = own.poisson(10_000, len(past))
 rate = 0.1 * np.where(past.arm == "B", 1 + 0.02 * own.standard_t(3, 40).repeat(28), 1)
 past.assign(orders=own.binomial(past.visitors, rate)).to_csv(folder / "past_tests.csv", index=False)
+
+# Who was assigned, and what they ordered before and after. B truly brings 20% more orders, each as likely
+# to be refunded.
+own, start = np.random.default_rng(2), pd.Timestamp("2026-03-02")
+entry = np.sort(own.uniform(0, 35, 5000))
+users = pd.DataFrame({"user_id": 10_001 + np.arange(5000), "arm": own.choice(["A", "B"], 5000)})
+users["assigned_at"] = (start + pd.to_timedelta(entry, "D")).floor("min")
+users["pages"] = own.poisson(6, 5000)
+buyer = np.repeat(np.arange(5000), own.poisson(1.2 * own.gamma(0.5, 3, 5000)))
+lag = own.uniform(-14, 14, len(buyer))
+kept = (own.random(len(buyer)) < np.where((users.arm[buyer] == "B") & (lag > 0), 1, 1 / 1.2)) & (
+    entry[buyer] + lag < 35
+)
+buyer, lag = buyer[kept], lag[kept]
+orders = pd.DataFrame({"user_id": users.user_id[buyer].to_numpy()})
+orders["ordered_at"] = (start + pd.to_timedelta(entry[buyer] + lag, "D")).floor("min")
+orders["amount"] = own.lognormal(3.3, 0.5, len(buyer)).round(2)
+orders["refunds"] = own.binomial(1, 0.06, len(buyer))
+minutes = {"index": False, "date_format": "%Y-%m-%d %H:%M"}
+users.to_csv(folder / "users.csv", **minutes)
+orders.sort_values("ordered_at", kind="stable").to_csv(folder / "orders.csv", **minutes)

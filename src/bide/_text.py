@@ -102,3 +102,8 @@ def count(how_many: float, noun: str, plural: str | None = None) -> str:
 def effect(size: float, absolute: bool) -> str:
     """With its sign; a relative one as a percentage."""
     return "+" * (size > 0) + (number(size, 3) if absolute else f"{number(100 * size, 2)}%")
+
+
+def words_of(name: str) -> str:
+    """In lower case with single spaces, however they were joined."""
+    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))

@@ -142,7 +142,7 @@ def commands_answer(page, *more):
     ],
 )
 def test_each_job_gives_the_commands_answer(new_tab, tmp_path, monkeypatch, job, option, text, output):
-    page, file = new_tab(), example(job).path
+    page, file = new_tab(), next(iter(example(job).paths), None)
     monkeypatch.chdir(tmp_path)
     if file:
         shutil.copy(file, tmp_path)
@@ -239,7 +239,7 @@ def test_tabs_share_no_files_and_a_closed_tabs_are_removed(new_tab, tmp_path, mo
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     monkeypatch.setattr(sessions, "GRACE", 0.1)
     first = new_tab()
-    upload(first, "private.csv", example("track").path.read_bytes())
+    upload(first, "private.csv", example("track").paths[0].read_bytes())
     assert len(list(tmp_path.rglob("private.csv"))) == 1
     second = new_tab()
     assert "private" not in second.content()
@@ -316,7 +316,7 @@ def test_however_the_server_is_ended_no_copy_is_left(browser, tmp_path, ending):
     def as_in_a_terminal():
         signal.signal(getattr(signal, ending), signal.SIG_DFL)
 
-    command = [sys.executable, "-m", "bide", "app", "--no-browser", example("track").path]
+    command = [sys.executable, "-m", "bide", "app", "--no-browser", example("track").paths[0]]
     environment = os.environ | {"TMPDIR": str(tmp_path)}
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, env=environment, preexec_fn=as_in_a_terminal
@@ -553,3 +553,30 @@ def test_the_verdict_stays_in_view_while_a_cost_is_changed(new_tab, width):
     for selector in ("#headline", "#option-run_cost"):
         expect(page.locator(selector)).to_be_in_viewport()
     assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def test_a_second_table_is_joined_and_its_scorecard_is_drawn(new_tab, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    users, orders = (
+        Path(shutil.copy(path, tmp_path)) for path in next(x for x in EXAMPLES if x.paths[1:]).paths
+    )
+    page = new_tab()
+    upload(page, users.name, users.read_bytes())
+    ask(page, "stop")
+    with page.expect_file_chooser() as choosing:
+        page.click("#option-outcomes")
+    choosing.value.set_files(orders)
+    expect(page.locator("#command")).to_contain_text("--outcomes orders.csv")
+    enter(page, "window", "7d")
+    for control, words in {
+        "guard": "refunds",
+        "guard-over": "over orders",
+        "guard-way": "is only reported",
+    }.items():
+        pick(page, control, words)
+    assert page.inner_text("#command").endswith("--guard refunds/orders")
+    assert page.inner_text("#headline") in commands_answer(page)
+    assert page.locator("#scorecard svg").count() == 2
+    assert download(page, "#report").count(b"<svg") == 2
+    click(page, "#unjoin")
+    assert "orders.csv" not in page.inner_text("main")

@@ -8,11 +8,12 @@ import pytest
 from click.testing import CliRunner
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import stats
+from scipy import integrate, optimize, stats
 
 import bide
+from benchmarks.guards import verdicts
 from bide.cli import main
-from bide.stopping.experiment.control.checks import GuardStanding
+from bide.stopping.experiment.control.guards import GuardEffect, GuardStanding
 
 STAKES = {"lift": "5%", "horizon": 200, "tails": "normal"}
 COLUMNS = {"time": "day", "arm": "arm", "control": "A", "successes": "orders", "trials": "visitors"}
@@ -69,7 +70,7 @@ def test_whoever_must_decide_with_a_guard_open_keeps_the_control():
     assert (due["decision"], due["guard"], due["crossed_at"]) == ("stop", "refunds", 14)
 
 
-def test_a_guard_on_users_is_near_welchs_test_and_is_not_shrunk():
+def test_a_guard_on_users_is_not_shrunk_and_its_chance_is_that_of_quadrature():
     rng = np.random.default_rng(1)
     old, new = rng.normal(10, 2, 3000), rng.normal(10.5, 2, 3000)
     frame = pl.DataFrame(
@@ -79,9 +80,17 @@ def test_a_guard_on_users_is_near_welchs_test_and_is_not_shrunk():
     plain, relative = bide.stop(frame, **asked, guard=["wait:+0.55", "wait:+5.5%"])["guards"][0]
     assert plain["effect"] == pytest.approx(new.mean() - old.mean())
     assert relative["effect"] == pytest.approx(new.mean() / old.mean() - 1)
-    for guard, limit in ((plain, old + 0.55), (relative, old * 1.055)):
-        welch = stats.ttest_ind(new, limit, equal_var=False, alternative="less")
-        assert guard["holds"] == pytest.approx(1 - welch.pvalue, abs=0.01)
+    # Two in three effects are within half of the margin.
+    scale = optimize.brentq(lambda s: 2 * stats.t.cdf(0.5 / s, 1.5) - 1 - 0.6827, 0.01, 10)
+    for guard, margin in ((plain, 0.55), (relative, old.mean() * 0.055)):
+        seen = stats.norm(
+            (new.mean() - old.mean()) / margin, np.sqrt((old.var() + new.var()) / 3000) / margin
+        )
+        below, above = (
+            integrate.quad(lambda x, seen=seen: stats.t.pdf(x / scale, 1.5) * seen.pdf(x), *ends)[0]
+            for ends in ((0, 1), (1, 2))
+        )
+        assert guard["holds"] == pytest.approx(below / (below + above), abs=0.01)
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
@@ -134,8 +143,8 @@ def test_every_layout_gives_the_same_guards(tmp_path):
     command = ["stop", *files, *flags.split(), "--guard", "refunds:+5%", "--guard", "pages:-1%"]
     assert_same(json.loads(CliRunner().invoke(main, [*command, "--json"]).stdout), whole)
     said = CliRunner().invoke(main, [*command, "--report", str(tmp_path / "r.html")]).stdout
-    assert "The guard that pages may not fall by more than 1% holds" in said
-    assert "The guard that pages may not fall by more than 1% holds" in (tmp_path / "r.html").read_text()
+    assert "may not fall by more than 1%  holds" in said
+    assert "<td>may not fall by more than 1%</td><td>holds</td>" in (tmp_path / "r.html").read_text()
 
 
 def test_a_units_rows_are_added_up():
@@ -161,25 +170,91 @@ def test_dask_agrees():
 
 
 @pytest.mark.parametrize("margin", ["+5%", "+0.001"])
-def test_a_guard_that_has_shown_nothing_does_not_hold(margin):
-    row = last(simulated().with_columns(refunds=0), guard=f"refunds:{margin}")
-    assert (row["decision"], row["guard"], row["guards"][0]["holds"]) == ("continue", "refunds", None)
+def test_a_guard_that_has_shown_nothing_passes_only_when_waiting_is_over(margin):
+    frame, guard = simulated().with_columns(refunds=0), f"refunds:{margin}"
+    row = last(frame, guard=guard, deadline=30)
+    assert (row["decision"], row["guard"], row["guards"][0]["status"]) == ("continue", "refunds", "likely")
+    assert (
+        last(frame, guard=guard, deadline=20)["decision"] == last(frame, guard=guard)["decision"] == "adopt"
+    )
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("events", [0.5, 3, 30, 224, 20_000])
+def test_a_sound_winner_is_adopted_however_rare_the_guard_and_a_harmful_one_is_not(events):
+    sound, harmful = (verdicts(events, past, deadline=28)["decision"] == "adopt" for past in (None, 3))
+    assert sound.mean() >= 0.85
+    assert harmful.mean() <= 0.05
 
 
 @settings(derandomize=True, max_examples=100)
-@given(st.lists(st.floats(0, 1), min_size=2, max_size=4), st.sampled_from([-1.0, 0.0, 1.0]), st.booleans())
-def test_one_more_guard_never_helps_a_variant(chances, own, final):
-    def verdict(holds):
-        return GuardStanding.of(np.array([holds])).verdicts(np.array([own]), np.array([final]))[0]
+@given(st.lists(st.integers(0, 3), min_size=2, max_size=4), st.sampled_from([-1.0, 0.0, 1.0]), st.booleans())
+def test_one_more_guard_never_helps_a_variant(statuses, own, final):
+    def verdict(statuses):
+        guards = GuardEffect(*[np.array([statuses], float)] * 5)
+        return GuardStanding.of(guards, np.array([final])).verdicts(np.array([own]), np.array([final]))[0]
 
-    assert verdict(chances) <= verdict(chances[1:]) <= own
+    assert verdict(statuses) <= verdict(statuses[1:]) <= own
+
+
+def test_a_ratio_is_the_main_measure_over_those_trials_in_every_layout():
+    frame, ratio = simulated(0.2).drop("test"), "refunds/orders:+5%"
+    whole = last(frame, guard=ratio)
+    alone = last(frame, guard=None, successes=None, value="refunds", trials="orders", split="52.4%")
+    assert whole["guards"][0]["effect"] == pytest.approx(alone["observed"])
+    assert whole["guards"][0]["treatment_mean"] == pytest.approx(alone["treatment_mean"])
+    assert_same(last(frame, guard=ratio, sum_per=1), whole)
+    paired = {"successes": "orders_A,orders_B", "trials": "visitors_A,visitors_B", "time": "day"}
+    guard = "refunds_A/orders_A,refunds_B/orders_B:+5%"
+    assert_same(
+        bide.stop(frame.pivot("arm", index="day"), **STAKES, **paired, guard=guard).row(0, named=True), whole
+    )
+    stopper = bide.Stopper(**STAKES, guard=ratio)
+    for day in frame.partition_by("day"):
+        pairs = day.to_dict(as_series=False)
+        guards = {name: pairs[name] for name in ("refunds", "orders")}
+        row = stopper.update(successes=pairs["orders"], trials=pairs["visitors"], guards=guards)
+    assert_same(vars(row), whole)
+
+
+def test_a_slash_may_be_part_of_a_name():
+    frame = simulated(0.2)
+    assert_same(
+        last(frame.rename({"refunds": "refunds/day"}), guard="refunds/day:+5%"),
+        last(frame, guard="refunds:+5%"),
+    )
+
+
+def test_a_guard_with_no_margin_is_reported_and_decides_nothing():
+    row = last(simulated(0.5), guard="refunds")
+    (guard,) = row["guards"]
+    assert (row["decision"], guard["margin"], guard["status"], guard["holds"]) == ("adopt", None, None, None)
+    assert guard["low"] < 0.5 < guard["high"]
+
+
+@pytest.mark.parametrize("days", [1, 6])
+def test_summaries_give_the_guards_of_their_users(days):
+    rng, n = np.random.default_rng(3), 6000
+    users = pl.DataFrame({"day": np.arange(n) * days // n, "arm": np.arange(n) % 2, "x": rng.normal(5, 1, n)})
+    users = users.with_columns(wait=rng.gamma(4, size=n))
+    figures = (getattr(pl.col("x", "wait"), name)().name.suffix(f"_{name}") for name in ("mean", "var"))
+    summary = users.group_by("day", "arm", maintain_order=True).agg(*figures, n=pl.len())
+    asked = STAKES | {"arm": "arm", "control": 0, "time": "day" if days > 1 else "none"}
+    columns = {"mean": "x_mean", "variance": "x_var", "count": "n", "guard": "wait_mean:+3%"}
+    (ours,), (theirs,) = (
+        bide.stop(frame.drop(["day"] * (days == 1)), **asked, **own)["guards"][0]
+        for frame, own in ((summary, columns), (users, {"value": "x", "guard": "wait:+3%"}))
+    )
+    for name in ("effect", "low", "high", "holds", "control_mean"):
+        assert ours[name] == pytest.approx(theirs[name], rel=1e-6)
 
 
 @pytest.mark.parametrize(
     ("guard", "message"),
     [
         ("refunds:5%", "sign"),
-        ("refunds", "sign"),
+        ("refunds:", "sign"),
+        ("refunds/nothing", "no column"),
         ("refunds:+0%", "zero"),
         ("refunds:-100%", "100%"),
         ("x:+1", "no column"),
@@ -234,7 +309,7 @@ def test_several_variants_keep_their_context(tmp_path):
     command = ["stop", str(path), *flags, "--guard=refunds:+5%"]
     text = " ".join(CliRunner().invoke(main, command).output.split())
     assert "B: The guard that refunds" in text
-    assert "likely to hold, B cannot be adopted" in text
+    assert "shown to hold, B cannot be adopted" in text
     assert "rivals" not in text
     assert "Assumed:" in text
     assert "deadline has come" in CliRunner().invoke(main, [*command, "--deadline=3"]).output

@@ -189,3 +189,34 @@ def test_choose_beats_forgetting_when_the_best_arm_wears_out():
     rules = change.Nightly(successes="x", lift="25%", horizon="90d"), change.Thompson(0.9)
     ours, theirs = (change.clicks_lost(rule, start / (1 + worn), 20_000, None) for rule in rules)
     assert ours <= 0.6 * theirs
+
+
+@quick
+@given(st.integers(0, 1000), st.integers(1, 7), st.sampled_from([0, 0.12]), st.integers(2, 60))
+def test_a_sale_or_an_outage_that_has_passed_is_no_change_and_hides_none(seed, days, rate, since):
+    rates = np.r_[[0.05] * 30, [rate] * days, [0.05] * since]
+    assert bide.stop(campaign(rates, seed), **TYPES)["changed_at"][0] is None
+    assert bide.stop(campaign(np.r_[rates, [0.025] * 15], seed), **TYPES)["decision"][0] == "stop"
+
+
+@pytest.mark.parametrize("daily", [30, 1000])
+def test_a_log_with_quiet_nights_and_weekends_has_not_changed_until_it_dies(daily):
+    rng, hours = np.random.default_rng(0), np.arange(24 * 42)
+    rate = (
+        daily
+        / 12
+        * (hours % 24 > 11)
+        * np.where(hours // 24 % 7 > 4, 0.6, 1.16)
+        * np.where(hours < 672, 1, 0.4)
+    )
+    times = np.sort(np.repeat(hours, rng.poisson(rate)) * 3600.0)
+    seconds = np.sort(times + rng.uniform(0, 3600, len(times)))
+    log = pl.DataFrame({"t": np.datetime64(START, "ms") + (1000 * seconds).astype("timedelta64[ms]")})
+    types = {"good": f"{daily}/d", "bad": f"{daily / 2}/d", "safe": f"{daily * 0.7}/d", "horizon": "180d"}
+    for monday in (7, 14, 28):
+        until = f"{START + timedelta(monday)} 11:00"
+        found = bide.stop(
+            log[: int(np.searchsorted(seconds, monday * 86_400))], events="t", until=until, **types
+        )
+        assert (found["decision"][0], found["changed_at"][0]) == ("continue", None)
+    assert bide.stop(log, events="t", **types)["decision"][0] == "stop"

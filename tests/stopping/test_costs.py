@@ -173,7 +173,7 @@ def test_costs_that_make_no_sense_are_refused():
 
 def test_an_open_guard_keeps_the_control_today_and_at_the_deadline():
     table = pl.DataFrame({"day": [0, 0, 1, 1], "arm": list("ABAB"), "orders": [1000, 1300] * 2})
-    table = table.with_columns(visitors=10_000, refunds=10)
+    table = table.with_columns(visitors=10_000, refunds=pl.Series([100, 130, 104, 122]))
     asked = SHOP | {"successes": "orders", "arm": "arm", "control": "A", "guard": "refunds:+1%"}
     assert bide.stop(table, **asked).select("decision", "if_now").row(0) == ("continue", "stop")
     assert bide.stop(table, **asked, deadline=2)["decision"][0] == "stop"

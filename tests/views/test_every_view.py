@@ -63,7 +63,7 @@ def assert_shown(verdict, text, spelling):
         *verdict.assumptions,
         verdict.read,
     ]
-    for listing in verdict.listings:
+    for listing in [*verdict.listings, *(verdict.scorecard or ())[:1]]:
         rows = [[column.title for column in listing.columns], *listing.cells(listing.rows)]
         said += [listing.title, *map(" ".join, rows)]
     for sentence in said:
@@ -101,7 +101,10 @@ def test_what_is_learnt_is_whole_in_the_terminal_and_the_report(run):
         ("", "The evidence decides it: the chance that B is better than A is 91%"),
         ("--ship-cost 3000", "The cost of 3000 orders to adopt decides it: without it, you would adopt B."),
         ("--horizon 5y --deadline 4w", "The deadline decides it: without it, you would continue testing B."),
-        ("--guard refunds:+1%", "A guard decides it: refunds may not rise by more than 1%, and B is not yet"),
+        (
+            "--guard refunds:+1% --deadline 9w",
+            "A guard decides it: refunds may not rise by more than 1%, and B",
+        ),
     ],
 )
 def test_the_second_sentence_names_what_decided(run, more, cause):

@@ -46,6 +46,7 @@ class Answer:
 
     job: str
     file: Dropped | None
+    outcomes: Dropped | None = None
     survey: Survey | None = None
     stacked: bool = False
     typed: Options = field(default_factory=dict)
@@ -71,6 +72,7 @@ class Answer:
     def recipe(self, way: Callable[[str, str | None, Options], str]) -> str:
         """The command or the call that gives the same answer."""
         options = {name: x for name, x in self.options.items() if not (self.stacked and name == "arm")}
+        options |= {"outcomes": self.outcomes.name} if self.outcomes else {}
         return way(self.job, self.file.name if self.file and self.job != "plan" else None, options)
 
     def table(self) -> bytes:
@@ -96,7 +98,9 @@ class Answerer:
 
     def answer(self, tab: Tab) -> Answer:
         """Bad input is never raised: it is the answer's `problem`."""
-        return self.recall("answer", (tab.file, tab.question, tab.said), lambda: self._answer(tab))
+        return self.recall(
+            "answer", (tab.file, tab.outcomes, tab.question, tab.said), lambda: self._answer(tab)
+        )
 
     def verdict(self, tab: Tab) -> Verdict | None:
         """Of the group that is picked, if that is decided apart from the others; or else of them all."""
@@ -125,7 +129,9 @@ class Answerer:
         try:
             self._work_out(answer, tab)
         except BideError as error:
-            answer.problem = tab.file.without_folder(str(error)) if tab.file else str(error)
+            answer.problem = str(error)
+            for file in filter(None, [tab.file, tab.outcomes]):
+                answer.problem = file.without_folder(answer.problem)
             answer.result, answer.choices = None, error.choices
         except MemoryError:
             self._last.clear()
@@ -136,14 +142,18 @@ class Answerer:
         answer.typed = tab.typed(answer.job)
         if answer.job != "plan":
             survey = answer.survey = self._survey(answer, tab)
-            answer.job = tab.question or likeliest(survey)
+            answer.job = tab.question or ("stop" if tab.outcomes else likeliest(survey))
         job, typed = answer.job, tab.typed(answer.job)
         said = bearing(job, typed) | ({"arm": ARM} if answer.stacked else {})
+        if tab.outcomes and job in ("stop", "choose"):
+            answer.outcomes = said["outcomes"] = tab.outcomes
         answer.typed = typed
         answer.guesses = self.recall(
             "guesses", (answer.survey, job, said), lambda: guesses(answer.survey, job, said)
         )
         answer.options = written(job, typed, answer.guesses, answer.survey.decimal if answer.survey else None)
+        if answer.outcomes is None:
+            answer.options.pop("window", None)  # it is kept for when there are outcomes again
         if job == "plan":
             answer.result = plan_for(SPECS[job](**answer.options))
         else:
@@ -172,7 +182,9 @@ class Answerer:
             (data,) = job.share(pinned, [data])
             return pinned, replace(data, fits={}) if answer.job == "track" else data
 
-        pinned, data = self.recall(step, (answer.survey, answer.job, _outline(options)), prepared)
+        pinned, data = self.recall(
+            step, (answer.survey, answer.outcomes, answer.job, _outline(options)), prepared
+        )
         return pinned.changed(
             **{name: options[name] for name in (*_COSTS, *_STAKES) if name in options}
         ), data

@@ -33,6 +33,9 @@ class Dropped:
             self.close()
             raise DataError(f"Could not open {self.name}: {error.strerror or 'it is not a file'}.") from None
 
+    def __fspath__(self) -> str:
+        return str(self.path)
+
     def table(self, reading: Reading, as_arms: bool = False) -> Table:
         """Read again only if the way of reading has changed. Several sheets may be read `as_arms`."""
         if (held := self._held) is None or held[0] != (reading, as_arms):

@@ -10,10 +10,10 @@ _SIMULATED = "Simulated data."
 
 
 class Example(NamedTuple):
-    """`path` is None for a job that reads no file. `credit` says where the data is from."""
+    """`paths` are its file and any outcomes. `credit` says where the data is from."""
 
     title: str
-    path: Path | None
+    paths: list[Path]
     job: str
     options: dict[str, Any]
     credit: str
@@ -22,28 +22,28 @@ class Example(NamedTuple):
 EXAMPLES = (
     Example(
         "When to revise a forecast of US unemployment",
-        _FOLDER / "us_macro.csv",
+        [_FOLDER / "us_macro.csv"],
         "track",
         {"value": "unemp", "switch_cost": "2", "error_cost": "1@0.5", "current": "8"},
         "US Bureau of Labor Statistics, by way of FRED and statsmodels; public domain.",
     ),
     Example(
         "Which products' forecasts to revise (simulated)",
-        _FOLDER / "sales.csv",
+        [_FOLDER / "sales.csv"],
         "track",
         {"by": ["sku"], "value": "units", "switch_cost": "1000", "error_cost": "100@10"},
         _SIMULATED,
     ),
     Example(
         "Whether bide would have beaten simple rules on the Nile's flow",
-        _FOLDER / "nile.csv",
+        [_FOLDER / "nile.csv"],
         "backtest",
         {"value": "volume", "switch_cost": "50", "error_cost": "10@100"},
         "Cobb (1978), by way of statsmodels; public domain.",
     ),
     Example(
         "Whether to end an A/B test (simulated)",
-        _FOLDER / "ab.csv",
+        [_FOLDER / "ab.csv"],
         "stop",
         {
             "arm": "group",
@@ -57,8 +57,24 @@ EXAMPLES = (
         _SIMULATED,
     ),
     Example(
+        "A test's scorecard, from its users and their orders (simulated)",
+        [_FOLDER / "users.csv", _FOLDER / "orders.csv"],
+        "stop",
+        {
+            "arm": "arm",
+            "control": "A",
+            "unit": "user_id",
+            "window": "7d",
+            "value": "amount",
+            "lift": "5%",
+            "horizon": "1y",
+            "guard": ["refunds\t/orders:+10%", "pages:=%"],
+        },
+        _SIMULATED,
+    ),
+    Example(
         "Which of five headlines to show next (simulated)",
-        _FOLDER / "ads.csv",
+        [_FOLDER / "ads.csv"],
         "choose",
         {
             "arm": "headline",
@@ -72,7 +88,7 @@ EXAMPLES = (
     ),
     Example(
         "How long an A/B test will take",
-        None,
+        [],
         "plan",
         {"lift": "2%", "baseline": "10%", "trials": "4000", "horizon": "1y", "worth": "30"},
         "Made-up figures.",

@@ -1,7 +1,7 @@
 """Each job's form as plain data, from its spec; and what is typed into it, as that spec's options."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from bide.jobs.choose.spec import ChooseSpec
@@ -27,7 +27,8 @@ AMOUNTS = {*_REACH, "MEAN", "VALUE", "ROWS", "SERIES"}
 # Values that are typed in parts, and what the parts hold at first.
 _PARTS = {
     "COST@ERROR": (r"([^@]*)(@?)([^@]*).*", "@"),
-    "COLUMN:MARGIN": (r"(.*)(:[+-])(.*?)(%?)", ":+%"),
+    # A tab sets a ratio's slash apart from any in a name, and "=" is for a guard that is only reported.
+    "COLUMN:MARGIN": (r"([^\t]*)(\t.*|)(:[-+=])(.*?)(%?)", ":+%"),
     "CONDITION": (r"(.*?)(<=|>=|!=|=|<|>)(.*)", "="),
 }
 _BARE = re.compile(r"[\d.,]+")
@@ -123,7 +124,8 @@ def _parts(option: Option[Any, Any], text: str) -> tuple[str, ...]:
 
 def _is_whole(parts: tuple[str, ...]) -> bool:
     """Whether a row has its column and its value."""
-    return all(part.strip() for part in parts[:3])
+    column, *_, sign, value = parts[:4] if len(parts) > 1 else (parts[0],) * 3
+    return bool(column.strip() and (value.strip() or sign == ":="))
 
 
 def _rows(option: Option[Any, Any], given: Any) -> list[tuple[str, ...]]:
@@ -143,6 +145,7 @@ def written(job: str, typed: Options, guesses: Options, decimal: str | None = No
     options: Options = {}
     plain = _with_point if decimal == "," else str
     given, known = guesses | typed, offered(job)
+    options |= {"outcomes": given.pop("outcomes")} if "outcomes" in given else {}
     for name in sorted(given, key=lambda name: not shapes_data(known[name])):
         option, value = known[name], given[name]
         shape, texts = option.kind.metavar, _several(value)
@@ -154,10 +157,7 @@ def written(job: str, typed: Options, guesses: Options, decimal: str | None = No
             texts = ["@".join(filter(None, [cost.strip() or usual, size.strip() or spread]))]
         elif shape in _PARTS:
             rows = filter(_is_whole, (_parts(option, text) for text in texts))
-            texts = [
-                row[0] + (row[1] + "".join(row[2:]) if row[1] in ("=", "!=") else plain("".join(row[1:])))
-                for row in rows
-            ]
+            texts = [_joined(row, plain) for row in rows]
         elif shape == "ROWS,...":
             texts = [part.strip() for text in texts for part in text.split(",")]
         if shape in AMOUNTS:
@@ -170,6 +170,19 @@ def written(job: str, typed: Options, guesses: Options, decimal: str | None = No
             several = option.kind.form == "many" and not (isinstance(value, str) and shape == "COLUMN,...")
             options[name] = tuple(texts) if several else ",".join(texts)
     return options
+
+
+def _joined(row: tuple[str, ...], plain: Callable[[str], str]) -> str:
+    """A guard or a condition, as its flag takes it."""
+    column, *over, sign, value = row[:4]
+    test = (
+        ""
+        if sign == ":="
+        else sign + value
+        if sign in ("=", "!=")
+        else plain(sign + value + "".join(row[4:]))
+    )
+    return column + "".join(over).strip() + test
 
 
 def _with_point(text: str) -> str:

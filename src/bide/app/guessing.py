@@ -22,7 +22,7 @@ from bide.prepare.cells import Experiments
 from bide.prepare.panel import Panel
 from bide.prepare.shape import wide_by_time
 from bide.prepare.source import reading_of
-from bide.tables import Table
+from bide.tables import Reading, Table
 
 JOBS: dict[str, Any] = {job.name: job for job in (TRACK, BACKTEST, STOP, CHOOSE)}
 _PLAN = {"lift": "5%", "baseline": "10%", "trials": "1000", "horizon": "1y"}
@@ -60,12 +60,13 @@ def guesses(survey: Survey | None, job: str, typed: Options) -> Options:
     if survey is None or job == "plan":
         found = _PLAN
     else:
-        said = {name: x for name, x in typed.items() if shapes_data(offered(job)[name])}
+        said = {name: x for name, x in typed.items() if shapes_data(SPECS[job].options()[name])}
         revises = job in ("track", "backtest")
         columns = survey.tracked if revises else survey.tested
+        columns = survey.joined(outcomes.table(Reading())) if (outcomes := typed.get("outcomes")) else columns
         columns = {name: x for name, x in columns.items() if name not in barred} | said
         found = _tracking(survey.table, columns) if revises else _testing(survey.table, columns, job, typed)
-    return {name: x for name, x in found.items() if name not in barred and name in offered(job)}
+    return {name: x for name, x in found.items() if name not in barred and name in SPECS[job].options()}
 
 
 def _tracking(table: Table, columns: Options) -> Options:
@@ -146,7 +147,7 @@ def _tried(job: str, table: Table, options: Options) -> tuple[Any, Options]:
     The other answers only serve to see how large the numbers are.
     """
     keys: Options = {}
-    options = written(job, {name: x for name, x in options.items() if name in offered(job)}, {})
+    options = written(job, {name: x for name, x in options.items() if name in SPECS[job].options()}, {})
     for _ in range(_QUESTIONS):
         try:
             spec = SPECS[job](**options)

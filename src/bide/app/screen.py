@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -19,7 +20,7 @@ from bide.app.plot import plot
 from bide.app.tab import Tab, View
 from bide.options.mentions import mentions
 from bide.options.spec import Option
-from bide.tables import Table
+from bide.tables import Reading, Table
 from bide.views.html import TEMPLATES
 from bide.views.stakes import Payoff
 from bide.views.verdict import Listing
@@ -97,6 +98,12 @@ def _fields(answer: Answer) -> Callable[[Option[Any, Any]], Field]:
     """Each option's control, with what the file and the answer so far say of it."""
     survey, options, result = answer.survey, answer.options, answer.result
     columns = list(dict.fromkeys(survey.table.names)) if survey else []
+    if answer.outcomes:
+        columns = list(
+            dict.fromkeys(
+                [*columns, *answer.outcomes.table(Reading()).names, Path(answer.outcomes.name).stem]
+            )
+        )
     paired = answer.job == "stop" and "lift" in options and "arm" not in options
     names = {
         "control": survey.labels.get(options.get("arm", ""), []) if survey else [],

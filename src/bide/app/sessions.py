@@ -48,8 +48,9 @@ class Session:
         self._stale = threading.Event()
         if tab.file is not self.tab.file:
             self.answerer, self._curve = Answerer(), None
-            if self.tab.file:
-                self.tab.file.close()
+        for file in {self.tab.file, self.tab.outcomes} - {tab.file, tab.outcomes}:
+            if file:
+                file.close()
         self.tab = tab
 
     def act(self, number: int, name: str, value: Any) -> None:
@@ -134,7 +135,9 @@ class Sessions:
             file = await run_in_threadpool(_usable, request.query_params["name"], await request.body())
         except BideError as error:
             return PlainTextResponse(spelt(mentions(str(error), TableSpec), "words"))
-        session.move_on(session.tab.opened(file))
+        session.move_on(
+            (session.tab.join if "outcomes" in request.query_params else session.tab.opened)(file)
+        )
         return Response(status_code=204)
 
     async def download(self, request: Request) -> Response:

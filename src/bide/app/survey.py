@@ -5,6 +5,7 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ import polars as pl
 
 from bide._checks import Floats
 from bide._errors import DataError
-from bide._text import folded
+from bide._text import folded, words_of
 from bide.prepare.arms import MOST_ARMS, likely_controls
 from bide.prepare.shape import wide_by_time
 from bide.prepare.stacked import EXPERIMENT, KEY, is_label
@@ -82,7 +83,7 @@ class Survey:
         if self.time:
             return {}
         for name in self.numbers:
-            if _ELAPSED.search(_words(name)) and re.search("since|elapsed", name.lower()):
+            if _ELAPSED.search(words_of(name)) and re.search("since|elapsed", name.lower()):
                 return {"time": name}
         return {}
 
@@ -104,7 +105,7 @@ class Survey:
         """The columns that could name arms, with their values."""
         table, found = self.table, {}
         for name in self.names:
-            named = _ARM.search(_words(name)) or _PERHAPS_ARM.search(_words(name))
+            named = _ARM.search(words_of(name)) or _PERHAPS_ARM.search(words_of(name))
             if name in self.time or not (named or is_label(table, name)):
                 continue
             with suppress(DataError):
@@ -123,10 +124,10 @@ class Survey:
             return [
                 name
                 for name in self.names
-                if name in keys or (name not in used and _ARM.search(_words(name)))
+                if name in keys or (name not in used and _ARM.search(words_of(name)))
             ]
-        others = [name for name in self.names if name not in keys and _ARM.search(_words(name))]
-        return keys if others or any(_PERHAPS_ARM.search(_words(name)) for name in self.names) else []
+        others = [name for name in self.names if name not in keys and _ARM.search(words_of(name))]
+        return keys if others or any(_PERHAPS_ARM.search(words_of(name)) for name in self.names) else []
 
     @cached_property
     def arm(self) -> str | None:
@@ -137,12 +138,12 @@ class Survey:
         rates = "successes" in self.outcome
         found = [
             *(name for name in labels if _CONTROL.search(" ".join(labels[name]).lower())),
-            *(name for name in labels if _ARM.search(_words(name))),
-            *(name for name in lettered if _PERHAPS_ARM.search(_words(name)) or (rates and name in plain)),
+            *(name for name in labels if _ARM.search(words_of(name))),
+            *(name for name in lettered if _PERHAPS_ARM.search(words_of(name)) or (rates and name in plain)),
             *(
                 name
                 for name in plain
-                if (rates and not self.time) or (rates and _PERHAPS_ARM.search(_words(name)))
+                if (rates and not self.time) or (rates and _PERHAPS_ARM.search(words_of(name)))
             ),
         ]
         return found[0] if found else None
@@ -156,7 +157,7 @@ class Survey:
     @cached_property
     def paired(self) -> dict[str, list[str]]:
         """The outcome, where each arm has columns of its own."""
-        by_words = {tuple(_words(name).split()): name for name in self.numbers}
+        by_words = {tuple(words_of(name).split()): name for name in self.numbers}
         for old, new in _SIDES:
             fellows = {
                 name: by_words[fellow]
@@ -189,6 +190,16 @@ class Survey:
         columns = {**self.timing, **(self.paired or measure), "by": self.tests}
         return {option: names for option, names in columns.items() if names}
 
+    def joined(self, outcomes: Table) -> dict[str, Any]:
+        """The columns of an experiment whose outcomes are in a second table."""
+        theirs, events = set(map(folded, outcomes.names)), Survey(outcomes)
+        shared = [name for name in (*id_columns(self.table), *self.names) if folded(name) in theirs]
+        amounts = {name: x for name, x in events.numbers.items() if name not in shared[:1]}
+        columns = {"arm": self.arm, "by": self.tests, "unit": next(iter(shared), None)}
+        return {name: x for name, x in columns.items() if x} | (
+            _value(amounts) or {"counts": PurePath(outcomes.source).stem}
+        )
+
     @cached_property
     def decimal(self) -> str | None:
         """The mark that the table's numbers have, if they show it."""
@@ -196,11 +207,7 @@ class Survey:
 
 
 def _is_arm(name: str) -> bool:
-    return bool(_ARM.fullmatch(_words(name)) or _PERHAPS_ARM.search(_words(name)))
-
-
-def _words(name: str) -> str:
-    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+    return bool(_ARM.fullmatch(words_of(name)) or _PERHAPS_ARM.search(words_of(name)))
 
 
 def _roughly(table: Table, name: str, head: pl.Series) -> Floats:
@@ -216,7 +223,7 @@ def _outcome(numbers: dict[str, Floats]) -> dict[str, str]:
     """A summary; successes out of trials; a yes or no for each user; or a value, perhaps over trials."""
 
     def named(pattern: re.Pattern[str]) -> list[str]:
-        return [name for name in numbers if pattern.search(_words(name))]
+        return [name for name in numbers if pattern.search(words_of(name))]
 
     summary = {option: names[0] for option, pattern in _SUMMARY.items() if (names := named(pattern))}
     if len(set(summary.values())) == len(_SUMMARY):
@@ -248,6 +255,6 @@ def _value(numbers: dict[str, Floats]) -> dict[str, str]:
     def unlikely(name: str) -> tuple[bool, bool, bool]:
         x = numbers[name]
         counter = len(x) > 2 and bool((np.diff(x) == 1).all())
-        return counter, not AMOUNT.search(_words(name)), len(np.unique(x)) ** 2 < len(x) / 2
+        return counter, not AMOUNT.search(words_of(name)), len(np.unique(x)) ** 2 < len(x) / 2
 
     return {"value": min(numbers, key=unlikely)} if numbers else {}

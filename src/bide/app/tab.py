@@ -9,7 +9,9 @@ from bide.app.form import MEASURES, Options, offered, shapes_data
 from bide.options.spec import Option
 from bide.tables import Reading
 
-ACTIONS = frozenset({"example", "leave", "ask", "edit", "resize", "zoom", "pick", "sort", "turn", "find"})
+ACTIONS = frozenset(
+    {"example", "leave", "unjoin", "ask", "edit", "resize", "zoom", "pick", "sort", "turn", "find"}
+)
 _FILE = "file"
 
 
@@ -35,6 +37,7 @@ class Tab:
     """Only what the user has said. Guesses are worked out from it, and never stored.
 
     Attributes:
+        outcomes: A second table, of what happened to the units in the first.
         question: The job, once the user has chosen it or has typed anything for it.
         said: What was typed or chosen, by its `_place`. None stands for "none".
         width: Of the plot, in pixels.
@@ -45,6 +48,7 @@ class Tab:
     said: dict[str, Options] = field(default_factory=dict)
     view: View = View()
     width: float = 800
+    outcomes: Dropped | None = None
 
     @property
     def reading(self) -> Options:
@@ -57,9 +61,16 @@ class Tab:
     def opened(self, file: Dropped) -> "Tab":
         return Tab(file, width=self.width)
 
+    def join(self, outcomes: Dropped | None) -> Self:
+        return replace(self, outcomes=outcomes, view=View())
+
+    def unjoin(self, _: None) -> Self:
+        return self.join(None)
+
     def example(self, number: int) -> "Tab":
-        _, path, job, options, _ = EXAMPLES[number]
-        tab = Tab(Dropped(path.name, path) if path else None, width=self.width)
+        _, paths, job, options, _ = EXAMPLES[number]
+        file, outcomes, *_ = *(Dropped(path.name, path) for path in paths), None, None
+        tab = Tab(file, width=self.width, outcomes=outcomes)
         return tab.edit({"job": job, "options": options})
 
     def leave(self, _: None) -> "Tab":

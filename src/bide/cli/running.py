@@ -31,7 +31,8 @@ class Outputs:
     def run(self, kind: Any, spec: Any, files: list[str]) -> None:
         state, changes = spec.written.get("state"), spec.written.get("changes")
         check_outputs(
-            files, {"--out": self.out, "--report": self.report, "--state": state, "--changes": changes}
+            [*files, *filter(None, [spec.written.get("outcomes")])],
+            {"--out": self.out, "--report": self.report, "--state": state, "--changes": changes},
         )
         if self.scheduler is None:
             return self._run(kind, *kind.open(spec, files))

@@ -103,12 +103,12 @@ def table_on_dask(kind: Any, spec: Any, frame: Any) -> Table:
 
     frame = frame if frame.index.name is None else frame.reset_index()
     if kind.in_parts:
-        return _in_partitions(frame, reading_of(spec))
+        return in_partitions(frame, reading_of(spec))
     table = from_frame(frame.compute(), reading_of(spec))
     return replace(table, remote=lambda work: dask.delayed(work, pure=False, traverse=False)().compute())
 
 
-def _in_partitions(frame: Any, reading: Reading) -> Table:
+def in_partitions(frame: Any, reading: Reading) -> Table:
     """Its first partitions are brought here, to settle how all of them are read."""
     import dask
 

@@ -1,22 +1,27 @@
 """What the jobs on experiments share: their tables become cells."""
 
+import os
 from collections.abc import Sequence
-from typing import ClassVar, TypeAlias
+from dataclasses import replace
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
 from bide._checks import Floats
 from bide._errors import ModelError
 from bide.engine import run
+from bide.engine.cluster import in_partitions
 from bide.engine.run import Job, Result, Spec
 from bide.engine.state.history import Entries
 from bide.engine.state.saved import Resumed, SavedState
+from bide.jobs.python import is_table
 from bide.prepare.cells import Experiments
 from bide.prepare.experiments import prepare
+from bide.prepare.outcomes import joined
 from bide.prepare.questions import pinned
 from bide.prepare.shape import by_time
 from bide.prepare.source import reading_of
-from bide.tables import Table
+from bide.tables import Table, from_frame, read
 from bide.tables.files import scan_csv
 
 Decided: TypeAlias = Result[Spec, Experiments]
@@ -34,12 +39,26 @@ class ExperimentJob(Job[Spec, Experiments]):
         return (spec, scanned) if scanned else super().open(spec, paths)
 
     def pinned(self, spec: Spec, table: Table) -> Spec:
-        return spec.changed(**pinned(spec.columns, table))  # type: ignore[no-any-return]
+        found = pinned(spec.columns, table) if spec.outcomes is None else {}  # which the join has pinned
+        return spec.changed(**found)  # type: ignore[no-any-return]
 
     def prepare(self, spec: Spec, table: Table, saved: SavedState | None) -> tuple[Spec, Experiments]:
-        spec, table = by_time(spec.separated(table.names), table, tidied=True)
-        spec, stored = self.pinned(spec, table), saved.content.keys if saved else None
+        spec, stored = spec.separated(table.names), saved.content.keys if saved else None
+        if spec.outcomes is not None:
+            return self._with_outcomes(spec, table, stored)
+        spec, table = by_time(_with_ratios(spec, table.names), table, tidied=True)
+        spec = self.pinned(spec, table)
         return spec, prepare(table, spec.columns, stored, self.paired and spec.columns.compared)
+
+    def _with_outcomes(self, spec: Spec, table: Table, stored: Any) -> tuple[Spec, Experiments]:
+        events = _events(spec)
+        spec = _with_ratios(spec, [*table.names, *events.names])
+        units = joined(table, events, spec.columns, bool(spec.arm and spec.lift))
+        spec = self.pinned(spec.changed(**units.guessed), units.table)
+        data = prepare(units.table, units.spec, stored, self.paired and spec.columns.compared)
+        shape = replace(data.shape, end=units.end, joined=True, followed=units.followed)
+        why = "With --outcomes, new rows change what old ones mean"
+        return spec, replace(data, shape=shape, whole_history=why)
 
     def fingerprints(self, data: Experiments) -> list[Floats]:
         return data.cells.fingerprints
@@ -70,3 +89,19 @@ class ExperimentJob(Job[Spec, Experiments]):
         if result.state and costly:
             raise ModelError("The sums depend on these stakes, so run the whole history with them.")
         return self.decide(spec, result.data, None, False)
+
+
+def _with_ratios(spec: Spec, columns: list[str]) -> Spec:
+    guards = tuple(guard.among(columns) for guard in spec.columns.guard)
+    return spec if guards == spec.columns.guard else spec.changed(guard=guards)
+
+
+def _events(spec: Any) -> Table:
+    """The second table. What is said of the first one's layout does not hold for it."""
+    given, reading = spec.outcomes, replace(reading_of(spec), sheet=None, lines=None, delimiter=None)
+    if isinstance(given, str | os.PathLike):
+        return scan_csv(os.fspath(given), reading) or read(given, reading)
+    if not is_table(given):
+        raise ModelError(f"--outcomes is a file or a frame, not a {type(given).__name__}.")
+    table = in_partitions(given, reading) if hasattr(given, "dask") else from_frame(given, reading)
+    return replace(table, source="the outcomes")

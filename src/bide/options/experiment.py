@@ -1,20 +1,23 @@
 """The options that say where in a table an experiment is."""
 
+import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from bide._errors import ModelError
-from bide._text import quoted
+from bide._text import folded, quoted
 from bide.options import headings
 from bide.options.spec import (
     COLUMN,
     COLUMNS,
     EITHER,
+    LENGTH,
     SWITCH,
     Either,
     Kind,
+    Length,
     Names,
     Option,
     Spec,
@@ -53,7 +56,8 @@ class Guard(NamedTuple):
     """A measure that may not rise by more than a `margin` above zero, or fall by more than one below.
 
     Attributes:
-        name: Its column; or one for each arm, with commas between.
+        name: Its column, or a `ratio` of two as A/B; or one of those for each arm, with commas between.
+        margin: NaN if it is only reported.
         absolute: Whether the margin is a plain difference, not a relative one.
         written: The margin as the user gave it.
     """
@@ -61,17 +65,34 @@ class Guard(NamedTuple):
     name: str
     margin: float
     absolute: bool
-    written: str
+    written: str | None
+    ratio: bool
+
+    def parts(self, paired: bool) -> list[tuple[str, str]]:
+        """The columns of its total and of any size that it is a ratio to; for each arm if `paired`."""
+        names = (name.partition("/") if self.ratio else (name, "", "") for name in self._each(paired))
+        return [(total.strip(), size.strip()) for total, _, size in names]
+
+    def among(self, columns: Iterable[str]) -> "Guard":
+        """A slash may be part of a column's own name."""
+        own = set(map(folded, columns))
+        named = any(own.issuperset(map(folded, self._each(paired))) for paired in (False, True))
+        return self._replace(ratio=self.ratio and not named)
+
+    def _each(self, paired: bool) -> list[str]:
+        return self.name.split(",") if paired else [self.name]
 
 
 def _parse(flag: str, text: str) -> Guard:
-    name, _, written = (part.strip() for part in text.rpartition(":"))
+    name, colon, written = (part.strip() for part in text.rpartition(":"))
+    if written and not (colon and re.match(r"[-+\N{MINUS SIGN}\d.]", written)):
+        return Guard(text.strip(), math.nan, False, None, "/" in text)
     if not name or not written.startswith(("+", "-", "\N{MINUS SIGN}")):
         raise ModelError(
             f"{flag} needs a column and a margin with its sign, not {quoted(text)}. Write refunds:+5% if "
             "they may not rise by more than 5%, or pages:-1% if they may not fall by more than 1%."
         )
-    guard = Guard(name, parse_number(written), not written.endswith("%"), written)
+    guard = Guard(name, parse_number(written), not written.endswith("%"), written, "/" in name)
     if guard.margin == 0:
         raise ModelError(
             f"{flag} has a margin of zero in {quoted(text)}, and no test can show that nothing changed at "
@@ -86,7 +107,8 @@ def _parse(flag: str, text: str) -> Guard:
 
 
 def _parse_all(flag: str, given: Any) -> tuple[Guard, ...]:
-    return tuple(_parse(flag, text) for text in several(flag, given))
+    parsed = isinstance(given, list | tuple) and all(isinstance(guard, Guard) for guard in given)
+    return tuple(given) if parsed else tuple(_parse(flag, text) for text in several(flag, given))
 
 
 GUARDS = Kind("COLUMN:MARGIN", _parse_all, "many", default=())
@@ -159,6 +181,16 @@ class ArmSpec(Spec, group=headings.OUTCOMES):
         "Who was randomised, when one has several rows. Or none, if no one has.",
         "If people have several rows: which column says who?",
     )
+    outcomes: Option[Any, Any] = Option(
+        Kind("FILE"),
+        "A second table with a row for each event, joined on --unit. A unit with none has zero.",
+        "Is what happened in a second table?",
+    )
+    window: Length = Option(
+        LENGTH,
+        "With --outcomes: only events within this long of a unit's entry count.",
+        "With a second table: for how long after entry do events count?",
+    )
     covariate: Names = Option(
         COLUMNS,
         "Columns known before the test, to take noise out.",
@@ -213,7 +245,7 @@ class RowSpec(Spec, group=headings.OUTCOMES):
     cumulative: Either = Option(EITHER, "Whether rows are running totals.", "Are the rows running totals?")
     guard: Option[str | Sequence[str] | None, tuple[Guard, ...]] = Option(
         GUARDS,
-        "Another measure, and how far it may move, such as refunds:+5%.",
+        "Another measure, and how far it may move: refunds/orders:+5%. With no margin, it is only shown.",
         "What else must not get worse, and by how much?",
         group=headings.OTHER_COSTS,
     )
@@ -233,19 +265,32 @@ class ExperimentSpec(RowSpec, ArmSpec, TableSpec):
         return self.measures[0].lowest < 0
 
     @property
-    def guard_columns(self) -> list[tuple[str, ...]]:
-        """For each guard: one column, or where the arms are in paired columns, one for each arm."""
-        if len(self.totals) < 2:
-            return [(guard.name,) for guard in self.guard]
-        found = [tuple(name.strip() for name in guard.name.split(",")) for guard in self.guard]
-        if any(len(names) != len(self.totals) for names in found):
+    def guard_parts(self) -> list[list[tuple[str, str]]]:
+        """Each guard's `parts`."""
+        arms = max(len(self.totals), 1)
+        found = [guard.parts(arms > 1) for guard in self.guard]
+        if any(len(parts) != arms for parts in found):
             raise ModelError(
-                f"The arms are in {len(self.totals)} columns, so --guard needs as many, the control's first. "
+                f"The arms are in {arms} columns, so --guard needs as many, the control's first. "
                 "Write it like refunds_old,refunds_new:+5%."
             )
         return found
 
     @property
+    def guard_columns(self) -> list[tuple[str, ...]]:
+        """Those of each guard's totals."""
+        return [tuple(total for total, _ in parts) for parts in self.guard_parts]
+
+    @property
     def guarded(self) -> tuple[str, ...]:
-        """All the guards' columns."""
         return tuple(name for names in self.guard_columns for name in names)
+
+    @property
+    def guard_sizes(self) -> tuple[str, ...]:
+        """The columns that ratios are over."""
+        return tuple(size for parts in self.guard_parts for _, size in parts if size)
+
+    def may_be_average(self, name: str) -> bool:
+        """Whether a column is named as one. The two of a ratio are totals whatever their names."""
+        in_ratio = any(name in part for parts in self.guard_parts for part in parts if part[1])
+        return kind_of(name) == "average" and not in_ratio

@@ -234,7 +234,7 @@ class TableSpec(Spec, group=headings.READING):
     @property
     def whole(self) -> bool:
         """Whether a run needs all the groups' figures in one place."""
-        return not self.by or self.written.get("state") is not None
+        return not self.by or any(self.written.get(name) is not None for name in ("state", "outcomes"))
 
     @property
     def joined(self) -> list[str]:

@@ -107,6 +107,8 @@ class Shape:
         adjusted: Whether covariates have changed the main measure. If so, the last one is as it was read.
         arms: The names of all the table's arms, among which is the `control`.
         end: The table's last time.
+        joined: Whether outcomes came from a second table, which may end after the last cell. Units who all
+            entered in one period were `followed` there for so long.
     """
 
     clock: Times
@@ -119,6 +121,8 @@ class Shape:
     arms: tuple[str, ...] = ()
     control: str | None = None
     end: float = np.nan
+    joined: bool = False
+    followed: float = 0.0
 
     @property
     def by_day(self) -> bool:

@@ -20,6 +20,7 @@ from bide.prepare.source import Source
 from bide.tables import Table
 from bide.tables.guess import is_numeric
 
+BEFORE = " before entry"  # ends the name of the covariate that --outcomes makes
 _LEVELS = 20  # of a column of codes, the commonest that get a term each; the rest share the mean
 _CODES = 60  # whole numbers that take no more values than this may be codes, as for regions or states
 _UNITS_A_TERM = 20  # with fewer, a fit would pass off over 5% of the noise as foretold
@@ -175,8 +176,8 @@ def _check_balance(name: str, drawn: Any, variance: Any, largest: float, tests: 
     Unlike a t-test, it is not misled by one huge value or a rare level.
     """
     if drawn**2 > (_IMBALANCE + math.log(tests)) * 2 * (variance + abs(drawn) * largest / 3):
+        remedy = "Check both tables' times," if name.endswith(BEFORE) else "Leave it out of --covariate,"
         raise DataError(
             f"{quoted(name)} differs between the arms far beyond chance, so it was not known before the "
-            "test, or the arms were not drawn at random. Leave it out of --covariate, or check how they "
-            "were assigned."
+            f"test, or the arms were not drawn at random. {remedy} or check how they were assigned."
         )

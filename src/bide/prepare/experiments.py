@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from typing import Any, TypeVar
 
 import numpy as np
@@ -109,9 +110,9 @@ def _cells(sums: pl.DataFrame, arms: Arms, layout: Layout, first: Source) -> Cel
     entries = np.zeros(len(runs), entry_type(len(moments), 2 if layout.paired else len(moments[0])))
     _describe(entries, sums, runs, layout)
     cells = np.stack([np.stack([own.cells(runs) for own in measure], axis=-1) for measure in moments], axis=1)
-    for name in ("squares", "jump"):  # only single rows have these
-        if (given := sums.select(pl.selectors.starts_with(f"{name} "))).width:
-            cells[name][:, 0] = given.to_numpy()
+    for name, measure in product(("squares", "jump"), range(len(moments))):  # only single rows have these
+        if (given := sums.select(pl.selectors.starts_with(f"{name} {measure} "))).width:
+            cells[name][:, measure] = given.to_numpy()
     if spec.measure.timed:
         cells["squares"] = cells["total"] ** 2
     if layout.paired:

@@ -12,8 +12,8 @@ from bide._checks import Floats, Ints, readonly
 from bide._errors import DataError
 from bide._findings import noted
 from bide._jit import Record, kernel
-from bide._text import quoted
-from bide.options.experiment import ExperimentSpec
+from bide._text import quoted, words_of
+from bide.options.experiment import ExperimentSpec, kind_of
 from bide.prepare.blanks import lacking
 from bide.prepare.source import Source
 from bide.stopping.experiment.rows import CELL
@@ -34,7 +34,8 @@ def amounts(spec: ExperimentSpec) -> list[list[Amount]]:
 
     def size(measure: int, arm: int) -> str | None:
         # A row that is blank in one measure still adds to a unit's size in the others.
-        return f"size {measure * bool(spec.unit_column)} {arm}" if spec.sized else None
+        own = measure > 0 and spec.guard[measure - 1].ratio
+        return f"size {measure * bool(own or spec.unit_column)} {arm}" if own or spec.sized else None
 
     arms = range(max(len(spec.totals), 1))
     return [[Amount(f"total {m} {arm}", size(m, arm)) for arm in arms] for m in range(1 + len(spec.guard))]
@@ -42,7 +43,8 @@ def amounts(spec: ExperimentSpec) -> list[list[Amount]]:
 
 def numbers_of(source: Source, spec: ExperimentSpec) -> dict[str, Floats]:
     """Each of the `amounts`, and any "squares" or "jump" of each arm. What is blank is noted on the table."""
-    table, measure, found = source.table, spec.measures[0], {}
+    table, measure = source.table, spec.measures[0]
+    found: dict[str, Floats] = {}
     ones, absent = np.broadcast_to(1.0, len(table)), np.zeros(len(table), bool)
     for arm, of_arm in enumerate(zip(*amounts(spec), strict=True)):
         size = _column(table, spec.sizes, arm) if spec.sizes else ones
@@ -50,18 +52,39 @@ def numbers_of(source: Source, spec: ExperimentSpec) -> dict[str, Floats]:
         if measure.check:
             measure.check(total, size, table.place)
         absent |= np.isnan(total) | np.isnan(size) if spec.sizes else np.isnan(total)
-        names = [spec.totals[arm] if spec.totals else "", *(columns[arm] for columns in spec.guard_columns)]
-        for amount, name, x in zip(of_arm, names, [total, *map(table.numbers, names[1:])], strict=True):
-            found[amount.total] = x * size if spec.mean or name in source.roles.averages else x
-            found |= {amount.size: size} if amount.size else {}
+        main, *guards = of_arm
+        averaged = spec.mean or (spec.totals and spec.totals[arm] in source.roles.averages)
+        found |= {main.total: total * size if averaged else total} | ({main.size: size} if main.size else {})
         if spec.mean:
             variance = _column(table, spec.variance, arm) if spec.variance else np.nan
-            found[f"squares {arm}"] = variance * np.maximum(size - 1, 0)
+            found[f"squares 0 {arm}"] = variance * np.maximum(size - 1, 0)
+        for m, (amount, parts) in enumerate(zip(guards, spec.guard_parts, strict=True), 1):
+            name, over = parts[arm]
+            found[amount.total] = table.numbers(name) * (size if name in source.roles.averages else 1.0)
+            found |= {amount.size: _column(table, (over,), 0) if over else size} if amount.size else {}
+            if spec.mean:
+                own = None if over else _variance_of(table, spec, arm, name)
+                variance = _column(table, (own,), 0) if own else np.nan
+                found[f"squares {m} {arm}"] = variance * np.maximum(size - 1, 0)
     if spec.jumps:
-        found["jump 0"] = np.nan_to_num(table.numbers(spec.jumps))
+        found["jump 0 0"] = np.nan_to_num(table.numbers(spec.jumps))
     table.notes.extend(noted(MISSING, np.count_nonzero(absent)))
     _note_blanks(table, spec, found, absent)
     return found
+
+
+def _variance_of(table: Table, spec: ExperimentSpec, arm: int, guard: str) -> str | None:
+    """A summary guard's variance is named as the main measure's is: wait_var for wait_mean, say."""
+    if not spec.variance:
+        return None
+    mean, variance = _words(spec.mean[arm]), _words(spec.variance[min(arm, len(spec.variance) - 1)])
+    wanted = _words(guard) - (mean - variance) | (variance - mean)
+    found = [name for name in table.names if _words(name) == wanted]
+    return found[0] if len(found) == 1 and kind_of(guard) == "average" else None
+
+
+def _words(name: str) -> set[str]:
+    return set(words_of(name).split())
 
 
 def _column(table: Table, names: tuple[str, ...], arm: int, signed: bool = False) -> Floats:
@@ -79,7 +102,7 @@ def _note_blanks(table: Table, spec: ExperimentSpec, found: dict[str, Floats], a
         sizes = np.sum([found[str(amount.size)] for amount in main], axis=0)
         table.notes.extend(lacking(sizes, "trials" if spec.trials else "a size"))
     if spec.variance:
-        unknown = np.sum([found[f"squares {arm}"] for arm in range(len(main))], axis=0)[~absent]
+        unknown = np.sum([found[f"squares 0 {arm}"] for arm in range(len(main))], axis=0)[~absent]
         table.notes.extend([*lacking(unknown, "a variance"), *noted(MISSING, np.isnan(unknown).sum())])
     for own, names in zip(guards, spec.guard_columns, strict=True):
         for amount, name in zip(own, names, strict=True):

@@ -134,7 +134,7 @@ def _fit(rows: pl.DataFrame) -> tuple[int, float]:
 def pinned(spec: ExperimentSpec, table: Table) -> dict[str, Any]:
     """The options for the columns that were left out, guessed."""
     counted = {"trials": ROW_COUNT} if spec.sum_per and spec.successes and not spec.trials else {}
-    named = (*spec.totals, *spec.sizes, *spec.variance, *spec.about_units, *spec.guarded)
+    named = (*spec.totals, *spec.sizes, *spec.variance, *spec.about_units, *spec.guarded, *spec.guard_sizes)
     found = {} if spec.events else guessed(table, spec, (*named, spec.arm, spec.jumps), not spec.totals)
     if found.get("value") == ROW_COUNT:
         found["counts"] = found.pop("value")
@@ -142,17 +142,17 @@ def pinned(spec: ExperimentSpec, table: Table) -> dict[str, Any]:
 
 
 def roles_of(spec: ExperimentSpec) -> Roles:
-    amounts = () if spec.mean else (*spec.totals, *spec.guarded)
+    amounts = () if spec.mean else (*spec.totals, *spec.guarded, *spec.guard_sizes)
     may_be_averages = (*spec.value, *spec.guarded) if spec.sizes else ()
     return Roles(
         amounts=amounts,
         sizes=spec.sizes,
-        summaries=(*spec.mean, *spec.variance),
+        summaries=(*spec.mean, *spec.variance, *(*spec.guarded, *spec.guard_sizes) * bool(spec.mean)),
         arm=spec.arm,
         units=not spec.sizes or bool(spec.about_units),
         events=bool(spec.events),
         others=(*spec.about_units, *filter(None, [spec.jumps])),
-        averages=tuple(name for name in may_be_averages if kind_of(name) == "average"),
+        averages=tuple(name for name in may_be_averages if spec.may_be_average(name)),
     )
 
 
@@ -313,7 +313,7 @@ def _differ_in_size(cells: pl.DataFrame) -> bool:
 def check_guards(table: Table, spec: ExperimentSpec, cells: Cells) -> None:
     sizes = set(map(table.find, spec.sizes))
     for i, (guard, names) in enumerate(zip(spec.guard, spec.guard_columns, strict=True), 1):
-        if sizes & set(map(table.find, names)):
+        if sizes & set(map(table.find, names)) and not guard.ratio:
             raise ModelError(
                 f"--guard cannot be on {quoted(guard.name)}: guards are measured per unit of that column, so "
                 "it would always hold. Guard another column. The split of traffic is checked anyway."
@@ -321,7 +321,7 @@ def check_guards(table: Table, spec: ExperimentSpec, cells: Cells) -> None:
         sums = cells.entries["sums"][:, i]
         seen = (sums["size"] > 0) & ~np.isnan(sums["total"])
         _check_margin(guard, sums[seen])
-        if sizes and kind_of(guard.name) is None and not spec.cumulative:
+        if sizes and kind_of(guard.name) is None and not (spec.cumulative or guard.ratio):
             _check_total(guard, sums[: cells.starts[1]][seen[: cells.starts[1]]])
 
 

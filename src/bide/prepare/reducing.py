@@ -19,7 +19,7 @@ import polars as pl
 from bide._errors import DataError
 from bide._findings import noted
 from bide._text import quoted
-from bide.options.experiment import ExperimentSpec, kind_of
+from bide.options.experiment import ExperimentSpec
 from bide.prepare.cells import Shape
 from bide.prepare.covariates import Covariate
 from bide.prepare.groups import keys_of
@@ -203,7 +203,7 @@ def summed_units(rows: pl.DataFrame, layout: Layout, table: Table) -> pl.DataFra
 
 def _is_average(spec: ExperimentSpec, column: str) -> bool:
     """Whether a unit's figure is the mean of its rows. With sizes, an average is weighted by them instead."""
-    return not (spec.sized or column in spec.counts) and kind_of(column) == "average"
+    return not (spec.sized or column in spec.counts) and spec.may_be_average(column)
 
 
 def _added_up(rows: pl.DataFrame, layout: Layout) -> pl.DataFrame:

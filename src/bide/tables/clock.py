@@ -184,8 +184,12 @@ def _numeric(text: pl.Series) -> bool:
 
 
 def _typed(cells: pl.Series) -> Stamps:
-    if getattr(cells.dtype, "time_zone", None) is None:
+    if (zone := getattr(cells.dtype, "time_zone", None)) is None:
         return Stamps(cells, None, "year-first")
+    if zone == "UTC":  # asking each row is slow
+        return Stamps(
+            cells.dt.replace_time_zone(None), pl.zeros(len(cells), pl.Int64, eager=True), "year-first"
+        )
     offset = (cells.dt.base_utc_offset() + cells.dt.dst_offset()).dt.total_minutes()
     return Stamps(cells.dt.replace_time_zone(None), offset, "year-first")
 

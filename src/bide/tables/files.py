@@ -32,6 +32,10 @@ _ENCODINGS = ["utf_8", "utf_16", "cp1252", "cp1251"]
 _START = 1 << 20  # bytes, which show the layout; a file that has no more is simply read
 
 ARM = "arm"
+TWO_TABLES = (
+    "If one says who was assigned and the other what happened, give only the first, and the second as "
+    "--outcomes."
+)
 
 
 def read(path: str | os.PathLike[str], reading: Reading | None = None) -> Table:
@@ -172,7 +176,7 @@ def _stack(tables: list[Table], labels: list[str]) -> Table:
     source = " and ".join(t.source for t in tables)
     shared = [name for name in tables[0].names if all(folded(name) in map(folded, t.names) for t in tables)]
     if not shared or len(set(labels)) < len(labels):
-        raise DataError(f"{source} must be different, with the same columns.")
+        raise DataError(f"{source} must be different, with the same columns. {TWO_TABLES}")
     starts = np.cumsum([0, *map(len, tables)])
 
     def fetch(name: str) -> pl.Series:

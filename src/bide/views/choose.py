@@ -10,7 +10,7 @@ from bide.drawing.chart import Axis
 from bide.drawing.stopping import arms_chart
 from bide.jobs.choose.job import ChooseResult
 from bide.prepare.groups import name_of
-from bide.views.stakes import Payoff, as_given, changed_column, label_of, lift_of, unit_of
+from bide.views.stakes import Payoff, as_given, changed_column, label_of, lift_of, outcomes_assumed, unit_of
 from bide.views.verdict import SHOWN, Column, Listing, Picture, Verdict, first_groups, named
 from bide.views.what_if import close_call
 
@@ -67,6 +67,11 @@ def _ranked(result: ChooseResult) -> pl.DataFrame:
     worse = pl.col("index") * (1 if result.spec.lower_is_better else -1)
     arms = result.figures.with_columns(_arm=result.figures[:, 0])
     arms = arms.sort("_group", -pl.col("share"), worse, nulls_last=True, maintain_order=True)
+    if "elasticity" in arms.columns:  # the figures are as at an even split, and are shown for this one
+        scale = ((pl.col("share") * pl.len().over("_group")) ** (pl.col("elasticity") - 1)).replace(
+            math.inf, 1
+        )
+        arms = arms.with_columns(pl.col("estimate", "standard_error", "index") * scale)
     so_far = pl.col("share").cum_sum().round(3)
     return arms.with_columns(share=(so_far - so_far.shift(fill_value=0)).round(3).over("_group"))
 
@@ -141,7 +146,7 @@ def _returns(result: ChooseResult, arms: pl.DataFrame) -> list[str]:
     if falling := arms.filter(pl.col("elasticity") != 1)["_group"].n_unique():
         doubling = f"Doubling an arm's {size} adds about {2 ** _elasticity(arms) - 1:.0%} to its {total}"
         how = doubling if alone else f"In {count(falling, 'test')}, returns diminish as an arm's {size} grows"
-        lines.append(f'{how}. So "estimate", "best" and "index" are as at an even split.')
+        lines.append(f'{how}. "estimate" is for the new share, and "best" for equal shares.')
     if halfway := arms.filter("_halfway")["_group"].n_unique():
         where = "" if alone else f" in {count(halfway, 'test')}"
         lines.append(
@@ -179,7 +184,7 @@ def _listing(result: ChooseResult, arms: pl.DataFrame) -> Listing:
         Column("best", arms["best"], belief),
         Column("index", arms["index"], mean),
         Column("so far", arms["mean"], mean),
-        Column("trials", arms["trials"]),
+        Column(result.spec.columns.sizes[0] if result.spec.saturates else "trials", arms["trials"]),
         *changed_column(result.rule.shape.clock, arms["changed_at"]) * (result.data.groups > 1),
     ]
     return Listing(
@@ -194,6 +199,7 @@ def _assumed(result: ChooseResult) -> list[str]:
         f"a horizon of {horizon}, over which payoffs fade",
         f"arms about {lift_of(spec)} apart",
         "who sees which arm left to chance",
+        *outcomes_assumed(spec),
         *(as_given(spec, {"may_change": "a {} chance that an arm changes"}) or [_changing(result)]),
         *[f"a safe option that pays {spec.written['safe']}"] * (spec.safe is not None),
         *as_given(spec, {"worth": f"{{}} for each {unit_of(spec.columns)}"}),

@@ -24,6 +24,7 @@ from bide.views.stakes import (
     horizon_of,
     label_of,
     length_of,
+    outcomes_assumed,
     rough,
     unit_of,
 )
@@ -35,6 +36,11 @@ _UNSOLD = (
     "without one. If they are not, give the noise of a row with --sigma."
 )
 _ALIKE = "Equal values alone cannot tell rare large losses from none. With --sigma, they can."
+_NOTHING = 0.4  # of the earlier mean: so sudden a fall is as often the record's fault
+_VANISHED = (
+    "Check first that the latest rows are complete. If outcomes take time to come in, say how long with "
+    "--matures."
+)
 _ONE_ROW = "One row shows no noise, so it is no evidence yet. With --sigma, it is."
 
 
@@ -107,6 +113,10 @@ class OneArm:
         row = self.row
         lines: list[Sentence] = [f"So far, {self.has('it', row['size'], row['mean'])}."]
         lines += self.change("It", self._rate)
+        if row.get("since") is not None and abs(row["since"]) < _NOTHING * abs(row["before"]):
+            lines += [mentions(_VANISHED, type(self.spec))] * (
+                self.spec.measure.lowest >= 0 and not self.spec.events
+            )
         if row["mean"] is not None and row["mean_to_flip"] is not None:
             flip = f"about {self._rate(row['mean_to_flip'])} would have flipped the verdict."
             so_far = f"It has averaged {self._rate(row['mean'])}, and"
@@ -206,6 +216,7 @@ class OneArm:
         return [
             *assumed(spec, self.clock, unit_of(spec)),
             *[f"a deadline of {deadline}"] * bool(deadline),
+            *outcomes_assumed(spec),
             *own,
             *(as_given(spec, change) if spec.hazard(self.clock) else [steady]),
         ]
@@ -282,12 +293,10 @@ class OneArm:
         if not (cell := self.cell(size, mean, gap)):
             return f"{name} has no outcomes"
         if spec.events or spec.per_time:
-            return f"{name} has {cell}" + " events" * bool(
-                spec.events and not spec.value and not spec.per_time
-            )
+            return f"{name} has {cell}" + " events" * bool(spec.events and not spec.value)
         if len(spec.totals) == len(spec.sizes) == 1 and not spec.sum_per:
             noun = spec.sizes[0] if spec.sizes[0].endswith("s") else f"({spec.sizes[0]})"
-        elif spec.sizes or (spec.unit_column and not spec.successes):
+        elif spec.sizes or spec.outcomes is not None or (spec.unit_column and not spec.successes):
             noun = "trials" if spec.trials else "units"
         else:
             noun = "periods" if spec.sum_per else "rows"

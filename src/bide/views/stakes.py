@@ -118,3 +118,9 @@ def label_of(clock: Times, stamp: Any) -> str:
 def changed_column(clock: Times, changed_at: pl.Series) -> list[Column]:
     """None if nothing has changed."""
     return [Column("changed", changed_at, lambda stamp: label_of(clock, stamp))] * bool(changed_at.count())
+
+
+def outcomes_assumed(spec: Any) -> list[str]:
+    always = "all events after entry, so an arm that is only sooner looks better"
+    within = f"events within {spec.written['window']} of entry"
+    return [within if spec.window else always] * (spec.outcomes is not None)

@@ -1,18 +1,20 @@
 """The verdict of `stop`, and what a test against a control has to say: of its variants, guards and costs."""
 
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
 
 import polars as pl
 
 from bide._errors import BideError
-from bide._text import belief, effect, listed, percent
+from bide._text import belief, effect, listed
 from bide.drawing.chart import Chart
 from bide.drawing.stopping import effect_chart
 from bide.jobs.stop.job import StopResult
+from bide.jobs.stop.stages import PATIENCE
 from bide.options.mentions import Sentence, mentions
-from bide.stopping.experiment.control.checks import BROKEN, HOLDS
+from bide.views import guards
 from bide.views.experiment import OneArm, decisions
 from bide.views.stakes import break_even, costs_of, length_of, rough, two_figures
 from bide.views.verdict import Column, Picture, Row, Verdict
@@ -62,6 +64,15 @@ class _Variants(OneArm):
         self.keeping = f"keeping {self.control}"
         self.effect = partial(effect, absolute=self.spec.absolute)
 
+    def verdict(self) -> Verdict:
+        verdict, variants = super().verdict(), self.figures.drop_nulls("decision").rows(named=True)
+        if not (self.spec.guard and self.one_experiment and variants):
+            return verdict
+        return replace(
+            verdict,
+            scorecard=guards.scorecard(variants, self.spec, self.result.rule.shape.control or "control"),
+        )
+
     def action(self) -> str:
         if self.figures.height == 1 or not (self.one_experiment and self.figures["decision"].count()):
             return super().action()
@@ -95,10 +106,10 @@ class _Variants(OneArm):
             key=lambda row: (row["decision"] == "stop", row["decision"] == "stop" and bool(row.get("guard"))),
         )
         lead = rows[0] if "adopt" in self.figures["decision"] else left[0]
-        if name := lead.get("guard"):
-            guard = next(guard for guard in lead["guards"] if guard["name"] == name)
-            shown = "breaks that" if _is_broken(guard) else "is not yet shown to keep to that"
-            return f"A guard decides it: {_limit(guard)}, and {_name(lead)} {shown}."
+        if lead.get("guard"):
+            guard = guards.deciding(lead)
+            shown = "breaks that" if guard["status"] == "broken" else "is not yet shown to keep to that"
+            return f"A guard decides it: {guards.limit(guard)}, and {_name(lead)} {shown}."
         terms = {"deadline": "deadline"} if self.spec.deadline else {}
         terms |= costs_of(self.spec)
         for names in [*([name] for name in terms), *[list(terms)] * (len(terms) > 1)]:
@@ -112,14 +123,14 @@ class _Variants(OneArm):
         )
 
     def evidence(self) -> list[Sentence]:
-        row, guards = self.row, self._guards(self.row)
+        row, doubts = self.row, self._guards(self.row)
         lines: list[Sentence] = [
             self._so_far() + self._unlike(),
             *self.change("The effect", self.effect),
             *self._rule(),
         ]
         lines += self._unripe()
-        return [*guards, *lines] if row.get("guard") else [*lines, *guards]
+        return [*doubts, *lines] if row.get("guard") else [*lines, *doubts]
 
     def withheld(self) -> list[str]:
         if not self.result.withheld or self.row["observed"] is None:
@@ -130,7 +141,7 @@ class _Variants(OneArm):
         ]
 
     def brief(self) -> str:
-        row, guard = self.row, _guard_cell(self.row) if self.spec.guard else ""
+        row, guard = self.row, guards.cell(self.row) if self.spec.guard else ""
         size, chance = self.effect(row["effect"]), belief(row["belief"])
         figures = f"the effect is {size}, and {chance} likely to be an improvement"
         return figures + f" (guard: {guard})" * bool(guard)
@@ -166,7 +177,7 @@ class _Variants(OneArm):
             cells = figures.select(mean=f"{arm}_mean", size=f"{arm}_size", gap=gap).to_struct()
             columns.append(Column(title, cells, lambda arm: self.cell(**arm)))
         return columns + (
-            [Column("guard", figures["guard", "guards"].to_struct(), _guard_cell)] if self.spec.guard else []
+            [Column("guard", figures["guard", "guards"].to_struct(), guards.cell)] if self.spec.guard else []
         )
 
     def chart(self, stamps: Any, path: Row, clock: str) -> Chart:
@@ -207,18 +218,21 @@ class _Variants(OneArm):
             return ""
         plain = (new - old) / (1.0 if spec.absolute else abs(old))
         cause = (
-            "differed before the test" if spec.covariate else "got their traffic at different times or places"
+            "differed before the test"
+            if self.result.rule.shape.adjusted
+            else "got their traffic at different times or places"
         )
         return f" Those figures mislead, since the arms {cause}." * (
             abs(plain - self.row["observed"]) > error
         )
 
     def _unripe(self) -> list[Sentence]:
-        if self.spec.matures or not self.figures["_unripe_at"].count():
+        if self.spec.matures or self.spec.window or not self.figures["_unripe_at"].count():
             return []
         line = (
             f"From {self.label('_unripe_at')} on, both arms show little or nothing. If those cohorts are "
-            "too young to have their outcomes yet, say how long that takes with --matures."
+            "too young to have their outcomes yet, say how long that takes with "
+            f"{'--matures' if self.spec.outcomes is None else '--window'}."
         )
         return [mentions(line, type(self.spec))]
 
@@ -257,22 +271,19 @@ class _Variants(OneArm):
             f"If you must decide today, {today}. At this pace, half of such tests end within {wait}.",
         ]
 
-    def _guards(self, row: Row, unmet: bool = False) -> list[str]:
-        """A sentence for each of a variant's guards, or for those that are `unmet`, the weakest first."""
-        guards = sorted(
-            row.get("guards") or [], key=lambda one: 0.5 if one["holds"] is None else one["holds"]
+    def _guards(self, row: Row) -> list[str]:
+        patience = length_of(self.clock, two_figures(PATIENCE * self.clock.length(self.spec.horizon)))
+        return guards.sentences(
+            row, "until the deadline" if self.spec.deadline else f"until the test has run for {patience}"
         )
-        return [_guard(guard, row) for guard in guards if not unmet or (guard["holds"] or 0) < HOLDS]
 
     def _contest(self, rows: list[Row]) -> list[str]:
         """What the table of one experiment's variants does not show."""
         going = [row for row in rows if row["decision"] == "continue"]
         told = (row for row in rows if row.get("guard") or row["decision"] != "stop")
-        lines = [f"{row['_name']}: {line}" for row in told for line in self._guards(row, unmet=True)]
+        lines = [f"{row['_name']}: {line}" for row in told for line in self._guards(row)]
         if held := [row["_name"] for row in going if row.get("guard")]:
-            lines.append(
-                f"Until its guards are {percent(HOLDS)} likely to hold, {listed(held)} cannot be adopted."
-            )
+            lines.append(f"Until its guards are shown to hold, {listed(held)} cannot be adopted.")
         if self.figures["_due"].any():
             lines.append("The deadline has come, which forces a verdict on the evidence so far.")
         if len(going) - len(held) > 1:
@@ -329,43 +340,3 @@ def _worth(row: Row) -> float:
 
 def _clear(row: Row, amount: float) -> float:
     return amount if amount > _NEGLIGIBLE * max(row["loss_if_stop"] or 0, row["loss_if_adopt"] or 0) else 0.0
-
-
-def _is_broken(guard: Row) -> bool:
-    return guard["holds"] is not None and bool(guard["holds"] <= BROKEN)
-
-
-def _limit(guard: Row) -> str:
-    way = "rise" if guard["margin"].startswith("+") else "fall"
-    return f"{guard['name']} may not {way} by more than {guard['margin'][1:]}"
-
-
-def _guard_cell(row: Row) -> str:
-    """The guard that decided, if one did."""
-    return (
-        f"{row['guard']} {'broken' if any(map(_is_broken, row['guards'])) else 'open'}"
-        if row["guard"]
-        else ""
-    )
-
-
-def _guard(guard: Row, row: Row) -> str:
-    decided, absolute = guard["name"] == row["guard"], not guard["margin"].endswith("%")
-    if _is_broken(guard):
-        standing = "is broken" + ", which stops the test" * (decided and row["decision"] == "stop")
-    elif guard["holds"] is not None and guard["holds"] >= HOLDS:
-        standing = "holds"
-    else:
-        standing = (
-            "is not yet shown to hold"
-            + f", which bars adopting until that is {percent(HOLDS)} likely" * decided
-        )
-    lead = f"The guard that {_limit(guard)} {standing}"
-    if guard["holds"] is None:
-        clear = "" if absolute else ", and for a margin in percent, a mean clear of zero"
-        return f"{lead}: it needs several periods or users whose values vary{clear}."
-    size, low, high = (effect(guard[name], absolute) for name in ("effect", "low", "high"))
-    return (
-        f"{lead}: its effect is about {size} (95% interval {low} to {high}), and the chance that it keeps to "
-        f"that is {belief(guard['holds'])}."
-    )

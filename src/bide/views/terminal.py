@@ -13,21 +13,22 @@ def lines_of(verdict: Verdict) -> list[str]:
     for listing in verdict.listings:
         lines += [*table(listing), ""]
     assumed = [f"Assumed: {'; '.join(verdict.assumptions)}."] * bool(verdict.assumptions)
-    return [*lines, *map(spelt, verdict.reasons), *assumed]
+    scorecard = ["", *table(verdict.scorecard.listing, None), ""] if verdict.scorecard else []
+    return [*lines, *map(spelt, verdict.reasons), *assumed, *scorecard]
 
 
-def table(listing: Listing) -> list[str]:
+def table(listing: Listing, most: int | None = SHOWN) -> list[str]:
     from rich.cells import cell_len
 
     header = [column.title for column in listing.columns]
-    cells = [list(map(printable, row)) for row in (header, *listing.cells(listing.rows[:SHOWN]))]
+    cells = [list(map(printable, row)) for row in (header, *listing.cells(listing.rows[:most]))]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
     lines = [f"{listing.title}:"] * bool(listing.title)
     for row in cells:
         gaps = (" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
         parts = zip(row, gaps, listing.columns, strict=True)
         lines.append("  ".join(x + gap if column.is_text else gap + x for x, gap, column in parts).rstrip())
-    more = len(listing.rows) - SHOWN
+    more = len(listing.rows) + 1 - len(cells)
     return lines + [f"... and {more:,} more. --json prints them all."] * (more > 0)
 
 

@@ -55,6 +55,27 @@ class Listing(NamedTuple):
         ]
 
 
+class Interval(NamedTuple):
+    """An effect, the ends of its interval, and any margin that it must keep within."""
+
+    effect: float
+    low: float
+    high: float
+    margin: float | None
+
+    def place(self, x: float) -> float:
+        """In percent of a picture's width. Each has its own scale, with no effect in the middle."""
+        reach = max(abs(self.low), abs(self.high), abs(self.margin or 0.0)) or 1.0
+        return round(50 + 46 * x / reach, 1)
+
+
+class Scorecard(NamedTuple):
+    """Every measure of an experiment, with the interval of each row for a view that can draw it."""
+
+    listing: Listing
+    intervals: list[Interval | None]
+
+
 def named(keys: pl.DataFrame) -> list[Column]:
     return [Column(key.name, key, str) for key in keys]
 
@@ -104,6 +125,7 @@ class Verdict:
     drawn: Sequence[int | None] = (None,)
     picture: Callable[[int | None], Picture] | None = None
     what_if: Callable[[], list[tuple[str, str]]] = list
+    scorecard: Scorecard | None = None
 
     @property
     def headline(self) -> Sentence:

@@ -179,23 +179,26 @@ on("input", "[type=range]", (slider) => {
 });
 
 // Files. The server refuses a large one too, but only here can that be said before it is sent.
-async function upload(files) {
+async function upload(files, role = "") {
   const { limit, refusal } = byId("chooser").dataset;
   if (files.length !== 1) return say("Drop one file at a time.");
   if (files[0].size > Number(limit)) return say(refusal);
   say("");
   uploading = true;
   showWaiting();
-  const reply = await fetch(`upload/${tab}?name=${encodeURIComponent(files[0].name)}`, { method: "POST", body: files[0] }).catch(() => null);
+  const reply = await fetch(`upload/${tab}?name=${encodeURIComponent(files[0].name)}${role && `&${role}`}`, { method: "POST", body: files[0] }).catch(() => null);
   say(reply ? await reply.text() : "That could not be read. If it is a folder, drop a file from inside it.");
   uploading = false;
   if (reply?.status === 204) scrollTo(0, 0);
   act("resize", plotWidth());
 }
 
-on("click", "[data-browse]", () => byId("chooser").click());
+on("click", "[data-browse]", (button) => {
+  byId("chooser").dataset.role = button.dataset.browse;
+  byId("chooser").click();
+});
 on("change", "#chooser", (chooser) => {
-  if (chooser.files.length) upload([...chooser.files]);
+  if (chooser.files.length) upload([...chooser.files], chooser.dataset.role);
   chooser.value = "";
 });
 for (const type of ["dragover", "dragleave", "drop"]) {

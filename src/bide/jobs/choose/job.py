@@ -277,7 +277,9 @@ class ChooseJob(ExperimentJob[ChooseSpec]):
         """The stakes are applied after the sums, but for those that say how fast evidence fades."""
         fading = {name: getattr(spec, name) for name in ("may_change", "lift", "absolute") if spec.may_change}
         shared = STOP.settings(spec.columns)
-        return fading | {name: shared[name] for name in ("cumulative", "measure", "keys", "sum_per", "unit")}
+        return fading | {
+            name: shared[name] for name in ("cumulative", "measure", "keys", "sum_per", "unit", "window")
+        }
 
     def learns_alike(self, spec: ChooseSpec, other: ChooseSpec) -> bool:
         """By default, how fast evidence fades depends on both."""

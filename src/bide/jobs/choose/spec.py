@@ -1,6 +1,7 @@
 """What a user can ask of `choose`."""
 
 from functools import cached_property
+from typing import Any
 
 from bide._errors import ModelError
 from bide.jobs.stop.spec import StopSpec, as_in_stop
@@ -57,6 +58,8 @@ class ChooseSpec(Scheduled, TableSpec, group=headings.OTHER_COSTS):
     count: Names = as_in_stop("count")
     variance: Names = as_in_stop("variance")
     unit: Text = as_in_stop("unit")
+    outcomes: Option[Any, Any] = as_in_stop("outcomes")
+    window: Length = as_in_stop("window")
     cumulative: Either = as_in_stop("cumulative")
 
     def __post_init__(self) -> None:

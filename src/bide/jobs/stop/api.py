@@ -86,7 +86,8 @@ class Stopper:
     ) -> SimpleNamespace:
         """Take one row, and return the fields of `--json`.
 
-        Against a control, each is a pair: its own first. `guards` has such a pair for each guard, by name.
+        Against a control, each is a pair: its own first. `guards` has such a pair for each guard by name,
+        and for each of a ratio's two.
         """
         if value is not None:
             measure, total, alone = (
@@ -128,13 +129,19 @@ class Stopper:
         self._sizes.append(sizes)
 
     def _guarded(self, totals: Mapping[str, Any], sizes: list[float]) -> list[float]:
-        """Each guard's pair of totals, end to end."""
-        names = [guard.name for guard in self._options.guard]
-        if not isinstance(totals, Mapping) or set(totals) != set(names):
-            wanted = ", ".join(f"{name!r}: (control, treatment)" for name in dict.fromkeys(names))
+        """Each guard's pair of sizes and pair of totals, end to end."""
+        given = totals if isinstance(totals, Mapping) else {}
+        parts = [guard.among(map(str, given)).parts(False)[0] for guard in self._options.guard]
+        names = dict.fromkeys(name for part in parts for name in part if name)
+        if given is not totals or set(totals) != set(names):
+            wanted = ", ".join(f"{name!r}: (control, treatment)" for name in names)
             raise DataError(f"guards must match the Stopper's guard, as {{{wanted}}}, but is {totals!r}.")
-        pairs = ((name, zip(_cells(VALUES, totals[name], None, 2)[2:], sizes, strict=True)) for name in names)
-        return [x * n if kind_of(name) == "average" else x for name, pair in pairs for x, n in pair]
+        row = []
+        for name, over in parts:
+            own = _cells(VALUES, totals[name], totals[over] if over else sizes, 2)
+            averaged = kind_of(name) == "average" and not over
+            row += [*own[:2], *(np.multiply(own[2:], sizes) if averaged else own[2:])]
+        return row
 
 
 def _cells(measure: Measure, total: Any, size: Any, arms: int) -> list[float]:

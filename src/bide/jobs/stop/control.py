@@ -10,7 +10,6 @@ import numpy as np
 
 from bide._checks import Floats
 from bide._errors import ModelError
-from bide._fields import Fields
 from bide._findings import found
 from bide._jit import Record
 from bide._text import nearest, quoted
@@ -33,6 +32,7 @@ from bide.jobs.stop.stages import (
     end_at_adoption,
     followed,
     guarded,
+    plain_figures,
     split_findings,
 )
 from bide.jobs.stop.stream import Row, RowVerdict, Stream
@@ -45,7 +45,6 @@ from bide.stopping.experiment.priors.prior import NormalPrior
 from bide.stopping.experiment.priors.student import StudentPrior
 from bide.tables.quantities import Rate
 
-_ARMS = ("control", "treatment")
 _MOST_WAITING = 2048  # rows of a stream: enough to spread a batch's set-up to a microsecond or two each
 _UNFAIR = (
     "earlier units' outcomes are still growing, and the split has changed, so one arm's units have had "
@@ -123,13 +122,15 @@ class ControlRule(StopRule[EffectLearner, EffectDecider]):
             shown |= {name: np.maximum(shown[name], -1.0) for name in ("effect", "low", "high")}
         verdict, due = shown["verdict"], decider.due(beliefs)
         standing = standing_of(decider, beliefs, looks.review[looks.owner])
-        standing["safe"] = guarded(self, state.guard, looks, verdict, due, figures) if state.guard else True
+        standing["safe"] = (
+            guarded(self, state.guard, looks, verdict, beliefs, figures) if state.guard else True
+        )
 
         checks = self.checks(self.planned[looks.cells.variant][looks.owner], others)
         seen = checked(checks, state.traffic, main.fresh, looks, self.units)
         if shape.by_unit and looks.new.any():
             followed(state.traffic, seen, looks, state.sums["clock"]["first"])
-        standing["ready"] = ~checks.early(seen) | due
+        standing["ready"] = ~checks.early(seen) | due | (shape.followed > looks.period[looks.owner])
         held = (standing["ready"] == 0) & (np.abs(verdict) == 1)
         verdict[held] = 0.0
         figures["time_to_verdict"][held[now]] = looks.review[held[now]]
@@ -149,7 +150,10 @@ class ControlRule(StopRule[EffectLearner, EffectDecider]):
             verdict = rivals.verdicts(decider, standing, state.standing)
             decide_now(decider, looks, standing[now], verdict[now], figures)
         crossing = first_crossing(state, looks, verdict, in_order=not (shape.numbered and shape.scattered))
-        figures |= end_at_adoption(looks.cells.experiment, crossing) | self._arms(state, main, looks)
+        if state.plain:
+            self.learn(self.learner, state.plain, looks, -1)
+        figures |= end_at_adoption(looks.cells.experiment, crossing)
+        figures |= plain_figures(state, state.plain or state, main, looks)
         shown["verdict"] = np.where(withheld, np.nan, verdict)
         return self.concluded(state, looks, shown, figures | {"_due": due[now]}, findings)
 
@@ -161,6 +165,10 @@ class ControlRule(StopRule[EffectLearner, EffectDecider]):
             looks.times - state.sums["clock"]["first"][looks.owner] + period,
             period,
         )
+        if self.shape.joined:  # the test has run on while its last units waited
+            waited = np.maximum(self.shape.end - looks.time, 0)
+            beliefs["age"][looks.now] += waited - waited % looks.period
+            beliefs["watched"] = np.maximum(beliefs["watched"], self.shape.followed)
         if self.in_trials:
             beliefs["age"] = beliefs["watched"] = beliefs["control_size"] + beliefs["treatment_size"]
         elif self.shape.numbered and self.shape.scattered:
@@ -201,19 +209,6 @@ class ControlRule(StopRule[EffectLearner, EffectDecider]):
                     f"--split gives no share for the arm {quoted(arm)}. {nearest(arm, list(split))}"
                 )
         return np.array([split[arm] / (split[arm] + split[control]) for arm in arms])
-
-    def _arms(self, state: ControlState, main: Believed, looks: Looks) -> dict[str, Floats]:
-        """Each arm's size and plain mean. Running totals whose outcomes are still growing are read whole."""
-        if state.plain:
-            self.learn(self.learner, state.plain, looks, -1)
-        figures: Fields = {}
-        growing = main.growing[looks.now]
-        for arm in _ARMS:
-            total, size = (state.plain or state).sums[arm]["total"], main.beliefs[f"{arm}_size"][looks.now]
-            if state.running is not None:
-                total = np.where(growing, state.running[arm]["counted"]["total"], total)
-            figures |= {f"{arm}_size": size, f"{arm}_mean": total / np.where(size > 0, size, np.nan)}
-        return figures
 
 
 class _Backlog:

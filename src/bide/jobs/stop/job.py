@@ -10,7 +10,7 @@ import polars as pl
 from bide._checks import Ints
 from bide._errors import DataError, ModelError
 from bide._fields import pick
-from bide._text import count
+from bide._text import count, folded, quoted
 from bide.engine.rule import in_words
 from bide.engine.run import beside
 from bide.engine.state.saved import SavedState
@@ -23,7 +23,8 @@ from bide.jobs.stop.two_types import TwoTypesRule
 from bide.prepare.cells import Experiments, Shape
 from bide.prepare.source import reading_of
 from bide.tables import Table
-from bide.tables.files import ARM, read_arms
+from bide.tables.files import ARM, TWO_TABLES, read_arms
+from bide.tables.guess import has_amounts, id_columns
 
 StopResult: TypeAlias = Decided[StopSpec]
 _FEWEST_TRIALS = 1000  # a smaller horizon was meant as a number of rows, such as days that have no dates
@@ -50,6 +51,8 @@ class StopJob(ExperimentJob[StopSpec]):
         if len(paths) == 1 and (not spec.lift or spec.compared):
             return super().open(spec, paths)
         table, arms = read_arms(paths, reading_of(spec))
+        if arms and spec.outcomes is None:
+            _check_arms(table, spec)
         if arms:
             named = [arm for arm in arms if "control" in arm.lower()] or arms
             control = dict(zip(paths, arms, strict=False)).get(spec.control, spec.control or named[0])
@@ -62,7 +65,8 @@ class StopJob(ExperimentJob[StopSpec]):
             # Only an event log's sums depend on the split, so others may confirm it later.
             "split": (spec.split or 0.5) if spec.events else None,
             # Only an effect that may change is learnt with an eye on the margin.
-            "guard": [guard if spec.may_change else guard.name for guard in spec.guard] or None,
+            "guard": [guard[:4] if spec.may_change and guard.written else guard.name for guard in spec.guard]
+            or None,
             "model": fingerprint(spec.model),
             "since": None if spec.since is None else str(spec.since),
             "jumps": bool(spec.jumps) or None,
@@ -71,6 +75,7 @@ class StopJob(ExperimentJob[StopSpec]):
             "keys": len(spec.by),
             "sum_per": spec.sum_per,
             "unit": spec.unit_column,
+            "window": spec.window or spec.outcomes is not None or None,
             "covariate": spec.covariate or None,
         }
 
@@ -119,6 +124,15 @@ class StopJob(ExperimentJob[StopSpec]):
         ours = pl.DataFrame({"decision": in_words(path.pop("verdict"), WORDS, -1)} | path, nan_to_null=True)
         frame = beside(pl.DataFrame([*(key.gather(joined["owner"]) for key in result.keys), *stamps]), ours)
         return frame, rows["row"].to_numpy() if alike and result.data.as_given else None
+
+
+def _check_arms(table: Table, spec: StopSpec) -> None:
+    """Files or sheets that share no measure are more likely who was assigned and what happened."""
+    shared, ids = set(map(folded, table.names)), id_columns(table)
+    lacking = [name for name in spec.separated(table.names).totals if folded(name) not in shared]
+    if lacking or not (spec.totals or spec.events or has_amounts(table, [*ids, *filter(None, [spec.unit])])):
+        what = f"a column {quoted(lacking[0])}" if lacking else "a column of values"
+        raise DataError(f"{table.source} are taken as arms, but do not each have {what}. {TWO_TABLES}")
 
 
 def _with_immature(data: Experiments, spec: StopSpec) -> Experiments:

@@ -56,11 +56,14 @@ _CLASHES = [
     ("sum_per", ("mean", "cumulative"), "--sum-per adds up values, counts or successes"),
     ("unit_column", _WITHIN, "--unit needs each unit's own values, counts or successes"),
     ("covariate", _WITHIN, "--covariate needs each unit's own values, counts or successes"),
-    ("guard", ("mean", "events"), "--guard needs totals over the same rows or trials"),
+    ("guard", ("events",), "--guard needs totals over the same rows or trials"),
+    ("outcomes", (*_WITHIN, "model"), "--outcomes adds each unit's events up"),
+    ("outcomes", ("matures",), "With --outcomes, it is --window that says how long to wait"),
 ]
 # An option, and those of which it needs one.
 _NEEDS = [
     ("since", "model"),
+    ("window", "outcomes"),
     ("jumps", "model"),
     ("jumps", "value"),
     ("since", "events", "cumulative"),
@@ -314,6 +317,8 @@ class StopSpec(StreamSpec, Scheduled, ExperimentSpec):
             self.events and self.value
         ):
             raise ModelError("Give one of --value, --successes, --counts and --mean.")
+        if self.outcomes is not None and not self.unit_column:
+            raise ModelError("--outcomes needs --unit, the column of ids that both tables have.")
         payoffs = self.model is not None and self.value and not self.events
         for name, *needed in [*_NEEDS, *[("exposure", "counts")] * (not payoffs)]:
             if self._has(name) and not any(map(self._has, needed)):

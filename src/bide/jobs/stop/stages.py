@@ -12,22 +12,19 @@ from bide._fields import Fields
 from bide._findings import Finding, found
 from bide._jit import Record
 from bide.filtering.series import ranges
-from bide.jobs.stop.rule import Figures, Looks, MeasureSums, StopRule, distinct
+from bide.jobs.stop.rule import Believed, Figures, Looks, MeasureSums, StopRule, distinct
 from bide.prepare.cells import Shape
 from bide.prepare.stacked import typed
-from bide.stopping.experiment.control.checks import (
-    Checks,
-    GuardEffect,
-    GuardStanding,
-    as_plan,
-    read_guard,
-    watch,
-)
+from bide.stopping.experiment.control.checks import Checks, as_plan, watch
 from bide.stopping.experiment.control.decider import AgainstControl, EffectDecider
+from bide.stopping.experiment.control.guards import STATUSES, GuardEffect, GuardStanding, read_guard
 from bide.stopping.experiment.control.variants import Contest
 from bide.stopping.experiment.measures import RATIO, VALUES
 from bide.stopping.experiment.rows import Rows
 
+# Of the horizon, or nearly four weeks in a year: how long a test with no deadline waits for proof of a
+# guard. That forgoes under 4% of what the variant will gain.
+PATIENCE = 0.073
 _EARLY = (
     "it continues because one period cannot tell a lasting effect from novelty. If these rows are a whole "
     "finished test under one date, give --time none"
@@ -42,19 +39,24 @@ def guarded(
     learnt: list[MeasureSums],
     looks: Looks,
     verdict: Floats,
-    due: Bools,
+    beliefs: Record,
     figures: Figures,
 ) -> Bools:
     """Learn the guards, and change each look's `verdict` and the `figures`. Returns where all hold."""
-    guards, each, now = rule.spec.guard, [], looks.now
-    # A guard may be a count or an amount, so only its rows' own scatter can show its noise.
-    learner = replace(rule.learner, measure=RATIO if rule.shape.sized else VALUES, sigma=0.0)
+    guards, each, means, now, decider = rule.spec.guard, [], [], looks.now, rule.decider
     for i, guard in enumerate(guards):
-        own = replace(learner, lift=abs(guard.margin), absolute=guard.absolute)
-        beliefs = rule.learn(own, learnt[i], looks, i + 1).beliefs
-        each.append(read_guard(AgainstControl(own, rule.decider), beliefs, guard.margin))
-    reading = GuardEffect(*np.stack(each, axis=-1))
-    standing = GuardStanding.of(reading.holds)
+        # A guard may be a count or an amount, so only its rows' own scatter can show its noise.
+        opaque = guard.ratio or (rule.shape.sized and rule.shape.measure is not VALUES)
+        lift = abs(guard.margin) if guard.written else 1.0
+        own = replace(
+            rule.learner, measure=RATIO if opaque else VALUES, sigma=0.0, lift=lift, absolute=guard.absolute
+        )
+        believed = rule.learn(own, learnt[i], looks, i + 1)
+        each.append(read_guard(AgainstControl(own, decider), believed.beliefs, guard.margin))
+        means.append(plain_figures(learnt[i], learnt[i], believed, looks))
+    reading, due = GuardEffect(*np.stack(each, axis=-1)), decider.due(beliefs)
+    patience = PATIENCE * decider.horizon if decider.deadline == np.inf else np.inf
+    standing = GuardStanding.of(reading, due | (beliefs["age"] >= patience))
     decided = (standing.broken | ((verdict == 1) & ~standing.sound))[now]
     verdict[:] = standing.verdicts(verdict, due)
     sound, going = standing.sound[now], verdict[now] == 0
@@ -64,14 +66,28 @@ def guarded(
     figures["if_now"] = np.where(sound, figures["if_now"], -1.0)
     names = pl.Series([*(guard.name for guard in guards), None])
     figures["guard"] = names.gather(np.where(decided, standing.weakest[now], len(guards)))
-    listed = pl.DataFrame(
-        [(guard.name, guard.written) for guard in guards] * len(sound), ["name", "margin"], orient="row"
+    shown = {name: x[now].ravel() for name, x in reading._asdict().items()}
+    shown |= {
+        name: np.ravel([own[name] for own in means], "F") for name in ("control_mean", "treatment_mean")
+    }
+    about = [(guard.name, guard.written) for guard in guards] * len(sound)
+    flat = pl.DataFrame(about, {"name": pl.String, "margin": pl.String}, orient="row").hstack(
+        pl.DataFrame(shown | {"status": pl.Series(STATUSES)[shown["status"].astype(int)]}, nan_to_null=True)
     )
-    flat = listed.hstack(
-        pl.DataFrame({name: x[now].ravel() for name, x in reading._asdict().items()}, nan_to_null=True)
-    )
+    flat = flat.with_columns(status=pl.when(pl.col("margin").is_not_null()).then("status"))
     figures["guards"] = flat.to_struct().reshape((len(sound), len(guards))).arr.to_list()
     return standing.sound
+
+
+def plain_figures(learnt: MeasureSums, read: MeasureSums, believed: Believed, looks: Looks) -> Fields:
+    """Each arm's size, and its mean as it was `read`. Running totals that still grow are read whole."""
+    figures: Fields = {}
+    for arm in ("control", "treatment"):
+        total, size = read.sums[arm]["total"], believed.beliefs[f"{arm}_size"][looks.now]
+        if learnt.running is not None:
+            total = np.where(believed.growing[looks.now], learnt.running[arm]["counted"]["total"], total)
+        figures |= {f"{arm}_size": size, f"{arm}_mean": total / np.where(size > 0, size, np.nan)}
+    return figures
 
 
 def checked(checks: Checks, traffic: Record, rows: Rows, looks: Looks, units: bool) -> Record:

@@ -16,7 +16,7 @@ from bide.prepare.cells import Cells, entry_type
 from bide.stopping.experiment.rows import single_rows
 
 Row: TypeAlias = Sequence[float]
-"""The time, each arm's size, each arm's total, and then the same totals for each guard."""
+"""The time, each arm's size, each arm's total, and then the same for each guard."""
 
 
 class RowVerdict(SimpleNamespace):
@@ -74,10 +74,10 @@ class Stream:
 
     def cells(self, rows: list[Row]) -> Cells:
         table, sides = np.array(rows), self.rule.sides
-        columns = table[:, 1:].reshape(len(rows), -1, sides)
-        entries = np.zeros(len(rows), entry_type(columns.shape[1] - 1, sides))
+        columns = table[:, 1:].reshape(len(rows), -1, 2, sides)
+        entries = np.zeros(len(rows), entry_type(columns.shape[1], sides))
         entries["time"] = entries["period"] = table[:, 0]
-        entries["rows"], entries["sums"] = 1, single_rows(columns[:, :1], columns[:, 1:])
+        entries["rows"], entries["sums"] = 1, single_rows(columns[:, :, 0], columns[:, :, 1])
         return Cells.apart(entries, np.array([0, len(rows)]))
 
     def fields(self, step: Step, dated: bool) -> dict[str, Any]:

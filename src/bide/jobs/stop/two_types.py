@@ -39,7 +39,10 @@ class TwoTypesRule(StopRule[TypeLearner, TypeDecider]):
         measure, hazard, horizon = shape.measure, spec.hazard(shape.clock), shape.clock.length(spec.horizon)
         sigma, (good, bad, safe) = spec.noise(measure), _types(spec, measure, shape.clock, shape.sized)
         prior, in_order = float(log_odds_of(spec.prior)), watches(spec, shape)
-        learner = TypeLearner(measure, good, bad, prior, sigma, hazard, in_order, horizon / _SALES)
+        # A week holds every cycle that matters, unless the horizon is shorter. Its length may be unknown.
+        week = 7 / shape.clock.days_per_unit
+        cycle = min(week, horizon / 4) if week > 0 else horizon / _SALES
+        learner = TypeLearner(measure, good, bad, prior, sigma, hazard, in_order, horizon / _SALES, cycle)
         tabled = measure.timed and spec.review is None  # each log then has a review of its own
         return cls(spec, shape, learner, TypeDecider(measure, good, bad, safe, horizon, hazard, tabled))
 

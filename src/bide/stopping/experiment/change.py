@@ -7,6 +7,9 @@ Second differences, or bends, show a noise that neither a break nor a fade infla
 sampling may be correlated, and so may pass for a change. That part counts for as much as an autoregression
 with the same bends and residuals would.
 
+A sale or an outage is no change. Once it has passed, what it added is left out of the search, though it
+still counts in every belief.
+
 Only running sums at the ends of some periods are kept: all the recent ones, and fewer of the older.
 """
 
@@ -30,6 +33,9 @@ _SETTLING = 5.0  # the same for a later split, since a change is then known and 
 _MOST_WIDENING = 7.0  # of what the bends show. A path that is smoother than that is a fade, and no wander.
 _BENEFIT = 0.5  # standard errors of a correlation that are forgiven, or luck would often hide a change
 _HIDDEN_WANDER = 14.0  # so many periods show half of their wander; the parts' means take the rest
+_LONGEST_EPISODE = 8  # periods: a week's sale and a day more
+_ODD = 25.0  # its squared score against the periods before it
+_CYCLES = 0.05  # of a log's rate: as much as part of a week's cycle leaves in a stretch of a week or more
 _UNRIPE = 0.6  # of the earlier level, below which a last period may be waiting for its outcomes
 _EMPTY = 0.15  # and the very last must be below this
 
@@ -56,7 +62,10 @@ _SUMS = np.dtype((float, _MARKS))
 # Mark 0 is the start, and `last` the latest. If there has been a change, it came at the mark `since`, up to
 # which the figure was `before`; `noise` is the factor on the later variance, known with `df` degrees of
 # freedom. From any mark `unripe` on, the arms have shown next to nothing, and `noise` is of the rest.
-CHANGE = floats("last", "since", "before", "noise", "df", "unripe", **dict.fromkeys(Mark._fields, _SUMS))
+# `odd` is the part of the total that came from episodes which have passed.
+CHANGE = floats(
+    "last", "since", "before", "noise", "df", "unripe", **dict.fromkeys((*Mark._fields, "odd"), _SUMS)
+)
 
 
 class _Residuals(NamedTuple):
@@ -85,7 +94,36 @@ def note_period(change: Record, mark: Mark) -> None:
         last -= 1
     for sums, latest in zip(_columns(change), mark):  # noqa: B905 - Numba's zip has no strict
         sums[last + 1] = latest
+    change["odd"][last + 1] = change["odd"][last]
     change["last"] = last + 1
+
+
+@step
+def note_episode(change: Record, floor: float) -> None:
+    """If the last period is back where the figure was before a few odd ones, level those."""
+    periods, last = change["periods"], int(change["last"])
+    best, most, usual = 0, 0.0, 0.0
+    for k in range(last - 2, _FEWEST, -1):
+        if periods[last - 1] - periods[k] > _LONGEST_EPISODE:
+            break
+        level = _steady_mean(change, max(k - _LONGEST_EPISODE, 0), k)
+        gap = _steady_mean(change, k, last - 1) - level
+        score = (
+            gap * gap / (_variance(change, k, last - 1) + _variance(change, max(k - _LONGEST_EPISODE, 0), k))
+        )
+        if score > most and abs(_steady_mean(change, last - 1, last) - level) < abs(gap) / 3:
+            best, most, usual = k, score, level
+    if not most > _ODD * floor:
+        return
+    # Earlier episodes count as noise here, so that what comes every week is not odd.
+    first, squares = max(best - 2 * _LONGEST_EPISODE, 0), 0.0
+    for k in range(first, best):
+        squares += (mean_between(change, k, k + 1) - usual) ** 2 / _variance(change, k, k + 1)
+    if most > _ODD * doubt_at(math.sqrt(_ODD), best - first - 1.0) * squares / (best - first - 1):
+        for k in range(best + 1, last + 1):
+            j = min(k, last - 1)
+            excess = (mean_between(change, best, j) - usual) * (change["scale"][j] - change["scale"][best])
+            change["odd"][k] = change["odd"][best] + excess
 
 
 @step
@@ -101,7 +139,7 @@ def _least_needed(periods: Record, now: float) -> int:
 @step
 def _columns(change: Record) -> tuple[Record, ...]:
     c = change
-    return c["time"], c["periods"], c["total"], c["scale"], c["variance"], c["size"], c["level"]
+    return c["time"], c["periods"], c["total"], c["scale"], c["variance"], c["size"], c["level"], c["odd"]
 
 
 class Watching(NamedTuple):
@@ -110,6 +148,8 @@ class Watching(NamedTuple):
     Attributes:
         floor: That of sampling, or 0 if that is unknown. It grows with a `counted` mean.
         timed: Whether it is of a log. Its gaps are far from normal, so the floor is taken for all the noise.
+        shortest: The least size of a part, which for a log is its length of time.
+        least: A noise that no part is taken to be under. Rare payoffs have quiet spells by chance.
         fading: Whether it may not have settled, so that it takes more to be told from a wander.
     """
 
@@ -117,6 +157,8 @@ class Watching(NamedTuple):
     counted: bool
     timed: bool
     fading: bool
+    shortest: float
+    least: float
 
 
 @step
@@ -126,32 +168,34 @@ def find_change(change: Record, given: Watching) -> None:
     if change["unripe"]:
         change["noise"], change["df"] = _noise(_NONE, _residuals(change, 0, last, False), given.floor, True)
     for _ in range(last):
-        k = _best_split(change, first, last, 1 if given.timed else _FEWEST)
+        k = _best_split(change, first, last, given)
         if k == 0 or not _is_change(change, first, k, last, given):
             return
         before, after = _residuals(change, first, k, True), _residuals(change, k, last, False)
         noise = (given.floor, math.inf) if given.timed else _noise(before, after, given.floor, True)
-        change["noise"], change["df"] = noise
+        change["noise"], change["df"] = max(noise[0], given.least), noise[1]
         change["since"], change["before"], first = k, mean_between(change, 0, k), k
 
 
 @step
 def _is_change(change: Record, first: int, k: int, last: int, given: Watching) -> bool:
     """Whether the parts on either side of mark k differ by more than luck explains."""
-    periods, floor, whole = change["periods"], given.floor, mean_between(change, first, last)
-    early, late = mean_between(change, first, k), mean_between(change, k, last)
+    periods, floor, whole = change["periods"], given.floor, _steady_mean(change, first, last)
+    early, late = _steady_mean(change, first, k), _steady_mean(change, k, last)
     needed = _SETTLING if first else _SURPRISE
     needed += _MORE_LOOKS * math.log((periods[last] - periods[first]) / (periods[last] - periods[k]))
     if (late - early) ** 2 <= needed * floor * (_variance(change, first, k) + _variance(change, k, last)):
         return False  # as it nearly always is, and the noise is never less
     before, after = _residuals(change, first, k, True), _residuals(change, k, last, given.fading)
     noise, df = (floor, math.inf) if given.timed else _noise(before, after, floor, False)
-    variance = 0.0
+    variance = (_CYCLES * whole) ** 2 if given.shortest else 0.0
     for start, stop, mean, own in ((first, k, early, before), (k, last, late, after)):
         # A part with a wild row is as noisy as that row makes it.
-        least = 0.0 if given.timed else own.bends / max(own.triples, 1.0) / 2
+        least = (
+            0.0 if given.timed else max(own.bends / max(own.triples, 1.0), own.squares / max(own.df, 1.0)) / 2
+        )
         least = max(least, floor * mean / whole) if given.counted and whole > 0 else least
-        variance += max(noise, least) * _variance(change, start, stop)
+        variance += max(noise, least, given.least) * _variance(change, start, stop)
     score = (late - early) ** 2 / max(variance, 1e-24 * (late * late + early * early), 1e-300)
     if given.fading and first == 0 and noise > floor:
         needed += _NO_WANDER * (1 - floor / noise)
@@ -165,6 +209,18 @@ def mean_between(change: Record, first: int, last: int) -> float:
 
 
 @step
+def _steady_total(change: Record, first: int, last: int) -> float:
+    """Without the episodes that have passed."""
+    return float(change["total"][last] - change["total"][first] - change["odd"][last] + change["odd"][first])
+
+
+@step
+def _steady_mean(change: Record, first: int, last: int) -> float:
+    scale = change["scale"][last] - change["scale"][first]
+    return _steady_total(change, first, last) / scale if scale else 0.0
+
+
+@step
 def _variance(change: Record, first: int, last: int) -> float:
     """Of that mean, for a noise of 1."""
     scale = change["scale"][last] - change["scale"][first]
@@ -172,11 +228,13 @@ def _variance(change: Record, first: int, last: int) -> float:
 
 
 @step
-def _best_split(change: Record, first: int, last: int, fewest: int) -> int:
-    best, most, periods = 0, 0.0, change["periods"]
+def _best_split(change: Record, first: int, last: int, given: Watching) -> int:
+    best, most, periods, size = 0, 0.0, change["periods"], change["size"]
+    fewest = 1 if given.timed else _FEWEST
     for k in range(first + 1, last):
-        if periods[k] - periods[first] >= _FEWEST and periods[last] - periods[k] >= fewest:
-            gap = mean_between(change, k, last) - mean_between(change, first, k)
+        lasting = min(size[k] - size[first], size[last] - size[k]) >= given.shortest
+        if lasting and periods[k] - periods[first] >= _FEWEST and periods[last] - periods[k] >= fewest:
+            gap = _steady_mean(change, k, last) - _steady_mean(change, first, k)
             score = gap * gap / (_variance(change, first, k) + _variance(change, k, last))
             if score > most:
                 best, most = k, score
@@ -186,7 +244,7 @@ def _best_split(change: Record, first: int, last: int, fewest: int) -> int:
 @step
 def _residuals(change: Record, first: int, last: int, sloping: bool) -> _Residuals:
     """Squares about the mean, or about a line if the figure may be `sloping`. Bends about the line."""
-    mean, count = mean_between(change, first, last), last - first
+    mean, count = _steady_mean(change, first, last), last - first
     along = reach = squares = bends = previous = earlier = 0.0
     for k in range(first, last):
         miss, place = _point(change, k, mean, first, last)
@@ -207,7 +265,7 @@ def _point(change: Record, k: int, mean: float, first: int, last: int) -> tuple[
     """The standard miss of the stretch after mark k, and its place about the middle of its part."""
     variances = change["variance"]
     sd = math.sqrt(variances[k + 1] - variances[k])
-    miss = change["total"][k + 1] - change["total"][k] - mean * (change["scale"][k + 1] - change["scale"][k])
+    miss = _steady_total(change, k, k + 1) - mean * (change["scale"][k + 1] - change["scale"][k])
     return miss / sd, sd * (variances[k] + variances[k + 1] - variances[first] - variances[last])
 
 

@@ -13,7 +13,15 @@ import numpy as np
 from bide._checks import Bools, Floats, Ints
 from bide._jit import Record, kernel, step
 from bide.stopping.experiment.arms.returns import HISTORY, RETURNS, compare_sizes
-from bide.stopping.experiment.change import CHANGE, Mark, Watching, find_change, mean_between, note_period
+from bide.stopping.experiment.change import (
+    CHANGE,
+    Mark,
+    Watching,
+    find_change,
+    mean_between,
+    note_episode,
+    note_period,
+)
 from bide.stopping.experiment.measures import Measure
 from bide.stopping.experiment.rows import counts, floats, settings_of
 from bide.stopping.experiment.scatter import add_cell, add_period, between_units, close_units
@@ -185,6 +193,7 @@ def _mark(arm: Record, opened: float) -> None:
     change["time"][int(change["last"])] = opened
     periods = arm["own"]["periods"]["count"] + 1
     note_period(change, Mark(math.nan, periods, arm["seen_total"], seen, seen, seen, arm["log_shares"]))
+    note_episode(change, 0.0)
 
 
 @step
@@ -369,7 +378,7 @@ def _find_changes(settings: Record, arms: Record, out: Changes) -> None:
         floor = between_units(arm["own"]["units"])
         if counted and arm["seen"] > 0:
             floor = textbook(arm["seen"], arm["seen_total"], 0.0)
-        find_change(change, Watching(floor if floor > 0 else 0.0, counted, False, False))
+        find_change(change, Watching(floor if floor > 0 else 0.0, counted, False, False, 0.0, 0.0))
         k, last = int(change["since"]), int(change["last"])
         if k > 0:
             out.changed_at[a], out.before[a] = change["time"][k], change["before"]

@@ -18,7 +18,7 @@ import numpy as np
 from bide._checks import Floats, readonly
 from bide._jit import Record, kernel, step
 from bide.filtering.level.model import observe
-from bide.stopping.experiment.change import CHANGE, Mark, Watching, find_change, note_period
+from bide.stopping.experiment.change import CHANGE, Mark, Watching, find_change, note_episode, note_period
 from bide.stopping.experiment.measures import VALUES, Measure
 from bide.stopping.experiment.rows import (
     ARM,
@@ -250,7 +250,20 @@ def _watch(sums: Record, given: Record, now: float) -> None:
         )
         note_period(sums["change"], mark)
         floor = least_of(_floor(sums, given))[0] / periods["variance"]
-        find_change(sums["change"], Watching(floor if floor > 0 else 0.0, False, given["timed"] > 0, True))
+        floor = floor if floor > 0 else 0.0
+        if floor:
+            note_episode(sums["change"], floor)
+        find_change(
+            sums["change"],
+            Watching(
+                floor,
+                False,
+                given["timed"] > 0,
+                True,
+                0.0,
+                _sparse_variance(sums, given) / periods["variance"],
+            ),
+        )
 
 
 @step
@@ -326,6 +339,8 @@ def _read(sums: Record, given: Record, belief: Record) -> None:
         slopes = (1 + half) ** 2 * old + min(1 - half, 2.0) ** 2 * new
         delta = max(slopes, 0.5)
     R = max(noise.variance / scale**2, (_RESOLUTION * given["lift"]) ** 2)
+    if given["opaque"]:
+        R = max(R, _sparse_variance(sums, given) * kept / scale**2 / delta)
     belief["observed_variance"] = R * delta
     # Past the reach of luck the doubt grows no more, since a huge effect is not noise. A floor under the
     # noise shortens that reach, for an effect that the prior did not foresee.
@@ -336,6 +351,14 @@ def _read(sums: Record, given: Record, belief: Record) -> None:
     slope = 1 + (near * near - 1) / (noise.df + 1)
     doubt = doubt_at(t, noise.df) + narrow * (slope - doubt_at(near, noise.df))
     belief["doubt"] = max(doubt, 1.0) / min(delta, 1.0)
+
+
+@step
+def _sparse_variance(sums: Record, given: Record) -> float:
+    """The least for the summed differences of totals that are mostly zero: that of counting the others."""
+    if not (given["free_noise"] and sums["gains"] > 0 and sums["losses"] == 0):
+        return 0.0
+    return float(max(4 / sums["gains"] - 2 / sums["periods"]["count"], 0.0) * sums["paid"] ** 2)
 
 
 @step

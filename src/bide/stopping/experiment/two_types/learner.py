@@ -10,7 +10,7 @@ import numpy as np
 
 from bide._checks import Floats, readonly
 from bide._jit import Record, kernel, step
-from bide.stopping.experiment.change import CHANGE, Mark, Watching, find_change, note_period
+from bide.stopping.experiment.change import CHANGE, Mark, Watching, find_change, note_episode, note_period
 from bide.stopping.experiment.measures import VALUES, Measure
 from bide.stopping.experiment.rows import (
     ARM,
@@ -68,6 +68,7 @@ class TypeLearner:
         hazard: The rate at which the type flips.
         in_order: Whether periods follow each other in time, so that a change can be looked for.
         sale_gap: Until a sale is seen, the time that is taken to pass between a good arm's sales.
+        cycle: The time within which a log's rate may rise and fall again, with nothing changed.
     """
 
     measure: Measure
@@ -78,6 +79,7 @@ class TypeLearner:
     hazard: float = 0.0
     in_order: bool = True
     sale_gap: float = 0.0
+    cycle: float = 0.0
     sums: ClassVar[np.dtype[np.void]] = floats(
         "log_odds",
         "longest_gap",
@@ -180,9 +182,14 @@ def _watch(sums: Record, given: Record, now: float, scatter: float) -> None:
         floor = given["sigma"] ** 2 or between_units(sums["noise"]["units"])
     else:
         floor = _textbook(sums["arm"], given) * (scatter if given["timed"] else 1.0)
-    if scatter or not given["timed"]:
+    floor, timed = floor if floor > 0 else 0.0, given["timed"] > 0
+    if floor and not timed:  # with no floor, a large payoff cannot be told from an episode
+        note_episode(change, floor)
+    if scatter or not timed:
+        steps = between_periods(sums["values"], 0.0, True)[0] / sums["values"]["variance"]
+        least = steps if steps > 0 and not floor else 0.0
         find_change(
-            change, Watching(floor if floor > 0 else 0.0, not given["free_noise"], given["timed"] > 0, False)
+            change, Watching(floor, not given["free_noise"], timed, False, given["cycle"] * timed, least)
         )
 
 
@@ -264,13 +271,15 @@ def _unsold(sums: Record, given: Record, missed: float, belief: Record) -> None:
     plain, df = _plain_noise(sums, given)
     short, best = side * (given["bad"] - belief["mean"]), payoffs["most"] if side > 0 else payoffs["least"]
     alike = payoffs["rows"] == best["ties"] and belief["spread"]["skew"]["weight"] > 0
-    costs = _like_costs(best["level"], given)
+    unsold = side * best["level"] < min(side * (given["good"] + given["bad"]) / 2, 0.0)
+    costs = unsold and _like_costs(belief["mean"], given)
     if not (short > 0 and df > 0 and (alike or costs)):
         return
-    clear = 1.0 if alike or plain == 0 else min(max(short * math.sqrt(arm["size"] / plain) / 2 - 1, 0.0), 1.0)
+    clear = 1.0 if alike or plain == 0 else min(max(short * math.sqrt(arm["size"] / plain) - 2, 0.0), 1.0)
     evidence = belief["log_odds"] - given["prior"]
     if alike or (clear > 0 and evidence < -missed):
-        belief["log_odds"] += clear * (-missed - evidence)
+        doubt = (1 - clear) * math.exp(min(evidence + missed, 0.0))
+        belief["log_odds"] = given["prior"] - missed + math.log(clear + doubt)
         belief["unsold"], belief["misfit"] = clear, 0.0
         # The variance at which a normal total would teach as fast, which sets the cut-off.
         slow = arm["size"] * (given["good"] - given["bad"]) ** 2 / (2 * missed)
