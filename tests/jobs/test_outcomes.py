@@ -72,7 +72,7 @@ def in_zone(name, zone):
         lambda a, o: (a.sample(fraction=1, shuffle=True, seed=0), o.reverse()),
         lambda a, o: (a, o.cast({"user": pl.String})),
         lambda a, o: (a.with_columns(pl.col("user").cast(pl.String).str.zfill(6)), o.cast({"user": float})),
-        lambda a, o: (x.with_columns(user=pl.format("u{}", "user")) for x in (a, o)),
+        lambda a, o: (x.with_columns(user=pl.format(u, "user")) for x, u in ((a, "u{}"), (o, "U{}"))),
         lambda a, o: (a, o.with_columns(in_zone("placed", "UTC"))),
         lambda a, o: (
             a.with_columns(in_zone("at", "UTC")),
@@ -194,3 +194,30 @@ def test_tables_that_do_not_fit_together_are_refused(changed, said):
     assigned, orders = tables()
     with pytest.raises(bide.BideError, match=said):
         bide.stop(assigned, outcomes=orders.with_columns(changed), **JOINED)
+
+
+def test_neither_a_mistyped_date_nor_an_old_export_closes_a_window():
+    assigned, orders = tables()
+    stray = pl.concat([orders, orders[:1].with_columns(placed=START + timedelta(300))])
+    assert_frame_equal(
+        *(bide.stop(assigned, outcomes=x, **JOINED)[FIGURES] for x in (orders, stray)), check_exact=False
+    )
+    old = orders.filter(pl.col("placed") < START + timedelta(18))
+    both = assigned, assigned.filter(pl.col("at") <= old["placed"].max())
+    assert_frame_equal(*(bide.stop(x, outcomes=old, **JOINED)[FIGURES] for x in both), check_exact=False)
+
+
+def test_a_kind_of_event_is_counted_as_a_column_of_ones_would_be():
+    assigned, orders = tables()
+    kinds = orders.with_columns(kind=pl.when(refunds=1).then(pl.lit("refund")).otherwise(pl.lit("sale")))
+    found = bide.stop(assigned, outcomes=kinds, **JOINED, guard=["refund/events", "refunds/events"])
+    by_kind, by_column = found["guards"][0]
+    assert by_kind["effect"] == pytest.approx(by_column["effect"])
+
+
+def test_a_guard_on_amounts_that_are_all_negative_must_say_which_way_is_worse():
+    assigned, orders = tables()
+    options = JOINED | {"outcomes": orders.with_columns(lost=-pl.col("amount") * pl.col("refunds"))}
+    with pytest.raises(bide.BideError, match="lost:-10%"):
+        bide.stop(assigned, **options, guard="lost:+10%")
+    assert bide.stop(assigned, **options, guard="lost:-10%")["guards"][0][0]["status"]

@@ -56,7 +56,7 @@ class ExperimentJob(Job[Spec, Experiments]):
         units = joined(table, events, spec.columns, bool(spec.arm and spec.lift))
         spec = self.pinned(spec.changed(**units.guessed), units.table)
         data = prepare(units.table, units.spec, stored, self.paired and spec.columns.compared)
-        shape = replace(data.shape, end=units.end, joined=True, followed=units.followed)
+        shape = replace(data.shape, follow_up=units.follow_up)
         why = "With --outcomes, new rows change what old ones mean"
         return spec, replace(data, shape=shape, whole_history=why)
 

@@ -95,6 +95,18 @@ class Cells(NamedTuple):
         return Cells.apart(self.entries[kept], np.unique(np.r_[0, np.cumsum(kept)][self.starts]))
 
 
+class FollowUp(NamedTuple):
+    """Units were followed for a `window` each, or with a window of 0 up to the data's `end`.
+
+    Attributes:
+        at_once: For how long, if they all entered in one period; otherwise 0.
+    """
+
+    end: float
+    window: float
+    at_once: float
+
+
 @dataclass(frozen=True, eq=False)
 class Shape:
     """What a rule must know of its cells before it sees any.
@@ -107,8 +119,7 @@ class Shape:
         adjusted: Whether covariates have changed the main measure. If so, the last one is as it was read.
         arms: The names of all the table's arms, among which is the `control`.
         end: The table's last time.
-        joined: Whether outcomes came from a second table, which may end after the last cell. Units who all
-            entered in one period were `followed` there for so long.
+        follow_up: Where outcomes came from a second table.
     """
 
     clock: Times
@@ -121,8 +132,7 @@ class Shape:
     arms: tuple[str, ...] = ()
     control: str | None = None
     end: float = np.nan
-    joined: bool = False
-    followed: float = 0.0
+    follow_up: FollowUp | None = None
 
     @property
     def by_day(self) -> bool:

@@ -12,8 +12,9 @@ import polars as pl
 from bide._checks import Floats
 from bide._errors import Choice, DataError, ModelError
 from bide._findings import Finding, noted, tallied
-from bide._text import count, folded, nearest, quoted, some
+from bide._text import count, folded, listed, nearest, quoted, some
 from bide.options.experiment import ExperimentSpec
+from bide.prepare.cells import FollowUp
 from bide.prepare.covariates import BEFORE
 from bide.prepare.groups import untyped
 from bide.prepare.reducing import collected, ids_of
@@ -23,6 +24,16 @@ from bide.tables.guess import guess_time, guess_value, has_amounts, id_columns
 from bide.tables.where import NoRows, where
 
 EVENTS = "events"  # stands for their number, as does the name of their file
+_ALREADY_DONE: dict[str, Any] = {
+    "outcomes": None,
+    "window": None,
+    "unit": "none",
+    "where": (),
+    "cumulative": False,
+}
+_STRAYS, _MANY = 3, 100  # times that may be mistyped, among so many events or more
+# Events that fall silent for a third of a window, and for twenty of their usual gaps, were exported earlier.
+_QUIET_SHARE, _QUIET_GAPS = 3, 20
 _ROUNDING = 1e-11  # of a day: more than the error in a time, and less than a microsecond
 _MOST_CROSSED = 0.1  # of the units. With more in several arms, the ids are not what was randomised.
 
@@ -32,15 +43,12 @@ class Joined(NamedTuple):
 
     Attributes:
         guessed: The user's options that were left out.
-        end: The data's last time.
-        followed: For how long, if all the units entered in one period; otherwise 0.
     """
 
     table: Table
     spec: ExperimentSpec
     guessed: dict[str, Any]
-    end: float
-    followed: float
+    follow_up: FollowUp
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +59,7 @@ class _Units:
     keys: pl.DataFrame
     clock: Times | None
     last: float  # of all the assignments
+    caseless: bool  # whether ids in text are told apart without their case, as UUIDs are
     notes: list[Finding]
 
 
@@ -58,59 +67,100 @@ class _Tally(NamedTuple):
     """What one part of the events adds to each "place" among the units."""
 
     sums: pl.DataFrame
-    last: float
+    extent: "_Extent"
     notes: Sequence[Finding | str]
+
+
+class _Extent(NamedTuple):
+    """How many `rows` one part of the events has, and the few `latest` of their times."""
+
+    rows: int
+    latest: Floats
+
+    @classmethod
+    def of(cls, times: Floats) -> "_Extent":
+        return cls(len(times), pl.Series(times).top_k(_STRAYS + 1).to_numpy())
 
 
 def joined(assigned: Table, events: Table, spec: ExperimentSpec, adjusting: bool) -> Joined:
     """With `adjusting`, events before entry become a covariate, if there are any."""
-    unit, events = str(spec.unit_column), events.in_parts()
-    events.find(unit)
+    events = events.in_parts()
+    events.find(unit := str(spec.unit_column))
     entry, when = _time_columns(assigned, events, spec)
-    guessed = {"time": ["none"] if spec.time == ("none",) else entry or ["none"]} | _measure(
-        events, spec, when
-    )
-    conditions = [text for text in spec.where if not _has(assigned, _column_of(text))]
+    if spec.window and not (entry and when):
+        raise ModelError(
+            f"--window needs times in both tables, and {(events if entry else assigned).source} has none."
+        )
+    guessed = {"time": entry if entry and spec.time != ("none",) else ["none"]} | _measure(events, spec, when)
     spec = spec.changed(**guessed)
-    measures = list(dict.fromkeys([*spec.totals, *spec.sizes, *spec.guarded, *spec.guard_sizes]))
+    measures = dict.fromkeys([*spec.totals, *spec.sizes, *spec.guarded, *spec.guard_sizes])
     summed = [name for name in measures if _has(events, name) or not _has(assigned, name)]
-    kept = [*filter(None, [spec.arm]), *spec.by, *entry, *spec.covariate, *(set(measures) - set(summed))]
-    own = [text for text in spec.where if text not in conditions]
+    kept = [*filter(None, [spec.arm]), *spec.by, *entry, *spec.covariate, *(measures.keys() - summed)]
+    own = [text for text in spec.where if _has(assigned, _column_of(text))]
     assigned = where(_whole(assigned, [unit, *kept, *map(_column_of, own)]), own)
     units = _units(assigned, events, spec, entry)
-    if spec.window and not (entry and when):
-        lacking = events if entry else assigned
-        raise ModelError(f"--window needs times in both tables, and {lacking.source} has none.")
 
-    reader = _Reader(units, spec, when * bool(entry), summed, conditions)
-    window = units.clock.span(spec.window) if spec.window and units.clock else math.inf
-    end = reader.end(events) if window == math.inf else math.nan
-    tallies: list[_Tally] = _each(events, lambda part: reader.tally(part, window, end))
-    last = max(tally.last for tally in tallies)
-    totals, notes = reader.totals(tallies, events), [note for tally in tallies for note in tally.notes]
-    entered = units.keys["entry"].to_numpy()
-    end = max(last, units.last)
-    ripe = (entered + window <= end + _ROUNDING) | (window == math.inf)
-    if not ripe.any():
-        raise DataError(f"No unit has been followed for {spec.written['window']} yet, so all of them wait.")
+    kinds = {name: _kind_column(events, name) for name in summed if not _has(events, name)}
+    reader = _Reader(units, spec, when * bool(entry), summed, kinds, [x for x in spec.where if x not in own])
+    window = units.clock.span(spec.window) if spec.window and units.clock else 0.0
+    end = math.nan if window else _end(_each(events, reader.extent), units, window)[0]
+    tallies: list[_Tally] = _each(events, lambda part: reader.tally(part, window or math.inf, end))
+    totals, entered = reader.totals(tallies, events), units.keys["entry"].to_numpy()
+    end, on_end = _end([tally.extent for tally in tallies], units, window)
+    if not (ripe := entered + window <= end + _ROUNDING).any():
+        raise DataError("The events end before any unit's window has closed, so all of them wait.")
+    notes = [
+        *assigned.notes,
+        *units.notes,
+        *tallied(note for tally in tallies for note in tally.notes),
+        *on_end,
+    ]
     notes += noted("{n} unit{s} wait{verb}, with a window still open", (~ripe).sum())
+    notes += [f"took each unit's total of {listed(sums)}"] if (sums := reader.totalled) else []
 
     before = spec.totals[0] + BEFORE
     adjusted = [before] * bool(adjusting and before in totals and totals[before][ripe].any())
     columns = {name: pl.Series(totals[name][ripe]) for name in (*summed, *adjusted)}
-    firsts = assigned.at(units.rows.filter(ripe))
-    table = _table_of(firsts, kept, columns, [*assigned.notes, *units.notes, *tallied(notes)])
-    plain: dict[str, Any] = {
-        "outcomes": None,
-        "window": None,
-        "unit": "none",
-        "where": (),
-        "cumulative": False,
-    }
-    plain |= {"covariate": (*spec.covariate, *adjusted), "blank": spec.blank or "skip"}
+    table = _table_of(assigned.at(units.rows.filter(ripe)), kept, columns, notes)
     table = replace(table, source=f"{assigned.source} joined to {events.source}")
+    spec = spec.changed(**_ALREADY_DONE, covariate=(*spec.covariate, *adjusted), blank=spec.blank or "skip")
     at_once = np.ptp(entered) < 1  # a day, or one step of a clock of numbers
-    return Joined(table, spec.changed(**plain), guessed, end, min(window, end - entered.min()) * at_once)
+    return Joined(table, spec, guessed, FollowUp(end, window, (window or end - entered.min()) * at_once))
+
+
+def _end(extents: list[_Extent], units: _Units, window: float) -> tuple[float, list[Finding | str]]:
+    """Up to when outcomes are known, with any note on that. As a rule, the last time in either table."""
+    first, rows = float(units.keys["entry"].to_numpy().min()), sum(extent.rows for extent in extents)
+    latest = np.sort(np.concatenate([extent.latest for extent in extents]))[-_STRAYS - 1 :]
+    # A mistyped date would close every window. It is known by a gap longer than all the test before it.
+    leaps = np.flatnonzero(np.diff(latest) > np.maximum(np.maximum(latest[:-1], units.last) - first, window))
+    strays = len(latest) - 1 - leaps[0] if len(leaps) and rows >= _MANY else 0
+    last, notes = (
+        float(latest[-1 - strays]),
+        noted("took {n} far later time{s} for no sign of the data's end", strays),
+    )
+    if units.clock and units.last - last > max(
+        window / _QUIET_SHARE, _QUIET_GAPS * (last - first) / rows, 1.0
+    ):
+        return last, [
+            *notes,
+            f"the events end {units.clock.describe(units.last - last)} before the assignments do",
+        ]
+    return max(last, units.last), [*notes]
+
+
+def _kind_column(events: Table, name: str) -> str | None:
+    """For a name that is no column: the one in which it names a kind of event, or None for all events."""
+    if folded(name) in map(folded, (EVENTS, PurePath(events.source).stem, events.source.partition(".")[0])):
+        return None
+    for column in dict.fromkeys(events.names):
+        cells = events.cells(column)
+        if cells.dtype in (pl.String, pl.Categorical, pl.Enum) and (cells.cast(pl.String) == name).any():
+            return column
+    raise DataError(
+        f"Neither table has a column {quoted(name)}, and no event is of that kind. "
+        f"{nearest(name, events.names)} To count all the events, call them {quoted(EVENTS)}."
+    )
 
 
 def _has(table: Table, name: str) -> bool:
@@ -227,6 +277,9 @@ def _units(assigned: Table, events: Table, spec: ExperimentSpec, entry: list[str
     numbers = _as_numbers(ids)
     alike = ids.dtype.is_integer() or numbers.n_unique() == ids.n_unique()  # unlike 7 and 007
     keys = {"unit": numbers if alike and not numbers.has_nulls() else _as_text(ids)}
+    text = keys["unit"].dtype == pl.String
+    if caseless := text and keys["unit"].str.to_lowercase().n_unique() == ids.n_unique():
+        keys["unit"] = keys["unit"].str.to_lowercase()
     keys |= {f"by {by}": _as_text(assigned.text(by)) for by in spec.by}
     rows = pl.DataFrame(keys | {"entry": clock.values if clock else 0.0}).with_row_index("row")
     notes = []
@@ -237,7 +290,8 @@ def _units(assigned: Table, events: Table, spec: ExperimentSpec, entry: list[str
         if (crossed := int(each["crossed"].sum())) > _MOST_CROSSED * each.height:
             raise DataError(
                 f"{count(crossed, 'unit')} of {assigned.source} are in several arms. Check that --unit names "
-                "what was randomised. If the table holds several tests, name their column with --by."
+                "what was randomised. If the table holds several tests, name their column with --by. If "
+                "units crossed over, give only each one's first row."
             )
         notes += noted("passed over {n} repeated assignment{s}", rows.height - each.height)
         notes += noted("kept {n} unit{s} in the first of several arms", crossed)
@@ -246,47 +300,46 @@ def _units(assigned: Table, events: Table, spec: ExperimentSpec, entry: list[str
     repeated = bool(spec.by) and rows["unit"].n_unique() < rows.height
     on = ["unit", *(f"by {by}" for by in spec.by if repeated and _has(events, by))]
     last, clock = float(clock.values.max()) if clock else 0.0, clock and clock.of(rows["row"].to_numpy())
-    return _Units(rows["row"], rows.select(*on, "entry").with_row_index("place"), clock, last, notes)
+    return _Units(
+        rows["row"], rows.select(*on, "entry").with_row_index("place"), clock, last, caseless, notes
+    )
 
 
 @dataclass(frozen=True, eq=False)
 class _Reader:
-    """Adds up the `summed` columns of the events that meet the `conditions`. `when` names their times."""
+    """Adds up the `summed` columns of the events that meet the `conditions`. `when` names their times.
+
+    Attributes:
+        kinds: The `_kind_column` of each name that counts events.
+    """
 
     units: _Units
     spec: ExperimentSpec
     when: list[str]
     summed: list[str]
+    kinds: dict[str, str | None]
     conditions: list[str]
 
-    def end(self, events: Table) -> float:
-        return float(max(self.units.last, *_each(events, lambda part: self._times(part)[1].max())))
+    def extent(self, part: Table) -> _Extent:
+        return _Extent.of(self._times(part)[1])
 
     def tally(self, part: Table, window: float, end: float) -> _Tally:
         """With no `window`, a unit is followed to the `end`."""
         (entry, time), keys = self._times(part), self.units.keys
-        last, part = (
-            float(time.max()),
-            replace(part, notes=[*part.notes], partial=part.partial or bool(part.rest)),
-        )
+        extent = _Extent.of(time)
+        part = replace(part, notes=[*part.notes], partial=part.partial or bool(part.rest))
         try:
             part = where(part, self.conditions)
         except NoRows:
-            return _Tally(
-                pl.DataFrame(),
-                last,
-                noted(f"left out {{n}} rows that fail {some(self.conditions)}", len(part)),
-            )
+            left = noted(f"left out {{n}} rows that fail {some(self.conditions)}", len(part))
+            return _Tally(pl.DataFrame(), extent, left)
         ids = part.text(str(self.spec.unit_column))
-        columns = {"unit": _as_numbers(ids) if keys["unit"].dtype.is_integer() else _as_text(ids)}
-        columns |= {name: _as_text(part.text(name[3:])) for name in keys.columns if name.startswith("by ")}
-        on, amounts = (
-            list(columns),
-            {f"x {i}": self._amounts(part, name) for i, name in enumerate(self.summed)},
-        )
-        rows = pl.LazyFrame(
-            columns | amounts | {"time": time if part.kept is None else time[part.kept]}, nan_to_null=True
-        )
+        ids = _as_numbers(ids) if keys["unit"].dtype.is_integer() else _as_text(ids)
+        on = {"unit": ids.str.to_lowercase() if self.units.caseless else ids}
+        on |= {name: _as_text(part.text(name[3:])) for name in keys.columns if name.startswith("by ")}
+        amounts = {f"x {i}": self._amounts(part, name) for i, name in enumerate(self.summed)}
+        time = time if part.kept is None else time[part.kept]
+        rows = pl.LazyFrame(on | amounts | {"time": time}, nan_to_null=True)
         lag = pl.col("time") - pl.col("entry") + _ROUNDING
         reach = window if window < math.inf else end - pl.col("entry")
         after, before = (lag >= 0) & (lag < window), (lag < 0) & (lag >= -reach)
@@ -296,7 +349,7 @@ class _Reader:
         for i in self._averaged:
             sums[f"known {i}"] = pl.when(after).then(f"x {i}").count()
         sums |= {"before": pl.when(before).then("x 0").sum()} if amounts else {}
-        pairs = rows.join(keys.lazy().with_columns(entry=entry), on, how="left")
+        pairs = rows.join(keys.lazy().with_columns(entry=entry), list(on), how="left")
         found = collected(pairs.group_by("place").agg(**sums), len(part))
         strays, found = found.filter(pl.col("place").is_null()), found.drop_nulls("place")
         late = (found["rows"] - found["early"] - found["counted"]).sum()
@@ -306,7 +359,7 @@ class _Reader:
             *noted("left out {n} event{s} after the window", late),
             *noted("left out {n} event{s} of no assigned unit", strays["rows"].sum()),
         ]
-        return _Tally(found, last, [*notes, *part.notes])
+        return _Tally(found, extent, [*notes, *part.notes])
 
     def totals(self, tallies: list[_Tally], events: Table) -> dict[str, Floats]:
         """By unit, under the names that the user gave."""
@@ -333,6 +386,12 @@ class _Reader:
         return totals
 
     @property
+    def totalled(self) -> list[str]:
+        """The guards' columns that are added up, which a rating should not be."""
+        plain = [guard.name for guard in self.spec.guard if not (guard.ratio or guard.name in self.kinds)]
+        return [name for name in plain if name in self.summed and not self.spec.may_be_average(name)]
+
+    @property
     def _averaged(self) -> list[int]:
         """The columns of which a unit has the mean."""
         spec = self.spec
@@ -348,16 +407,10 @@ class _Reader:
         return _on_one_clock(self.units.clock, _clock(part, self.when))
 
     def _amounts(self, part: Table, name: str) -> Floats:
-        counts = folded(name) in map(
-            folded, (EVENTS, PurePath(part.source).stem, part.source.partition(".")[0])
-        )
-        if counts and not _has(part, name):
-            return np.ones(len(part))
-        if not _has(part, name):
-            raise DataError(
-                f"Neither table has a column {quoted(name)}. {nearest(name, part.names)} To count the rows "
-                f"of {part.source}, call them {quoted(EVENTS)}."
-            )
+        if name in self.kinds:
+            column = self.kinds[name]
+            of_kind = part.text(column).cast(pl.String).eq_missing(name).to_numpy() if column else True
+            return np.ones(len(part)) * of_kind
         x = part.numbers(name)
         part.notes.extend(
             noted(f"{{n}} event{{s}} with no {part.find(name)} add{{verb}} nothing", np.isnan(x).sum())

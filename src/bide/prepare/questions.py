@@ -326,6 +326,17 @@ def check_guards(table: Table, spec: ExperimentSpec, cells: Cells) -> None:
 
 
 def _check_margin(guard: Guard, sums: Record) -> None:
+    if (
+        guard.margin > 0
+        and not guard.absolute
+        and sums["negative"].any()
+        and (sums["total"] <= sums["negative"] * (1 - 1e-9)).all()
+    ):
+        raise DataError(
+            f"{quoted(guard.name)} is never above zero, so a rise takes it toward zero. If it may not grow "
+            f"more negative, write {guard.name}:-{str(guard.written)[1:]}. If a rise is meant, give a margin "
+            "with no %."
+        )
     # The mean of gains and losses, or of something seen once, gives no scale.
     if not guard.absolute or sums["negative"].any() or sums["count"][sums["total"] > 0].sum() <= 1:
         return

@@ -20,8 +20,9 @@ _ROUNDING = 1e-9  # of the largest estimate; a smaller gain is none
 
 def verdict(result: ChooseResult) -> Verdict:
     arms, alone = _ranked(result), result.data.groups == 1
+    adjusted = ", adjusted for its units' past" * result.rule.shape.adjusted
     reasons = [
-        '"so far" is what an arm has shown, and "estimate" allows for luck. "best" is a chance.',
+        f'"so far" is what an arm has shown{adjusted}, and "estimate" allows for luck. "best" is a chance.',
         '"index" is the estimate plus what trying the arm may still teach. The traffic follows that.',
     ]
     reasons = [*_changes(result, arms), *_returns(result, arms), *reasons]

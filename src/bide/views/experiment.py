@@ -211,12 +211,14 @@ class OneArm:
         change = {"may_change": "a {} chance of change, for which the threshold is approximate"}
         watched = getattr(self.result.rule.learner, "in_order", False)
         steady = "no change over time" + " but what the rows show" * watched
+        once = follow_up.at_once if (follow_up := self.result.rule.shape.follow_up) else 0.0
         # Groups that are decided apart each have their own period and noise.
         own = [f"a review every {self.review(row)}", *self.noise(row)] if self.one_experiment else []
         return [
             *assumed(spec, self.clock, unit_of(spec)),
             *[f"a deadline of {deadline}"] * bool(deadline),
             *outcomes_assumed(spec),
+            *([f"as many units again every {self.clock.describe(once)}"] if once else []),
             *own,
             *(as_given(spec, change) if spec.hazard(self.clock) else [steady]),
         ]

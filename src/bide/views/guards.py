@@ -47,7 +47,7 @@ def _sentence(guard: Row, row: Row, wait: str) -> str:
         return f"{lead} is not yet shown to hold: it needs several periods or users whose values vary{clear}."
     if guard["status"] == "broken":
         stops = ", which stops the test" * (decided and row["decision"] == "stop")
-        return f"{lead} is broken{stops}: its effect is about {effect(guard['effect'], _is_absolute(guard))}."
+        return f"{lead} is broken{stops}: its effect is {_effect(guard['effect'], _is_absolute(guard))}."
     if guard["status"] == "open":
         return f"{lead} is not yet shown to hold{', which bars adopting' * decided}. {_worst(guard)}"
     chance = f"{belief(guard['holds'])} likely to hold, given that most changes leave such a measure alone"
@@ -88,7 +88,10 @@ def scorecard(variants: list[Row], spec: Any, control: str) -> Scorecard:
                     row["_name"],
                     measure["name"] if guard else main,
                     *_means(measure, bool(spec.successes) and not guard),
-                    None if size is None else shown(size),
+                    None
+                    if size is None
+                    else shown(size)
+                    + ("" if guard or row["observed"] is None else f" (seen {shown(row['observed'])})"),
                     None if size is None else f"{shown(low)} to {shown(high)}",
                     better if not guard else _direction(measure) if measure["margin"] else "only reported",
                     _STANDINGS.get(measure["status"]) if guard else None,

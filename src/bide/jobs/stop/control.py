@@ -130,7 +130,7 @@ class ControlRule(StopRule[EffectLearner, EffectDecider]):
         seen = checked(checks, state.traffic, main.fresh, looks, self.units)
         if shape.by_unit and looks.new.any():
             followed(state.traffic, seen, looks, state.sums["clock"]["first"])
-        standing["ready"] = ~checks.early(seen) | due | (shape.followed > looks.period[looks.owner])
+        standing["ready"] = ~checks.early(seen) | due | bool(shape.follow_up and shape.follow_up.at_once > 1)
         held = (standing["ready"] == 0) & (np.abs(verdict) == 1)
         verdict[held] = 0.0
         figures["time_to_verdict"][held[now]] = looks.review[held[now]]
@@ -165,10 +165,12 @@ class ControlRule(StopRule[EffectLearner, EffectDecider]):
             looks.times - state.sums["clock"]["first"][looks.owner] + period,
             period,
         )
-        if self.shape.joined:  # the test has run on while its last units waited
-            waited = np.maximum(self.shape.end - looks.time, 0)
+        if (follow_up := self.shape.follow_up) and not self.shape.numbered:
+            # The test has run on while its units waited.
+            waited = np.maximum(follow_up.end - looks.time, 0)
+            beliefs["age"][looks.past] += follow_up.window
             beliefs["age"][looks.now] += waited - waited % looks.period
-            beliefs["watched"] = np.maximum(beliefs["watched"], self.shape.followed)
+            beliefs["watched"] = np.maximum(beliefs["watched"], follow_up.at_once)
         if self.in_trials:
             beliefs["age"] = beliefs["watched"] = beliefs["control_size"] + beliefs["treatment_size"]
         elif self.shape.numbered and self.shape.scattered:

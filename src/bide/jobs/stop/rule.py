@@ -390,6 +390,9 @@ class StopRule(Generic[Learner, Decider]):
         if self.shape.by_day and not self.shape.measure.timed:  # a day's cells are known only at its end
             end = np.fmax(state.time, state.latest)
             figures |= {name: np.minimum(figures[name] + _LAST_SECOND, end) for name in _ENDS}
+        if (follow_up := self.shape.follow_up) and not self.shape.numbered:  # cells stand at their entry
+            figures["crossed_at"] = np.minimum(figures["crossed_at"] + follow_up.window, follow_up.end)
+            figures["as_of"] = np.full(len(looks.time), follow_up.end)
         if self.spec.matures:
             figures["immature"] = looks.immature.astype(np.int64)
         return Step(figures, findings, {name: x[looks.past][looks.new] for name, x in shown.items()})

@@ -191,9 +191,8 @@ def _is_change(change: Record, first: int, k: int, last: int, given: Watching) -
     variance = (_CYCLES * whole) ** 2 if given.shortest else 0.0
     for start, stop, mean, own in ((first, k, early, before), (k, last, late, after)):
         # A part with a wild row is as noisy as that row makes it.
-        least = (
-            0.0 if given.timed else max(own.bends / max(own.triples, 1.0), own.squares / max(own.df, 1.0)) / 2
-        )
+        uneven = own.squares / max(own.df, 1.0) if start == k else 0.0
+        least = 0.0 if given.timed else max(own.bends / max(own.triples, 1.0), uneven) / 2
         least = max(least, floor * mean / whole) if given.counted and whole > 0 else least
         variance += max(noise, least, given.least) * _variance(change, start, stop)
     score = (late - early) ** 2 / max(variance, 1e-24 * (late * late + early * early), 1e-300)
