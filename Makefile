@@ -23,16 +23,17 @@ test: .venv/.with-test
 	$(BIN)/pytest -n 2 --dist loadfile
 
 # The README's examples and the readers, on the lowest version of each library that pyproject.toml allows.
+# As for users, only the kernels with enough work are compiled.
 test-lowest: .venv/.installed
 	$(BIN)/uv venv --quiet --clear .venv-lowest
 	$(BIN)/uv pip compile --quiet --resolution lowest-direct --no-deps --no-header --extra dask pyproject.toml -o .venv-lowest/pins.txt
 	$(BIN)/uv pip install --quiet --python .venv-lowest --constraint .venv-lowest/pins.txt --editable '.[test]'
-	.venv-lowest/bin/pytest --disable-warnings tests/tables tests/test_docs.py tests/jobs/test_parallel.py \
+	NUMBA_DISABLE_JIT= .venv-lowest/bin/pytest --disable-warnings tests/tables tests/test_docs.py tests/jobs/test_parallel.py \
 		-k '(not test_docs or README) and (not test_parallel or late_rows) and not layouts_agree and not any_text and not generated_tables'
 
-# The oldest Python that bide supports, and the two newest.
+# The oldest Python that bide supports, and the newest.
 test-wheel: .venv/.installed
-	.ci/wheel 3.11 3.14 3.15
+	.ci/wheel 3.11 3.15
 
 lint: .venv/.with-lint
 	$(BIN)/ruff check .

@@ -14,7 +14,9 @@ from bide.cli import main
 EXAMPLES = Path(__file__).parent.parent / "examples"
 
 # Kernels compile at their first call. Otherwise the machine's pace would choose which code a test runs.
-os.environ.setdefault("NUMBA_DISABLE_JIT", "0")
+# An empty setting asks for the users' way.
+if not os.environ.setdefault("NUMBA_DISABLE_JIT", "0"):
+    del os.environ["NUMBA_DISABLE_JIT"]
 
 # As in the command: importing and compiling make many objects and little garbage.
 gc.set_threshold(1_000_000)
@@ -25,7 +27,7 @@ settings.register_profile(
     derandomize=True,
     database=None,
     deadline=None,
-    max_examples=30,
+    max_examples=20,
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("bide")

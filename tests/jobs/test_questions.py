@@ -13,7 +13,7 @@ import pytest
 import bide
 from bide._errors import DataError
 from bide.app.examples import EXAMPLES
-from bide.app.form import SPECS
+from bide.app.form import SPECS, written
 from bide.app.guessing import JOBS, fresh, guesses, likeliest
 from bide.app.survey import Survey
 from bide.tables import from_frame, read
@@ -221,9 +221,12 @@ def test_suggested_costs_follow_the_unit_of_the_data():
 def test_each_job_has_an_example_and_a_suggestion():
     assert {example.job for example in EXAMPLES} == set(SPECS)
     for example in EXAMPLES:
-        assert SPECS[example.job](**example.options).written
-        assert example.job == "plan" or load(example.job, example.options, example.path).read
-    table = read(EXAMPLES[0].path)
+        options = written(example.job, example.options, {}) | dict(
+            zip(["outcomes"], example.paths[1:], strict=False)
+        )
+        assert SPECS[example.job](**options).written
+        assert example.job == "plan" or load(example.job, options, example.paths[0]).read
+    table = read(EXAMPLES[0].paths[0])
     for job, spec in SPECS.items():
         found = suggest(table, job)
         assert found.job == job
