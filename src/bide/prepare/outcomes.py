@@ -89,7 +89,8 @@ def joined(assigned: Table, events: Table, spec: ExperimentSpec, adjusting: bool
     entry, when = _time_columns(assigned, events, spec)
     if spec.window and not (entry and when):
         raise ModelError(
-            f"--window needs times in both tables, and {(events if entry else assigned).source} has none."
+            f"--window needs times in both tables, and {(events if entry else assigned).source} has none. "
+            "If it has, name their column with --time."
         )
     guessed = {"time": entry if entry and spec.time != ("none",) else ["none"]} | _measure(events, spec, when)
     spec = spec.changed(**guessed)
@@ -115,6 +116,7 @@ def joined(assigned: Table, events: Table, spec: ExperimentSpec, adjusting: bool
         *tallied(note for tally in tallies for note in tally.notes),
         *on_end,
     ]
+    notes += ["counted events from any time, since not both tables have times"] * (not reader.when)
     notes += noted("{n} unit{s} wait{verb}, with a window still open", (~ripe).sum())
     notes += [f"took each unit's total of {listed(sums)}"] if (sums := reader.totalled) else []
 

@@ -1,9 +1,7 @@
 """What a sample of an experiment's rows settles, or shows must be asked, whatever the table's size.
 
-Rows of one user are not independent. Find the column that shows that users come back.
-
-Whoever was randomised repeats within an arm and never across arms. A date, a segment or a measure that
-repeats turns up in every arm.
+Rows of one user are not independent, so one question is whether users come back. Whoever was randomised
+repeats within an arm and never across arms. A date, a segment or a measure that repeats is in every arm.
 """
 
 import math

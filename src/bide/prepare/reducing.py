@@ -3,10 +3,9 @@
 It gives sums, each of rows that agree in their keys, arm and period, in which of their numbers are blank, and
 in the levels of their covariates. Products are taken about each sum's own means, so no offset costs digits.
 
---unit: all the rows of whoever was randomised, added into one.
-
-The sum stands at the unit's first row, so units are compared with others who came at the same time and have
-been watched as long. The other rows stay in their own periods, empty, and show how long the test has run.
+With --unit, all the rows of whoever was randomised are added into one, which stands at the first of them. So
+units are compared with others who came at the same time and have been watched as long. The other rows stay in
+their own periods, empty, and show how long the test has run.
 """
 
 from dataclasses import dataclass

@@ -2,10 +2,9 @@
 
 All of them keep to the user's bounds, ladder, lead and reviews, and pay the user's costs.
 
-An autoscaler in the shape of Kubernetes' own, with the settings that prove best in hindsight.
-
-It wants a headroom factor times the peak of the last few readings, and revises to that when it differs
-from the value held by more than a tolerance, which is a share of that value.
+The autoscaler has the shape of Kubernetes' own, and the settings that prove best in hindsight. It wants a
+headroom factor times the peak of the last few readings, and revises to that when it differs from the value
+held by more than a tolerance, which is a share of that value.
 """
 
 import math

@@ -8,10 +8,8 @@ The local level has neither b nor c. Mean reversion puts most of an error into c
 some out of c, which then returns. No member's gains are fitted to a series: the weights move between the
 members instead, which adapts the gain online and cannot collapse to a variance of zero.
 
-The log scale, continued below a floor by its tangent, so that it can take a zero or a loss.
-
-A floor of NaN means the plain scale. Either way the origin maps to 0, which keeps the digits of a series
-that lies far from zero.
+The log scale is continued below a floor by its tangent, so that it can take a zero or a loss. A floor of NaN
+means the plain scale. Either way the origin maps to 0, which keeps the digits of a series far from zero.
 """
 
 import math

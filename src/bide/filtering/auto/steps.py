@@ -1,12 +1,8 @@
 """One row through the automatic model: scale, seasons, members.
 
-How far the mean of the readings lies from the level that the members follow.
-
 The members pass over spikes, and on the log scale they follow a geometric mean. Costs are paid on every
 reading, so forecasts add back the running mean of what was left out: in the readings' units on the plain
 scale, and as a share of the level on the log scale (Duan's smearing estimate).
-
-Demand that comes in lumps, with nothing in between.
 
 A series is sparse as far as demand was expected on rows that had none. So a shop that shuts on Sundays is
 not sparse once its season is learnt, and nor is a product that sells steadily from its launch.

@@ -2,11 +2,10 @@
 
 dX = dW,  Var dW = process_var dt;        y = X + noise,  Var noise = noise_var
 
-Exact maximum likelihood for the local level.
-
-The overall scale has a closed form, which leaves the mix of the two variances. That likelihood can have
-two peaks and often peaks at an end, so it is searched on a grid that includes both ends, and the grid
-closes in on its best point. A whole grid costs little more than one point: it runs in vector lanes.
+It is fitted by exact maximum likelihood. The overall scale has a closed form, which leaves the mix of the two
+variances. That likelihood can have two peaks and often peaks at an end, so it is searched on a grid that
+includes both ends, and the grid closes in on its best point. A whole grid costs little more than one point:
+it runs in vector lanes.
 """
 
 import math

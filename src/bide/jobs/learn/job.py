@@ -1,8 +1,6 @@
 """The `learn` job. It reads past tests as `stop` would, and gives one answer for them all.
 
-What each rule would have earned on past tests.
-
-Every rule sees only the first half of a test, and must act by the end of that half. The second half then
+In the replay, every rule sees only the first half of a test, and must act by its end. The second half then
 measures the effect afresh. No rule has seen it, so none is paid for the luck that made it ship.
 """
 

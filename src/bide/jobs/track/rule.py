@@ -1,6 +1,6 @@
 """A run decides once, at each series' last reading, from the value that is really in force.
 
-A run's rows through the loop. They only teach: what the loop holds on the way is a replay.
+A run's rows go through the loop only to teach: what the loop holds on the way is a replay.
 
 A series is warming up or running. One that is warming up is trained afresh on all its rows, which are
 stored for the next run. One that is running carries on from its saved state.
