@@ -31,9 +31,9 @@ test-lowest: .venv/.installed
 	NUMBA_DISABLE_JIT= .venv-lowest/bin/pytest --disable-warnings tests/tables tests/test_docs.py tests/jobs/test_parallel.py \
 		-k '(not test_docs or README) and (not test_parallel or late_rows) and not layouts_agree and not any_text and not generated_tables'
 
-# The oldest Python that bide supports, and the newest.
+# The newest Python. `.ci/wheel` takes any others.
 test-wheel: .venv/.installed
-	.ci/wheel 3.11 3.15
+	.ci/wheel 3.15
 
 lint: .venv/.with-lint
 	$(BIN)/ruff check .

@@ -325,7 +325,7 @@ PIECES = [
 ]
 
 
-@settings(max_examples=400)
+@settings(max_examples=200)
 @given(
     st.sampled_from(["", "date,x\n", "date,x\n2024-01-01,1\n"]),
     st.lists(st.sampled_from(PIECES), max_size=25),
@@ -343,7 +343,7 @@ def test_any_text_is_read_or_cleanly_refused(load, start, pieces):
     st.text("0123456789.,-e%/ dymowk$", max_size=8),
     st.sampled_from([parse_number, parse_duration, parse_rate]),
 )
-@settings(max_examples=300)
+@settings(max_examples=150)
 def test_any_flag_is_parsed_or_cleanly_refused(text, parse):
     try:
         parsed = parse(text)

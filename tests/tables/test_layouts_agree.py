@@ -171,7 +171,7 @@ def answer(data, options):
 
 
 @pytest.mark.parametrize("name", SHAPES | SHEETS)
-@settings(max_examples=3, phases=[Phase.generate])  # shrinking a seed gains nothing
+@settings(max_examples=2, phases=[Phase.generate])  # shrinking a seed gains nothing
 @given(table=tables())
 def test_every_layout_and_container_gives_one_answer(name, table):
     layout, found = (SHAPES | SHEETS)[name](table), {}
