@@ -108,6 +108,9 @@ class Table:
             )
         return found[0]
 
+    def has(self, name: str) -> bool:
+        return folded(name) in self._by_fold
+
     def cells(self, name: str) -> pl.Series:
         cells = self.fetch(self.find(name))
         return plain(cells if self.kept is None else cells.gather(self.kept))

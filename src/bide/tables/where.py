@@ -39,11 +39,13 @@ def where(table: Table, conditions: Sequence[str]) -> Table:
     return table
 
 
+def column_of(condition: str) -> str:
+    return re.split("[<>=!]", condition)[0].strip()
+
+
 def filtered_on(table: Table, conditions: Sequence[str]) -> list[str]:
     """The columns that the conditions name."""
-    return [
-        table.find(re.split("[<>=!]", text)[0].strip()) for text in conditions if re.search("[<>=]", text)
-    ]
+    return [table.find(column_of(text)) for text in conditions if re.search("[<>=]", text)]
 
 
 def equal(table: Table, name: str, value: str) -> pl.Series:

@@ -24,6 +24,7 @@ from bide.views.stakes import (
     horizon_of,
     label_of,
     length_of,
+    mean_of,
     outcomes_assumed,
     rough,
     unit_of,
@@ -284,10 +285,8 @@ class OneArm:
             return f"{number(round(size * mean, 6))} in all" if spec.value else number(round(size * mean))
         if spec.per_time:
             return f"{number(round(size * mean, 6))} in {self.clock.describe(size)}"
-        scale, joint = (100, "% of") if spec.successes else (1, " over")
-        gap = gap if gap and abs(gap) > 1e-5 * abs(mean) else 0  # any closer, and more figures are only noise
         how_many = number(size) if size >= 1000 or size % 1 == 0 else rough(size)
-        return f"{number(scale * mean, 3, scale * gap)}{joint} {how_many}"
+        return f"{mean_of(mean, bool(spec.successes), gap)} {'of' if spec.successes else 'over'} {how_many}"
 
     def has(self, name: str, size: float | None, mean: float | None, gap: float | None = None) -> str:
         """As in "A has a rate of 10% from 500 visitors"."""

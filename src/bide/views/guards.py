@@ -5,8 +5,9 @@ from typing import Any
 
 import polars as pl
 
-from bide._text import belief, effect, number
+from bide._text import belief, effect
 from bide.tables.quantities import parse_number
+from bide.views.stakes import mean_of
 from bide.views.verdict import Column, Interval, Listing, Row, Scorecard
 
 _BOUNDLESS = 10.0  # a relative harm beyond which an interval's end is only rounding
@@ -114,7 +115,6 @@ def _effect(x: float, absolute: bool) -> str:
 
 
 def _means(measure: Row, chance: bool) -> list[str | None]:
-    """With enough figures to tell the arms apart."""
-    means, scale = [measure["control_mean"], measure["treatment_mean"]], 100 if chance else 1
-    gap = 0 if None in means or abs(means[1] - means[0]) < 1e-5 * abs(means[0]) else means[1] - means[0]
-    return [None if mean is None else number(scale * mean, 3, scale * gap) + "%" * chance for mean in means]
+    means = measure["control_mean"], measure["treatment_mean"]
+    gap = None if None in means else means[1] - means[0]
+    return [None if mean is None else mean_of(mean, chance, gap) for mean in means]

@@ -124,3 +124,10 @@ def outcomes_assumed(spec: Any) -> list[str]:
     always = "all events after entry, so an arm that is only sooner looks better"
     within = f"events within {spec.written['window']} of entry"
     return [within if spec.window else always] * (spec.outcomes is not None)
+
+
+def mean_of(mean: float, chance: bool, gap: float | None) -> str:
+    """With enough figures to show the `gap` to another arm. A `chance` is in percent."""
+    gap = gap if gap and abs(gap) > 1e-5 * abs(mean) else 0  # any closer, and more figures are only noise
+    scale = 100 if chance else 1
+    return number(scale * mean, 3, scale * gap) + "%" * chance

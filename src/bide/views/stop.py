@@ -65,9 +65,10 @@ class _Variants(OneArm):
         self.effect = partial(effect, absolute=self.spec.absolute)
 
     def verdict(self) -> Verdict:
-        verdict, variants = super().verdict(), self.figures.drop_nulls("decision").rows(named=True)
-        if not (self.spec.guard and self.one_experiment and variants):
+        verdict = super().verdict()
+        if not (self.spec.guard and self.one_experiment and self.figures["decision"].count()):
             return verdict
+        variants = self.figures.drop_nulls("decision").rows(named=True)
         return replace(
             verdict,
             scorecard=guards.scorecard(variants, self.spec, self.result.rule.shape.control or "control"),

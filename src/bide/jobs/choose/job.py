@@ -27,8 +27,8 @@ from bide.tables import Table, Times
 
 ChooseResult: TypeAlias = Decided[ChooseSpec]
 _IMPLAUSIBLE = 1000  # days. A bare number so large is more likely to be a count of trials.
-# By default an arm changes at the faster of these rates. In simulations of arms that never change, they cost
-# next to nothing.
+# By default an arm changes at the faster of these rates. Slower ones lose less where nothing changes, and
+# more where an arm wears out.
 _WEEKLY_HAZARD, _HORIZONS_HAZARD = 0.01, 0.1
 
 

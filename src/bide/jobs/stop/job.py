@@ -10,7 +10,7 @@ import polars as pl
 from bide._checks import Ints
 from bide._errors import DataError, ModelError
 from bide._fields import pick
-from bide._text import count, folded, quoted
+from bide._text import count, quoted
 from bide.engine.rule import in_words
 from bide.engine.run import beside
 from bide.engine.state.saved import SavedState
@@ -128,8 +128,8 @@ class StopJob(ExperimentJob[StopSpec]):
 
 def _check_arms(table: Table, spec: StopSpec) -> None:
     """Files or sheets that share no measure are more likely who was assigned and what happened."""
-    shared, ids = set(map(folded, table.names)), id_columns(table)
-    lacking = [name for name in spec.separated(table.names).totals if folded(name) not in shared]
+    ids = id_columns(table)
+    lacking = [name for name in spec.separated(table.names).totals if not table.has(name)]
     if lacking or not (spec.totals or spec.events or has_amounts(table, [*ids, *filter(None, [spec.unit])])):
         what = f"a column {quoted(lacking[0])}" if lacking else "a column of values"
         raise DataError(f"{table.source} are taken as arms, but do not each have {what}. {TWO_TABLES}")
