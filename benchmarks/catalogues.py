@@ -1,7 +1,8 @@
 """bide's cost on real catalogues, over strong rivals': `python -m benchmarks.catalogues FOLDER`.
 
 Everything is fitted on the first third of each series. A revision costs 0.3, 3 and 30 times its one-step
-error variance. Alternate series are the "tuning" half and the "held-out" half, which no design has seen.
+error variance. Each series' cost is divided by that variance, and the panel's are added up. Alternate series
+are the "tuning" half and the "held-out" half.
 """
 
 import argparse
@@ -15,8 +16,8 @@ import numpy as np
 import polars as pl
 
 import bide
-from benchmarks.real_series import COSTS, error_variance, geometric_mean
-from benchmarks.smoother import best_in_hindsight, least_total, smoothers
+from benchmarks.real_series import COSTS, error_variance
+from benchmarks.smoother import best_in_hindsight, smoothers
 
 HALVES = ("tuning", "held-out")
 ETS_SERIES = 100
@@ -34,6 +35,8 @@ PANELS = {
     "orange_juice": Source("orange_juice_weekly.csv", 52),
     "orange_juice_given": Source("orange_juice_weekly.csv", 52, ("price", "deal", "feat")),
     "m3": Source(None, 12),
+    "steady_75": Source(None, 12),
+    "steady_365": Source(None, 12),
 }
 
 
@@ -49,10 +52,20 @@ def m3_monthly(rows=120):
     )
 
 
+def steady(rows, count=1000):
+    """Simulated counts, each at its own steady rate of 0.1 to 3 a row."""
+    rng = np.random.default_rng(rows)
+    y = rng.poisson(np.geomspace(0.1, 3, count), (rows, count))
+    names, times = np.meshgrid(np.arange(count), np.arange(rows))
+    return pl.DataFrame({"sku": names.ravel(), "time": times.ravel(), "units": y.ravel()})
+
+
 def panel(name, folder, half, most=None):
     """Long, with sku, time, units and variance. Series with gaps, or flat in training, are left out."""
-    file = PANELS[name].file
-    frame = m3_monthly() if file is None else pl.read_csv(Path(folder, file), infer_schema_length=None)
+    if file := PANELS[name].file:
+        frame = pl.read_csv(Path(folder, file), infer_schema_length=None)
+    else:
+        frame = m3_monthly() if name == "m3" else steady(int(name.removeprefix("steady_")))
     if "month" in frame.columns:
         frame = frame.with_columns(time=pl.col("month").str.to_date("%Y-%m")).drop("month")
     frame = frame.rename({"week": "time"}, strict=False).cast({"units": float}).sort("sku", "time")
@@ -98,6 +111,15 @@ def bide_totals(frame, **options):
     return np.array([run.filter(rule="bide").sort("sku")["total"] for run in runs])
 
 
+def held_over_sold(frame, **options):
+    """The total of the values in force after training, over that of the readings, at the middle cost."""
+    frame = frame.with_columns(cost=COSTS[1] * pl.col("variance")).drop("variance")
+    train = int(side_by_side(frame.with_columns(variance=1))[1].max())
+    rows = bide.track(frame, by="sku", time="time", value="units", switch_cost="cost", train=train, **options)
+    rows = rows.with_columns(pl.col("held").shift().over("sku"), row=pl.int_range(pl.len()).over("sku"))
+    return rows.filter(pl.col("row") >= train).select(pl.sum("held") / pl.sum("units")).item()
+
+
 def auto_ets(y, train, period, every=12):
     """Each row's forecast of the next, by statsforecast's AutoETS, chosen and fitted again now and then."""
     from statsforecast.models import AutoETS
@@ -115,7 +137,7 @@ def auto_ets(y, train, period, every=12):
 def rival_totals(rival, frame, period):
     """By cost and series. They do not depend on bide, so they are kept between runs."""
     y, train, variance = side_by_side(frame)
-    kept = Path(tempfile.gettempdir(), f"bide-{rival}-{zlib.crc32(y.tobytes())}.npy")
+    kept = Path(tempfile.gettempdir(), f"bide-summed-{rival}-{zlib.crc32(y.tobytes())}.npy")
     if not kept.exists():
         with warnings.catch_warnings(action="ignore"):
             candidates = smoothers(y, train, period) if rival == "smoother" else [auto_ets(y, train, period)]
@@ -130,15 +152,12 @@ def sample(frame, rival):
     return places, frame.filter(pl.col("sku").is_in(names[places].implode()))
 
 
-def compare(name, rival, frame, ours):
+def compare(name, rival, frame, ours, held=""):
     places, frame = sample(frame, rival)
-    least = least_total(side_by_side(frame)[2])
-    theirs = rival_totals(rival, frame, PANELS[name].period)
-    cases = np.maximum(ours[:, places], least) / np.maximum(theirs, least)
-    figures = " | ".join(f"{x:.3f}" for x in (*geometric_mean(cases, 1), geometric_mean(cases)))
-    # A geometric mean favours a rule that is nearly free on some series, so the plain sum is shown too.
-    summed = ours[:, places].sum() / theirs.sum()
-    print(f"| {name} | {len(places):,} | {rival} | {figures} | {(cases > 1.3).mean():.1%} | {summed:.3f} |")
+    totals = ours[:, places], rival_totals(rival, frame, PANELS[name].period)
+    ours, theirs = ((each / side_by_side(frame)[2]).sum(axis=1) for each in totals)
+    figures = " | ".join(f"{x:.3f}" for x in (*(ours / theirs), ours.sum() / theirs.sum()))
+    print(f"| {name} | {len(places):,} | {rival} | {figures} | {held} |")
 
 
 def main():
@@ -149,12 +168,13 @@ def main():
     parser.add_argument("--series", type=int, help="Use only so many.")
     parser.add_argument("--ets", action="store_true", help="Add AutoETS, which takes minutes.")
     asked = parser.parse_args()
-    print("| Panel | Series | Rival | Low cost | Middle | High | All | Above 1.3 | Summed |")
-    print("|---|--:|---|--:|--:|--:|--:|--:|--:|")
+    print("| Panel | Series | Rival | Low cost | Middle | High | All | Held over sold |")
+    print("|---|--:|---|--:|--:|--:|--:|--:|")
     for name in asked.only.split(","):
         frame, source = panel(name, asked.folder, asked.half, asked.series), PANELS[name]
-        ours = bide_totals(frame, **({"given": source.given} if source.given else {}))
-        compare(name, "smoother", frame, ours)
+        options = {"given": source.given} if source.given else {}
+        ours = bide_totals(frame, **options)
+        compare(name, "smoother", frame, ours, f"{held_over_sold(frame, **options):.2f}")
         if asked.ets:
             compare(name, "AutoETS", frame, ours)
 

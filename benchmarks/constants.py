@@ -15,7 +15,6 @@ import numpy as np
 import bide
 from benchmarks import catalogues, real_series
 from benchmarks.real_series import COSTS, error_variance, geometric_mean
-from benchmarks.smoother import least_total
 from bide._checks import readonly
 from bide.filtering.auto.family import FITTED, Fitted, family
 from bide.filtering.series import Series
@@ -76,7 +75,7 @@ class Cases(NamedTuple):
             out, scored, following = self.run(members, cost)
             errors = series.reduce(np.add, scored * np.nan_to_num(out.held - following) ** 2)
             totals.append(errors + cost * series.reduce(np.add, scored & out.revised))
-        least = least_total(self.variance)
+        least = 0.01 * self.variance  # a series that stays at zero can cost nothing, which has no logarithm
         return np.maximum(totals, least) / np.maximum(self.rival, least)
 
 

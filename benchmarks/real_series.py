@@ -11,8 +11,8 @@ import numpy as np
 
 import bide
 from bide.options.spec import TableSpec
-from bide.prepare.groups import Roles
-from bide.prepare.source import arrange, guessed
+from bide.prepare.selecting import guessed, select
+from bide.prepare.source import Roles
 from bide.revising.rivals import RULES
 from bide.tables import Reading, read
 
@@ -41,7 +41,7 @@ def load(path, column=None):
     table = read(path, Reading(missing=("-200",)))
     spec = TableSpec(where=[f"city={city}"] if city else [])
     found = {"value": column} | guessed(table, spec, [column or None], not column)
-    source = arrange(table, spec, found["time"], Roles((found["value"],)))
+    source = select(table, spec, found["time"], Roles((found["value"],)))
     return source.groups.take(source.table.numbers(found["value"])), source.groups.take(
         source.times.stamps.to_numpy()
     )

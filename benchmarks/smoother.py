@@ -57,13 +57,8 @@ def best_in_hindsight(y, train, candidates, variance, costs):
         revisions, squares = deadband_costs(y, train, forecasts, np.sqrt(variance))
         for i, cost in enumerate(costs):
             totals = np.vstack([best[i], cost * variance * revisions + squares])
-            best[i] = totals[np.log(np.maximum(totals, least_total(variance))).mean(axis=1).argmin()]
+            best[i] = totals[(totals / variance).sum(axis=1).argmin()]
     return best
-
-
-def least_total(variance):
-    """A series that stays at zero can cost nothing, and a geometric mean cannot take that."""
-    return 0.01 * variance
 
 
 def smoothers(y, train, period):

@@ -1,7 +1,9 @@
 """The README, the manual and the example scripts say what bide really does."""
 
+import ast
 import re
 import runpy
+from importlib import import_module
 from pathlib import Path
 
 import matplotlib
@@ -30,3 +32,11 @@ def test_the_examples_run_and_print_what_is_shown(run, page):
 def test_the_scripts_bear_out_their_claims(capsys, script):
     runpy.run_path(ROOT / "examples" / f"{script}.py")  # each ends in an assertion
     assert capsys.readouterr().out
+
+
+def test_what_the_benchmarks_import_from_bide_exists():
+    trees = (ast.parse(path.read_text()) for path in ROOT.glob("benchmarks/**/*.py"))
+    imports = [node for tree in trees for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)]
+    wanted = {(node.module, name.name) for node in imports for name in node.names if "bide" in node.module}
+    assert wanted
+    assert not [pair for pair in wanted if not hasattr(import_module(pair[0]), pair[1])]
