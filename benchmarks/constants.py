@@ -63,12 +63,6 @@ class Cases(NamedTuple):
         out = Rule(Trying(members=members), Squared()).run(state, series, readonly(train))
         return out, row >= np.repeat(train, series.lengths), following
 
-    def bias(self, members):
-        """The sum of the estimates over that of the readings which followed them."""
-        out, scored, following = self.run(members, COSTS[0] * self.variance)
-        scored &= np.isfinite(following)
-        return out.estimate[scored].sum() / following[scored].sum()
-
     def ratios(self, members):
         series, totals = self.series, []
         for cost in np.outer(COSTS, self.variance):
@@ -150,20 +144,11 @@ def measure(sets, members):
     return loss, f"{loss:.4f}  " + "  ".join(cells)
 
 
-def calibrated(sparse, fitted):
-    """With the odds of an end that leave forecasts of sparse demand unbiased.
-
-    Cost cannot choose them: a geometric mean of ratios rewards forecasts of zero.
-    """
-    tried = (fitted._replace(ending=odds) for odds in (0.5, 1.0, 1.5, 2.0, 2.5, 3.0, 4.0))
-    return min(tried, key=lambda each: abs(sparse.bias(family(None, None, each)) - 1))
-
-
 def fit(sets, fitted, factors):
     least, line = measure(sets, family(None, None, fitted))
     print(line)
     for factor in factors:
-        for name in (name for name in Fitted._fields if name != "ending"):
+        for name in Fitted._fields:
             for move in (factor, 1 / factor):
                 tried = fitted._replace(**{name: float(f"{getattr(fitted, name) * move:.2g}")})
                 loss, line = measure(sets, family(None, None, tried))
@@ -171,8 +156,6 @@ def fit(sets, fitted, factors):
                     fitted, least = tried, loss
                     print(f"{line}  {name} = {getattr(fitted, name):g}", flush=True)
                     break
-        fitted = calibrated(sets["car_parts"], fitted)
-        least = measure(sets, family(None, None, fitted))[0]
     return fitted
 
 

@@ -95,10 +95,16 @@ def fields_of(records: NDArray[Any], name: str) -> Fields:
 
 
 def fill(records: NDArray[Any], name: str, index: Any, fields: Fields) -> None:
-    """The reverse of `fields_of`, into `records[index]`. A field that is not given stays as it is."""
+    """The reverse of `fields_of`, into `records[index]`. Whatever is not given stays as it is."""
     for path, leaf in _leaves(records, name):
         if path in fields:
-            leaf[index] = fields[path]
+            leaf[(index, *map(slice, fields[path].shape[1:]))] = fields[path]
+
+
+def trimmed(fields: Fields) -> Fields:
+    """Without the columns on the right that hold only padding."""
+    used = {name: np.flatnonzero(~np.isnan(x).all(axis=0)) for name, x in fields.items() if x.ndim > 1}
+    return fields | {name: fields[name][:, : at.max(initial=0) + 1] for name, at in used.items()}
 
 
 def _leaves(records: NDArray[Any], name: str) -> Iterator[tuple[str, NDArray[Any]]]:

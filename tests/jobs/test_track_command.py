@@ -127,7 +127,7 @@ def test_band(run):
         ("track us_macro.csv --switch-cost 1", "--value"),
         ("track nile.csv --revisions 5", "needs a time"),
         ("track nile.csv --switch-cost 1 --min 5%", "not a share"),
-        ("track nile.csv --switch-cost 1 --model level --train 2", "Too little data"),
+        ("track nile.csv --switch-cost 1 --model level --train 2", "No answer for nile.csv: the model needs"),
         ("track pnl.csv --revisions 12/y", "no time column"),
         ("track sales.csv --switch-cost 1 --value units --where sku=9", "No row"),
         ("track shop.csv --switch-cost 1 --successes visitors --trials orders", "line 2, has"),

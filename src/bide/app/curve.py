@@ -106,7 +106,8 @@ class _AtAnyCost:
 
     def __init__(self, spec: TrackSpec, panel: Panel) -> None:
         self.spec, self.panel, self.costs = spec, panel, plan_for(spec, panel).costs
-        self.deciders = _decided_at(panel.series, self.costs.at(panel.series, panel.last_rows).lead)
+        leads = np.nan_to_num(self.costs.at(panel.series, panel.last_rows).lead)
+        self.deciders = _decided_at(panel.series, leads + panel.cover * (1 - 1e-6))
         self.point = cache(self._point)
 
     @cached_property
@@ -118,7 +119,7 @@ class _AtAnyCost:
 
     def _point(self, cost: float) -> Point:
         path, rows, lopsided = self._path(cost), self.deciders, self.spec.over is not None
-        above = np.where(rows < 0, np.nan, path["held"][rows] - self.panel.series.shares)
+        above = np.where(rows < 0, np.nan, path["held"][rows] - self.panel.series.outcomes)
         costs = self.costs.at(self.panel.series, rows)
         loss = np.maximum(costs.over * above, -costs.under * above) if lopsided else above**2
         mean = float(met.mean()) if len(met := loss[~np.isnan(loss)]) else np.nan

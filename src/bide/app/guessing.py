@@ -89,7 +89,7 @@ def _are_lines(panel: Panel) -> bool:
 def _usual_error(panel: Panel) -> str:
     """A series' standard deviation; as a percentage of its level, where series differ much in size."""
     owners = np.repeat(np.arange(panel.groups), panel.series.lengths)
-    rows = pl.DataFrame({"group": owners, "x": panel.series.values}, nan_to_null=True)
+    rows = pl.DataFrame({"group": owners, "x": panel.series.outcomes}, nan_to_null=True)
     series = rows.group_by("group").agg(spread=pl.col("x").std(), level=pl.col("x").mean())
     spread, level = series.filter(pl.col("spread") > 0).select("spread", "level").to_numpy().T
     if not len(spread):

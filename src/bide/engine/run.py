@@ -116,7 +116,7 @@ class Result(Generic[Spec, Data]):
         """Some group must have an answer. A verdict that is only withheld still has figures to show."""
         problems = self.figures["problem"]
         if not (problems.null_count() or self.withheld):
-            raise DataError(f"{self.job.failure} for {self._name(0)}: {problems[0]}.", self.choices)
+            raise DataError(f"No answer for {self._name(0)}: {problems[0]}.", self.choices)
         return self
 
     def rows(self) -> tuple[pl.DataFrame, Ints | None]:
@@ -147,7 +147,6 @@ class Job(ABC, Generic[Spec, Data]):
     """How a spec turns a table into data, and which rule it sets to work on them."""
 
     name: ClassVar[str]
-    failure: ClassVar[str] = "No answer"
     in_parts: ClassVar[bool] = False  # whether a table's parts can be added up where they lie
     most_kept: ClassVar[float] = np.inf  # groups whose state a result keeps, where no file needs it
 

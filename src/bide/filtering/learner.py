@@ -26,16 +26,39 @@ class Row(NamedTuple):
 class Belief(NamedTuple):
     """Where a series stands; NaN until it has had a reading.
 
+    A learner leaves out the last two, and `floored` adds them: compiled code does not fill in a default.
+
     Attributes:
+        standard_error: Of the level now.
         move: The variance of its next move.
-        floor: What no forecast or decision may go below. A learner leaves it out, and `floored` adds it:
-            compiled code does not fill in the default.
+        floor: What no forecast or decision may go below.
+        singles: How many more steps than usual are wanted one by one, and not in stretches.
     """
 
     level: float
     standard_error: float
     move: float
     floor: float = -math.inf
+    singles: float = 0.0
+
+
+class Context(NamedTuple):
+    """What a decider may need of a row, besides the belief.
+
+    Attributes:
+        outcome: What a published value is judged against, or NaN: the reading, or a total that it ends.
+        foretold: The forecast of that outcome, if it was not the last row's next one; or else NaN.
+        overlap: How many successive outcomes share each reading.
+        jump: With this `chance`, the next reading will show the series to be so far from its forecasts.
+        pause: The steps until the next decision, or 0 if none can be taken at this row.
+    """
+
+    outcome: float
+    foretold: float
+    overlap: float
+    jump: float
+    chance: float
+    pause: float
 
 
 class Stretch(NamedTuple):
@@ -85,7 +108,8 @@ class Memory(NamedTuple):
 def floored(belief: Belief, least_reading: float) -> Belief:
     """A series that has never been negative is taken to be one that cannot be, such as a count."""
     floor = 0.0 if least_reading >= 0 else -math.inf
-    return Belief(floor if belief.level < floor else belief.level, belief.standard_error, belief.move, floor)
+    level = floor if belief.level < floor else belief.level
+    return Belief(level, belief.standard_error, belief.move, floor, 0.0)
 
 
 @inlined
@@ -104,8 +128,8 @@ def flat(known: Known, belief: Belief, covered: float) -> Stretch:
 
 
 @inlined
-def same_error(known: Known, belief: Belief, value: float) -> float:
-    return belief.standard_error
+def as_read(known: Known, row: Row) -> Context:
+    return Context(row.value / row.trials, math.nan, 1.0, 0.0, 0.0, 1.0)
 
 
 @inlined
@@ -119,13 +143,13 @@ class Steps(NamedTuple):
     Attributes:
         learn: Takes in a row.
         forecast: The stretch that follows the steps already covered. After each row it is asked from 0 on.
-        error_at: The standard error near a value, for a learner whose errors grow with the level.
+        context: Of the row that it has just taken in.
         note_hold: Hears how many steps a value published now is meant to last.
     """
 
     learn: Callable[[Known, Row], Belief]
     forecast: Callable[[Known, Belief, float], Stretch] = flat
-    error_at: Callable[[Known, Belief, float], float] = same_error
+    context: Callable[[Known, Row], Context] = as_read
     note_hold: Callable[[Known, float], None] = ignore_hold
 
 

@@ -15,6 +15,9 @@ R = TypeVar("R")
 # What leads the name of a column that is known ahead: one of numbers, and one with a code for each text.
 GIVEN = "given."
 LABEL = "label."
+# The user's own forecasts: 1 where they were made, their step's length, and what leads each step's column.
+MADE, STEP, AHEAD = "forecast.made", "forecast.step", "forecast.ahead."
+TOTAL = "cover.total"  # of the readings that a value had to cover, at the last of them
 
 
 class Series(NamedTuple):
@@ -65,6 +68,11 @@ class Series(NamedTuple):
         if self.trials is None:
             return self.values
         return self.values / np.where(self.trials > 0, self.trials, np.nan)
+
+    @property
+    def outcomes(self) -> Floats:
+        """What a published value is judged against."""
+        return self.columns.get(TOTAL, self.shares)
 
     @property
     def given(self) -> dict[str, Floats]:
@@ -142,6 +150,13 @@ def rows_read(values: Floats, starts: Ints) -> Ints:
     read = np.concatenate([[0], np.flatnonzero(~np.isnan(values)) + 1])
     stop = read[np.searchsorted(read, starts[1:], "right") - 1]
     return np.maximum(stop - starts[:-1], 0)
+
+
+def readings_in(series: Series, rows: Ints) -> Ints:
+    """How many of each series' first `rows` were observed."""
+    missing = np.flatnonzero(np.isnan(series.values))
+    first = series.starts[:-1]
+    return rows - (np.searchsorted(missing, first + rows) - np.searchsorted(missing, first))
 
 
 def spacing(times: Floats, starts: Ints, rows: Ints) -> Floats:

@@ -70,6 +70,12 @@ _CLASHES = [
         ("model", "successes", "trials", "given", "pool", *_PARTS, *_LEVEL),
         "--exact takes every reading at its word",
     ),
+    (
+        "forecast",
+        ("model", "exact", "successes", "trials", "given", "pool", "sum_per", *_PARTS, *_LEVEL),
+        "--forecast takes your forecasts as they are",
+    ),
+    ("cover", ("successes", "trials", "has_states"), "--cover adds up one column of readings"),
     ("has_model", (*_PARTS, "pool"), "The model is already settled"),
     ("pool", _PARTS, "--pool would overrule a part of the model that is fixed"),
     ("has_states", ("successes", "trials", "given", *_LEVEL), "A StateSpace is used as it is"),
@@ -187,6 +193,12 @@ class SeriesSpec(CostSpec):
         "How long is it between decisions?",
         group=headings.TIMING,
     )
+    cover: Length = Option(
+        LENGTH,
+        "The value stands for the total of the readings over this coming length, as a reorder point does.",
+        "For a reorder point: how long must the value cover?",
+        group=headings.TIMING,
+    )
     revisions: Pace = Option(
         RATE,
         "In place of --switch-cost: how many each series can afford, such as 12/y. "
@@ -216,6 +228,18 @@ class SeriesSpec(CostSpec):
         Kind("COLUMN", _readings),
         "The readings; or a column for each series: north,south.",
         "Which column holds the number to follow?",
+        group=headings.COLUMNS,
+    )
+    forecast: Text = Option(
+        COLUMN,
+        "Your own forecast of each row's time, taken as it is. --value is then what happened.",
+        "If you have forecasts already: which column holds them?",
+        group=headings.COLUMNS,
+    )
+    made: Text = Option(
+        COLUMN,
+        "With --forecast: when each was made, such as a cutoff. bide decides at each such time.",
+        "Which column says when each forecast was made?",
         group=headings.COLUMNS,
     )
     successes: Text = Option(
@@ -248,7 +272,7 @@ class SeriesSpec(CostSpec):
     )
     given: Names = Option(
         COLUMNS,
-        "What is known ahead: a price, a promotion or your own forecast. Rows to come supply it.",
+        "What is known ahead: a price, a promotion or a holiday. Rows to come supply it.",
         "Which columns are known ahead, such as a promotion?",
     )
     pool: Either = Option(
@@ -299,7 +323,7 @@ class SeriesSpec(CostSpec):
 
     @property
     def may_pool(self) -> bool:
-        return not (self.has_model or self.asked("exact", *_PARTS) or self.pool is False)
+        return not (self.has_model or self.asked("exact", "forecast", *_PARTS) or self.pool is False)
 
     def __post_init__(self) -> None:
         # Only --pool and --shared-cost say nothing when they are off.
@@ -324,6 +348,8 @@ class SeriesSpec(CostSpec):
                 "the time column's units."
             )
         self.check_costs()
+        if self.made and not self.forecast:
+            raise ModelError("--made goes with --forecast, the column of the forecasts that were made then.")
         if isinstance(self.trials, str) and self.successes is None:
             raise ModelError("--trials needs --successes, the column that counts how many succeeded.")
         variances = self.asked("process_var", "noise_var")
@@ -344,6 +370,12 @@ class TableSeriesSpec(SeriesSpec, TableSpec):
     """All that it takes to turn a table into a panel."""
 
     looks_ahead: ClassVar[bool] = False  # whether rows after the last reading say what is planned
+
+    def check_outcomes(self) -> None:
+        """Forecasts alone will do, unless their errors matter."""
+        if self.forecast and self.value is None and (self.over is not None or not self.looks_ahead):
+            why = "The headroom follows from past errors" if self.looks_ahead else "A backtest scores errors"
+            raise ModelError(f"{why}, so name the column of what happened with --value.")
 
     @property
     def whole(self) -> bool:

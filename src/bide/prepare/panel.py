@@ -10,7 +10,7 @@ import numpy as np
 from bide._checks import Bools, Floats, Ints, readonly
 from bide._jit import Record
 from bide.filtering.pool.evidence import PooledForecast
-from bide.filtering.series import Series, ranges, rows_read
+from bide.filtering.series import MADE, Series, ranges, rows_read
 from bide.prepare.prepared import Prepared
 from bide.tables import Times
 
@@ -58,6 +58,7 @@ class Panel(Prepared):
         aligned: Whether the series share their clock. Otherwise each one's times only count its rows.
         what: The names of the readings.
         relative: Whether the error cost is for a share of the level.
+        cover: The length whose total a value stands for, if it does.
         current: The value that the user says is in force, or NaN. Under a `StateSpace`, a row of them.
         order: The table's row at each position. If those rows are the user's own, `numbers` has their
             numbers in the source.
@@ -74,6 +75,7 @@ class Panel(Prepared):
     relative: bool
     current: Floats
     earlier: Earlier
+    cover: float = 0.0
     array: bool = False
     order: Any = None
     numbers: Any = None
@@ -89,8 +91,10 @@ class Panel(Prepared):
 
     @cached_property
     def rows_read(self) -> Ints:
-        """How many rows each series has, up to its last reading."""
-        return self.series.lengths if self.array else rows_read(self.series.values, self.starts)
+        """How many rows each series has, up to its last reading; or with forecasts, to the last made."""
+        series = self.series
+        read = np.where(series.columns[MADE] > 0, 0, np.nan) if MADE in series.columns else series.values
+        return series.lengths if self.array else rows_read(read, self.starts)
 
     @property
     def last_rows(self) -> Ints:

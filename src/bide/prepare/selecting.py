@@ -17,7 +17,9 @@ from bide.tables.guess import guess_value, has_amounts, id_columns, names_a_time
 from bide.tables.where import filtered_on, where
 
 
-def guessed(table: Table, spec: TableSpec, named: Sequence[str | None], value: bool) -> dict[str, Any]:
+def guessed(
+    table: Table, spec: TableSpec, named: Sequence[str | None], value: bool, unlikely: Sequence[str] = ()
+) -> dict[str, Any]:
     """The time, and the `value` if it is wanted, among the columns that are not `named`."""
     taken = [table.find(name) for name in (*spec.by, *named) if name not in (None, ROW_COUNT)]
     time = time_columns(table, spec.time, taken)
@@ -27,7 +29,7 @@ def guessed(table: Table, spec: TableSpec, named: Sequence[str | None], value: b
     if value and spec.sum_per and not has_amounts(table, [*taken, *time]):
         found["value"] = ROW_COUNT
     elif value:
-        found["value"] = guess_value(table, [*taken, *time], filtered_on(table, spec.where))
+        found["value"] = guess_value(table, [*taken, *time], [*unlikely, *filtered_on(table, spec.where)])
     return found
 
 

@@ -9,14 +9,16 @@ import polars as pl
 from bide._checks import Floats, Ints, counts, dates_of, finite, readings, readonly, timestamps
 from bide._errors import DataError, ModelError
 from bide._fields import Fields
+from bide.filtering.cover import totals_of
 from bide.filtering.rate import SuccessRate
-from bide.filtering.series import Series
+from bide.filtering.series import TOTAL, Series
 from bide.filtering.statespace.system import checked_rows
 from bide.options.amounts import CHECKS, could_be_shares, is_relative, names_a_column
 from bide.options.series import TableSeriesSpec
 from bide.options.spec import several
 from bide.prepare.blanks import check_zeros, lacking
 from bide.prepare.costs import given_names, own_names, read_costs, rows_to_come, texts_of
+from bide.prepare.forecasts import by_making, with_paths
 from bide.prepare.groups import ROW_COUNT, Groups
 from bide.prepare.panel import SENSOR, Earlier, Panel, tick_days, ticks
 from bide.prepare.selecting import guessed, select
@@ -25,6 +27,7 @@ from bide.prepare.source import Roles, Source
 from bide.prepare.stacked import check_stacked
 from bide.tables import Table, Times, from_frame
 from bide.tables.frames import index_times
+from bide.tables.guess import flag_columns
 from bide.tables.quantities import parse_number
 from bide.tables.totals import without_totals
 
@@ -35,9 +38,10 @@ def pinned(spec: TableSeriesSpec, table: Table) -> TableSeriesSpec:
         spec = spec.changed(trials=ROW_COUNT)
     value = spec.successes or spec.value
     named = series_columns(spec.value, table) or (several("", value) if value else ())
-    others = (spec.trials, *own_names(spec, table), *_in_force(spec))
+    others = (spec.trials, spec.forecast, spec.made, *own_names(spec, table), *_in_force(spec))
     sensors = spec.model.shape[0] if spec.has_states else 1
-    spec = spec.changed(**guessed(table, spec, (*named, *others), not named and sensors == 1))
+    unnamed = not (named or spec.forecast) and sensors == 1
+    spec = spec.changed(**guessed(table, spec, (*named, *others), unnamed, flag_columns(table)))
     if not spec.has_states:
         return spec
     names = tuple(map(table.find, named or filter(None, [spec.value])))  # type: ignore[arg-type]
@@ -58,22 +62,26 @@ def prepare(table: Table, spec: TableSeriesSpec) -> tuple[TableSeriesSpec, Panel
             "With a table, each cost and variance is one number, though a cost may name a column. For an "
             "array with one a series, pass the readings as a 2-D array."
         )
+    spec.check_outcomes()
     given = table = without_totals(table, (*spec.by, *spec.time), spec.where)
     if not spec.has_states:
         spec, table = by_series(*by_time(spec, table))
     spec, reshaped = pinned(spec, table), table is not given
-    readings, sizes = several("", spec.successes or spec.value), (spec.trials,) if spec.trials else ()
-    others = (*own_names(spec, table), *_in_force(spec))
+    readings, sizes = several("", spec.successes or spec.value or ()), (spec.trials,) if spec.trials else ()
+    others = (*own_names(spec, table), *_in_force(spec), *filter(None, (spec.forecast, spec.made)))
     roles = Roles(readings, sizes, others=others, ahead=given_names(spec, table))
     source = select(table, spec, spec.time, roles)
-    if not (source.summed or spec.pooled):
+    if spec.made and not source.time_names:
+        raise ModelError("--made needs --time, the column of the times that are forecast.")
+    if not (source.summed or spec.pooled or (spec.forecast and source.time_names)):
         check_stacked(source, source.spare)
     table, groups, clock = source.table, source.groups, source.times
-    what = list(map(table.find, readings))
+    what = list(map(table.find, readings or [str(spec.forecast)]))
     values, trials, sensors = _readings(spec, source, what)
-    costs, relative = read_costs(spec, source, what[0], sensors.get(SENSOR + what[0], values))
+    numbers = (table.numbers(spec.forecast),) if spec.forecast else (values, *sensors.values())
+    costs, relative = read_costs(spec, source, what[0], sensors.get(SENSOR + what[0], numbers[0]))
     to_come = rows_to_come(source, values) if spec.given and spec.looks_ahead else 0
-    missing = sum(int(np.isnan(x).sum()) for x in (values, *sensors.values())) - to_come
+    missing = sum(int(np.isnan(x).sum()) for x in numbers) - to_come
     series = Series(
         groups.take(values),
         readonly(ticks(clock, source.sorted_times())),
@@ -83,29 +91,47 @@ def prepare(table: Table, spec: TableSeriesSpec) -> tuple[TableSeriesSpec, Panel
         columns={name: groups.take(x) for name, x in (costs | sensors).items()},
     )
     kept = range(len(table)) if table.kept is None else table.kept
+    stamps, order = clock.stamps[groups.order], groups.order
+    if spec.made:
+        series, stamps = by_making(spec, source, series)
+        reshaped, order = True, np.arange(len(stamps), dtype=np.uint32)
+    elif spec.forecast:
+        series = with_paths(spec, source, series)
+    series, cover = _covered(spec, series, clock)
     return spec, Panel(
         keys=groups.keys,
-        time_names=source.time_names,
+        time_names=[table.find(spec.made)] if spec.made else source.time_names,
         source=table.source,
-        read=source.describe(", ".join(what), missing),
+        read=source.describe(table.find(spec.forecast) if spec.forecast else ", ".join(what), missing),
         reading=table.record(clock),
         series=series,
-        clock=replace(clock, values=np.empty(0), stamps=clock.stamps[groups.order], local=None),
+        clock=replace(clock, values=np.empty(0), stamps=stamps, local=None),
         aligned=bool(source.time_names),
         what=what,
         relative=relative,
         current=_current(spec, source),
         earlier=Earlier.none(len(groups)),
-        order=groups.order,
+        cover=cover,
+        order=order,
         numbers=None if reshaped or source.summed else kept,
         texts=texts_of(table),
     )
 
 
+def _covered(spec: TableSeriesSpec, series: Series, clock: Times) -> tuple[Series, float]:
+    """With the totals that --cover is judged by, and its length."""
+    if spec.cover is None:
+        return series, 0.0
+    length = float(ticks(clock, clock.span(spec.cover)))
+    return series._replace(columns={**series.columns, TOTAL: totals_of(series, length)}), length
+
+
 def _readings(spec: TableSeriesSpec, source: Source, what: list[str]) -> tuple[Floats, Floats | None, Fields]:
     """The values, any trials, and any sensors."""
+    if spec.forecast and spec.value is None:
+        return np.full(len(source.table), np.nan), None, {}
     table, columns = source.table, {name: source.table.numbers(name) for name in what}
-    for name, column in () if spec.trials else columns.items():
+    for name, column in () if spec.trials or spec.made else columns.items():
         check_zeros(source, name, column, None)
     if spec.has_states:
         return np.zeros(len(table)), None, {SENSOR + name: x for name, x in columns.items()}
@@ -192,13 +218,15 @@ def from_array(y: Any, spec: TableSeriesSpec) -> tuple[Panel, Ints | slice]:
     else:
         series = Series.from_columns(values[order], times, None if trials is None else trials[order])
     count = len(series.lengths)
+    series, cover = _covered(spec, series._replace(step_days=tick_days(clock, count)), clock)
     panel = Panel(
         keys=pl.DataFrame(),
         time_names=[],
         source="y",
         read="",
         reading={},
-        series=series._replace(step_days=tick_days(clock, count)),
+        series=series,
+        cover=cover,
         clock=clock,
         aligned=True,
         array=True,

@@ -20,8 +20,8 @@ class Terms(NamedTuple):
         constants: The decider's own.
         scratch: Floats that the decider may overwrite. They start as 0.
         run: The series' record of `RUN`, with all its "costs". None for a decider that needs only the ratio.
-        reading: This row's, or NaN.
-        trials: If readings are successes, in how many trials; or else NaN.
+        context: The learner's `Context` for this row; or None, likewise.
+        is_rate: Whether readings are successes in trials.
     """
 
     cost_ratio: float
@@ -30,8 +30,8 @@ class Terms(NamedTuple):
     constants: Any
     scratch: Floats
     run: Record = None
-    reading: float = math.nan
-    trials: float = math.nan
+    context: Any = None
+    is_rate: bool = False
 
 
 class Proposal(NamedTuple):

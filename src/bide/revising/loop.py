@@ -7,29 +7,30 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from bide._checks import Bools, Floats, Ints, readonly
-from bide._jit import Record, inlined, kernel, record, step
+from bide._jit import Record, kernel, record, step
 from bide._threads import in_chunks
 from bide.filtering.learner import Known, Learner, Memory, Row, floored
 from bide.filtering.series import Series
 from bide.revising.decider import Decider, Terms, reach, settle
 from bide.revising.losses.errors import ERRORS
 from bide.revising.losses.limits import is_barred
+from bide.revising.losses.relative import follow_level
 
 _CLOCK = record(origin=(), step=(), model_step=(), training_rows=())
 # Costs of error are for one step, and lengths are in steps. NaN marks a term that was not asked for.
 _COSTS = record(
     **dict.fromkeys(("switch", "error", "ratio", "over", "under", "move"), ()),
-    relative=(),  # of an error as large as the level; "error" and "ratio" then follow the level
+    relative=(),  # of an error as large as the level; "error" and "ratio" then follow the next forecast
+    level=(),  # the size of this row's level, under relative costs
     **dict.fromkeys(("lowest", "highest", "rung", "lead", "review"), ()),
 )
 _LAST = record(
     **dict.fromkeys(("estimate", "standard_error", "half_width", "held", "revised"), ()),
-    **dict.fromkeys(("previous", "rows_since_revision", "revisions"), ()),
+    **dict.fromkeys(("previous", "rows_since_revision", "revisions", "level", "least_level"), ()),
     **dict.fromkeys(("keep_low", "keep_high", "saving", "reviewed_at", "least_reading"), ()),
 )
 RUN = np.dtype([("clock", _CLOCK), ("costs", _COSTS), ("last", _LAST), ("errors", ERRORS)])
 _NONE = readonly([])
-LEAST_LEVEL = 1e-100  # nearer to 0 than this, a share of the level would overflow
 EARLY = 0.499  # of a step, so that a row that comes a little before a review still counts
 
 
@@ -59,7 +60,7 @@ class Decisions(NamedTuple):
 
     Attributes:
         estimate: The value that a revision at this row would publish.
-        standard_error: Of the estimated level, for the equivalent z-test.
+        standard_error: Of the estimated `level` at this row, for the equivalent z-test.
         half_width: The rule revises when the value in force is further than this from the estimate.
             Between reviews it is infinite.
         held: The value in force from this row until the next.
@@ -77,6 +78,7 @@ class Decisions(NamedTuple):
     keep_low: Floats
     keep_high: Floats
     saving: Floats
+    level: Floats
 
     @classmethod
     def empty(cls, rows: int) -> Self:
@@ -144,18 +146,10 @@ class _Tools(NamedTuple):
     scratch: Floats
 
 
-@inlined
-def _follow_level(costs: Record, level: float, standard_error: float) -> None:
-    """Price an error as a share of the level, which is taken to be no nearer to 0 than it is known."""
-    size = max(abs(level), standard_error)
-    costs["error"] = costs["relative"] / size**2 if size > LEAST_LEVEL else costs["relative"]
-    costs["ratio"] = costs["switch"] / costs["error"]
-
-
 # `Rule.run` puts a learner's steps and a decider's in place of these.
 learn: Any = None
 forecast: Any = None
-error_at: Any = None
+context: Any = None
 note_hold: Any = None
 decide: Any = None
 
@@ -188,7 +182,7 @@ def _loop(
         if math.isnan(runs[i]["clock"]["step"]):
             for t in range(start, stop):
                 out.estimate[t] = out.standard_error[t] = out.half_width[t] = out.held[t] = math.nan
-                out.keep_low[t] = out.keep_high[t] = out.saving[t] = math.nan
+                out.keep_low[t] = out.keep_high[t] = out.saving[t] = out.level[t] = math.nan
                 out.revised[t] = False
             continue
         live = rows.goes_live[i] if len(rows.goes_live) else 0.0
@@ -197,22 +191,18 @@ def _loop(
         review = runs[i]["costs"]["review"]
         # Unsigned, so that no index is checked for being negative.
         for t in range(np.uint64(start), np.uint64(max(start, stop))):
-            belief = learn(
-                known, Row(rows.values[t], rows.times[t], rows.trials[t] if len(rows.trials) else 1.0)
-            )
+            row = Row(rows.values[t], rows.times[t], rows.trials[t] if len(rows.trials) else 1.0)
+            if row.value < last["least_reading"] or math.isnan(last["least_reading"]):
+                last["least_reading"] = row.value
+            belief, told = floored(learn(known, row), last["least_reading"]), context(known, row)
             if len(rows.prices):
                 runs[i]["costs"] = rows.prices[t]
             if costs["relative"] == costs["relative"]:
-                _follow_level(costs, belief.level, error_at(known, belief, belief.level))
+                follow_level(runs[i], belief.level, forecast(known, belief, 0.0).mean, told.outcome)
                 if len(rows.prices):
                     rows.prices[t] = costs
-            ratio = costs["ratio"]
-            if rows.values[t] < last["least_reading"] or math.isnan(last["least_reading"]):
-                last["least_reading"] = rows.values[t]
-            belief = floored(belief, last["least_reading"])
-            count = float(np.int64(t) - first + 1)
-            trials = rows.trials[t] if len(rows.trials) else math.nan
-            terms = Terms(ratio, held, count, tools.decider, tools.scratch, runs[i], rows.values[t], trials)
+            count, is_rate = float(np.int64(t) - first + 1), len(rows.trials) > 0
+            terms = Terms(costs["ratio"], held, count, tools.decider, tools.scratch, runs[i], told, is_rate)
             decision = decide(belief, terms, forecast, known)
             note_hold(known, decision.steps)
             target, previous = decision.target, held
@@ -221,22 +211,23 @@ def _loop(
             floor = belief.floor if math.isnan(costs["lowest"]) and target >= belief.floor else -math.inf
             lowest = floor if math.isnan(costs["lowest"]) else costs["lowest"]
             width = 0.0 if afresh or held < floor else reach(decision, held)
-            if review > 0 and target == target:
-                if afresh or held != held or review_due(rows.times[t], last["reviewed_at"], review):
+            if (review > 0 or told.pause == 0) and target == target:
+                due = told.pause > 0 and review_due(rows.times[t], last["reviewed_at"], review)
+                if afresh or held != held or due:
                     last["reviewed_at"] = rows.times[t]
                 elif not (held < lowest or held > costs["highest"]):  # a bound cannot wait
                     width = math.inf
             held, revised = settle(held, target, width)
             since = 0.0 if revised else since + 1
             revisions += revised
-            out.estimate[t], out.standard_error[t] = target, error_at(known, belief, target)
+            out.estimate[t], out.level[t], out.standard_error[t] = target, belief.level, belief.standard_error
             out.half_width[t], out.held[t], out.revised[t] = width, held, revised
             out.keep_low[t], out.keep_high[t] = max(target - decision.below, floor), target + decision.above
             barred = is_barred(previous, lowest, costs["highest"], costs["rung"])
             out.saving[t] = math.nan if barred else decision.value * costs["error"]
         if stop > start:
             last["keep_low"], last["keep_high"] = out.keep_low[stop - 1], out.keep_high[stop - 1]
-            last["saving"] = out.saving[stop - 1]
+            last["saving"], last["level"] = out.saving[stop - 1], out.level[stop - 1]
             last["estimate"], last["standard_error"] = out.estimate[stop - 1], out.standard_error[stop - 1]
             last["half_width"], last["revised"] = out.half_width[stop - 1], out.revised[stop - 1]
             last["held"], last["previous"] = held, previous

@@ -14,8 +14,9 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from bide._checks import Bools, Floats, Ints, readonly
-from bide._jit import Record, inlined
+from bide._jit import Record, inlined, kernel
 from bide._normal import Z_95
+from bide.filtering.auto.search import suggested
 from bide.filtering.learner import Belief
 from bide.filtering.level.model import LevelLearner
 from bide.filtering.series import Series
@@ -123,6 +124,7 @@ RIVALS = (
 )
 RULES = tuple(rival.name for rival in RIVALS)
 
+SEASONAL = "seasonal naive"
 SMOOTHER = "hindsight smoother"
 AUTOSCALER = "hindsight autoscaler"
 CALENDAR = "best calendar"
@@ -157,7 +159,7 @@ class Lineup(NamedTuple):
         own = (f"{name} as it is" for name in self.forecasts)
         if self.joint is not None:
             return (*RULES[:2], CALENDAR, LARGEST_FIRST, *own)
-        return (*RULES, SMOOTHER, *own, *[AUTOSCALER] * self.lopsided)
+        return (*RULES, SMOOTHER, *own, *[AUTOSCALER] * self.lopsided, SEASONAL)
 
 
 def is_forecast(column: Floats, readings: Floats) -> bool:
@@ -175,7 +177,6 @@ def trial_of(series: Series, train: Ints, runs: Record, prices: Record | None = 
 
     With `prices`, each row has its own costs.
     """
-    series = series._replace(values=readonly(series.shares), trials=None)
     rule, free = Rule(LevelLearner(), Squared()), blank_runs(len(runs))
     free["clock"] = runs["clock"]  # with no costs, so that no bound or review bends the level
     level = rule.run(State(free, rule.learner.start(series, train)), series)
@@ -208,7 +209,53 @@ def score_rivals(series: Series, trial: Trial, ours: Floats, lineup: Lineup) -> 
         scores.append(_score(RIVALS[1], series, trial._replace(signal=signal)))
     if lineup.lopsided:
         scores.append(score_autoscaler(series, trial))
+    signal = last_season(series, trial, lineup.season)
+    signal = with_margin(series, trial, signal) if lineup.lopsided else signal
+    scores.append(_score(Rival(SEASONAL, deadband, grid=widths), series, trial._replace(signal=signal)))
     return np.stack(scores, axis=1), smoother
+
+
+def last_season(series: Series, trial: Trial, given: tuple[float, ...] | None) -> Floats:
+    """At each row, the reading one season before the first that a revision would meet; or else the level.
+
+    Each series takes the length that did best in training, of those given or those that suggest themselves.
+    """
+    count, train = len(trial.first), readonly(trial.first - trial.starts, np.int64)
+    lengths = np.rint(
+        np.tile(given or np.nan, (count, 1)) if given is not None else suggested(series, train, 0, count)[0]
+    )
+    signal = np.empty(len(series.values))
+    _last_season(trial, readonly(lengths), readonly(trial.leads + 1), signal)
+    return readonly(signal)
+
+
+@kernel.without_allocation
+def _last_season(trial: Trial, lengths: Floats, ahead: Floats, signal: Floats) -> None:
+    for i in range(len(ahead)):
+        best, least = 1.0, math.inf
+        for length in lengths[i]:
+            if length < trial.times[trial.first[i] - 1] - trial.times[trial.starts[i]]:
+                _lag(trial, trial.starts[i], trial.first[i], length, 0.0, signal)
+                total = count = 0.0
+                for t in range(trial.starts[i], trial.first[i]):
+                    if not math.isnan(signal[t] - trial.readings[t]):
+                        total, count = total + (signal[t] - trial.readings[t]) ** 2, count + 1
+                if total / count < least:
+                    best, least = length, total / count
+        _lag(trial, trial.starts[i], trial.stop[i], best * np.ceil(ahead[i] / best), ahead[i], signal)
+        for t in range(trial.starts[i], trial.stop[i]):
+            signal[t] = signal[t] if signal[t] == signal[t] else trial.signal[t]
+
+
+@inlined
+def _lag(trial: Trial, start: int, stop: int, lag: float, ahead: float, out: Floats) -> None:
+    """The reading `lag` before the time so many steps `ahead` of each row, or NaN if there is none."""
+    times, u = trial.times, start
+    for t in range(start, stop):
+        then = (times[t + 1] + ahead - 1 if ahead and t + 1 < stop else times[t] + ahead) - lag
+        while u < t and times[u] < then - 0.5:
+            u += 1
+        out[t] = trial.readings[u] if abs(times[u] - then) <= 0.5 else math.nan
 
 
 def score_held(series: Series, trial: Trial, held: Floats) -> Record:

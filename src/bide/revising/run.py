@@ -18,7 +18,7 @@ from bide._checks import Floats, Ints, readonly
 from bide._errors import ModelError
 from bide._jit import Record, kernel, step
 from bide.filtering.learner import Memory
-from bide.filtering.series import Series, spacing
+from bide.filtering.series import AHEAD, STEP, Series, spacing
 from bide.revising.loop import Rule, State, blank_runs
 
 _RANGE = 40.0  # of the logarithms that are searched
@@ -167,7 +167,9 @@ def begin(
     blanks = read[np.searchsorted(read, raw.starts[:-1])] - raw.starts[:-1]
     if (blanks := blanks * (blanks < train)).any():
         raw, train = raw.part(np.arange(len(train)), blanks)[0], readonly(train - blanks, np.int64)
-    step = spacing(raw.times, raw.starts, train)
+    step = (
+        raw.columns[STEP][raw.starts[:-1]] if STEP in raw.columns else spacing(raw.times, raw.starts, train)
+    )
     step[np.isnan(step)] = costs.period or lone_step
     period = step if costs.period is None else costs.period
     clock, prices = runs["clock"], runs["costs"]
@@ -198,7 +200,8 @@ def _ratio_for_budget(rule: Rule, state: State, past: Series, costs: Costs, per_
         return np.asarray(replay.runs["last"]["revisions"])
 
     span = past.reduce(np.fmax, past.times) - past.reduce(np.fmin, past.times)
-    reach = past.reduce(np.fmax, past.values) - past.reduce(np.fmin, past.values)
+    values = np.where(np.isnan(past.outcomes), past.columns.get(f"{AHEAD}1", np.nan), past.outcomes)
+    reach = past.reduce(np.fmax, values) - past.reduce(np.fmin, values)
     reach = (
         np.where(reach > 0, reach, 1.0) if past.trials is None and not costs.relative else np.ones_like(reach)
     )
@@ -215,13 +218,6 @@ def in_steps(raw: Series, clock: Record) -> Series:
     step_days, model_step = readonly(raw.step_days * clock["step"]), readonly(clock["model_step"])
     later = None if raw.later is None else in_steps(raw.later, clock)
     return raw._replace(times=readonly(times), step_days=step_days, step=model_step, later=later)
-
-
-def readings_in(series: Series, rows: Ints) -> Ints:
-    """How many of each series' first `rows` were observed."""
-    missing = np.flatnonzero(np.isnan(series.values))
-    first = series.starts[:-1]
-    return rows - (np.searchsorted(missing, first + rows) - np.searchsorted(missing, first))
 
 
 @step

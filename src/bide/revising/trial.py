@@ -178,7 +178,7 @@ def _cheapest(trial: Trial, grid: Candidates, work: Floats, score: Record, a: in
             for j in range(lanes if due or bounds_move else 0):
                 before = held[j]
                 belief = Belief(grid.headroom[j] * signal, error, math.nan)
-                terms = Terms(math.nan, before, float(reviews), settings[j], work, None, math.nan, math.nan)
+                terms = Terms(math.nan, before, float(reviews), settings[j], work, None, None, False)
                 decision = decide(belief, terms, None, None)
                 wanted, _ = settle(before, decision.target, reach(decision, before))
                 free = due | (before < limits.lowest) | (before > limits.highest)  # a bound cannot wait
@@ -194,6 +194,8 @@ def _cheapest(trial: Trial, grid: Candidates, work: Floats, score: Record, a: in
                 if t < first or y != y or held[0] != held[0]:
                     continue
                 over, under, square = price["over"], price["under"], price["error"]
+                if price["relative"] == price["relative"]:  # of the level when the error occurs
+                    square = price["relative"] / trial.costs[u if by_row else i]["level"] ** 2
                 counted += 1
                 if over == over:
                     for j in range(lanes):

@@ -21,13 +21,13 @@ import numpy as np
 
 from bide._checks import Floats, Ints, readonly
 from bide._jit import inlined, kernel, step
-from bide.filtering.learner import Belief, Stretch, stretch_after
+from bide.filtering.learner import Belief, Context, Stretch, stretch_after
 from bide.filtering.statespace.factored import condition, factor_each, propagate
 from bide.filtering.statespace.model import StateSpace
 from bide.filtering.statespace.system import Sensors, Transitions, sensors_at, steps_over
 from bide.revising.bands.ellipsoid import Ellipsoid, Pricing, fill_ellipsoid, transformed
 from bide.revising.decider import Terms
-from bide.revising.losses.squared import band, look_ahead
+from bide.revising.losses.squared import PLAN, band, look_ahead
 
 _FIRST_PLANS = 16  # holds of up to about 30 steps; more are made when a row asks for them
 _LONGEST = 1e6  # steps: a hold this long is as good as for ever
@@ -243,7 +243,8 @@ def _lead(outlook: NextMove, axes: Floats, desk: Desk, out: Decided, t: int) -> 
     desk.asked[0] = 0
     still = band(desk.table, forecast(outlook, belief, 0.0).move, desk.switch_cost) ** 2
     desk.asked[0] = 0
-    terms = Terms(desk.switch_cost, 0.0, 0.0, desk.table, priced, None, math.nan, math.nan)
+    certain = Context(math.nan, math.nan, 1.0, 0.0, 0.0, 1.0)
+    terms = Terms(desk.switch_cost, 0.0, 0.0, desk.table, priced, None, certain, False)
     best = look_ahead(belief, terms, forecast, outlook)  # type: ignore[arg-type]
     g = best.above**2
     # What drift adds to g is the same in every direction, so a strong drift leaves a ball.
@@ -252,9 +253,9 @@ def _lead(outlook: NextMove, axes: Floats, desk: Desk, out: Decided, t: int) -> 
     chosen = nearest = 0
     least, room = math.inf, 1.0
     for plan in range(desk.asked[0] - 1):  # the look-ahead leaves each one's length, mean and running cost
-        chosen = plan if priced[3 * plan] <= best.steps else chosen
-        if priced[3 * plan + 2] < g:
-            left = 1 - priced[3 * plan + 2] / g
+        chosen = plan if priced[PLAN * plan] <= best.steps else chosen
+        if priced[PLAN * plan + 2] < g:
+            left = 1 - priced[PLAN * plan + 2] / g
             mean_forecast(plans, plan, m, desk.spare)
             distance = _squared_distance(desk.spare, desk.held, axes, radii) / left
             if distance < least:

@@ -21,8 +21,8 @@ class EllipsoidTest(NamedTuple):
 
     Attributes:
         critical_value: Always 1.
-        size: The chance that the estimate's error alone would pass it. Where F is 0, that is the chance of
-            a revision were the value in force the true state.
+        size: The chance of a revision, were the value in force the true state. NaN where the band is not
+            about the estimate, as when F is not 0.
         matrix: W. The values v with (v - centre)'W(v - centre) <= 1 are the confidence ellipsoid.
     """
 
@@ -82,7 +82,8 @@ class VectorTrack:
             whiten = self.band.axes / self.band.radii[..., None, :]
             form = whiten.mT @ self.cov @ whiten
             weights, W = np.linalg.eigvalsh(np.nan_to_num(form, posinf=0, neginf=0)), whiten @ whiten.mT
-        size = np.where(np.isfinite(form).all(axis=(-2, -1)), _chance_outside(weights), np.nan)
+        tests = np.isfinite(form).all(axis=(-2, -1)) & (self.centre == self.estimate).all(axis=-1)
+        size = np.where(tests, _chance_outside(weights), np.nan)
         return EllipsoidTest(self.distance**2, 1.0, size[()], W)
 
     def plot(self, ax: "Axes | None" = None, column: int = 0) -> "Axes":

@@ -20,6 +20,7 @@ _TIME_NAME = re.compile(
 _CODE = rf"^(?:(?:19|20)\d\d-?[0-3]\d\d|{DATE_DIGITS}[0-2]\d(?:[0-5]\d){{0,2}})$"
 _CODE_NAME = re.compile("date|day|hour|time|period")
 _ID_NAME = re.compile(r"(?i:[\s_](id|no\.?))$|[a-z](Id|ID|No)$")
+_FLAG_NAME = re.compile(r"promo|holiday|weekend|event|campaign|flag|^(is|has|on)_", re.IGNORECASE)
 _ROW_NAME = re.compile(r"column1|unnamed:0|rownames|index|row|id|#")
 
 
@@ -91,6 +92,14 @@ def _holds_numbers(table: Table, name: str) -> bool:
 def id_columns(table: Table) -> list[str]:
     """Those named as ids or row numbers, which nobody adds up."""
     return [name for name in table.names if _ROW_NAME.fullmatch(folded(name)) or _ID_NAME.search(name)]
+
+
+def flag_columns(table: Table) -> list[str]:
+    """Those that say whether something applies. The cells alone would not tell them from sparse sales."""
+    cells = {
+        name: table.head(name, 1000).cast(pl.String) for name in filter(_FLAG_NAME.search, set(table.names))
+    }
+    return [name for name in cells if cells[name].str.to_lowercase().is_in(["0", "1", *TRUTHS]).all()]
 
 
 def names_a_time(table: Table, name: str) -> bool:

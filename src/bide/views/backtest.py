@@ -11,7 +11,7 @@ from bide.drawing.revising import cost_chart
 from bide.jobs.backtest.job import BacktestResult, scores
 from bide.jobs.backtest.scoring import Backtest
 from bide.prepare.groups import name_of
-from bide.revising.rivals import AUTOSCALER, CALENDAR, IN_HINDSIGHT, LARGEST_FIRST, RULES
+from bide.revising.rivals import AUTOSCALER, CALENDAR, IN_HINDSIGHT, LARGEST_FIRST, RULES, SEASONAL
 from bide.views.costs import assumed, limits, stated
 from bide.views.verdict import Column, Listing, Picture, Verdict, named
 from bide.views.what_if import close_call
@@ -121,9 +121,9 @@ def _reasons(result: BacktestResult) -> list[str]:
             '"bide cheaper" is the share of series on which bide costs less.'
         )
     met = (
-        "each reading and the value in force, after the lead"
+        f"each {'total' if spec.cover else 'reading'} and the value in force, after the lead"
         if spec.lead
-        else "the value held and the next reading"
+        else f"the value held and the {'total that it had to cover' if spec.cover else 'next reading'}"
     )
     lines.append(
         f"Rules were tuned on the first {count(test.train[done].sum(), 'row')} and scored on the next "
@@ -137,6 +137,10 @@ def _reasons(result: BacktestResult) -> list[str]:
         lines.append(
             "A deadband revises only when the gap passes a set amount. A raw one watches the readings."
         )
+    lines += [f"The simple rules watch {spec.forecast}, apart from those on the raw readings."] * bool(
+        spec.forecast
+    )
+    lines += ['"seasonal naive" has a deadband on the reading one season earlier.'] * (SEASONAL in test.rules)
     lines += _joint_reasons(result) if joint else _smoother_reasons(test)
     return [*lines, *_lopsided_reasons(test)] if spec.over is not None else lines
 

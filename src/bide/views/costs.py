@@ -33,6 +33,8 @@ def limits(spec: SeriesSpec) -> list[str]:
     if spec.lead is not None:
         lead = f"the time in {spec.lead}" if isinstance(spec.lead, str) else spec.written["lead"]
         lines.append(f"A revision takes {lead} to come into force.")
+    if spec.cover is not None:
+        lines.append(f"The value is for the total over the next {spec.written['cover']}.")
     if spec.review is not None:
         lines.append(f"Decisions are {spec.written['review']} apart.")
     if spec.at_most is not None:
@@ -44,7 +46,12 @@ def limits(spec: SeriesSpec) -> list[str]:
 
 def assumed(spec: SeriesSpec) -> list[str]:
     squared = ["twice the error costs four times as much, either way"] * (spec.over is None)
-    return [*squared, "each series goes on behaving as it has lately"]
+    whose = (
+        "the forecasts are right on average"
+        if spec.forecast
+        else "each series goes on behaving as it has lately"
+    )
+    return [*squared, whose]
 
 
 def _amount(amount: Any) -> str:

@@ -13,6 +13,7 @@ from bide._fields import pick
 from bide._text import count, listed, number, percent, spelt_out, typed
 from bide.drawing.revising import Bounds, held_chart, stretch_of
 from bide.filtering.given.learner import ClearEffect
+from bide.filtering.series import MADE
 from bide.jobs.track.job import TrackResult, every_row
 from bide.options.mentions import Sentence, mentions
 from bide.prepare.groups import name_of
@@ -23,7 +24,6 @@ from bide.views.verdict import Column, Listing, Picture, Row, Verdict, first_gro
 from bide.views.what_if import affordable, alternatives, close_call
 
 _AIMED = ("over", "move_cost", "min", "max", "step")  # under these, the target is no estimate of the series
-_UNEVEN = (*_AIMED, "lead", "review")  # under these, no z-test is equivalent
 _NEGLIGIBLE = 1e-3  # of the band and of every reading but 0: a value below both is shown as 0
 _NAMED = 3  # series in one sentence
 _DECISION = pl.col("decision")
@@ -71,11 +71,13 @@ def picture(result: TrackResult, group: int | None) -> Picture:
     times = panel.clock.stamps[at].to_numpy() if panel.time_names else np.arange(1, at.stop - at.start + 1)
     names, detail = (" ".join(panel.time_names) or "row", panel.what[0]), pick(every_row(result), at)
     draw = partial(
-        held_chart, times, panel.series.shares[at], SimpleNamespace(**detail), names, bounds=bounds
+        held_chart, times, panel.series.outcomes[at], SimpleNamespace(**detail), names, bounds=bounds
     )
     chart, title = draw(), title and f"{title}: {row['_shown']}"
     when = "falls outside the range worth keeping" + ", and its turn comes" * result.spec.tied
     caption = f'"held" is what the rule would have held. It is revised when it {when}.'
+    if result.spec.cover:
+        caption += f" Each reading is the total over the {result.spec.written['cover']} up to it."
     if not chart.x.view:
         return Picture(chart, caption, title)
     return Picture(chart, f"{stretch_of(chart).capitalize()}. {caption}", title, draw(whole=True))
@@ -115,7 +117,7 @@ def _worth_keeping(row: Row) -> str:
 def _as_of(result: TrackResult) -> str:
     """The words that date a verdict by the last row with an outcome, if the rows have times."""
     series = result.data.series
-    read = np.flatnonzero(~np.isnan(series.shares))
+    read = np.flatnonzero(series.columns[MADE] if MADE in series.columns else ~np.isnan(series.shares))
     if not (result.data.time_names and read.size):
         return ""
     return f" as of {result.data.clock.label(int(read[series.times[read].argmax()]))}"
@@ -229,8 +231,7 @@ def _reasons(result: TrackResult, row: Row) -> list[Sentence]:
         f"Over {count(rows, 'row')} this rule makes {_record(result, row)}.",
         f"Model: {spelt_out(row['model'])}{fitted * bool(result.rule.plan.rule.learner.needs)}.",
     ]
-    tested = row["test_size"] is not None and row["standard_error"] and row["half_width"]
-    if tested and not (spec.asked(*_UNEVEN) or spec.shared_cost):
+    if row["test_size"] is not None and row["half_width"]:
         lines.append(
             "For statisticians: at these costs, the rule is a two-sided z-test of size "
             f"{percent(max(row['test_size'], 1e-9))} (critical value {number(row['critical_value'], 3)})."

@@ -43,7 +43,6 @@ class Fitted(NamedTuple):
     skew_doubt: float = 25.0  # imagined readings with no skew
     sale_gain: float = 0.54  # the gain, a sale and not a row, that sparse demand leans toward
     sparse_lean: float = 43.0  # the score that this adds for each unit by which a member differs
-    ending: float = 2.0  # the odds that a sparse series' first sale is its last
 
 
 FITTED = Fitted()

@@ -13,7 +13,7 @@ from bide.filtering.auto.family import NAMES, family, leading, to_scale
 from bide.filtering.auto.outliers import without_glitches
 from bide.filtering.auto.search import find_seasons, seed_season
 from bide.filtering.auto.seasons import SLOTS
-from bide.filtering.auto.steps import STATE, error_at, forecast, learn_row, look_out, note_hold
+from bide.filtering.auto.steps import STATE, context, forecast, learn_row, look_out, note_hold
 from bide.filtering.learner import Known, Learner, Memory, Row, Steps, floored
 from bide.filtering.series import Series, ranges
 
@@ -22,6 +22,7 @@ _MEMBER = "learner.members."
 _ADDED = (
     "learner.skew",
     "learner.demand",
+    "learner.calendar",
     "learner.track.signed",
     *(f"learner.filter.{name}" for name in ("repeated", "pairs", "sparseness", "lump")),
 )
@@ -71,6 +72,7 @@ def _members_mean(fields: Fields, name: str, chosen: Bools) -> Floats | float:
 def _views(states: Record) -> Fields:
     views = fields_of(states["track"], "learner.track") | fields_of(states["filter"], "learner.filter")
     views |= fields_of(states["skew"], "learner.skew") | fields_of(states["demand"], "learner.demand")
+    views |= fields_of(states["calendar"], "learner.calendar")
     for letter, word in _QUANTITIES.items():
         columns = views.pop(f"learner.filter.{letter}").T
         views |= {f"{_MEMBER}{name}.{word}": column for name, column in zip(NAMES, columns, strict=True)}
@@ -108,7 +110,7 @@ class Auto(Learner):
     log: bool | None = None
 
     dtype = STATE
-    steps = Steps(learn_row, forecast, error_at, note_hold)
+    steps = Steps(learn_row, forecast, context, note_hold)
     rows_at_once = 25_000
 
     def __post_init__(self) -> None:
@@ -148,7 +150,12 @@ class Auto(Learner):
             states[tried[better]] = logged[better]
         states["track"]["glitch"] = glitch
         states["track"]["signed"] = low < 0
+        states["calendar"]["days"] = np.nan_to_num(series.step_days).round(6)
         return _with_tables(states)
+
+    def set_clock(self, memory: Memory, origin: Floats, step: Floats) -> None:
+        calendar = memory.states["calendar"]
+        calendar["origin"] = np.floor(origin / step * calendar["days"] + 1e-6)
 
     def _start(self, past: Series, origin: Floats, floor: Floats | float, seasons: Record = None) -> Record:
         """The states before the first row, on one scale. Seasons are searched for unless they are given."""
@@ -189,7 +196,7 @@ class Auto(Learner):
         return texts
 
     def set_aside(self, states: Record) -> Bools:
-        return (states["filter"]["readings"] > 0) & (states["outlook"]["believed"] < 1)
+        return (states["filter"]["pending"] != 0) & (states["outlook"]["jump"] == states["filter"]["pending"])
 
     def save(self, memory: Memory) -> Fields:
         fields = _views(memory.states)

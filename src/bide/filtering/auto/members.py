@@ -11,7 +11,7 @@ import math
 
 from bide._jit import Record, record, step
 from bide.filtering.auto.family import MEMBERS, REACH
-from bide.filtering.auto.outliers import OUTLIERS, believed, judge
+from bide.filtering.auto.outliers import OUTLIERS, judge, usually_lasts
 
 FILTER = record(
     # `seen` counts the readings since a member started. `aim` and `scatter` are the running mean and
@@ -33,6 +33,7 @@ FILTER = record(
 )
 
 FIRST_READINGS = 8  # until it has more, the filter calls nothing an outlier
+_DISAGREEMENT = 2.2  # fitted so that a test's size is right on simulated local levels
 
 
 @step
@@ -52,9 +53,17 @@ def level(f: Record) -> float:
 
 
 @step
-def young_and_sparse(f: Record, members: Record) -> float:
-    """The weight of what is usual in sparse demand. It fades as a score does."""
-    return f["sparseness"] * (1 - members["forget"]) ** f["readings"] if f["sparseness"] > 0 else 0.0
+def level_variance(f: Record, members: Record) -> float:
+    """Of the estimate's error: each member's own, were it the true model, and the members' disagreement.
+
+    That counts for less at high gains, where the estimate stays near the last reading whatever the model.
+    """
+    mean, own, apart, kept = level(f), 0.0, 0.0, 0.0
+    for j in range(MEMBERS):
+        w, gain = f["weight"][j], max(members["gain"][j], 1 / f["seen"][j])
+        own, kept = own + w * gain * (1 - gain), kept + w * (1 - gain)
+        apart += w * (f["m"][j] + f["c"][j] - mean) ** 2
+    return own * f["slow"] + _DISAGREEMENT * kept * apart
 
 
 @step
@@ -96,7 +105,7 @@ def learn(f: Record, members: Record, y: float) -> tuple[float, float]:
     square = error * error
     if n > 0:
         # One outlier says little about the variance, but a second of its size does, unless they are shifts.
-        counted = min(square, max(limit, f["outlier"] * (1 - believed(f, members, False)) ** 2)) * usual
+        counted = min(square, max(limit, f["outlier"] * (1 - usually_lasts(f, members)) ** 2)) * usual
         f["fast"] += max(members["fast"], 1 / n) * (counted - f["fast"])
         f["slow"] += max(members["slow"], 1 / n) * (counted - f["slow"])
     taken = math.copysign(math.sqrt(expected), error) if square > limit else error
@@ -200,8 +209,9 @@ def _weigh(f: Record, members: Record, y: float, precision: float) -> None:
         soon = (y - f["m"][j] - f["c"][j]) ** 2 * precision
         held = ((y - f["aim"][j]) ** 2 + f["scatter"][j]) * held_precision
         f["score"][j] = (1 - members["forget"]) * f["score"][j] + min(soon, worst) + share * min(held, worst)
-    # A few sales say little about the gain, so sparse demand leans toward a usual one.
-    lean = members["sparse_lean"] * young_and_sparse(f, members)
+    # A few sales say little about the gain, so sparse demand leans toward a usual one while it is young.
+    lean = members["sparse_lean"] * f["sparseness"]
+    lean *= (1 - members["forget"]) ** f["readings"] if lean > 0 else 0.0
     usual = members["sale_gain"] * (1 - f["sparseness"])
     for j in range(MEMBERS):
         unusual = abs(members["gain"][j] - usual) + abs(members["lasting"][j] - usual)

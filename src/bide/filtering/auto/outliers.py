@@ -1,8 +1,8 @@
 """Outliers. An error is taken to be normal with flat tails: past some size, all are equally likely.
 
 A reading in a tail is held apart from the members, and the next readings judge it. If they come back it was
-a blip, and if two more stay with it, it was a shift. Until then it is believed as far as this series' earlier
-ones lasted.
+a blip, and if two more stay with it, it was a shift. Until then its chance of lasting follows from how often
+this series' earlier ones did.
 """
 
 import math
@@ -26,18 +26,30 @@ OUTLIERS = {
 }
 
 _KEEP = 0.9  # the last ten or so outliers count
-# A chance under 1/4 counts as none, and over 3/4 as all, because a half measure costs a second revision.
-_FIRMNESS = 2.0
+# Before a series has shown its ways, the chances that an outlier is still there at the next reading.
+_FIRST_LASTS, _SECOND_LASTS = 0.1, 0.45
+_DWARFS = 10.0  # times the usual shift, or the least outlier
 
 _MARGIN = 3.0  # times the range of the other readings
 _FEWEST = 16  # readings, to know that range
 
 
 @step
-def believed(f: Record, members: Record, repeated: bool) -> float:
-    """How much of an outlier to believe at its first or second reading."""
-    chance = f["lasted"] / ((f["pairs"] if repeated else f["outliers"]) + members["outlier_doubt"])
-    return min(max(_FIRMNESS * (chance - 0.5) + 0.5, 0.0), 1.0)
+def usually_lasts(f: Record, members: Record) -> float:
+    """The chance that an outlier proves to be a shift, at its first reading."""
+    doubt = members["outlier_doubt"]
+    return (f["lasted"] + doubt * _FIRST_LASTS) / (f["outliers"] + doubt)
+
+
+@step
+def chance_lasts(f: Record, members: Record) -> float:
+    """Of the outlier that is pending. A lone one that dwarfs all that went before is most likely a slip."""
+    if f["repeated"]:
+        doubt = members["outlier_doubt"]
+        return (f["lasted"] + doubt * _SECOND_LASTS) / (f["pairs"] + doubt)
+    usual = f["shifts"] / f["shift_rate"] if f["shift_rate"] > 0 else 0.0
+    known = _DWARFS**2 * max(usual, members["tail"] ** 2 * f["slow"])
+    return usually_lasts(f, members) * min(known / f["pending"] ** 2, 1.0) ** 2
 
 
 @step

@@ -50,7 +50,7 @@ def find_seasons(series: Series, train: Ints, given: tuple[float, ...] | None) -
 
     def search(a: int, b: int) -> None:
         if given is None:
-            candidates = _variants(*_suggest(series, train, a, b))
+            candidates = _variants(*suggested(series, train, a, b))
             candidates["bar"] = _bars(candidates["weight"])
         else:
             candidates = _variants(np.tile(given, (b - a, 1)), np.full((b - a, len(given)), _LIKELY))
@@ -60,7 +60,7 @@ def find_seasons(series: Series, train: Ints, given: tuple[float, ...] | None) -
     return seasons
 
 
-def _suggest(series: Series, train: Ints, a: int, b: int) -> tuple[Floats, Floats]:
+def suggested(series: Series, train: Ints, a: int, b: int) -> tuple[Floats, Floats]:
     """Lengths worth trying for series a to b, NaN where there is none, and the weight of each."""
     days = series.step_days[a:b, None]
     calendar = np.array(list(_CALENDAR_DAYS)) / days

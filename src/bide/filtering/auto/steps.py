@@ -19,24 +19,25 @@ from bide.filtering.auto.members import (
     FIRST_READINGS,
     learn,
     level,
+    level_variance,
     pass_time,
     variance,
-    young_and_sparse,
 )
-from bide.filtering.auto.outliers import believed
+from bide.filtering.auto.outliers import chance_lasts
+from bide.filtering.auto.peaks import CALENDAR, count_peaks, note_outlier, peaks_in, take_peak
 from bide.filtering.auto.seasons import SEASON, SLOTS, learn_season, seasonal, weigh_seasons
-from bide.filtering.learner import SINGLE_STEPS, Belief, Known, Row, Stretch, stretch_after
+from bide.filtering.learner import SINGLE_STEPS, Belief, Context, Known, Row, Stretch, stretch_after
 
 # The members' weighted mean: its state, and what it does with an error.
 OUTLOOK = record(
     **dict.fromkeys(("m", "b", "to_m", "to_b", "gain", "variance"), ()),
-    **dict.fromkeys(("shifts", "shift_rate", "unsettled", "believed", "lift", "selling"), ()),
+    **dict.fromkeys(("shifts", "shift_rate", "jump", "chance", "lift", "selling"), ()),
+    peaks=(),  # how many are expected to return
     **dict.fromkeys(("c", "d", "to_c"), KINDS),
 )
 # How far the forecasts have got, the longest season in use, and the seasons' sums over its first cycle.
 CURSOR = record(ahead=(), cycle=(), count=(), total=(), squares=())
 
-_DWARFS = 10.0  # times the usual shift
 _LONGEST_CYCLE = 400.0
 _HISTORIES = 4.0  # no forecast reaches further than so many times the history
 
@@ -55,6 +56,9 @@ DEMAND = record(
     silence=(),  # the rows since the last
 )
 
+_ENDING = (
+    0.0005  # the chance, each row, that a lone product ends. It takes 2% or less from steady sparse demand
+)
 _LEAST_QUIET = 0.5  # zeros come in runs, as in a stock-out, so none does more than double the odds of an end
 _LONGEST_SILENCE = 500.0  # keeps those odds finite
 
@@ -67,6 +71,7 @@ STATE = np.dtype(
         ("seasons", SEASON, SLOTS),
         ("skew", SKEW),
         ("demand", DEMAND),
+        ("calendar", CALENDAR),
         ("outlook", OUTLOOK),
         ("cursor", CURSOR),
     ]
@@ -93,16 +98,11 @@ def average(f: Record, members: Record, outlook: Record) -> None:
         outlook["c"][kind] += w * f["c"][j]
         outlook["d"][kind] += w * f["d"][j]
         outlook["to_c"][kind] += w * (share - lasting)
-    share = believed(f, members, f["repeated"] > 0)
-    # That small outliers lasted says nothing of one that dwarfs them.
-    size, known = f["pending"] ** 2 * f["shift_rate"], _DWARFS**2 * f["shifts"]
-    if size >= known:
-        share *= (known / size) ** 2 if size > 0 else 0.0
-    outlook["believed"] = share if f["pending"] != 0 else 1.0
-    outlook["m"], outlook["b"] = m + share * f["pending"], b
-    # Shifts move the estimate too, and the next reading will show whether an outlier was one.
+    # The forecasts are for the likelier fate of an outlier, and the other is a jump from them.
+    lasts = chance_lasts(f, members) if f["pending"] != 0 else 0.0
+    outlook["m"], outlook["b"] = m + (lasts > 0.5) * f["pending"], b
+    outlook["jump"], outlook["chance"] = (-1 if lasts > 0.5 else 1) * f["pending"], min(lasts, 1 - lasts)
     outlook["shifts"], outlook["shift_rate"] = f["shifts"], f["shift_rate"]
-    outlook["unsettled"] = share * (1 - share) * f["pending"] ** 2
     outlook["to_m"], outlook["to_b"] = to_m, to_b
     outlook["gain"], outlook["variance"] = gain, variance(f, members)
 
@@ -128,19 +128,22 @@ def forecast(known: Known, belief: Belief, covered: float) -> Stretch:
     if readings == 0 or covered >= _HISTORIES * readings + 20:
         return Stretch(0.0, math.nan, 0.0, 0.0, 0.0, 0.0, 0.0)
     reached = known.state["cursor"]["ahead"] if covered > 0 else 0.0
-    steps, season, scatter = _next_seasons(known, covered)
+    steps, season, scatter = _next_seasons(known, covered, belief.singles)
     closed = known.state["cursor"]["ahead"] - reached - steps
     z, response = _members_at(outlook, known.constants[0], known.state["cursor"]["ahead"] - (steps - 1) / 2)
+    if outlook["peaks"] > 0:
+        peak = peaks_in(known.state["calendar"], track["time"] + known.state["cursor"]["ahead"], steps)
+        season, scatter = season + peak / steps, scatter + peak**2 * (steps - 1) / steps**2
     mean, slope = from_scale(z + season + outlook["lift"], track["origin"], track["floor"])
     mean = max(outlook["selling"] * mean, belief.floor)
-    move = (outlook["variance"] * response**2 + outlook["unsettled"]) * slope**2
+    move = outlook["variance"] * response**2 * slope**2
     return Stretch(
         steps, mean, scatter * slope**2, move, outlook["shifts"] * slope**2, outlook["shift_rate"], closed
     )
 
 
 @inlined
-def _next_seasons(known: Known, covered: float) -> tuple[float, float, float]:
+def _next_seasons(known: Known, covered: float, singles: float) -> tuple[float, float, float]:
     """The next stretch's length, and the seasons' mean and variance over it.
 
     It goes step by step through one cycle. After that the stretches grow, and the seasons average out.
@@ -151,7 +154,7 @@ def _next_seasons(known: Known, covered: float) -> tuple[float, float, float]:
         for s in range(SLOTS):
             if seasons[s]["weight"] > 0:
                 cursor["cycle"] = max(cursor["cycle"], min(seasons[s]["period"], _LONGEST_CYCLE))
-    while cursor["ahead"] < max(cursor["cycle"], SINGLE_STEPS):
+    while cursor["ahead"] < max(cursor["cycle"], SINGLE_STEPS) + singles:
         cursor["ahead"] += 1
         season, closed = _seasons_at(known, known.state["track"]["time"] + cursor["ahead"])
         if closed and (covered > 0 or cursor["ahead"] < cursor["cycle"]):
@@ -201,10 +204,10 @@ def _rank(largest: Record, size: float) -> None:
 
 
 @inlined
-def lift(skew: Record, members: Record, logged: bool, lump: float) -> float:
-    """What to add to a forecast, on the members' scale. In sparse demand, a `lump` is a habit already."""
-    total = skew["total"] - _beyond_habit(skew["up"], lump) + _beyond_habit(skew["down"], 0.0)
-    mean = total / (skew["readings"] + members["skew_doubt"])
+def lift(skew: Record, f: Record, members: Record, logged: bool) -> float:
+    """What to add to a forecast, on the members' scale. In sparse demand, a lump is a habit already."""
+    total = skew["total"] - _beyond_habit(skew["up"], math.sqrt(f["lump"])) + _beyond_habit(skew["down"], 0.0)
+    mean = total / (skew["readings"] + members["skew_doubt"] * (1 - f["sparseness"]) + 1e-9)
     return math.log1p(mean) if logged else mean
 
 
@@ -232,16 +235,11 @@ def learn_demand(demand: Record, f: Record, members: Record, y: float, expected:
 
 
 @inlined
-def still_selling(demand: Record, f: Record, members: Record) -> float:
-    """The chance that the last sale was not the last ever, by which forecasts are multiplied.
-
-    The odds of an end fall with the sales and the rows that a series has lived through. Each row of silence
-    since then divides them by its chance in a series that still sells.
-    """
-    if f["sparseness"] == 0 or demand["sales"] == 0:
-        return 1.0
-    odds = members["ending"] * young_and_sparse(f, members) / demand["sales"]
-    return float(1 / (1 + odds / max(f["sparseness"], _LEAST_QUIET) ** demand["silence"]))
+def still_selling(demand: Record, f: Record) -> float:
+    """The chance that it has not ended. Each row of silence since an end would have been luck otherwise."""
+    quiet = min(max(f["sparseness"], _LEAST_QUIET), 0.999)
+    odds = _ENDING * (quiet ** -demand["silence"] - 1) / (1 - quiet) if f["sparseness"] > 0 else 0.0
+    return float(1 / (1 + odds))
 
 
 @inlined
@@ -260,8 +258,8 @@ def learn_row(known: Known, row: Row) -> Belief:
     for kind in range(KINDS):
         z += outlook["c"][kind]
     value, slope = from_scale(z, track["origin"], track["floor"])
-    error = slope * math.sqrt(outlook["gain"] * outlook["variance"])
-    return Belief(outlook["selling"] * value, error, outlook["gain"] * error**2)
+    error = slope * math.sqrt(level_variance(f, known.constants[0]))
+    return Belief(outlook["selling"] * value, error, (slope * outlook["gain"]) ** 2 * outlook["variance"])
 
 
 @inlined
@@ -269,8 +267,9 @@ def look_out(state: Record, members: Record) -> None:
     """Fill in the outlook from the rest of the state."""
     average(state["filter"], members, state["outlook"])
     logged = state["track"]["floor"] == state["track"]["floor"]
-    state["outlook"]["lift"] = lift(state["skew"], members, logged, math.sqrt(state["filter"]["lump"]))
-    state["outlook"]["selling"] = still_selling(state["demand"], state["filter"], members)
+    state["outlook"]["lift"] = lift(state["skew"], state["filter"], members, logged)
+    state["outlook"]["selling"] = still_selling(state["demand"], state["filter"])
+    state["outlook"]["peaks"] = count_peaks(state["calendar"])
 
 
 @inlined
@@ -283,6 +282,10 @@ def _take_reading(known: Known, row: Row) -> float:
     z = to_scale(row.value, track["origin"], track["floor"])
     if f["readings"] == 0:
         track["read_at"], track["recent"] = now, z
+    peak = 0.0
+    if now > state["calendar"]["next"]:
+        peak = take_peak(state["calendar"], now, z - level(f) - _seasons_at(known, now)[0])
+    z -= peak
     season, count = 0.0, 0
     while count < SLOTS and seasons[count]["period"] > 0:
         learn_season(seasons[count], known.table, now, now - track["read_at"], z)
@@ -292,20 +295,24 @@ def _take_reading(known: Known, row: Row) -> float:
     track["recent"] += gain * news
     track["read_at"] = now
     weigh_seasons(seasons, count, news, gain, state["outlook"]["variance"])
-    expected = track["origin"] + level(f) + season + max(f["pending"], 0.0) if f["readings"] > 0 else 0.0
+    before = level(f)
+    expected = track["origin"] + before + season + max(f["pending"], 0.0) if f["readings"] > 0 else 0.0
     error, spike = learn(f, known.constants[0], z - season)
+    note_outlier(state["calendar"], now, z - season - before, f["pending"])
     learn_skew(state["skew"], track["floor"] == track["floor"], error, spike)
     if track["floor"] != track["floor"] and not track["signed"]:
         learn_demand(state["demand"], f, known.constants[0], row.value, max(expected, 0.0))
-    return season
+    return season + peak
 
 
 @inlined
-def error_at(known: Known, belief: Belief, value: float) -> float:
-    floor, outlook = known.state["track"]["floor"], known.state["outlook"]
-    if known.state["filter"]["readings"] == 0:
-        return 0.0 * value
-    return (max(value, floor) if floor > 0 else 1.0) * math.sqrt(outlook["gain"] * outlook["variance"])
+def context(known: Known, row: Row) -> Context:
+    track, outlook, jump = known.state["track"], known.state["outlook"], 0.0
+    if outlook["chance"] > 0:
+        z = _members_at(outlook, known.constants[0], 1.0)[0] + _seasons_at(known, track["time"] + 1)[0]
+        jump = from_scale(z + outlook["jump"], track["origin"], track["floor"])[0]
+        jump -= from_scale(z, track["origin"], track["floor"])[0]
+    return Context(row.value, math.nan, 1.0, jump, outlook["chance"], 1.0)
 
 
 @inlined

@@ -28,7 +28,7 @@ from bide.filtering.given.terms import (
 from bide.filtering.learner import Learner, Memory, Steps
 from bide.filtering.series import GIVEN, LABEL, Series
 
-DOUBTS = CAPPED, UNSEEN, UNFILLED = range(3)
+DOUBTS = CAPPED, UNSEEN, UNFILLED, NEW_RANGE = range(4)
 
 _SAVED = ("fit", "trained_to", "habit")
 _TERMS = "given.terms"
@@ -86,8 +86,8 @@ def find_doubts(memory: Memory, cells: GivenRows, starts: Ints, first: Floats) -
                 term, code = table[term_at(fit, column)], code_of(cells, row, column)
                 if code == terms.NUMBER:
                     value = value_of(term, cells, row)
-                    if term[terms.COEFFICIENT] != 0 and capped(fit, term, value) != value:
-                        first[i, column, CAPPED] = row
+                    if capped(fit, term, value) != value:
+                        first[i, column, CAPPED if term[terms.COEFFICIENT] else NEW_RANGE] = row
                 elif code == terms.BLANK:
                     # In a column of texts, or one that is mostly blank, a blank is an ordinary entry.
                     usually_filled = term[terms.FILL_GAIN] > 0 and not math.isnan(term[terms.FILL])

@@ -9,7 +9,7 @@ import numpy as np
 from bide._jit import Record, inlined, record, step
 from bide.filtering.given.regression import learn, report, solve
 from bide.filtering.given.terms import FIT, GivenRows, effect_of, moved, note_entries, width_of
-from bide.filtering.learner import Belief, Known, Row, Steps, Stretch
+from bide.filtering.learner import Belief, Context, Known, Row, Steps, Stretch
 
 # How the effect has behaved, for steps that have no row: its mean, its variance, and that of its moves.
 _HABIT = record(**dict.fromkeys(("rows", "effect", "usual", "spread", "moves"), ()))
@@ -39,7 +39,7 @@ class GivenConstants(NamedTuple):
 @cache
 def around(steps: Steps) -> Steps:
     """The steps of a learner that wraps one with these."""
-    inner_learn, inner_forecast, inner_error_at, inner_note_hold = steps
+    inner_learn, inner_forecast, inner_context, inner_note_hold = steps
 
     @inlined
     def learn_row(known: Known, row: Row) -> Belief:
@@ -51,7 +51,7 @@ def around(steps: Steps) -> Steps:
         belief = inner_learn(inner, Row(rest, row.time, row.trials))
         now["level"], now["standard_error"], now["move"] = belief.level, belief.standard_error, belief.move
         level, slope = moved(fit, belief.level, now["effect"])
-        return Belief(level, slope * belief.standard_error, slope**2 * belief.move, -math.inf)
+        return Belief(level, slope * belief.standard_error, slope**2 * belief.move)
 
     @inlined
     def forecast(known: Known, belief: Belief, covered: float) -> Stretch:
@@ -64,7 +64,9 @@ def around(steps: Steps) -> Steps:
         closed = 0.0
         if cursor["left"] <= 0:
             floor = belief.floor if _is_idle(own) else -math.inf
-            inside = Belief(max(now["level"], floor), now["standard_error"], now["move"], floor)
+            inside = Belief(
+                max(now["level"], floor), now["standard_error"], now["move"], floor, belief.singles
+            )
             inner = Known(known.state["inner"], known.table[_theirs(known)], known.constants.inner)
             stretch = inner_forecast(inner, inside, cursor["covered"])
             if stretch.steps == 0:
@@ -74,19 +76,18 @@ def around(steps: Steps) -> Steps:
         return _next_stretch(own, known.table, known.constants.cells, covered, closed, belief.floor)
 
     @inlined
-    def error_at(known: Known, belief: Belief, value: float) -> float:
+    def context(known: Known, row: Row) -> Context:
         fit, now = known.state["given"]["fit"], known.state["given"]["now"]
-        rest, slope = moved(fit, value, -now["effect"])
-        inside = Belief(now["level"], now["standard_error"], now["move"], -math.inf)
         inner = Known(known.state["inner"], known.table[_theirs(known)], known.constants.inner)
-        return inner_error_at(inner, inside, rest) / slope
+        own, slope = inner_context(inner, row), moved(fit, now["level"], now["effect"])[1]
+        return Context(own.outcome, own.foretold, own.overlap, slope * own.jump, own.chance, own.pause)
 
     @inlined
     def note_hold(known: Known, steps: float) -> None:
         inner = Known(known.state["inner"], known.table[_theirs(known)], known.constants.inner)
         inner_note_hold(inner, steps)
 
-    return Steps(learn_row, forecast, error_at, note_hold)
+    return Steps(learn_row, forecast, context, note_hold)
 
 
 @inlined

@@ -20,11 +20,13 @@ from bide._checks import Floats, Ints, finite, non_negative, readings, readonly,
 from bide._errors import DataError, ModelError
 from bide._jit import Record, inlined, kernel, record, step
 from bide.filtering.learner import Belief, Known, Learner, Memory, Row, Steps
-from bide.filtering.series import Series
+from bide.filtering.series import Series, readings_in
 
 FEWEST_READINGS = 3
 _LANES = 16
 _ROUNDS = 3
+# Fitted on n readings, a level has about so many times R/n more error variance than its filter believes.
+_MISFIT = 4.0
 
 
 # The steps that the local level's stream, batch filter and fit all share.
@@ -222,13 +224,13 @@ def _variance(name: str, value: Any) -> Any:
 
 
 @inlined
-def spread(P: float, q: float, R: float) -> tuple[float, float]:
-    """The standard error at variance P, and the variance of the move still to come.
+def spread(P: float, q: float, R: float, misfit: float) -> tuple[float, float]:
+    """The standard error at variance P, with what a `misfit` adds; and the variance of the next move.
 
     After a long gap that differs from the move just seen, and with q = 0 it outlives the steady state's.
     """
-    ahead = P + q
-    return math.sqrt(P) if math.inf > P else math.nan, ahead * (ahead / (ahead + R)) if ahead != 0 else 0.0
+    ahead, error = P + q, math.sqrt(P + misfit) if math.inf > P else math.nan
+    return error, ahead * (ahead / (ahead + R)) if ahead != 0 else 0.0
 
 
 @inlined
@@ -242,7 +244,7 @@ def _learn(known: Known, row: Row) -> Belief:
     state["mean"], state["time"] = m, row.time
     if state["variance"] != P:  # so in the steady state, no row waits for the division in the row before
         state["variance"] = P
-    error, move = spread(P, q, R)
+    error, move = spread(P, q, R, state["misfit"])
     return Belief(m, error, move)
 
 
@@ -253,7 +255,7 @@ class LevelLearner(Learner):
     model: LocalLevel | None = None
 
     saved_as = "level"  # public models are saved under their own names, which never change
-    dtype = record(process_var=(), noise_var=(), mean=(), variance=(), time=())
+    dtype = record(process_var=(), noise_var=(), mean=(), variance=(), time=(), misfit=())
     steps = Steps(_learn)
 
     @property
@@ -268,6 +270,8 @@ class LevelLearner(Learner):
             q = q * series.step
         states = np.full(len(train), np.nan, self.dtype)
         states["process_var"], states["noise_var"] = q, R
+        readings = np.maximum(readings_in(series, train), 1)
+        states["misfit"] = 0.0 if self.model else R * np.minimum(_MISFIT / readings, 1)
         # A series without a model has no estimate, now or later.
         states["mean"], states["variance"] = np.where(np.isnan(q + R), np.nan, (m, P))
         return Memory.of(states)

@@ -26,7 +26,8 @@ _ZEROS_GAIN = 0.05
 _SIZES = 3.0  # in error SDs: a series whose level is nearer to 0 is noisy, and any other is steady
 
 # "joined" is 1 for a series that was already running when its smoothers began, and so is no new product.
-SMOOTHERS = record(level=FEATURES, readings=(), variance=(), zeros=(), joined=())
+# "size" is the mean size of the readings that are not 0, and "sales" their number.
+SMOOTHERS = record(level=FEATURES, readings=(), variance=(), zeros=(), joined=(), size=(), sales=())
 
 FAR = 12  # readings ahead, for the longer of the two reaches
 REACHES = 2
@@ -38,8 +39,17 @@ _EARLY = 0.013  # of a period, so that no round time falls on the edge of one
 
 # The normal equations of one regression of the base's errors on the features. Only half of "xx" is filled.
 _EQUATIONS = record(xx=(FEATURES, FEATURES), xy=FEATURES, count=())
+# Over the noisy series, each in the size of its own sales: the base's errors, the features and the stakes.
+_TOTALS = record(y=(), x=FEATURES, stake=())
 # "moved" over "size" is the share by which the period's readings stood above their levels.
-SUMS = np.dtype([("equations", _EQUATIONS, (KINDS, REACHES)), ("moved", float), ("size", float)])
+SUMS = np.dtype(
+    [
+        ("equations", _EQUATIONS, (KINDS, REACHES)),
+        ("totals", _TOTALS, REACHES),
+        ("moved", float),
+        ("size", float),
+    ]
+)
 # "late" runs FAR readings behind "now". "gap" is the least between the first readings.
 READER = np.dtype(
     [("now", SMOOTHERS), ("late", SMOOTHERS), ("recent", float, FAR)]
@@ -50,15 +60,31 @@ FEWEST_SERIES = 20  # fewer know little more than one does
 _FEWEST_ROWS = 60.0  # of one kind, before its weights are used
 _MEMORY = 0.98  # what a period leaves of the sums: fifty periods' worth
 _RIDGE = 50.0  # rows' worth of belief in a first guess
+_ENOUGH_SALES = 700.0  # the latest so many show a catalogue's growth, to about 3%
+# The base lags a steady decline by five periods, so at the far reach it is about so many times as far out.
+# The near reach shows that long before the far one can.
+_FAR_DECLINE = 3.0
 _CYCLES = (4, 7, 12, 24, 52)  # quarters, days, months, hours and weeks
 _SEASON_GAIN = 0.15
 _DOUBT = 4.0  # a season is believed only beyond two standard errors
 
+# "lack" is what a noisy series gets for each unit of its stake.
 # "season" is by the period's number modulo "cycle", as a share of the level.
-ADVICE = record(weights=(KINDS, REACHES, FEATURES), ready=KINDS, cycle=(), season=max(_CYCLES))
+ADVICE = record(weights=(KINDS, REACHES, FEATURES), lack=REACHES, ready=KINDS, cycle=(), season=max(_CYCLES))
 
 
 # A few plain smoothers of one series. They are the same for every series, so a pool can compare them.
+
+
+@inlined
+def _size_with(s: Record, value: float) -> float:
+    return float(s["size"] + (value != 0) * max(GAINS[-1], 1 / (s["sales"] + 1)) * (abs(value) - s["size"]))
+
+
+@inlined
+def _stake(s: Record) -> float:
+    """A series' part in what the pool's forecasts lack: more for its rate if that is low, but none at 0."""
+    return math.sqrt(s["size"] * abs(s["level"][2]))
 
 
 @inlined
@@ -67,6 +93,7 @@ def smooth(s: Record, value: float) -> None:
     if s["readings"] > 0:
         s["variance"] += max(GAINS[-1], 1 / s["readings"]) * ((value - s["level"][0]) ** 2 - s["variance"])
     s["readings"] += 1
+    s["size"], s["sales"] = _size_with(s, value), s["sales"] + (value != 0)
     least = 1 / s["readings"]
     s["zeros"] += max(_ZEROS_GAIN, least) * ((value == 0) - s["zeros"])
     for j in range(FEATURES):
@@ -108,15 +135,15 @@ def features(s: Record, kind: int) -> tuple[float, float, float, float]:
 
 
 @inlined
-def forecast_by(s: Record, kind: int, weights: Record) -> tuple[float, float]:
+def forecast_by(s: Record, kind: int, learnt: Record, reach: int) -> tuple[float, float]:
     """The corrected base, and how far a unit error moves it."""
-    x, least = features(s, kind), 1 / s["readings"]
+    x, least, weights = features(s, kind), 1 / s["readings"], learnt["weights"][kind, reach]
     base = max(GAINS[0], least)
     value, response = s["level"][0] + weights[0] * x[0], base * (1 + weights[0])
     for j in range(1, FEATURES):
         value += weights[j] * x[j]
         response += weights[j] * (max(GAINS[j], least) - base)
-    return value, response
+    return value + (kind == _NOISY) * learnt["lack"][reach] * _stake(s), response
 
 
 class PoolSums(NamedTuple):
@@ -229,6 +256,18 @@ def _teach(sums: Record, reach: int, s: Record, value: float) -> None:
         _add_equations(sums["equations"][NEW, reach], s, NEW, value)
     if s["readings"] >= FIRST:
         _add_equations(sums["equations"][grown_kind(s), reach], s, grown_kind(s), value)
+        if grown_kind(s) == _NOISY and 0 < _size_with(s, value) < math.inf:
+            _add_totals(sums["totals"][reach], s, value)
+
+
+@inlined
+def _add_totals(totals: Record, s: Record, value: float) -> None:
+    """The size includes this reading, so that a large sale weighs as much now as it will in the past."""
+    size, x = _size_with(s, value), features(s, _NOISY)
+    totals["y"] += _on_grid((value - s["level"][0]) / size)
+    totals["stake"] += _on_grid(_stake(s) / size)
+    for j in range(FEATURES):
+        totals["x"][j] += _on_grid(x[j] / size)
 
 
 @step
@@ -282,6 +321,7 @@ def advise(evidence: PoolSums, length: float) -> PooledForecast:
     table = np.zeros(len(periods) + 1, ADVICE)
     table["cycle"] = 1
     _weigh(sums["equations"], table[1:])
+    _balance(sums, table[1:])
     _find_season(periods, sums, table[1:])
     return PooledForecast(length, readonly(periods), table)
 
@@ -297,10 +337,24 @@ def _weigh(equations: Record, table: Record) -> None:
     table["ready"] = count[:, :, 0] >= _FEWEST_ROWS
 
 
-def _remembered(sums: Floats) -> Floats:
-    running = sums.copy()
+def _balance(sums: Record, table: Record) -> None:
+    """Make the noisy series' forecasts add up to what they will sell, at the rate that they start and end.
+
+    The regression cannot, since it mutes rare sales.
+    """
+    totals = sums["totals"]
+    now, base = totals[:, :1], abs(totals["x"][..., 0])
+    keep = np.minimum(np.exp(-base / _ENOUGH_SALES), _MEMORY)
+    growth = _remembered(totals["y"], keep) / (_remembered(base, keep) + _RIDGE)
+    growth[:, 1] = np.minimum(growth[:, 1], _FAR_DECLINE * growth[:, 0]).clip(-1)
+    explained = (now["x"] * table["weights"][:, _NOISY]).sum(axis=-1)
+    table["lack"] = (growth * base[:, :1] - explained) / np.maximum(now["stake"], 1)
+
+
+def _remembered(sums: Floats, keep: Any = _MEMORY) -> Floats:
+    running, keep = sums.copy(), np.broadcast_to(keep, sums.shape)
     for j in range(1, len(running)):
-        running[j] += _MEMORY * running[j - 1]
+        running[j] += keep[j] * running[j - 1]
     return running
 
 

@@ -16,7 +16,7 @@ from bide._checks import Bools, Floats, Ints
 from bide._fields import Fields, fields_of, fill
 from bide._jit import Record, inlined, record
 from bide.filtering.auto.learner import Auto
-from bide.filtering.learner import Belief, Known, Learner, Memory, Row, Steps, Stretch
+from bide.filtering.learner import Belief, Context, Known, Learner, Memory, Row, Steps, Stretch
 from bide.filtering.pool.evidence import (
     FAR,
     GAINS,
@@ -34,7 +34,7 @@ from bide.filtering.pool.evidence import (
 )
 from bide.filtering.series import Series
 
-_own_learn, _own_forecast, _own_error_at, _own_note_hold = Auto.steps
+_own_learn, _own_forecast, _own_context, _own_note_hold = Auto.steps
 
 _MEMORY = 0.98  # a reading
 _PRIOR = 8.0  # the first guesses of trust and loading count as so many terms of one error SD
@@ -118,9 +118,7 @@ def _learn(known: Known, row: Row) -> Belief:
         outlook["ready"], outlook["young"] = learnt["ready"][kind], _borrows(s, learnt["cycle"])
         outlook["advised"] = max(outlook["ready"], outlook["young"])
         for reach in range(2):
-            outlook["value"][reach], outlook["response"][reach] = forecast_by(
-                s, kind, learnt["weights"][kind, reach]
-            )
+            outlook["value"][reach], outlook["response"][reach] = forecast_by(s, kind, learnt, reach)
     return _own_learn(Known(known.state["own"], known.table, known.constants.own), row)
 
 
@@ -248,8 +246,8 @@ def _forecast(known: Known, belief: Belief, covered: float) -> Stretch:
 
 
 @inlined
-def _error_at(known: Known, belief: Belief, value: float) -> float:
-    return _own_error_at(Known(known.state["own"], known.table, known.constants.own), belief, value)
+def _context(known: Known, row: Row) -> Context:
+    return _own_context(Known(known.state["own"], known.table, known.constants.own), row)
 
 
 @inlined
@@ -265,7 +263,7 @@ class Pooled(Learner):
     advice: PooledForecast
 
     dtype = STATE
-    steps = Steps(_learn, _forecast, _error_at, _note_hold)
+    steps = Steps(_learn, _forecast, _context, _note_hold)
     rows_at_once = Auto.rows_at_once
 
     @property
@@ -281,6 +279,7 @@ class Pooled(Learner):
 
     def set_clock(self, memory: Memory, origin: Floats, step: Floats) -> None:
         memory.states["outlook"]["origin"], memory.states["outlook"]["step"] = origin, step
+        self.own.set_clock(Memory(memory.states["own"], memory.tables), origin, step)
 
     def describe(self, state: Record) -> str:
         return self.own.describe(state["own"])

@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bide._checks import Floats, Ints
+from bide._checks import Floats, Ints, readonly
 from bide._jit import Record
+from bide.filtering.cover import Covered, steps_in
 from bide.filtering.level.model import FEWEST_READINGS
-from bide.filtering.series import GIVEN, Series
+from bide.filtering.series import GIVEN, MADE, TOTAL, Series, readings_in
 from bide.jobs.track.job import joint_of
 from bide.jobs.track.plan import Plan
 from bide.jobs.track.states import StatesRule
@@ -16,8 +17,9 @@ from bide.options.series import SeriesSpec
 from bide.prepare.panel import Panel
 from bide.revising import vector_rivals
 from bide.revising.joint_rivals import JointTrial
+from bide.revising.loop import State, blank_runs
 from bide.revising.rivals import RULES, Lineup, is_forecast, score_rivals, trial_of
-from bide.revising.run import begin, in_steps, readings_in
+from bide.revising.run import begin, in_steps
 from bide.revising.smoother import Smoother, sample_of
 from bide.revising.together.replay import Catalogue, ReviewCalendar
 from bide.revising.together.stakes import OWN, moves_of, shares_of
@@ -78,7 +80,7 @@ class Backtest:
 def lineup_of(raw: Series, spec: SeriesSpec) -> Lineup:
     """The rivals for a whole catalogue."""
     given = {key.removeprefix(GIVEN): key for key in raw.columns if key.startswith(GIVEN)}
-    forecasts = {name: key for name, key in given.items() if is_forecast(raw.columns[key], raw.shares)}
+    forecasts = {name: key for name, key in given.items() if is_forecast(raw.columns[key], raw.outcomes)}
     return Lineup(spec.over is not None, forecasts, spec.season, joint=joint_of(spec, len(raw.lengths)))
 
 
@@ -159,7 +161,16 @@ def _score(plan: Plan, raw: Series, train: Ints, spec: SeriesSpec, lineup: Lineu
     state = begin(plan.rule, raw, train, plan.costs, plan.lone_step)
     (decisions, prices), runs = plan.replay(state, raw, train), state.runs
     series = in_steps(raw, runs["clock"])
+    signal = _as_forecast(plan, series, train, runs) if spec.forecast else None
+    if isinstance(learner := plan.rule.learner, Covered):  # a value meets the total that ends so much later
+        wait = np.ceil(steps_in(learner.length, runs["clock"]["step"])) - 1
+        runs["costs"]["lead"] = np.nan_to_num(runs["costs"]["lead"]) + wait
+        if prices is not None:
+            prices["lead"] = np.nan_to_num(prices["lead"]) + wait.repeat(raw.lengths)
+    series = series._replace(values=readonly(series.outcomes), trials=None)
     trial = trial_of(series, train, runs, prices)
+    if signal is not None:
+        trial = trial._replace(signal=signal, due=readonly(trial.due & (raw.columns[MADE] > 0), np.bool_))
     if lineup.joint is None:
         return score_rivals(series, trial, decisions.held, lineup)
     calendar, ours = ReviewCalendar.of(runs), Catalogue(raw, decisions, runs, lineup.joint, prices)
@@ -170,8 +181,20 @@ def _score(plan: Plan, raw: Series, train: Ints, spec: SeriesSpec, lineup: Lineu
     return JointTrial(series, trial, lineup.joint, calendar, calendar.tick(raw.times)).scores(ours, lineup)
 
 
+def _as_forecast(plan: Plan, series: Series, train: Ints, runs: Record) -> Floats:
+    """What the simple rules watch: the forecast for the time until the next decision, after any lead."""
+    learner, free = plan.rule.learner, blank_runs(len(runs))
+    free["clock"], costs = runs["clock"], free["costs"]
+    costs["ratio"], costs["error"] = 0.0, 1.0
+    costs["lead"], costs["review"] = runs["costs"]["lead"], runs["costs"]["review"]
+    memory = learner.start(series, train)
+    learner.set_clock(memory, runs["clock"]["origin"], runs["clock"]["step"])
+    return readonly(plan.rule.run(State(free, memory), series).estimate)
+
+
 def _problems(raw: Series, train: Ints) -> list[str | None]:
     """For each series, which of its two parts lacks readings, if either does."""
+    raw = raw._replace(values=raw.columns.get(TOTAL, raw.values))
     before, in_all = readings_in(raw, train), readings_in(raw, raw.lengths)
     # The first scored decision is made at the row after training, and meets the reading after that.
     after = in_all - readings_in(raw, np.minimum(train + 1, raw.lengths))

@@ -43,7 +43,7 @@ class Track:
 
     Attributes:
         estimate: The value that a revision at this row would publish.
-        standard_error: Of the estimated level.
+        standard_error: Of the estimated `level` at this row.
         half_width: The rule revises when the value in force is further than this from the estimate.
         held: The value in force from this row until the next.
         revised: Whether this row changed it. Publishing the first value is not a revision.
@@ -61,6 +61,7 @@ class Track:
     keep_low: Any
     keep_high: Any
     saving: Any
+    level: Any
     y: Floats
     times: Any
     train: int
@@ -92,7 +93,7 @@ class Track:
         previous[self._order[1:]] = np.asarray(self.held)[self._order[:-1]]
         current = self._result.data.current.reshape(self.y.shape[1:])
         previous[self._order[-1]] = np.where(np.isnan(current), previous[self._order[-1]], current)
-        return equivalent_test(self.estimate, previous, self.standard_error, self.half_width)
+        return equivalent_test(self, previous, figures_of(self._result)["_is_test"].all())
 
     def tracker(self) -> Tracker:
         """A `Tracker` that carries on from the last row's `held`. Its series no longer pool."""
@@ -200,7 +201,7 @@ def by_columns(y: Any, spec: TrackSpec | BacktestSpec) -> bool:
     """Whether y is a table, and not a series or a panel."""
     named = spec.asked(
         *spec.written.keys()
-        & {"value", "successes", "state", "summary", "changes", "given", *TableSpec.options()}
+        & {"value", "successes", "state", "summary", "changes", "given", "forecast", *TableSpec.options()}
     )
     if named and not is_table(y):
         raise ModelError(f"{min(named)} goes with a frame, and y is a {type(y).__name__}.")

@@ -29,7 +29,7 @@ from bide.filtering.pool.evidence import (
     gather,
     total,
 )
-from bide.filtering.series import Series, ranges
+from bide.filtering.series import MADE, Series, ranges
 from bide.jobs.track.plan import Plan, plan_for, rule_of
 from bide.jobs.track.rule import TrackRule, TrackState
 from bide.jobs.track.standing import HOLD, PUBLISH, REVISE, figures_of
@@ -56,8 +56,6 @@ _REGROWN = 1.25  # a history is fitted again once it is this much longer, so all
 
 
 class SeriesJob(Job[Spec, Panel]):
-    failure = "Too little data"
-
     def pinned(self, spec: Spec, table: Table) -> Spec:
         return pinned(spec, table)  # type: ignore[return-value]
 
@@ -247,7 +245,9 @@ class TrackJob(SeriesJob[TrackSpec]):
     name = "track"
 
     def settings(self, spec: TrackSpec) -> dict[str, Any]:
-        settings = {name: getattr(spec, name) for name in ("period", "revisions", "train", "sum_per")}
+        settings = {
+            name: getattr(spec, name) for name in ("period", "revisions", "train", "sum_per", "cover")
+        }
         model = spec.model if spec.has_states else rule_of(spec, spec.successes is not None).learner
         return settings | {
             "model": _stated(model),
@@ -284,7 +284,14 @@ class TrackJob(SeriesJob[TrackSpec]):
             return StatesRule.of(spec, data)
         plan, tied = plan_for(spec, data), joint_of(spec, data.groups) is not None
         keeps = spec.state is not None or data.array  # an array's result can give a `Tracker`
-        return TrackRule(plan, spec.train, keeps, tied, spec.at_most, *moves_and_shares(spec, plan, data))
+        # Only the readings of a table can be marked as missing, and only a fitted model would follow zeros.
+        stated = (
+            spec.asked("exact", "forecast", "successes", "sum_per") or data.reading.get("blank") == "zero"
+        )
+        asks = not (data.array or stated)
+        return TrackRule(
+            plan, spec.train, keeps, tied, spec.at_most, asks, *moves_and_shares(spec, plan, data)
+        )
 
     def decide(
         self,
@@ -316,6 +323,7 @@ class TrackJob(SeriesJob[TrackSpec]):
         if result.spec.has_states:
             ours = by_state(ours) | {"revised": ours["revised"]}
             readings = list(panel.sensors_of(panel.series).T)
+        ours = {name: column for name, column in ours.items() if name != "level"}
         theirs = [key.gather(groups.put(groups.owners)) for key in panel.keys]
         if panel.time_names:
             theirs.append(
@@ -324,10 +332,13 @@ class TrackJob(SeriesJob[TrackSpec]):
         theirs += [
             pl.Series(name, groups.put(x), nan_to_null=True)
             for name, x in zip(panel.what, readings, strict=True)
+            if result.spec.value is not None or not result.spec.forecast
         ]
         frame = pl.DataFrame({name: groups.put(column) for name, column in ours.items()}, nan_to_null=True)
-        numbers = None if panel.numbers is None else np.asarray(panel.numbers)
-        return beside(pl.DataFrame(theirs), frame), numbers
+        frame = beside(pl.DataFrame(theirs), frame)
+        if result.spec.made:
+            return frame.filter(panel.series.columns[MADE] > 0), None
+        return frame, None if panel.numbers is None else np.asarray(panel.numbers)
 
     def changes(self, result: TrackResult) -> pl.DataFrame:
         """Revisions that a bound forces, the others by their worth, and then any first values."""

@@ -3,11 +3,15 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
 from bide._checks import Floats, Ints, readonly
 from bide._errors import ModelError
 from bide._jit import Record
 from bide.filtering.auto.learner import Auto
+from bide.filtering.cover import Covered
 from bide.filtering.exact import Exact
+from bide.filtering.forecasts import Forecasts
 from bide.filtering.given.learner import Given
 from bide.filtering.learner import Learner
 from bide.filtering.level.model import LevelLearner, LocalLevel
@@ -52,25 +56,35 @@ class Plan(NamedTuple):
         return self._replace(costs=costs), series
 
 
+def is_test(rule: Rule, costs: Record) -> bool:
+    """Whether a band tests that the value in force is the level now."""
+    limits = (costs[name] for name in ("lowest", "highest", "lead", "review"))
+    plain = rule.decider == Squared() and not isinstance(rule.learner, Covered)
+    return plain and all(np.isnan(limit).all() for limit in limits)
+
+
 def plan_for(spec: SeriesSpec, panel: "Panel") -> Plan:
     from bide.prepare.panel import ticks  # a stream has no panel, and need not wait for Polars
 
     clock = panel.clock
     costs = costs_of(spec, lambda duration: ticks(clock, clock.span(duration)), panel.relative)
-    return Plan(rule_of(spec, panel.series.trials is not None, panel.advice), costs, ticks(clock, 1.0))
+    learner, decider = rule_of(spec, panel.series.trials is not None, panel.advice)
+    learner = Covered(learner, panel.cover) if panel.cover else learner
+    return Plan(Rule(learner, decider), costs, ticks(clock, 1.0))
 
 
 def rule_of(spec: SeriesSpec, rates: bool, advice: PooledForecast | None = None) -> Rule:
-    if spec.exact:
-        model: object = Exact()
+    if spec.forecast or spec.exact:
+        model: object = Forecasts() if spec.forecast else Exact()
     elif spec.process_var is not None:
         model = LocalLevel(spec.process_var, spec.noise_var)
     elif (model := Auto(spec.trend, spec.reversion, spec.season, spec.log)) == Auto():
         model = spec.model
     learner, decider = model if isinstance(model, Rule) else (learner_for(model, rates), Squared())
     learner = Pooled(learner, advice) if advice and isinstance(learner, Auto) else learner
-    # The quick decider for squared costs cannot follow these. A caller's own decider is kept.
-    priced = decider == Squared() and spec.asked("over", "move_cost", "step")
+    # The quick decider for squared costs cannot follow these, and plans only one hold at a time.
+    # A caller's own decider is kept.
+    priced = decider == Squared() and spec.asked("over", "move_cost", "step", "forecast")
     return Rule(Given(learner, spec.given) if spec.given else learner, Priced() if priced else decider)
 
 

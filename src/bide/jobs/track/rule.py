@@ -14,22 +14,25 @@ import numpy as np
 import polars as pl
 
 from bide._checks import Bools, Floats, Ints, readonly
+from bide._errors import Choice
 from bide._fields import Fields, pick
+from bide._findings import found
 from bide._jit import Record, record
 from bide._text import quoted
 from bide.engine.rule import Step
 from bide.engine.state.history import digest
-from bide.filtering.given.learner import CAPPED, UNFILLED, UNSEEN, Given
+from bide.filtering.cover import Covered
+from bide.filtering.given.learner import CAPPED, NEW_RANGE, UNFILLED, UNSEEN, Given
 from bide.filtering.learner import Learner, Memory
 from bide.filtering.pool.evidence import READER
-from bide.filtering.series import GIVEN, LABEL, Series, ranges, spliced
-from bide.jobs.track.plan import Plan
+from bide.filtering.series import AHEAD, GIVEN, LABEL, Series, ranges, readings_in, spliced
+from bide.jobs.track.plan import Plan, is_test
 from bide.jobs.track.standing import TOLD, Standing, summary_of
 from bide.prepare.panel import Batch, Panel
 from bide.revising.bands.ztest import equivalent_test
 from bide.revising.loop import Decisions, State, blank_runs, steps_to_review
 from bide.revising.losses.squared import Squared
-from bide.revising.run import begin, in_steps, readings_in, set_prices
+from bide.revising.run import begin, in_steps, set_prices
 from bide.revising.together.stakes import OWN, PACE, blank_paces, learn_paces
 
 WARM_UP = 128
@@ -40,8 +43,18 @@ _COLUMNS = ("values", "times", "trials")
 # A joint rule's calendar and whether its last run was a review, and how the series moves.
 TOGETHER = np.dtype([*record(origin=(), reviewed_at=(), due=(), moves=()).descr, ("pace", PACE)])
 _READER = [name for name in READER.names or () if name != "counted_to"]  # that one follows from the rest
+_STOCK_OUT = (
+    "its last {:.0f} readings are exactly 0, and it had not come near 0 before. If that is a stock-out or an "
+    "outage, add --missing 0, or leave those rows out with --where. If the zeros are real, add --blank zero"
+)
+_ZEROS = (
+    Choice("A 0 is a stock-out, and says nothing of demand", {"missing": "0"}),
+    Choice("The zeros are real", {"blank": "zero"}),
+)
 _DOUBTS = {
     CAPPED: "is far outside its past range, so its effect is capped",
+    NEW_RANGE: "was never seen: it is far outside a past range that showed no clear effect, so it gets none. "
+    "To take a forecast as it is, use --forecast",
     UNSEEN: "is an entry that has not been learnt from, so it gets no effect of its own",
     UNFILLED: "is blank, so its effect is a guess",
 }
@@ -121,7 +134,7 @@ def _after_stored(new: Series, batch: Batch, stored: Ints, saved: Fields) -> Ser
     last, columns = batch.last, {}
     for name, column in _columns(new).items():
         earlier = saved.get(f"warming.{name}", np.full((count, width), np.nan))
-        if name in last.columns and name not in last.given:
+        if name in last.columns and not name.startswith((GIVEN, LABEL, AHEAD)):
             earlier = np.where(np.isnan(earlier), last.columns[name][:, None], earlier)
         columns[name] = readonly(np.append(column, earlier)[rows])
     own = {name: columns.pop(name) for name in _COLUMNS if name in columns}
@@ -159,6 +172,7 @@ class TrackRule:
 
     Attributes:
         keeps: Whether the learner's memory will be wanted again.
+        asks: Whether a fall to exactly 0 is a question.
         moves: Of each series, from which follow their `shares` of any shared cost.
     """
 
@@ -167,6 +181,7 @@ class TrackRule:
     keeps: bool
     tied: bool
     at_most: int | None
+    asks: bool
     moves: Floats | None = None
     shares: Floats | None = None
 
@@ -193,7 +208,10 @@ class TrackRule:
 
         _reprice(runs, plan, last, panel)
         costs = runs["costs"]
-        terms = [_plans(last) + (self.at_most or 0), *(costs[name] for name in costs.dtype.names)]
+        terms = [
+            _plans(last) + (self.at_most or 0),
+            *(costs[name] for name in costs.dtype.names if name != "level"),
+        ]
         state.take_stock(batch, new, runs["last"], digest(terms))
         state.clock, state.costs = runs["clock"].copy(), costs.copy()
         state.errors = None if state.errors is None else runs["errors"].copy()
@@ -203,14 +221,22 @@ class TrackRule:
         state.propose(decided := _decided(plan, State(runs, memory), row, state.last))
         ended = state.ended(panel, state.clock["step"])
         acts = ((decided["revised"] == 1) & (not self.tied)) | np.isnan(state.last["previous"])
-        state.publish(decided["estimate"], acts & ~ended & ~panel.earlier.refused)
-        state.last["saving"][ended | panel.earlier.refused] = np.nan
+        doubtful = state.stocked_out & self.asks & ~ended & ~panel.earlier.refused
+        left = ended | doubtful | panel.earlier.refused
+        state.publish(decided["estimate"], acts & ~left)
+        state.last["saving"][left] = np.nan
+        figures["problem"][doubtful] = [_STOCK_OUT.format(n) for n in state.told["zeros"][doubtful]]
 
-        figures = _shown(state, last) | figures
+        figures = _shown(state, last, is_test(plan.rule, costs) and self.shares is None) | figures
         figures["_steps_to_review"] = steps_to_review(row.times, costs["review"])
         ends = learnt.series.starts[1:]
         fresh = slice(None) if learnt.series is new else ranges(ends - new.lengths, ends)[0]
-        return Step(state.figures(panel, ended, figures), [], pick(learnt.decisions._asdict(), fresh))
+        figures, findings = (
+            state.figures(panel, ended, figures),
+            found("problem", "stock-out", doubtful, *_ZEROS),
+        )
+        figures["decision"][doubtful] = np.nan
+        return Step(figures, findings, pick(learnt.decisions._asdict(), fresh))
 
     def summarise(self, step: Step) -> pl.DataFrame:
         return summary_of(step.figures)
@@ -218,6 +244,8 @@ class TrackRule:
     def _described(self, learnt: Trained, panel: Panel) -> dict[str, Any]:
         """Each series' model in words, or why it has none."""
         learner, memory, short = self.plan.rule.learner, learnt.state.memory, learnt.short >= 0
+        if isinstance(learner, Covered):
+            memory, learner = learner.within(memory), learner.inner
         figures: dict[str, Any] = {"set_aside": learner.set_aside(memory.states)}
         if isinstance(learner, Given):
             learner = Given(learner.inner, learner.columns, panel.texts)
@@ -240,14 +268,15 @@ class TrackRule:
         together["moves"] = np.nan if self.moves is None else self.moves[batch.groups]
 
 
-def _shown(state: TrackState, row: Series) -> Fields:
+def _shown(state: TrackState, row: Series, is_test: bool) -> Fields:
     """The summary's numbers. A share of a cost that all pay is no part of a series' own."""
     last, clock = state.last, state.clock
-    test = equivalent_test(last["estimate"], last["previous"], last["standard_error"], last["half_width"])
+    test = equivalent_test(last.view(np.recarray), last["previous"], is_test)
     names = "held", "estimate", "half_width", "previous", "keep_low", "keep_high", "saving", "standard_error"
     return {name: last[name] for name in names} | {
         "critical_value": test.critical_value,
         "test_size": test.size,
+        "_is_test": np.full(len(last), is_test),
         "switch_cost": np.where(clock["step"] > 0, row.columns.get(OWN, state.costs["switch"]), np.nan),
         "training_rows": clock["training_rows"].astype(np.int64),
     }
@@ -275,10 +304,11 @@ def _decided(plan: Plan, state: State, row: Series, before: Record) -> Record:
 
 
 def _plans(last: Series) -> Floats:
-    """A digest of the given columns after each series' last reading."""
-    if (later := last.later) is None:
+    """A digest of the given columns after each series' last reading, or of its last path of forecasts."""
+    later = last.later or last
+    if not (columns := [x for name, x in later.columns.items() if name.startswith((GIVEN, LABEL, AHEAD))]):
         return np.zeros(len(last.lengths))
-    rows = np.nan_to_num(np.column_stack(list(later.given.values())), nan=np.inf)
+    rows = np.nan_to_num(np.column_stack(columns), nan=np.inf)
     return np.array([zlib.crc32(part.tobytes()) for part in np.split(rows, later.starts[1:-1])], float)
 
 
@@ -292,7 +322,7 @@ def _doubts(learner: Given, memory: Memory, panel: Panel) -> Any:
         when = f"in planned row {ahead + 1:,}"
         if panel.time_names:
             when = f"for {panel.clock.label(int(panel.starts[i] + panel.rows_read[i] + ahead))}"
-        if doubt == CAPPED:
+        if doubt in (CAPPED, NEW_RANGE):
             entry = f" ({planned.columns[GIVEN + name][row]:,g})"
         elif doubt == UNSEEN and (text := learner.texts.get(planned.columns[LABEL + name][row])):
             entry = f" ({quoted(text)})"

@@ -6,20 +6,24 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from bide._checks import Bools, Floats
-from bide._jit import Record, record
+from bide._checks import Bools, Floats, Ints, readonly
+from bide._jit import Record, kernel, record
 from bide.engine.rule import in_words
 from bide.engine.run import Result
 from bide.filtering.series import Series
 from bide.prepare.panel import Batch, Panel
 
 # The time of a series' last reading, its longest gap, and a digest of its last decision's costs and plans.
-TOLD = record(read_at=(), longest_gap=(), terms=())
+# Also how many of its last readings are 0, and how many before those were clear of 0.
+TOLD = record(read_at=(), longest_gap=(), terms=(), zeros=(), clear=())
 _RECORD = ["previous", "revisions", "rows_since_revision"]
 _DECISIONS = ("hold", "revise", "publish", "ended")
 HOLD, REVISE, PUBLISH, ENDED = range(4)
 _SILENT_STEPS = 5  # more than a long weekend in daily rows
 _SILENT_GAPS = 2  # times a series' longest gap so far, so that one that is read seldom has not ended
+_CLEAR = 2.0  # a count that falls this low can be 0 by chance
+_USUALLY_CLEAR = 12  # readings running
+_STOCK_OUT = 2, 26  # readings of 0. One is set aside as an outlier, and after so many the series has ended
 _CHANGED = (
     "rows that an earlier run counted have changed, so it is left as it was. To correct them, give its "
     "whole history"
@@ -48,7 +52,8 @@ class Standing:
         first = ~known(last["held"])
         last["revisions"][first] = (replayed["revisions"] - stated * (replayed["revised"] == 1))[first]
         last["rows_since_revision"][first] = replayed["rows_since_revision"][first]
-        told["read_at"][batch.counted == 0] = np.nan
+        told[["read_at", "zeros", "clear"]][batch.counted == 0] = np.nan
+        _count_zeros(readonly(new.values), new.starts, told)
         told["terms"], told["longest_gap"] = terms, _longest_gaps(new, told)
         latest = np.where(panel.rows_read > 0, new.reduce(np.fmax, new.times), np.nan)
         told["read_at"] = np.fmax(latest, told["read_at"])
@@ -70,6 +75,16 @@ class Standing:
         """Whether each series fell silent long before the table did."""
         silence = np.maximum(_SILENT_STEPS * step, _SILENT_GAPS * self.told["longest_gap"])
         return (panel.end - self.told["read_at"] > silence) & ~panel.earlier.refused
+
+    @property
+    def stocked_out(self) -> Bools:
+        """Whether each series has fallen to exactly 0, from readings that never came near it."""
+        fewest, most = _STOCK_OUT
+        return (
+            (self.told["clear"] >= _USUALLY_CLEAR)
+            & (fewest <= self.told["zeros"])
+            & (self.told["zeros"] <= most)
+        )
 
     def figures(self, panel: Panel, ended: Bools, own: dict[str, Any]) -> dict[str, Any]:
         """A rule's `own` figures, which have any "problem", among those that every rule has."""
@@ -105,6 +120,18 @@ def summary_of(figures: dict[str, Any]) -> pl.DataFrame:
 def known(values: Floats) -> Bools:
     """For each series, whether it has a value: a number, or a row of them."""
     return ~np.isnan(values.reshape(len(values), -1)[:, 0])
+
+
+@kernel.without_allocation
+def _count_zeros(values: Floats, starts: Ints, told: Record) -> None:
+    for i in range(len(told)):
+        zeros, clear = (told[i]["zeros"], told[i]["clear"]) if told[i]["zeros"] >= 0 else (0.0, 0.0)
+        for value in values[starts[i] : starts[i + 1]]:
+            if value == 0:
+                zeros += 1
+            elif value == value:
+                zeros, clear = 0.0, (value > _CLEAR) * (1.0 if zeros else clear + 1)
+        told[i]["zeros"], told[i]["clear"] = zeros, clear
 
 
 def _longest_gaps(new: Series, told: Record) -> Floats:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, field
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ from bide.filtering.level.model import LevelLearner, LocalLevel, observe, spread
 from bide.filtering.rate import SuccessRate
 from bide.filtering.series import Series
 from bide.jobs.python import keywords_in_errors
-from bide.jobs.track.plan import costs_of, rule_of
+from bide.jobs.track.plan import costs_of, is_test, rule_of
 from bide.options.amounts import is_percentage, is_relative
 from bide.options.series import SeriesSpec
 from bide.revising.bands.stepped import band_table
@@ -44,12 +44,14 @@ class Decision:
     keep_low: Any
     keep_high: Any
     saving: Any
+    level: Any
     previous: Any
+    _is_test: bool = field(default=True, repr=False)
 
     @property
     def test(self) -> ZTest:
         """The z-test that this decision amounts to."""
-        return equivalent_test(self.estimate, self.previous, self.standard_error, self.half_width)
+        return equivalent_test(self, self.previous, self._is_test)
 
 
 class _Sized(NamedTuple):
@@ -57,6 +59,7 @@ class _Sized(NamedTuple):
 
     standard_error: float
     band: float
+    move: float
     floor: float
     ratio: float
     error_cost: float
@@ -69,6 +72,8 @@ class _LevelDecision(Decision):
     __init__ = object.__init__  # a constructor in Python would take half as long as the rest of an update
     _sized: _Sized
 
+    _is_test = True
+    level = property(lambda self: self.estimate)
     standard_error = property(lambda self: self._sized.standard_error)
     keep_low = property(lambda self: max(self.estimate - self._sized.band, self._sized.floor))
     keep_high = property(lambda self: self.estimate + self._sized.band)
@@ -78,7 +83,7 @@ class _LevelDecision(Decision):
         sized, gap = self._sized, self.estimate - self.previous
         if self.previous < sized.floor:
             return math.nan
-        return worth(gap * gap, sized.band, sized.ratio) * sized.error_cost
+        return worth(gap * gap, sized.band, sized.ratio, sized.move) * sized.error_cost
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Decision, astuple(self)
@@ -196,7 +201,7 @@ class Tracker:
         self._origin, self._step, self._now = float(clock["origin"][0]), float(clock["step"][0]), now
         held = held.copy() if len(held) > 1 else held.item()
         self._last: Any = Decision(
-            math.nan, math.nan, math.nan, held, False, math.nan, math.nan, math.nan, math.nan
+            math.nan, math.nan, math.nan, held, False, math.nan, math.nan, math.nan, math.nan, math.nan
         )
 
     def _steps_to(self, time: Any) -> float:
@@ -218,7 +223,7 @@ def tracker_after(
 ) -> Tracker:
     """Carry on from a batch run."""
     scalar = isinstance(rule.learner, LevelLearner) and rule.decider == Squared() and len(state.runs) == 1
-    plain = all(np.isnan(state.runs["costs"][name]).all() for name in ("relative", *LIMITS))
+    plain = all(np.isnan(state.runs["costs"][name]).all() for name in LIMITS)
     tracker: Tracker = object.__new__(_LevelTracker if scalar and plain else _RuleTracker)
     now = to_steps(last_time, *(np.nanmax(state.runs["clock"][name]) for name in ("origin", "step")))
     tracker._adopt(rule, state, float(now))
@@ -251,6 +256,7 @@ class _LevelTracker(Tracker):
         super()._adopt(rule, state, now)
         level, run = state.memory.states[0], state.runs[0]
         self._q, self._R = float(level["process_var"]), float(level["noise_var"])
+        self._misfit = float(level["misfit"])
         self._m, self._P = float(level["mean"]), float(level["variance"])
         self._prices = float(run["costs"]["ratio"]), float(run["costs"]["error"])
         self._ahead = self._P + (self._q if now >= 0 else 0)
@@ -274,9 +280,9 @@ class _LevelTracker(Tracker):
     def _size(self, P: float) -> None:
         self._sized_at = self._P = P
         self._ahead = P + self._q
-        error, move = spread(P, self._q, self._R)
+        error, move = spread(P, self._q, self._R, self._misfit)
         self._width = band(_plain_table(), move, self._prices[0])
-        self._sized = tuple.__new__(_Sized, (error, self._width, self._floor, *self._prices))
+        self._sized = tuple.__new__(_Sized, (error, self._width, move, self._floor, *self._prices))
 
     def update(self, y: Any, time: float | None = None, trials: Any = None) -> Decision:
         try:
@@ -312,6 +318,7 @@ class _RuleTracker(Tracker):
     def _adopt(self, rule: Rule, state: State, now: float) -> None:
         super()._adopt(rule, state, now)
         self._rule, self._state = rule, state
+        self._is_test = is_test(rule, state.runs["costs"])
         self._counted = isinstance(rule.learner, SuccessRate)
         self._run: Callable[[], Decisions] | None = None
 
@@ -346,7 +353,7 @@ class _RuleTracker(Tracker):
         self._now = self._now + 1 if time is None else self._steps_to(time)
         self._times.fill(self._now)
         keep: Any = np.ndarray.copy if count > 1 else np.ndarray.item
-        self._last = Decision(*map(keep, run()), self._last.held)  # type: ignore[call-arg]
+        self._last = Decision(*map(keep, run()), self._last.held, self._is_test)  # type: ignore[call-arg]
         return self._last
 
 

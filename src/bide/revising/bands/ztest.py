@@ -12,6 +12,8 @@ from bide._checks import Floats, common_shape, non_negative, positive, probabili
 from bide._errors import ModelError
 from bide._normal import normal_cdf
 
+_OFF_CENTRE = 0.75  # of the half-width. A band whose middle is further from the level tests the next one
+
 
 class ZTest(NamedTuple):
     """The test of "the value in force is still right" that a decision amounts to.
@@ -19,7 +21,8 @@ class ZTest(NamedTuple):
     Attributes:
         statistic: The estimate's distance from the value that was in force, in standard errors.
         critical_value: The rule revises when the statistic's size passes this.
-        size: The chance that a standard normal does.
+        size: The chance of a revision, were the value in force the true level now. NaN where the band is no
+            test of that: with a lead, reviews or lopsided costs, or where the level is about to move.
         low: With `high`, the confidence interval at that size. A value in force inside it is held.
     """
 
@@ -30,12 +33,20 @@ class ZTest(NamedTuple):
     high: Any
 
 
-def equivalent_test(estimate: Any, previous: Any, standard_error: Any, half_width: Any) -> ZTest:
-    """NaN where the level is known exactly, since no test then applies."""
-    unit = np.where(standard_error > 0, standard_error, np.nan)
-    critical = half_width / unit
-    statistic = (estimate - previous) / unit
-    return ZTest(statistic, critical, size_of(critical), estimate - half_width, estimate + half_width)
+def equivalent_test(decided: Any, previous: Any, applies: bool = True) -> ZTest:
+    """From one or more rows of `Decisions`. NaN where the level is known exactly."""
+    estimate, half_width = decided.estimate, decided.half_width
+    unit = np.where(decided.standard_error > 0, decided.standard_error, np.nan)
+    above = decided.keep_high - estimate
+    # An edge that was cut off at 0 is no part of the test.
+    below = np.where(decided.keep_low == 0, np.maximum(estimate, above), estimate - decided.keep_low)
+    below, above = below + decided.level - estimate, above + estimate - decided.level
+    size = (size_of(below / unit) + size_of(above / unit)) / 2
+    about_level = applies & (abs(above - below) <= _OFF_CENTRE * (above + below))
+    size = np.where(about_level, size, np.nan)[()]
+    return ZTest(
+        (estimate - previous) / unit, half_width / unit, size, estimate - half_width, estimate + half_width
+    )
 
 
 def size_of(critical: ArrayLike) -> Any:

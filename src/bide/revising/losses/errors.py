@@ -1,58 +1,84 @@
-"""The spread and the shape of a model's errors, learnt as the readings come.
+"""How far the readings fall from the forecasts, learnt as they come.
 
-A lopsided cost needs only S(x) = E (z - x)+, the mean shortfall of holding x against an error z. So that is
-what is kept: a running mean at each of a few knots, for errors in units of their expected mean size.
+There are three accounts of that, and a simpler one is used while its quantile has cost no more.
+
+- Errors are scaled: they have one shape, times a size that follows the forecast and calm or busy spells.
+- They are plain: the same errors again, at their own sizes. So a spike is never multiplied by a busy spell.
+- The series is steady: the same readings again, whatever small moves the forecasts make.
 """
 
 import math
 
 import numpy as np
 
-from bide._checks import readonly
+from bide._checks import Floats
 from bide._jit import Record, inlined, record, step
-from bide._normal import normal_gain
+from bide.filtering.learner import Context
+from bide.revising.losses.shape import KNOTS, NORMAL, SD, quantile, shortfall, take
 
-_KNOTS = readonly(np.sinh(np.linspace(-4.4, 4.4, 45)))  # close in the middle, and out to 40 mean errors
-_PER_GAP = readonly(1 / np.diff(_KNOTS))
-_SD = math.sqrt(math.pi / 2)  # of a normal error whose mean size is 1
-_NORMAL = readonly(normal_gain(-_KNOTS, _SD))
-_NORMAL_ROWS = 10.0  # the shape starts out normal, with the weight of this many errors
+_NORMAL_ROWS = 10.0  # the scaled shape starts out normal, with the weight of this many errors
 _SPELL_ROWS = 30.0  # calm and busy spells are followed quickly, and are expected to pass as quickly
 _USUAL_ROWS = 500.0  # the usual size spans many spells
 _SHAPE_ROWS = 1000.0  # a tail takes many more errors to learn, and changes slowly
 _SPIKE = 3.0  # times the size expected and the error before. The rest of a lone spike is shape, not size
+# A quantile of n errors is passed more often than it says. Student's t would widen it by 1 + 1.4 / n at 95%,
+# and a shape that is learnt too needs a little more.
+_UNSURE = 2.0
 _LEAST_SHARE, _MOST_SHARE = 0.2, 10.0  # of the mean size: as far as a straight line is trusted
+
+_FAVOUR = 0.03  # of the usual loss, each row: what a simpler account saves in revisions
+_MOST_LEAD = 1.5  # usual losses, for each row between two misses on the dear side
+_CLEAR = 0.4  # times the root of that: a change of account costs a revision, so a near tie changes nothing
+_DEPARTURE = 4.0  # SDs of the earlier forecasts: a steady series' do not stray so far
+_OFF_CENTRE = 1.5  # units. Further out, the knots are too far apart for the quantile
 
 # The usual size is a straight line in the forecast, fitted from running moments.
 _USUAL = record(size=(), forecast=(), variance=(), covariance=())
-# "forecast" is of the next reading. "size" is the mean of recent
-# errors, and "expected" is what the usual size was for those. All start as NaN.
+# A simpler account. Its knots lie about an "origin", in a "unit", and nothing was seen beyond its "top".
+# Its "lead" is how much less its quantile has cost, in usual losses.
+_ACCOUNT = record(
+    **dict.fromkeys(("count", "origin", "unit", "top", "lead", "used"), ()), shortfall=len(KNOTS)
+)
+# "forecast" is of the next reading. "size" is the mean of recent errors, "expected" is what the usual size
+# was for those, and "loss" is the usual loss of a quantile. All start as NaN.
 ERRORS = np.dtype(
     [
-        *((name, float) for name in ("forecast", "count", "latest", "size", "expected")),
+        *((name, float) for name in ("forecast", "count", "latest", "size", "expected", "loss")),
         ("usual", _USUAL),
-        ("shortfall", float, len(_KNOTS)),
+        ("shortfall", float, len(KNOTS)),
+        ("plain", _ACCOUNT),
+        ("steady", _ACCOUNT),
     ]
 )
 
 
 @step
-def learn_error(errors: Record, reading: float, expected_sd: float) -> None:
-    """Take in a reading, which may be NaN. Until there is an error to go by, the model's own SD serves."""
+def learn_error(errors: Record, context: Context, expected_sd: float, above: float, spare: Floats) -> None:
+    """Take in an outcome, which may be NaN. Until there is an error to go by, the model's own SD serves.
+
+    `above` is the share of outcomes that are meant to exceed the value, or NaN under squared costs.
+    """
     if not errors["count"] > 0:
-        _start(errors, expected_sd / _SD if math.isfinite(expected_sd) else 0.0)
-    error = reading - errors["forecast"]
+        _start(errors, expected_sd / SD if math.isfinite(expected_sd) else 0.0)
+    forecast = context.foretold if context.foretold == context.foretold else errors["forecast"]
+    error, weight = context.outcome - forecast, 1 / context.overlap
     if not math.isfinite(error):
         return
-    errors["count"] += 1
-    size = size_at(errors, errors["forecast"], 0.0)
+    if errors["count"] == 0:
+        errors["usual"]["forecast"] = forecast
+    errors["count"] += weight
+    size = _size_at(errors, forecast, 0.0)
+    if above == above:
+        beyond = context.outcome - departure(errors, forecast)
+        _compare(errors, error, beyond, size, above, weight)
+        unit = errors["usual"]["size"] or abs(error)
+        _learn_account(errors["plain"], error, unit, above, weight, spare)
+        _learn_account(errors["steady"], beyond, unit, above, weight, spare)
     # An error after a dead calm would otherwise be infinitely many times the usual size.
-    z = error / max(size, abs(error) / min(errors["count"] + 1, _KNOTS[-1])) if error != 0 else 0.0
-    weight = 1 / min(errors["count"] + _NORMAL_ROWS, _SHAPE_ROWS)
-    for j in range(len(_KNOTS)):
-        errors["shortfall"][j] += weight * (max(z - _KNOTS[j], 0.0) - errors["shortfall"][j])
+    z = error / max(size, abs(error) / min(errors["count"] + 1, KNOTS[-1])) if error != 0 else 0.0
+    take(errors["shortfall"], z, weight / min(errors["count"] + _NORMAL_ROWS, _SHAPE_ROWS))
     most = _SPIKE * max(size, errors["usual"]["size"], errors["latest"])
-    _learn_size(errors, min(abs(error), most) if most > 0 else abs(error))
+    _learn_size(errors, min(abs(error), most) if most > 0 else abs(error), forecast, weight)
     errors["latest"] = abs(error)
 
 
@@ -61,16 +87,15 @@ def _start(errors: Record, size: float) -> None:
     usual = errors["usual"]
     errors["count"] = errors["latest"] = usual["variance"] = usual["covariance"] = 0.0
     errors["size"] = errors["expected"] = usual["size"] = size
-    usual["forecast"] = errors["forecast"]
-    for j in range(len(_KNOTS)):
-        errors["shortfall"][j] = _NORMAL[j]
+    for j in range(len(KNOTS)):
+        errors["shortfall"][j] = NORMAL[j]
 
 
 @step
-def _learn_size(errors: Record, size: float) -> None:
+def _learn_size(errors: Record, size: float, forecast: float, weight: float) -> None:
     usual = errors["usual"]
-    gain = 1 / min(errors["count"] + 1, _USUAL_ROWS)
-    dx, dy = errors["forecast"] - usual["forecast"], size - usual["size"]
+    gain = weight / min(errors["count"] + weight, _USUAL_ROWS)
+    dx, dy = forecast - usual["forecast"], size - usual["size"]
     usual["forecast"] += gain * dx
     usual["size"] += gain * dy
     usual["variance"] = (1 - gain) * (usual["variance"] + gain * dx * dx)
@@ -78,8 +103,104 @@ def _learn_size(errors: Record, size: float) -> None:
     if errors["count"] < _SPELL_ROWS:  # too few errors to tell a spell from the usual
         errors["size"] = errors["expected"] = usual["size"]
     else:
-        errors["size"] += (size - errors["size"]) / _SPELL_ROWS
-        errors["expected"] += (_usual_at(errors, errors["forecast"]) - errors["expected"]) / _SPELL_ROWS
+        errors["size"] += weight * (size - errors["size"]) / _SPELL_ROWS
+        errors["expected"] += weight * (_usual_at(errors, forecast) - errors["expected"]) / _SPELL_ROWS
+
+
+@step
+def _compare(errors: Record, error: float, beyond: float, size: float, above: float, weight: float) -> None:
+    """Score each account's quantile against that of the one which it would replace."""
+    plain, steady = errors["plain"], errors["steady"]
+    if not plain["count"] >= _NORMAL_ROWS:
+        return
+    scaled = _pinball(error - size * quantile(errors["shortfall"], above), above)
+    usual = errors["loss"] if errors["loss"] > 0 else size * min(above, 1 - above)
+    errors["loss"] = usual = usual + weight * (scaled - usual) / min(errors["count"], _USUAL_ROWS)
+    if not usual > 0:
+        return
+    own = _pinball(error - _aim(plain, above), above)
+    rival, most = own if plain["used"] else scaled, _MOST_LEAD / min(above, 1 - above)
+    _lead(plain, weight * (scaled - own) / usual, most)
+    _lead(steady, weight * ((rival - _pinball(beyond - _aim(steady, above), above)) / usual + _FAVOUR), most)
+
+
+@inlined
+def _pinball(short: float, above: float) -> float:
+    return short * ((short > 0) - above)
+
+
+@inlined
+def _aim(account: Record, above: float) -> float:
+    return float(account["origin"] + account["unit"] * quantile(account["shortfall"], above))
+
+
+@inlined
+def _lead(account: Record, gain: float, most: float) -> None:
+    account["lead"] = min(max(account["lead"] + gain, -most), most)
+    account["used"] = account["lead"] > _CLEAR * math.sqrt(most) * (1 - 2 * account["used"])
+
+
+@step
+def _learn_account(
+    account: Record, x: float, unit: float, above: float, weight: float, spare: Floats
+) -> None:
+    """Whenever its knots no longer lie close about the quantile, they are laid again."""
+    S = account["shortfall"]
+    if not account["count"] > 0:
+        if not unit > 0:
+            return
+        account["count"] = account["lead"] = account["used"] = 0.0
+        account["origin"] = account["top"] = x
+        account["unit"] = unit
+        for j in range(len(KNOTS)):
+            S[j] = 0.0
+    account["count"] += weight
+    account["top"] = max(account["top"], x)
+    take(S, (x - account["origin"]) / account["unit"], weight / min(account["count"], _SHAPE_ROWS))
+    aim = min(_aim(account, above), account["top"])
+    if unit > 0 and (
+        abs(aim - account["origin"]) > _OFF_CENTRE * unit or not 0.5 < unit / account["unit"] < 2
+    ):
+        knot = 0
+        for j in range(len(KNOTS)):
+            at = aim + unit * KNOTS[j]
+            short, knot = shortfall(S, at - account["origin"], account["unit"], knot)
+            spare[j] = short / unit if at < account["top"] else 0.0
+        account["origin"], account["unit"] = aim, unit
+        for j in range(len(KNOTS)):
+            S[j] = spare[j]
+
+
+@inlined
+def is_steady(errors: Record) -> bool:
+    return bool(errors["steady"]["used"] > 0)
+
+
+@step
+def departure(errors: Record, forecast: float) -> float:
+    """How far a forecast is from the usual one, if too far to be chance, as before a holiday; or else 0."""
+    usual = errors["usual"]
+    gap = float(forecast - usual["forecast"])
+    return gap if abs(gap) > max(_DEPARTURE * math.sqrt(usual["variance"]), 2 * usual["size"]) else 0.0
+
+
+@inlined
+def steady_move(errors: Record) -> float:
+    """The variance by which a reading moves a quantile of them all: about three times that of their mean."""
+    return float(3 * (SD * errors["usual"]["size"] / errors["steady"]["count"]) ** 2)
+
+
+@step
+def spread_at(errors: Record, forecast: float, ahead: float, variance: float) -> tuple[float, float]:
+    """The centre and the unit of the shape in use so many steps ahead, if forecasts have this variance."""
+    steady, plain, usual = errors["steady"], errors["plain"], errors["usual"]
+    wider = 1 + _UNSURE / (errors["count"] + _NORMAL_ROWS / 2)
+    if is_steady(errors):
+        return forecast + wider * (steady["origin"] - usual["forecast"]), wider * steady["unit"]
+    if plain["used"] > 0:
+        wider *= widened(usual["size"], variance) / usual["size"]
+        return forecast + wider * plain["origin"], wider * plain["unit"]
+    return forecast, wider * widened(_size_at(errors, forecast, ahead), variance)
 
 
 @step
@@ -94,7 +215,7 @@ def _usual_at(errors: Record, forecast: float) -> float:
 
 
 @step
-def size_at(errors: Record, forecast: float, ahead: float) -> float:
+def _size_at(errors: Record, forecast: float, ahead: float) -> float:
     """The mean size of one step's error about this forecast, so many steps from now."""
     spell = float(errors["size"] / errors["expected"]) if errors["expected"] > 0 else 1.0
     return _usual_at(errors, forecast) * (1 + (spell - 1) / (1 + ahead / _SPELL_ROWS))
@@ -103,37 +224,4 @@ def size_at(errors: Record, forecast: float, ahead: float) -> float:
 @inlined
 def widened(size: float, variance: float) -> float:
     """The mean size of errors that have this much more variance."""
-    return math.sqrt(size * size + variance / _SD**2)
-
-
-@step
-def quantile(errors: Record, share_above: float) -> float:
-    """The knot that this share of errors exceeds, in mean errors. The slope of S is minus that share."""
-    for j in range(len(_PER_GAP)):
-        if -_slope(errors, j) <= share_above:
-            return float(_KNOTS[j])
-    return float(_KNOTS[-1])
-
-
-@inlined
-def shortfall(errors: Record, x: float, size: float, knot: int) -> tuple[float, int]:
-    """E (error - x)+ for errors of this mean size, and the knot to start from for any greater x."""
-    S = errors["shortfall"]
-    if x <= size * _KNOTS[0]:
-        return size * (S[0] + _KNOTS[0]) - x, 0
-    if x >= size * _KNOTS[-1]:
-        return size * S[-1], knot
-    while x > size * _KNOTS[knot + 1]:
-        knot += 1
-    slope = _slope(errors, knot)
-    # Straight lines would make every target a knot. Bending by the lesser kink keeps S convex.
-    bend = min(slope - _slope(errors, knot - 1), _slope(errors, knot + 1) - slope)
-    along = x / size - _KNOTS[knot]
-    return size * (S[knot] + along * (slope - bend * (1 - along * _PER_GAP[knot]) / 2)), knot
-
-
-@inlined
-def _slope(errors: Record, knot: int) -> float:
-    """Of S, from this knot to the next. The outermost gaps stand for any beyond them."""
-    knot = min(max(knot, 0), len(_PER_GAP) - 1)
-    return float((errors["shortfall"][knot + 1] - errors["shortfall"][knot]) * _PER_GAP[knot])
+    return math.sqrt(size * size + variance / SD**2)

@@ -15,8 +15,10 @@ from typing import Any, NamedTuple
 from bide._checks import Floats
 from bide._jit import Record, inlined, step
 from bide.filtering.learner import Belief, Known
-from bide.revising.losses.errors import quantile, shortfall, size_at, widened
+from bide.revising.losses.errors import departure, is_steady, spread_at, steady_move, widened
 from bide.revising.losses.limits import limits_of
+from bide.revising.losses.relative import forget, weighed
+from bide.revising.losses.shape import quantile, shortfall
 
 MOST_STAGES = 64  # enough to reach tens of thousands of steps
 _GROWTH = 6.0  # a stage is this many times shorter than the time before it
@@ -51,7 +53,7 @@ class Prices(NamedTuple):
 
 
 @step
-def prices_of(costs: Record, cost_ratio: float, floor: float, is_rate: bool) -> Prices:
+def prices_of(costs: Record, cost_ratio: float, floor: float, is_rate: bool, pause: float) -> Prices:
     """Fill in each term that was not asked for with the value that changes nothing."""
     scale, rung, base = costs["error"], _given(costs["rung"], 0.0), _given(costs["lowest"], 0.0)
     limits = limits_of(costs)
@@ -69,7 +71,7 @@ def prices_of(costs: Record, cost_ratio: float, floor: float, is_rate: bool) -> 
         base=base,
         rung=rung,
         lead=limits.lead,
-        review=float(round(limits.review)),
+        review=float(round(max(limits.review, pause))),
     )
 
 
@@ -93,11 +95,11 @@ def allowed(prices: Prices, value: float) -> float:
 
 
 @inlined
-def loss(prices: Prices, errors: Record, surplus: float, size: float, knot: int) -> tuple[float, int]:
+def loss(prices: Prices, S: Floats, surplus: float, size: float, knot: int) -> tuple[float, int]:
     """A step's expected cost, up to a constant, at `surplus` above the forecast. See `shortfall`."""
     if is_squared(prices):
         return surplus * surplus, knot
-    short, knot = shortfall(errors, surplus, size, knot)
+    short, knot = shortfall(S, surplus, size, knot)
     return prices.over * surplus + (prices.over + prices.under) * short, knot
 
 
@@ -108,12 +110,13 @@ class Stages(NamedTuple):
     """One entry a stage, from the first step at which a value ordered now is in force.
 
     Attributes:
-        size: The mean size of the readings' errors about its `mean`, as seen from its start.
+        weight: How many steps it has, each weighted by what an error then costs.
+        mean: With `size`, the centre and the unit of the readings' shape, as seen from its start.
         news: The variance by which forecasts move between its start and the next stage's.
         reviewed: 1 if the value can be revised at its start, or else 0.
     """
 
-    steps: Floats
+    weight: Floats
     mean: Floats
     size: Floats
     news: Floats
@@ -122,29 +125,38 @@ class Stages(NamedTuple):
 
 @inlined
 def gather(
-    stages: Stages, prices: Prices, errors: Record, belief: Belief, forecast: Any, known: Known
-) -> int:
-    """Fill in the stages and count them, and note the forecast of the next reading."""
-    stretch = forecast(known, belief, 0.0)
+    stages: Stages, prices: Prices, run: Record, seen: Record, belief: Belief, forecast: Any, known: Known
+) -> tuple[int, float]:
+    """Fill in the stages, and count them and their steps. Notes the forecast of the next reading."""
+    errors, stretch = run["errors"], forecast(known, belief, 0.0)
+    forget(seen)
     first = errors["forecast"] = stretch.mean if stretch.steps > 0 else belief.level
     size, left, covered = errors["size"], stretch.steps, stretch.steps
     most_jump = (_LARGEST_JUMP * size) ** 2
-    T = total = squares = gathered = v = lead_news = 0.0
+    T = weights = total = squares = gathered = v = lead_news = 0.0
     count = -1 if prices.lead > 0 else 0  # the lead is passed over as a stage of its own
     f, closed = 0.0, stretch.closed
     while count < MOST_STAGES:
         wanted = prices.lead if count < 0 else _stage_after(T, prices.review)
-        steps = stage_total = stage_squares = news = 0.0
+        steps = weight = stage_total = stage_squares = news = 0.0
         while steps < wanted and stretch.steps > 0:
             if count < 0 and closed > 0:  # the lead runs on while no readings come
                 wanted -= closed
                 closed = 0.0
                 continue
-            n, f = min(left, wanted - steps), stretch.mean - first
+            n, (w, f, scatter) = min(left, wanted - steps), weighed(run, seen, stretch)
             move = stretch.move + min(stretch.jumps, stretch.jump_rate * most_jump)
+            if is_steady(errors):
+                f, scatter, move = (
+                    errors["usual"]["forecast"] + departure(errors, f),
+                    0.0,
+                    steady_move(errors),
+                )
+            f -= first
             steps += n
-            stage_total += n * f
-            stage_squares += n * (f * f + stretch.scatter + news + move * (n - 1) / 2)
+            weight += w * n
+            stage_total += w * n * f
+            stage_squares += w * n * (f * f + scatter + news + move * (n - 1) / 2)
             news += n * move
             left -= n
             if left <= 0:
@@ -158,24 +170,24 @@ def gather(
             continue
         if steps == 0:
             break
-        mean = stage_total / steps
-        stages.steps[count], stages.mean[count], stages.news[count] = steps, first + mean, news
-        scatter = max(stage_squares / steps - mean * mean, 0.0)
-        stages.size[count] = widened(size_at(errors, first + mean, prices.lead + T), lead_news + scatter)
+        mean, stages.weight[count], stages.news[count] = stage_total / weight, weight, news
+        variance = lead_news + max(stage_squares / weight - mean * mean, 0.0)
+        stages.mean[count], stages.size[count] = spread_at(errors, first + mean, prices.lead + T, variance)
         stages.reviewed[count] = T % prices.review == 0
         count += 1
         T += steps
+        weights += weight
         total += stage_total
         squares += stage_squares
-        gathered += steps * v
+        gathered += weight * v
         v += news
-        variance = max((squares + gathered) / T - (total / T) ** 2, 0.0)
-        if prices.review < T and T % prices.review == 0 and _far_enough(prices, T, size, variance):
+        variance = max((squares + gathered) / weights - (total / weights) ** 2, 0.0)
+        if prices.review < T and T % prices.review == 0 and _far_enough(prices, weights, size, variance):
             break
     if count == 0:  # the learner cannot see so far, and its furthest forecast must do
-        stages.steps[0], stages.mean[0], stages.size[0] = 1.0, first + f, size
-        stages.news[0], stages.reviewed[0] = 0.0, 1.0
-    return max(count, 1)
+        stages.mean[0], stages.size[0] = spread_at(errors, first + f, prices.lead, lead_news)
+        stages.weight[0], stages.news[0], stages.reviewed[0] = 1.0, 0.0, 1.0
+    return max(count, 1), T
 
 
 @step
@@ -208,9 +220,9 @@ class Grid(NamedTuple):
 
 
 @step
-def grid_for(stages: Stages, count: int, prices: Prices, errors: Record) -> Grid:
+def grid_for(stages: Stages, count: int, prices: Prices, S: Floats) -> Grid:
     """Cover each stage's best value and the reach of the news, with a point at the first stage's best."""
-    z = 0.0 if is_squared(prices) else quantile(errors, prices.over / (prices.over + prices.under))
+    z = 0.0 if is_squared(prices) else quantile(S, prices.over / (prices.over + prices.under))
     anchor = low = high = allowed(prices, stages.mean[0] + z * stages.size[0])
     # The last review's forecasts may leap so far that to cover them would blur all the rest.
     last = count - 1
@@ -231,7 +243,7 @@ def grid_for(stages: Stages, count: int, prices: Prices, errors: Record) -> Grid
 
 @step
 def solve(
-    W: Floats, spare: Floats, grid: Grid, stages: Stages, count: int, prices: Prices, errors: Record
+    W: Floats, spare: Floats, grid: Grid, stages: Stages, count: int, prices: Prices, S: Floats
 ) -> None:
     """Fill W with the cost of having each of the grid's values in force through the first stage."""
     for i in range(POINTS):
@@ -241,10 +253,10 @@ def solve(
         variance, slope = stages.news[k] / grid.spacing**2, prices.move * grid.spacing
         _diffuse(W, spare, variance * 2 / 3, slope)
         _diffuse(spare, W, variance / 3, slope)
-        knot, surplus, size, steps = 0, grid.start - stages.mean[k], stages.size[k], stages.steps[k]
+        knot, surplus, size, weight = 0, grid.start - stages.mean[k], stages.size[k], stages.weight[k]
         for i in range(POINTS):
-            cost, knot = loss(prices, errors, surplus + i * grid.spacing, size, knot)
-            W[i] += steps * cost
+            cost, knot = loss(prices, S, surplus + i * grid.spacing, size, knot)
+            W[i] += weight * cost
         if k > 0 and stages.reviewed[k]:
             _revise(W, spare, grid, prices)
 

@@ -1,4 +1,4 @@
-"""Bounds, a lead and reviews, as the squared loss meets them.
+"""Bounds, a lead, reviews and relative errors, as the squared loss meets them.
 
 The forecasts that fall within the lead are past helping, and are skipped. The rest are averaged over each
 review, which makes a coarser series that can be revised at every one of its steps.
@@ -12,13 +12,15 @@ import numpy as np
 from bide._checks import Floats
 from bide._jit import Record, inlined, record, step
 from bide.filtering.learner import Belief, Known, Stretch
+from bide.revising.losses.relative import RESOLVED, weighed
 
-LIMITS = ("lowest", "highest", "lead", "review")
+LIMITS = ("lowest", "highest", "lead", "review", "relative")
 
 # Where `by_review` keeps its place: the learner's stretch in hand, and what it has counted so far.
-_CURSOR = record(
+_PLACE = record(
     closed=(),  # steps before the stretch on which no reading comes
     left=(),  # steps of the stretch not yet used
+    weight=(),
     mean=(),
     scatter=(),
     move=(),
@@ -28,6 +30,7 @@ _CURSOR = record(
     within=(),  # the sum of the variances within those reviews that were seen step by step
     resolved=(),  # and how many they were
 )
+_CURSOR = np.dtype([*_PLACE.descr, ("seen", RESOLVED)])
 CURSOR = _CURSOR.itemsize // 8  # the floats of scratch space that it takes
 _CRUMB = 1e-9  # of a step: rounding error in a review that is not whole
 
@@ -99,17 +102,17 @@ def reach_within(target: float, edge: float) -> float:
 
 @inlined
 def by_step(
-    forecast: Any, known: Known, belief: Belief, covered: float, limits: Limits, room: Floats
-) -> Stretch:
-    """The learner's own stretches."""
-    return forecast(known, belief, covered)  # type: ignore[no-any-return]
+    forecast: Any, known: Known, belief: Belief, covered: float, limits: Limits, room: Floats, run: Record
+) -> tuple[Stretch, float]:
+    """The learner's own stretches, in all of which an error weighs the same."""
+    return forecast(known, belief, covered), 1.0
 
 
 @inlined
 def by_review(
-    forecast: Any, known: Known, belief: Belief, covered: float, limits: Limits, room: Floats
-) -> Stretch:
-    """The stretch after the lead and `covered` reviews. Its steps are reviews."""
+    forecast: Any, known: Known, belief: Belief, covered: float, limits: Limits, room: Floats, run: Record
+) -> tuple[Stretch, float]:
+    """The stretch after the lead and `covered` reviews, and its errors' weight. Its steps are reviews."""
     cursor: Record = room[:CURSOR].view(_CURSOR)[0]
     if covered == 0:
         for i in range(CURSOR):
@@ -117,15 +120,15 @@ def by_review(
         cursor["mean"] = belief.level
     skip, length = limits.lead if covered == 0 else 0.0, limits.review
     reviews = 1.0
-    taken = first = total = squares = scatter = move = jumps = 0.0
+    taken = weight = first = total = squares = scatter = move = jumps = 0.0
     resolved = False
     while length - taken > _CRUMB:
         if cursor["left"] <= _CRUMB:
             stretch = forecast(known, belief, cursor["covered"])
             if stretch.steps > 0:
-                _take_up(stretch, cursor)
+                _take_up(stretch, cursor, run)
             elif covered > 0 or cursor["covered"] == 0:
-                return stretch
+                return stretch, 1.0
             else:  # the learner cannot see to the end of the first review, so its last forecast stands
                 cursor["left"] = skip + length - taken
         if cursor["closed"] > _CRUMB:
@@ -146,26 +149,29 @@ def by_review(
                 length += (reviews - 1) * limits.review
             n = min(length - taken, cursor["left"])
             taken += n
-            total += n * (cursor["mean"] - first)
-            squares += n * (cursor["mean"] - first) ** 2
-            scatter += n * cursor["scatter"]
+            share = n * cursor["weight"]
+            weight += share
+            total += share * (cursor["mean"] - first)
+            squares += share * (cursor["mean"] - first) ** 2
+            scatter += share * cursor["scatter"]
             move += n * cursor["move"]
             jumps += n * cursor["jumps"]
             resolved |= cursor["scatter"] == 0
         cursor["left"] -= n
     # No plan can follow a season within a review. The near reviews show how much of it lies there.
     if resolved:
-        cursor["within"] += (squares + scatter) / taken - (total / taken) ** 2
+        cursor["within"] += (squares + scatter) / weight - (total / weight) ** 2
         cursor["resolved"] += 1
-    between = max(scatter / taken - cursor["within"] / max(cursor["resolved"], 1.0), 0.0)
+    between = max(scatter / weight - cursor["within"] / max(cursor["resolved"], 1.0), 0.0)
     rate = min(cursor["jump_rate"] * limits.review, 1.0)
-    return Stretch(reviews, first + total / taken, between, move / reviews, jumps / reviews, rate, 0.0)
+    mean = first + total / weight
+    return Stretch(reviews, mean, between, move / reviews, jumps / reviews, rate, 0.0), weight / taken
 
 
 @step
-def _take_up(stretch: Stretch, cursor: Record) -> None:
+def _take_up(stretch: Stretch, cursor: Record, run: Record) -> None:
     cursor["closed"], cursor["left"] = stretch.closed, stretch.steps
-    cursor["mean"], cursor["scatter"] = stretch.mean, stretch.scatter
+    cursor["weight"], cursor["mean"], cursor["scatter"] = weighed(run, cursor["seen"], stretch)
     cursor["move"] = stretch.move
     cursor["jumps"], cursor["jump_rate"] = stretch.jumps, stretch.jump_rate
     cursor["covered"] += stretch.steps

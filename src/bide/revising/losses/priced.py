@@ -3,6 +3,7 @@
 Each row teaches the errors' shape, gathers the forecasts into stages, and solves for W(x), the cost from now
 on of having x in force. With a cost c for each unit moved there are two targets: a value that is too low
 rises to where W + c x is least, and one that is too high falls to where W - c x is.
+While a jump J has a chance p of being real, the cost of x is (1 - p) W(x) + p W(x - J).
 """
 
 import math
@@ -10,10 +11,10 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from bide._checks import Floats
-from bide._jit import Record, inlined, step
-from bide.filtering.learner import Belief, Known, Steps
+from bide._jit import inlined, step
+from bide.filtering.learner import Belief, Context, Known, Steps
 from bide.revising.decider import Decide, Decider, Proposal, Terms, around
-from bide.revising.losses.errors import learn_error
+from bide.revising.losses.errors import is_steady, learn_error
 from bide.revising.losses.grid import (
     MOST_STAGES,
     POINTS,
@@ -24,21 +25,24 @@ from bide.revising.losses.grid import (
     between,
     gather,
     grid_for,
+    is_squared,
     loss,
     prices_of,
     solve,
 )
 from bide.revising.losses.limits import is_barred
+from bide.revising.losses.relative import RESOLVED
 
 _HALVINGS = 24  # which find an edge to seven digits
 _HOLDS = 3.0  # the stages cover about so many holds
+_SEEN = RESOLVED.itemsize // 8
 
 
 @dataclass(frozen=True)
 class Priced(Decider):
     """Follows every term in a series' record of costs, and learns its errors in the same record."""
 
-    scratch = 2 * POINTS + len(Stages._fields) * MOST_STAGES
+    scratch = 2 * POINTS + len(Stages._fields) * MOST_STAGES + _SEEN
 
     def step_for(self, learner: Steps) -> Decide:
         return decide_priced
@@ -49,52 +53,55 @@ class _Values(NamedTuple):
     grid: Grid
     stages: Stages
     prices: Prices
+    S: Floats
+    context: Context
 
 
 @inlined
 def decide_priced(belief: Belief, terms: Terms, forecast: Any, known: Known) -> Proposal:
     if math.isnan(belief.level):
         return around(math.nan, math.nan)
-    errors = terms.run["errors"]
-    reading = terms.reading / terms.trials if terms.trials == terms.trials else terms.reading
+    errors, context, scratch = terms.run["errors"], terms.context, terms.scratch
+    prices = prices_of(terms.run["costs"], terms.cost_ratio, belief.floor, terms.is_rate, context.pause)
     # In a local level's steady state, this is the SD of the next reading's error.
-    learn_error(errors, reading, (belief.standard_error**2 + belief.move) / math.sqrt(belief.move))
-    prices = prices_of(terms.run["costs"], terms.cost_ratio, belief.floor, terms.trials == terms.trials)
-    room, n = terms.scratch[2 * POINTS :], MOST_STAGES
+    expected_sd = (belief.standard_error**2 + belief.move) / math.sqrt(belief.move)
+    learn_error(errors, context, expected_sd, prices.over / (prices.over + prices.under), scratch)
+    seen, room, n = scratch[-_SEEN:].view(RESOLVED)[0], scratch[2 * POINTS :], MOST_STAGES
     stages = Stages(room[:n], room[n : 2 * n], room[2 * n : 3 * n], room[3 * n : 4 * n], room[4 * n :])
-    count = gather(stages, prices, errors, belief, forecast, known)
-    return _decision(terms.scratch, stages, count, prices, errors, terms.held)
+    count, horizon = gather(stages, prices, terms.run, seen, belief, forecast, known)
+    account = errors["steady"] if is_steady(errors) else errors["plain"]
+    W, S = scratch[:POINTS], account["shortfall"] if account["used"] > 0 else errors["shortfall"]
+    grid = grid_for(stages, count, prices, S)
+    solve(W, scratch[POINTS : 2 * POINTS], grid, stages, count, prices, S)
+    return _decision(_Values(W, grid, stages, prices, S, context), terms.held, max(horizon / _HOLDS, 1.0))
 
 
 @step
-def _decision(
-    scratch: Floats, stages: Stages, count: int, prices: Prices, errors: Record, held: float
-) -> Proposal:
-    W, grid = scratch[:POINTS], grid_for(stages, count, prices, errors)
-    solve(W, scratch[POINTS : 2 * POINTS], grid, stages, count, prices, errors)
-    solved = _Values(W, grid, stages, prices)
-    rise_to, fall_to = _target(solved, errors, prices.move), _target(solved, errors, -prices.move)
-    low, high = _edge(solved, errors, rise_to, -1.0), _edge(solved, errors, fall_to, 1.0)
-    if math.isnan(held):
-        target = _target(solved, errors, 0.0)
-    else:
-        target = min(max(allowed(prices, held), rise_to), fall_to)
+def _decision(solved: _Values, held: float, steps: float) -> Proposal:
+    prices = solved.prices
+    rise_to = _target(solved, prices.move)
+    fall_to = _target(solved, -prices.move) if prices.move else rise_to
+    low, high = _edge(solved, rise_to, -1.0), _edge(solved, fall_to, 1.0)
+    target = min(max(allowed(prices, held), rise_to), fall_to) if held == held else _target(solved, 0.0)
     # The top rung is computed too, and may lie a rounding error below the one that was typed in.
     barred = is_barred(held, prices.lowest, prices.highest + 1e-9 * prices.rung, prices.rung)
-    saving = _saving(solved, errors, held, target) if held == held else math.nan
+    saving = _saving(solved, held, target) if held == held else math.nan
     # Before a peak, a value that covers it can be worth keeping though lower ones are not.
     if not barred and (saving <= 0 or low <= allowed(prices, held) <= high):
         low, high = min(low, held), max(high, held)
     elif barred and low <= held <= high:  # the ladder has changed under it, so it cannot stay
         low, high = (target, high) if held < target else (low, target)
-    horizon = 0.0
-    for k in range(count):
-        horizon += stages.steps[k]
-    return Proposal(target, target - low, high - target, saving, max(horizon / _HOLDS, 1.0))
+    return Proposal(target, target - low, high - target, saving, steps)
+
+
+@inlined
+def _cost(solved: _Values, value: float) -> float:
+    cost, chance = _cost_as_forecast(solved, value), solved.context.chance
+    return cost + chance * (_cost_as_forecast(solved, value - solved.context.jump) - cost) if chance else cost
 
 
 @step
-def _cost(solved: _Values, errors: Record, value: float) -> float:
+def _cost_as_forecast(solved: _Values, value: float) -> float:
     """W at any value. One that is off the grid is so far out that it lasts only until the next review."""
     grid, stages, prices = solved.grid, solved.stages, solved.prices
     inside = min(max(value, grid.start), grid.start + (POINTS - 1) * grid.spacing)
@@ -103,45 +110,54 @@ def _cost(solved: _Values, errors: Record, value: float) -> float:
         inside += math.copysign(-abs(inside - value) % prices.rung, inside - value)
     cost = between(solved.W, grid, inside)
     if value != inside:
-        there, _ = loss(prices, errors, value - stages.mean[0], stages.size[0], 0)
-        here, _ = loss(prices, errors, inside - stages.mean[0], stages.size[0], 0)
+        there, _ = loss(prices, solved.S, value - stages.mean[0], stages.size[0], 0)
+        here, _ = loss(prices, solved.S, inside - stages.mean[0], stages.size[0], 0)
         cost += prices.review * abs(there - here) + prices.move * abs(value - inside)
     return cost
 
 
 @step
-def _saving(solved: _Values, errors: Record, held: float, target: float) -> float:
+def _saving(solved: _Values, held: float, target: float) -> float:
     fee = solved.prices.switch + solved.prices.move * abs(target - held)
-    return _cost(solved, errors, held) - _cost(solved, errors, target) - fee
+    return _cost(solved, held) - _cost(solved, target) - fee
 
 
 @step
-def _target(solved: _Values, errors: Record, tilt: float) -> float:
+def _target(solved: _Values, tilt: float) -> float:
     """The allowed value x at which W + tilt x is least."""
+    grid, prices, context = solved.grid, solved.prices, solved.context
     best, least = math.nan, math.inf
-    for i in range(POINTS):
-        x = allowed(solved.prices, solved.grid.start + i * solved.grid.spacing)
-        cost = _cost(solved, errors, x) + tilt * (x - solved.grid.start)
-        if cost < least:
-            best, least = x, cost
+    shifts = 0.0, context.jump, context.chance * context.jump
+    for k in range(len(shifts) if context.chance else 1):
+        for i in range(POINTS):
+            x = allowed(prices, grid.start + i * grid.spacing + shifts[k])
+            cost = _cost(solved, x) + tilt * (x - grid.start)
+            if cost < least:
+                best, least = x, cost
+    if is_squared(prices) and prices.rung == 0 and not context.chance:
+        # W is nearly a parabola there, so its least is found between the points.
+        left, right = _cost(solved, best - grid.spacing), _cost(solved, best + grid.spacing)
+        bend = left + right - 2 * _cost(solved, best)
+        shift = ((left - right) / 2 - tilt * grid.spacing) / bend if bend > 0 else 0.0
+        best = allowed(prices, best + grid.spacing * shift) if 1e-6 < abs(shift) <= 0.5 else best
     return best
 
 
 @step
-def _edge(solved: _Values, errors: Record, target: float, side: float) -> float:
+def _edge(solved: _Values, target: float, side: float) -> float:
     """The furthest allowed value on one side of a target from which moving to it saves nothing."""
     prices = solved.prices
     near, far = 0.0, solved.grid.spacing
     while far < 1e150:
         value = allowed(prices, target + side * far)
-        if _saving(solved, errors, value, target) > 0:
+        if _saving(solved, value, target) > 0:
             break
         if value == (prices.highest if side > 0 else prices.lowest):
             return value
         near, far = far, 2 * far
     for _ in range(_HALVINGS):
         middle = (near + far) / 2
-        if _saving(solved, errors, allowed(prices, target + side * middle), target) > 0:
+        if _saving(solved, allowed(prices, target + side * middle), target) > 0:
             far = middle
         else:
             near = middle

@@ -10,7 +10,7 @@ than g a step. A plan cannot react to news and a band can, so v_k is scaled by t
 this rule the exact stepped band for a random walk.
 
 Within bounds, a plan publishes the allowed value nearest its mean, and pays only for the error that some
-allowed value would have avoided.
+allowed value would have avoided. Under relative costs, each step's terms have that step's weight.
 """
 
 import math
@@ -21,7 +21,7 @@ import numpy as np
 
 from bide._checks import Floats
 from bide._jit import Record, inlined, step
-from bide.filtering.learner import Belief, Known, Steps, flat
+from bide.filtering.learner import Belief, Context, Known, Steps, flat
 from bide.revising.bands.stepped import band_table, half_width
 from bide.revising.decider import Decide, Decider, Proposal, Terms, around
 from bide.revising.losses.limits import (
@@ -38,13 +38,14 @@ from bide.revising.losses.limits import (
 )
 
 _MOST_PLANS = 500  # lengths of hold: enough to go step by step through a year of days
+PLAN = 4  # the floats that each takes: its length, mean, running cost and weight a step
 
 
 @dataclass(frozen=True)
 class Squared(Decider):
     """Being off by e costs e^2 a step."""
 
-    scratch = 3 * _MOST_PLANS
+    scratch = PLAN * _MOST_PLANS
 
     @property
     def constants(self) -> Floats:
@@ -59,7 +60,7 @@ class Squared(Decider):
 
 @dataclass(frozen=True)
 class _Limited(Squared):
-    """With bounds, a lead or reviews. It stands apart so that plain costs do not pay for them in time."""
+    """With any of the `LIMITS`. It stands apart so that plain costs do not pay for them in time."""
 
     scratch = Squared.scratch + CURSOR
 
@@ -74,10 +75,27 @@ def band(table: Floats, move: float, cost_ratio: float) -> float:
 
 
 @inlined
-def worth(regret: float, b: float, cost_ratio: float) -> float:
-    """What revising saves: the continuous-time value inside a half-width b, and one step's outside."""
+def worth(regret: float, b: float, cost_ratio: float, move: float) -> float:
+    """What revising saves. Inside a half-width b, that is the continuous-time value."""
     excess = regret - b * b
-    return -cost_ratio * (excess / (b * b)) ** 2 if excess < 0 < b else excess
+    return -cost_ratio * (excess / (b * b)) ** 2 if excess < 0 < b else _outside(excess, b, move)
+
+
+@inlined
+def _outside(excess: float, b: float, move: float) -> float:
+    return saving_beyond(excess, b * b, move) if excess > 0 and move > 0 and b > 0 else excess
+
+
+@inlined
+def saving_beyond(excess: Any, edge: Any, move: Any) -> Any:
+    """The saving when one step's regret exceeds that at the `edge`, b^2, by so much. Arrays will do too.
+
+    At the edge, waiting is worth D: the estimate may come back. That fades as the estimate lies d of its
+    steps further out. D is 2 b^2/3 for small steps, and falls as b over the step for large ones.
+    """
+    d = (np.sqrt(edge + excess) - np.sqrt(edge)) / np.sqrt(move)
+    D = 2 / 3 * edge * np.sqrt(edge / (edge + math.pi / 2 * move))
+    return excess + D * (1 - 1 / (1 + d * (d + np.sqrt(edge / (move + 0.7 * edge)))))
 
 
 @inlined
@@ -88,7 +106,7 @@ def stepped(belief: Belief, terms: Terms, forecast: Any, known: Known) -> Propos
         sized[0], sized[1] = belief.move, terms.cost_ratio
         sized[2] = band(terms.constants, belief.move, terms.cost_ratio)
     b = sized[2]
-    value = worth((belief.level - terms.held) ** 2, b, terms.cost_ratio)
+    value = worth((belief.level - terms.held) ** 2, b, terms.cost_ratio, belief.move)
     return Proposal(belief.level, b, b, value, terms.cost_ratio / (b * b) * 2 if b > 0 else 1.0)
 
 
@@ -99,9 +117,10 @@ def _stepped_within(belief: Belief, terms: Terms, forecast: Any, known: Known) -
     level, cost = belief.level, terms.cost_ratio / limits.review
     target = clip(level, limits.lowest, limits.highest)
     beyond = level - target
-    b = band(terms.constants, felt_move(belief.move * limits.review, beyond, cost), cost)
+    move = felt_move(belief.move * limits.review, beyond, cost)
+    b = band(terms.constants, move, cost)
     slack = math.hypot(b, beyond)
-    value = worth((target - terms.held) * (target - terms.held + 2 * beyond), b, cost)
+    value = worth((target - terms.held) * (target - terms.held + 2 * beyond), b, cost, move)
     reviews = 2 * cost / (b * b) if b > 0 else 1.0
     return _within(Proposal(target, slack - beyond, slack + beyond, value, reviews), limits)
 
@@ -109,13 +128,53 @@ def _stepped_within(belief: Belief, terms: Terms, forecast: Any, known: Known) -
 @inlined
 def look_ahead(belief: Belief, terms: Terms, forecast: Any, known: Known) -> Proposal:
     """The best plan, when any value can be published at any step."""
-    return _best_plan(belief, terms, forecast, known, by_step, no_limits())
+    plan = _best_plan(belief, terms, forecast, known, by_step, no_limits())
+    if terms.context.chance > 0:
+        return _hedged(plan, terms.context, terms.held, terms.cost_ratio)
+    return plan
 
 
 @inlined
 def _look_ahead_within(belief: Belief, terms: Terms, forecast: Any, known: Known) -> Proposal:
     limits = limits_of(terms.run["costs"])
-    return _within(_best_plan(belief, terms, forecast, known, by_review, limits), limits)
+    plan = _best_plan(belief, terms, forecast, known, by_review, limits)
+    if terms.context.chance > 0:
+        jump = clip(plan.target + terms.context.jump, limits.lowest, limits.highest) - plan.target
+        context = Context(math.nan, math.nan, 1.0, jump, terms.context.chance, 1.0)
+        plan = _hedged(plan, context, terms.held, terms.cost_ratio / limits.review)
+    return _within(plan, limits)
+
+
+@step
+def _hedged(plan: Proposal, context: Context, held: float, cost: float) -> Proposal:
+    """The plan, given that the next reading may prove a jump, and so move it and its band that far.
+
+    To hedge saves some error for one step, but then takes another revision whichever way it turns out.
+    """
+    target, p, jump = plan.target, context.chance, context.jump
+    least = _regret(plan, context, target, cost)
+    for other in (plan.target + p * jump, plan.target + jump):
+        regret = _regret(plan, context, other, cost)
+        if regret < least:
+            target, least = other, regret
+    # Outside both bands, the regret is a parabola about the mean.
+    centre, b = plan.target + (plan.above - plan.below) / 2 + p * jump, (plan.above + plan.below) / 2
+    slack = math.sqrt(max(least - p * (1 - p) * jump**2 + b * b, 0.0))
+    low, high = min(centre - slack, target), max(centre + slack, target)
+    value = _regret(plan, context, held, cost) - least - cost
+    if value <= 0:
+        low, high = min(low, held), max(high, held)
+    elif low <= held <= high:
+        low, high = (target, high) if held < target else (low, target)
+    return Proposal(target, target - low, high - target, value, plan.steps)
+
+
+@step
+def _regret(plan: Proposal, context: Context, value: float, cost: float) -> float:
+    """What having this value in force costs, over having the best one whichever way a jump turns out."""
+    gap, b = value - plan.target - (plan.above - plan.below) / 2, (plan.above + plan.below) / 2
+    without, with_jump = worth(gap**2, b, cost, 0.0), worth((gap - context.jump) ** 2, b, cost, 0.0)
+    return cost + without + context.chance * (with_jump - without)
 
 
 @step
@@ -132,44 +191,49 @@ def _best_plan(
     belief: Belief, terms: Terms, forecast: Any, known: Known, ahead: Any, limits: Limits
 ) -> Proposal:
     """Price ever longer plans, until no longer one can be better. Lengths are in reviews."""
-    plans, cursor = terms.scratch, terms.scratch[3 * _MOST_PLANS :]
-    stretch = ahead(forecast, known, belief, 0.0, limits, cursor)
+    plans, cursor = terms.scratch, terms.scratch[PLAN * _MOST_PLANS :]
+    stretch, w = ahead(forecast, known, belief, 0.0, limits, cursor, terms.run)
     if stretch.steps == 0:
         return around(belief.level, 0.0 * belief.level)
     first, cost = clip(stretch.mean, limits.lowest, limits.highest), terms.cost_ratio / limits.review
     lowest, highest = limits.lowest - first, limits.highest - first
-    jumps = min(stretch.jumps, _most_jumps(stretch.jump_rate, stretch.move, cost))
-    factor = _reaction(terms.constants, stretch.move + jumps, cost)
-    T = total = squares = gathered = v = target = best_T = 0.0
+    jumps = min(stretch.jumps, _most_jumps(stretch.jump_rate, stretch.move, cost / w))
+    first_move, first_weight = stretch.move + jumps, w
+    b = band(terms.constants, first_move, cost / w)
+    factor = _reaction(b * b, first_move, cost / w)
+    T = weight = total = squares = gathered = v = target = best_T = 0.0
     g, made = math.inf, 0
     while stretch.steps > 0 and made < _MOST_PLANS:
         n, f = stretch.steps, stretch.mean - first
         beyond = f - clip(f, lowest, highest)
-        move = factor * felt_move(stretch.move + jumps, beyond, cost)
+        move = factor * felt_move(stretch.move + jumps, beyond, cost / w)
         T += n
-        total += n * f
-        squares += n * (f**2 - beyond**2 + stretch.scatter)
-        gathered += n * (v + move * (n - 1) / 2)
+        weight += w * n
+        total += w * n * f
+        squares += w * n * (f**2 - beyond**2 + stretch.scatter)
+        gathered += w * n * (v + move * (n - 1) / 2)
         v += move * n
-        mean = total / T
-        running = (squares + gathered) / T - mean**2
+        mean, slope = total / weight, weight / T
+        running = (squares + gathered) / T - slope * mean**2
         allowed = clip(mean, lowest, highest)
-        least = running + (allowed - mean) ** 2
+        least = running + slope * (allowed - mean) ** 2
         if least + cost / T < g:
             g, target, best_T = least + cost / T, allowed, T
         if least >= g:
             break
-        plans[3 * made], plans[3 * made + 1], plans[3 * made + 2] = T, mean, running
+        at = PLAN * made
+        plans[at], plans[at + 1], plans[at + 2], plans[at + 3] = T, mean, running, slope
         made += 1
-        stretch = ahead(forecast, known, belief, T, limits, cursor)
+        stretch, w = ahead(forecast, known, belief, T, limits, cursor, terms.run)
     low = high = target
-    value = math.inf if made else (first - terms.held) ** 2
-    for plan in range(made):
-        T, mean, running = plans[3 * plan], plans[3 * plan + 1], plans[3 * plan + 2]
-        value = min(T * ((first + mean - terms.held) ** 2 + running - g), value)
+    value = math.inf if made else w * (first - terms.held) ** 2
+    for at in range(0, PLAN * made, PLAN):
+        T, mean, running, slope = plans[at], plans[at + 1], plans[at + 2], plans[at + 3]
+        value = min(T * (slope * (first + mean - terms.held) ** 2 + running - g), value)
         if g > running:
-            slack = math.sqrt(g - running)
+            slack = math.sqrt((g - running) / slope)
             low, high = min(low, mean - slack), max(high, mean + slack)
+    value = first_weight * _outside(value / first_weight, b, first_move)
     if target in (lowest, highest):  # adding `first` back could miss the bound by a rounding error
         return Proposal(
             limits.lowest if target == lowest else limits.highest, target - low, high - target, value, best_T
@@ -185,9 +249,8 @@ def _most_jumps(rate: float, step_variance: float, cost_ratio: float) -> float:
 
 
 @inlined
-def _reaction(bands: Floats, step_variance: float, cost_ratio: float) -> float:
-    """The factor on v_k at which a random walk's g is the square of its stepped half-width."""
-    g = half_width(bands, step_variance, cost_ratio) ** 2
+def _reaction(g: float, step_variance: float, cost_ratio: float) -> float:
+    """The factor on v_k at which a random walk's cost a step is g, the square of its stepped half-width."""
     if not g > 0:
         return 1.0
     T = max(math.floor((1 + math.sqrt(max(1 - g / cost_ratio, 0.0))) * min(cost_ratio / g, 1e15)), 2.0)

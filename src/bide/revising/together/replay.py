@@ -12,7 +12,7 @@ import numpy as np
 from bide._checks import Bools, Floats, Ints
 from bide._jit import Record, kernel
 from bide.filtering.series import Series
-from bide.revising.loop import EARLY, LEAST_LEVEL, Decisions, review_due
+from bide.revising.loop import EARLY, Decisions, review_due
 from bide.revising.losses.limits import is_barred
 from bide.revising.together.review import Joint, Review, review
 from bide.revising.together.stakes import (
@@ -133,11 +133,7 @@ class Catalogue:
         rows, decisions = self.pending[at], self.decisions
         held, target = self.held[at], decisions.estimate[rows]
         steps = np.maximum(calendar.every * calendar.step / self._step[at], 1.0)
-        error, relative = self._cost("error", at), self._cost("relative", at)
-        if not np.isnan(relative).all():
-            size = np.fmax(abs(target), decisions.standard_error[rows])
-            error = relative / np.where(size > LEAST_LEVEL, size, 1.0) ** 2
-        over, under = self._cost("over", at), self._cost("under", at)
+        error, over, under = (self._cost(name, at) for name in ("error", "over", "under"))
         mean_loss = self._pace.loss[rows] if len(self._pace.loss) else np.zeros(len(rows))
         loss = Loss(error * steps, over * steps, under * steps, mean_loss)
         # A rung that was typed in need not be the computed one to the last digit.

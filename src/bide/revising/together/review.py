@@ -20,6 +20,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bide._checks import Bools, Floats
+from bide.revising.losses.squared import saving_beyond
 from bide.revising.together.stakes import Stakes, cost_at, edge_at
 
 _NEWTON_STEPS = 4  # tau starts within a factor of 1.8, and this finds it to ten digits
@@ -66,7 +67,8 @@ def review(stakes: Stakes, joint: Joint) -> Review:
     regret, edge, drift, switch, due, barred = stakes
     cost, slots = joint.shared_cost, joint.at_most or len(regret)
     excess, wanted = regret - edge, due | barred
-    saving = np.where(due, excess, -switch * (1 - regret / np.maximum(edge, 1e-300)).clip(0, 1) ** 2)
+    inside = -switch * (1 - regret / np.maximum(edge, 1e-300)).clip(0, 1) ** 2
+    saving = np.where(due, saving_beyond(excess.clip(0), edge, drift), inside)
     if cost > 0:
         weights, threshold = ellipsoid(drift, cost)
         edge = _narrowed(stakes, threshold / drift.sum() + 0.5)

@@ -201,7 +201,7 @@ def learn_paces(paces: Record, series: Series, targets: Floats, runs: Record) ->
     costs, rows = runs["costs"], len(targets)
     share = readonly(costs["under"] / (costs["over"] + costs["under"]))
     out = Paces(np.empty(rows), np.empty(0 if np.isnan(share).all() else rows))
-    columns = (readonly(series.times), readonly(series.shares), readonly(targets))
+    columns = (readonly(series.times), readonly(series.outcomes), readonly(targets))
     _learn(paces, series.starts, columns, readonly(runs["clock"]["step"]), share, out)
     return out
 
