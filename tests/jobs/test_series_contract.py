@@ -32,6 +32,8 @@ RULES = {
     "shared cost": (5, {"shared_cost": 40, **LEVEL}, True),
     "summed": (3, {"sum_per": "1w", "train": 3, **LEVEL}, False),
     "summed and given": (3, {"sum_per": "1w", "given": "deal", "train": 3, **LEVEL}, False),
+    "forecast": (3, {"forecast": "other"}, False),
+    "cover": (3, {"cover": "3d", "over": 1, "under": 5, **LEVEL}, True),
     "states": (3, {"model": PAIR, "value": ["units", "other"]}, False),
 }
 few, seeds = settings(max_examples=2), st.integers(1, 10**6)
@@ -166,6 +168,10 @@ def test_a_later_run_decides_once_from_what_was_published(name, how, seed, tmp_p
     )
     table = spread if how == "dask" else pl.DataFrame
     early = frame.with_columns(units=pl.when(old).then("units")) if "given" in options else frame.filter(old)
+    if "forecast" in options:  # with the one that the last decision needs
+        early = frame.with_columns(units=pl.when(old).then("units")).filter(
+            pl.col("day") <= FIRST + timedelta(28)
+        )
     first = answer(bide.track, table(early), **options, **files, summary=True)
     rest = frame.filter(~old) if how == "new" and "sum_per" not in options else frame
     later = answer(bide.track, table(rest), **options, **files, summary=True)

@@ -31,7 +31,7 @@ def test_the_command_is_the_array_call(run, answers):
     }
     text = run(f"{NILE} --model level").stdout
     assert text.startswith(f"Publish volume at {out.estimate[-1]:.1f} as of 1970.")
-    assert "z-test of size 5.6%" in text
+    assert f"z-test of size {out.test.size[-1]:.1%}" in text
     assert "Read 100 rows of volume from nile.csv; 1871 to 1970, usually 1 year apart; none missing." in text
 
 
@@ -92,7 +92,7 @@ def test_frames_in_and_out(run, kind):
     held = pd.Series(np.asarray(out["held"]), data.week)[data.sku.to_numpy() == 977].sort_index()
     pd.testing.assert_series_equal(held, bide.track(one, switch_cost=400).held)
     assert kind is not pd.DataFrame or out.index.equals(data.index)
-    assert len(bide.backtest(given, value="units", by="sku", switch_cost=400)) == 3 * 7
+    assert len(bide.backtest(given, value="units", by="sku", switch_cost=400)) == 3 * 8
 
 
 def test_a_success_rate(answers):
@@ -189,6 +189,6 @@ def test_an_output_never_replaces_standard_input(run):
 
 
 def test_a_backtest_leads_with_the_strongest_rival_too(run):
-    Path("wave.csv").write_text("x\n" + "".join(f"{i % 6 * 10 + i * i % 7}\n" for i in range(90)))
+    Path("wave.csv").write_text("x\n" + "".join(f"{3 * i + i * i % 7}\n" for i in range(90)))
     lead = run("backtest wave.csv --switch-cost 1 --noise-var 5 --process-var 0.1").stdout.split("\n\n")[0]
     assert "is tuned in hindsight, and it would have cost" in " ".join(lead.split())

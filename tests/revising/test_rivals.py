@@ -61,9 +61,19 @@ def test_every_rival_is_tuned_and_scored_as_plain_python_would(seed, switch_cost
         "hindsight deadband": (hindsight, level, deadband(hindsight)),
     }
     test = bide.backtest(y, switch_cost, 2, model="level", train=train)
-    assert [*expected, "hindsight smoother"] == list(test.rules)
+    assert [*expected, "hindsight smoother", "seasonal naive"] == list(test.rules)
     for j, (name, (setting, signal, moves)) in enumerate(expected.items()):
         revisions, squares = replay(y, signal, moves, train, rows)
         assert (test.setting[0, j], test.revisions[0, j], test.total[0, j]) == pytest.approx(
             (setting, revisions, switch_cost * revisions + 2 * squares), nan_ok=True
         ), name
+
+
+@pytest.mark.parametrize("season", [None, 7])
+def test_seasonal_naive_is_a_deadband_on_the_reading_a_season_earlier(season):
+    y = np.tile([0.0, 5, 30, 10, 80, 60, 20], 15) + np.random.default_rng(0).normal(size=105)
+    signal, test = np.r_[np.full(6, np.nan), y[:-6]], bide.backtest(y, 40, train=42, season=season)
+    j = test.rules.index("seasonal naive")
+    revisions, squares = replay(y, signal, deadband(test.setting[0, j]), 42, 105)
+    assert (test.revisions[0, j], test.total[0, j]) == pytest.approx((revisions, 40 * revisions + squares))
+    assert test.total[0, j] < 0.1 * test.total[0, test.rules.index("hindsight deadband")]

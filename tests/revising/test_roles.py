@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import bide
 from bide._jit import inlined, record
 from bide.filtering.auto.family import NAMES
-from bide.filtering.learner import Belief, Learner, Memory, Steps, Stretch, flat
+from bide.filtering.learner import Belief, Context, Learner, Memory, Steps, Stretch, flat
 from bide.filtering.level.model import LevelLearner
 from bide.filtering.series import Series
 from bide.revising.decider import Decider, Proposal, Terms, reach, settle
@@ -21,10 +21,11 @@ from bide.revising.losses.squared import Squared, look_ahead, stepped
 from bide.revising.run import Costs, begin
 
 Y = np.random.default_rng(0).normal(size=120).cumsum()
+CERTAIN = Context(np.nan, np.nan, 1.0, 0.0, 0.0, 1.0)
 
 
 def terms(cost, held):
-    return Terms(cost, held, 1.0, Squared().constants, np.full(Squared.scratch, np.nan))
+    return Terms(cost, held, 1.0, Squared().constants, np.full(Squared.scratch, np.nan), None, CERTAIN, False)
 
 
 @given(st.integers(0, 10**6), st.sampled_from([0.5, 8, 90]), st.sampled_from([1, 3]))

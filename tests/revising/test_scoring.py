@@ -103,8 +103,9 @@ def test_the_autoscaler_is_the_best_of_its_settings(terms):
             held = follow([headroom * x for x in peaks], terms, lambda x, share=tolerance: share * x, True)
             bills[window, headroom, tolerance] = bill(y, held, terms)
     test = backtest(y, terms)
-    chosen = bills[test.window[0, -1], test.headroom[0, -1], test.setting[0, -1]]
-    assert (test.revisions[0, -1], test.total[0, -1], test.short[0, -1]) == pytest.approx(chosen)
+    j = test.rules.index("hindsight autoscaler")
+    chosen = bills[test.window[0, j], test.headroom[0, j], test.setting[0, j]]
+    assert (test.revisions[0, j], test.total[0, j], test.short[0, j]) == pytest.approx(chosen)
     assert chosen[1] == pytest.approx(min(total for _, total, _ in bills.values()))
 
 
@@ -119,7 +120,7 @@ def test_a_series_scores_the_same_beside_others():
 
 def test_a_table_has_the_autoscaler_and_the_share_short():
     rules = backtest(pl.DataFrame({"cpu": load(0)}).fill_nan(None), CASES[0])
-    assert rules["rule"][-1] == "hindsight autoscaler"
+    assert "hindsight autoscaler" in rules["rule"]
     np.testing.assert_allclose(rules["short"], backtest(load(0), CASES[0]).short[0])
 
 

@@ -110,7 +110,7 @@ def test_only_a_forecast_is_published_as_it_is():
     frame = long(y, plan=plan, price=3 - plan / 50, deal=1.0 * (plan > 20))
     terms = {"by": "sku", "value": "units", "given": "plan,price,deal", "switch_cost": 9, "train": TRAIN}
     rules = bide.backtest(frame, **terms)
-    assert rules["rule"].unique(maintain_order=True)[SMOOTHER + 1 :].to_list() == ["plan as it is"]
+    assert rules["rule"].unique(maintain_order=True)[SMOOTHER + 1 : -1].to_list() == ["plan as it is"]
     scores = [
         replay(x, [*f[1:], math.nan], deadband(0), TRAIN, ROWS) for x, f in zip(y.T, plan.T, strict=True)
     ]

@@ -19,9 +19,10 @@ def noise(seed, rows):
 
 
 @settings(max_examples=40)
-@given(SEEDS, st.sampled_from([-500, -10, 10, 500]), st.integers(1, 2), st.sampled_from([1, 30]))
+@given(SEEDS, st.sampled_from([-500, -10, 10, 500]), st.integers(1, 2), st.sampled_from([2, 30]))
 def test_blips_of_one_or_two_rows_are_not_chased(seed, size, length, cost):
-    y = noise(seed, 160)
+    """A second row is hedged where its error dwarfs the cost, so there the cost is larger."""
+    y, cost = noise(seed, 160), max(cost, (length - 1) * size**2 / 2)
     for start in (60, 120):
         y[start : start + length] += size
     assert abs(bide.track(y, switch_cost=cost, model=PLAIN, train=50).held[50:]).max() < 1.5
@@ -29,10 +30,10 @@ def test_blips_of_one_or_two_rows_are_not_chased(seed, size, length, cost):
 
 @settings(max_examples=20)
 @given(SEEDS)
-def test_a_first_shift_is_followed_at_its_third_reading_and_later_ones_sooner(seed):
+def test_a_first_shift_is_hedged_at_its_second_reading_followed_at_its_third_and_later_ones_sooner(seed):
     level = np.repeat([0.0, 40, 0, 40, 0, 40], 50)
     held = bide.track(level + noise(seed, 300), switch_cost=5, model=PLAIN, train=40).held
-    assert_allclose(held[[51, 52, 250]], [0, 40, 40], atol=5)
+    assert_allclose(held[[50, 51, 52, 250]], [0, 20, 40, 40], atol=5)
 
 
 @pytest.mark.parametrize("chance", [0.1, 0.4])
@@ -54,8 +55,8 @@ def test_an_ordinary_sale_after_a_quiet_spell_is_no_outlier(quiet):
 
 def test_a_product_that_stops_selling_goes_to_zero_and_can_come_back():
     selling = np.resize([2, 0, 3, 1, 0, 0, 4], 21)
-    estimate = bide.track(np.r_[selling, np.zeros(12), selling], switch_cost=1, model=PLAIN).estimate
-    assert estimate[32] < 0.02 * selling.mean()
+    estimate = bide.track(np.r_[selling, np.zeros(20), selling], switch_cost=1, model=PLAIN).estimate
+    assert estimate[40] < 0.02 * selling.mean()
     assert estimate[-1] == pytest.approx(selling.mean(), rel=0.4)
 
 

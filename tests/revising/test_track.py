@@ -289,6 +289,12 @@ def test_several_states_stream_as_they_batch():
     )
     assert_allclose([tracker.update(row).held for row in y], out.held)
     assert 3 < out.revised.sum() < 60
+    assert np.isnan(out.test.size[-1])  # the band leads the estimate, so it is no test of it
+
+
+def test_an_ellipsoids_size_is_the_chance_that_the_error_passes_it():
+    walks = bide.StateSpace(0, np.eye(2), [[0.2, 0.1], [0.1, 0.3]], 1)
+    out = bide.track(bide.simulate(walks, 80, seed=1).readings, 2, error_cost=[1, 3], model=walks)
     errors = np.random.default_rng(0).multivariate_normal([0, 0], out.cov[-1], 200_000)
     outside = ((errors @ out.test.matrix[-1]) * errors).sum(axis=1) > 1
     assert out.test.size[-1] == pytest.approx(outside.mean(), abs=0.004)

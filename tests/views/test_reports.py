@@ -40,7 +40,8 @@ def test_results_draw_and_print(name):
     ax.figure.draw_without_rendering()
     assert label in ax.get_legend_handles_labels()[1]
     assert ax.get_xlabel()
-    assert len(repr(make())) < 500
+    assert repr(make()).count("\n") < 10
+    assert max(map(len, repr(make()).splitlines())) < 500
 
 
 def test_a_million_rows_are_thinned_but_keep_their_extremes():

@@ -179,7 +179,9 @@ def trial_of(series: Series, train: Ints, runs: Record, prices: Record | None = 
     """
     rule, free = Rule(LevelLearner(), Squared()), blank_runs(len(runs))
     free["clock"] = runs["clock"]  # with no costs, so that no bound or review bends the level
-    level = rule.run(State(free, rule.learner.start(series, train)), series)
+    memory = rule.learner.start(series, train)
+    memory.states["misfit"] = 0.0  # the habitual test takes its fitted model for the truth
+    level = rule.run(State(free, memory), series)
     costs, starts = runs["costs"].copy(), series.starts[:-1]
     return Trial(
         readings=series.values,

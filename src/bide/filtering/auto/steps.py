@@ -56,9 +56,7 @@ DEMAND = record(
     silence=(),  # the rows since the last
 )
 
-_ENDING = (
-    0.0005  # the chance, each row, that a lone product ends. It takes 2% or less from steady sparse demand
-)
+_ENDING = 0.0005  # the chance, each row, that a lone product ends. Steady sparse demand loses 2% at most
 _LEAST_QUIET = 0.5  # zeros come in runs, as in a stock-out, so none does more than double the odds of an end
 _LONGEST_SILENCE = 500.0  # keeps those odds finite
 

@@ -345,10 +345,15 @@ def _balance(sums: Record, table: Record) -> None:
     totals = sums["totals"]
     now, base = totals[:, :1], abs(totals["x"][..., 0])
     keep = np.minimum(np.exp(-base / _ENOUGH_SALES), _MEMORY)
-    growth = _remembered(totals["y"], keep) / (_remembered(base, keep) + _RIDGE)
+    sales = _remembered(base, keep) + _RIDGE
+    growth = _remembered(totals["y"], keep) / sales
     growth[:, 1] = np.minimum(growth[:, 1], _FAR_DECLINE * growth[:, 0]).clip(-1)
     explained = (now["x"] * table["weights"][:, _NOISY]).sum(axis=-1)
-    table["lack"] = (growth * base[:, :1] - explained) / np.maximum(now["stake"], 1)
+    # Until the slowest smoother's total has been off by more than chance, the catalogue counts as steady.
+    score = (_remembered(totals["y"] - totals["x"][..., -1], keep) ** 2 / sales)[:, :1]
+    steady = 1 / (1 + (score / _DOUBT) ** 2)
+    wanted = steady * now["x"][..., -1] + (1 - steady) * growth * base[:, :1]
+    table["lack"] = (wanted - explained) / np.maximum(now["stake"], 1)
 
 
 def _remembered(sums: Floats, keep: Any = _MEMORY) -> Floats:

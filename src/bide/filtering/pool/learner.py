@@ -49,9 +49,7 @@ _APART = 4.0  # in variances: forecasts so far apart have met an outlier or a sh
 _UPSETS = 0.1  # a pool that is wrong about a series is nearer to its rows this much as often as a sound one
 _REFUTED = 7.0  # log odds against the pool, about 1,000 to 1, at which half the trust is gone
 _CYCLES_TO_LEARN = 2  # a series cannot know its own season until it has seen it twice
-_MISTIMED = (
-    0.5  # of its square: a peak may come a period late, so one miss must not end a young series' belief
-)
+_MISTIMED = 0.5  # of its square: a peak may come late, so one miss must not end a young series' belief
 _LOWEST = -0.9  # a season's share, so that a closed period leaves a base to divide by
 _MARKED = 0.2  # of the level: a season this large matters more than which smoother is under it
 # How far the forecast at each step has gone from the near reach's to the far one's. It settles soon after.
@@ -247,7 +245,10 @@ def _forecast(known: Known, belief: Belief, covered: float) -> Stretch:
 
 @inlined
 def _context(known: Known, row: Row) -> Context:
-    return _own_context(Known(known.state["own"], known.table, known.constants.own), row)
+    """What the series' own model takes for a jump may be a borrowed peak, which is forecast already."""
+    own = _own_context(Known(known.state["own"], known.table, known.constants.own), row)
+    chance = own.chance * (1 - known.state["outlook"]["marked"] * known.state["outlook"]["young"])
+    return Context(own.outcome, own.foretold, own.overlap, own.jump, chance, own.pause)
 
 
 @inlined

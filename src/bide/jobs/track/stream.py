@@ -59,7 +59,6 @@ class _Sized(NamedTuple):
 
     standard_error: float
     band: float
-    move: float
     floor: float
     ratio: float
     error_cost: float
@@ -83,7 +82,7 @@ class _LevelDecision(Decision):
         sized, gap = self._sized, self.estimate - self.previous
         if self.previous < sized.floor:
             return math.nan
-        return worth(gap * gap, sized.band, sized.ratio, sized.move) * sized.error_cost
+        return worth(gap * gap, sized.band, sized.ratio) * sized.error_cost
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Decision, astuple(self)
@@ -282,7 +281,7 @@ class _LevelTracker(Tracker):
         self._ahead = P + self._q
         error, move = spread(P, self._q, self._R, self._misfit)
         self._width = band(_plain_table(), move, self._prices[0])
-        self._sized = tuple.__new__(_Sized, (error, self._width, move, self._floor, *self._prices))
+        self._sized = tuple.__new__(_Sized, (error, self._width, self._floor, *self._prices))
 
     def update(self, y: Any, time: float | None = None, trials: Any = None) -> Decision:
         try:

@@ -21,9 +21,9 @@ _SPELL_ROWS = 30.0  # calm and busy spells are followed quickly, and are expecte
 _USUAL_ROWS = 500.0  # the usual size spans many spells
 _SHAPE_ROWS = 1000.0  # a tail takes many more errors to learn, and changes slowly
 _SPIKE = 3.0  # times the size expected and the error before. The rest of a lone spike is shape, not size
-# A quantile of n errors is passed more often than it says. Student's t would widen it by 1 + 1.4 / n at 95%,
-# and a shape that is learnt too needs a little more.
-_UNSURE = 2.0
+# A quantile of n errors is passed more often than it says. Student's t would widen it by 1 + k / n, where k
+# is about a third of 1 - ln(the tail's share). A shape that is learnt too needs a little more.
+_UNSURE = 0.52
 _LEAST_SHARE, _MOST_SHARE = 0.2, 10.0  # of the mean size: as far as a straight line is trusted
 
 _FAVOUR = 0.03  # of the usual loss, each row: what a simpler account saves in revisions
@@ -43,7 +43,7 @@ _ACCOUNT = record(
 # was for those, and "loss" is the usual loss of a quantile. All start as NaN.
 ERRORS = np.dtype(
     [
-        *((name, float) for name in ("forecast", "count", "latest", "size", "expected", "loss")),
+        *((name, float) for name in ("forecast", "count", "latest", "size", "expected", "loss", "unsure")),
         ("usual", _USUAL),
         ("shortfall", float, len(KNOTS)),
         ("plain", _ACCOUNT),
@@ -69,6 +69,7 @@ def learn_error(errors: Record, context: Context, expected_sd: float, above: flo
     errors["count"] += weight
     size = _size_at(errors, forecast, 0.0)
     if above == above:
+        errors["unsure"] = _UNSURE * (1 - math.log(min(above, 1 - above)))
         beyond = context.outcome - departure(errors, forecast)
         _compare(errors, error, beyond, size, above, weight)
         unit = errors["usual"]["size"] or abs(error)
@@ -194,7 +195,7 @@ def steady_move(errors: Record) -> float:
 def spread_at(errors: Record, forecast: float, ahead: float, variance: float) -> tuple[float, float]:
     """The centre and the unit of the shape in use so many steps ahead, if forecasts have this variance."""
     steady, plain, usual = errors["steady"], errors["plain"], errors["usual"]
-    wider = 1 + _UNSURE / (errors["count"] + _NORMAL_ROWS / 2)
+    wider = 1 + errors["unsure"] / (errors["count"] + _NORMAL_ROWS / 2) if errors["unsure"] > 0 else 1.0
     if is_steady(errors):
         return forecast + wider * (steady["origin"] - usual["forecast"]), wider * steady["unit"]
     if plain["used"] > 0:

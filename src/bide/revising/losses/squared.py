@@ -75,27 +75,35 @@ def band(table: Floats, move: float, cost_ratio: float) -> float:
 
 
 @inlined
-def worth(regret: float, b: float, cost_ratio: float, move: float) -> float:
-    """What revising saves. Inside a half-width b, that is the continuous-time value."""
+def worth(regret: float, b: float, cost_ratio: float) -> float:
+    """What revising saves, for a band of half-width b."""
+    return _outside(_one_step(regret, b, cost_ratio), b, cost_ratio)
+
+
+@inlined
+def _one_step(regret: float, b: float, cost_ratio: float) -> float:
+    """Inside the band, the continuous-time value. Outside, the regret beyond that at its edge."""
     excess = regret - b * b
-    return -cost_ratio * (excess / (b * b)) ** 2 if excess < 0 < b else _outside(excess, b, move)
+    return -cost_ratio * (excess / (b * b)) ** 2 if excess < 0 < b else excess
 
 
 @inlined
-def _outside(excess: float, b: float, move: float) -> float:
-    return saving_beyond(excess, b * b, move) if excess > 0 and move > 0 and b > 0 else excess
+def _outside(excess: float, b: float, cost_ratio: float) -> float:
+    return saving_beyond(excess, b * b, cost_ratio) if excess > 0 and b > 0 else excess
 
 
 @inlined
-def saving_beyond(excess: Any, edge: Any, move: Any) -> Any:
+def saving_beyond(excess: Any, edge: Any, cost: Any) -> Any:
     """The saving when one step's regret exceeds that at the `edge`, b^2, by so much. Arrays will do too.
 
     At the edge, waiting is worth D: the estimate may come back. That fades as the estimate lies d of its
     steps further out. D is 2 b^2/3 for small steps, and falls as b over the step for large ones.
     """
-    d = (np.sqrt(edge + excess) - np.sqrt(edge)) / np.sqrt(move)
-    D = 2 / 3 * edge * np.sqrt(edge / (edge + math.pi / 2 * move))
-    return excess + D * (1 - 1 / (1 + d * (d + np.sqrt(edge / (move + 0.7 * edge)))))
+    # So many steps make up b. The stepped band's table agrees to 5% from 1.5 steps up.
+    n = np.sqrt(np.maximum(1 - edge / cost, 0.0)) * (np.sqrt(6 * cost / edge) - 0.6)
+    d = n * (np.sqrt(1 + excess / edge) - 1)
+    D = 2 / 3 * edge * n / np.sqrt(n * n + math.pi / 2)
+    return excess + D * (1 - 1 / (1 + d * (d + n / np.sqrt(1 + 0.7 * n * n))))
 
 
 @inlined
@@ -106,7 +114,7 @@ def stepped(belief: Belief, terms: Terms, forecast: Any, known: Known) -> Propos
         sized[0], sized[1] = belief.move, terms.cost_ratio
         sized[2] = band(terms.constants, belief.move, terms.cost_ratio)
     b = sized[2]
-    value = worth((belief.level - terms.held) ** 2, b, terms.cost_ratio, belief.move)
+    value = worth((belief.level - terms.held) ** 2, b, terms.cost_ratio)
     return Proposal(belief.level, b, b, value, terms.cost_ratio / (b * b) * 2 if b > 0 else 1.0)
 
 
@@ -120,7 +128,7 @@ def _stepped_within(belief: Belief, terms: Terms, forecast: Any, known: Known) -
     move = felt_move(belief.move * limits.review, beyond, cost)
     b = band(terms.constants, move, cost)
     slack = math.hypot(b, beyond)
-    value = worth((target - terms.held) * (target - terms.held + 2 * beyond), b, cost, move)
+    value = worth((target - terms.held) * (target - terms.held + 2 * beyond), b, cost)
     reviews = 2 * cost / (b * b) if b > 0 else 1.0
     return _within(Proposal(target, slack - beyond, slack + beyond, value, reviews), limits)
 
@@ -173,7 +181,7 @@ def _hedged(plan: Proposal, context: Context, held: float, cost: float) -> Propo
 def _regret(plan: Proposal, context: Context, value: float, cost: float) -> float:
     """What having this value in force costs, over having the best one whichever way a jump turns out."""
     gap, b = value - plan.target - (plan.above - plan.below) / 2, (plan.above + plan.below) / 2
-    without, with_jump = worth(gap**2, b, cost, 0.0), worth((gap - context.jump) ** 2, b, cost, 0.0)
+    without, with_jump = _one_step(gap**2, b, cost), _one_step((gap - context.jump) ** 2, b, cost)
     return cost + without + context.chance * (with_jump - without)
 
 
@@ -233,7 +241,7 @@ def _best_plan(
         if g > running:
             slack = math.sqrt((g - running) / slope)
             low, high = min(low, mean - slack), max(high, mean + slack)
-    value = first_weight * _outside(value / first_weight, b, first_move)
+    value = first_weight * _outside(value / first_weight, b, cost / first_weight)
     if target in (lowest, highest):  # adding `first` back could miss the bound by a rounding error
         return Proposal(
             limits.lowest if target == lowest else limits.highest, target - low, high - target, value, best_T
