@@ -79,3 +79,14 @@ orders["refunds"] = own.binomial(1, 0.06, len(buyer))
 minutes = {"index": False, "date_format": "%Y-%m-%d %H:%M"}
 users.to_csv(folder / "users.csv", **minutes)
 orders.sort_values("ordered_at", kind="stable").to_csv(folder / "orders.csv", **minutes)
+
+# A rolling plan: on the first of each month, a forecast of the next four. The spring is known to be busy.
+own, months = np.random.default_rng(3), pd.date_range("2025-01-01", periods=22, freq="MS")
+spring, level = np.where(months.month.isin([4, 5]), 150, 0), 400 + own.normal(0, 8, 22).cumsum()
+sold = pd.Series(level + spring + own.normal(0, 15, 22)).round().astype("Int64").where(months < "2026-07")
+plan = [
+    (months[made], months[due], round(level[made] + spring[due] + own.normal(0, 10)), sold[due])
+    for made in range(18)
+    for due in range(made + 1, made + 5)
+]
+pd.DataFrame(plan, columns=["made", "month", "forecast", "sold"]).to_csv(folder / "plan.csv", index=False)

@@ -223,9 +223,10 @@ def last_season(series: Series, trial: Trial, given: tuple[float, ...] | None) -
     Each series takes the length that did best in training, of those given or those that suggest themselves.
     """
     count, train = len(trial.first), readonly(trial.first - trial.starts, np.int64)
-    lengths = np.rint(
-        np.tile(given or np.nan, (count, 1)) if given is not None else suggested(series, train, 0, count)[0]
-    )
+    if given is None:
+        lengths = np.rint(np.column_stack([np.ones(count), suggested(series, train, 0, count)[0]]))
+    else:
+        lengths = np.rint(np.tile(given or np.nan, (count, 1)))
     signal = np.empty(len(series.values))
     _last_season(trial, readonly(lengths), readonly(trial.leads + 1), signal)
     return readonly(signal)

@@ -25,6 +25,7 @@ from bide.views.what_if import affordable, alternatives, close_call
 
 _AIMED = ("over", "move_cost", "min", "max", "step")  # under these, the target is no estimate of the series
 _NEGLIGIBLE = 1e-3  # of the band and of every reading but 0: a value below both is shown as 0
+_KNOWN = 10  # standard errors. Past this the level is as good as known, and there is nothing to test
 _NAMED = 3  # series in one sentence
 _DECISION = pl.col("decision")
 _LIVE = _DECISION != "ended"
@@ -231,7 +232,7 @@ def _reasons(result: TrackResult, row: Row) -> list[Sentence]:
         f"Over {count(rows, 'row')} this rule makes {_record(result, row)}.",
         f"Model: {spelt_out(row['model'])}{fitted * bool(result.rule.plan.rule.learner.needs)}.",
     ]
-    if row["test_size"] is not None and row["half_width"]:
+    if row["test_size"] is not None and 0 < row["critical_value"] < _KNOWN:
         lines.append(
             "For statisticians: at these costs, the rule is a two-sided z-test of size "
             f"{percent(max(row['test_size'], 1e-9))} (critical value {number(row['critical_value'], 3)})."
