@@ -76,9 +76,11 @@ def test_nightly_runs_hold_what_a_replay_holds(name, whole, tmp_path):
     frame, options = cross_validation(2), COLUMNS | COSTS[name]
     options |= {} if whole else {"value": None}
     replay = bide.track(frame, **options)
-    for day in range(14):
+    for day in range(whole, 14):
         rows = known_on(frame, day) if whole else frame.filter(cutoff=FIRST + timedelta(day))
-        held = bide.track(rows, **options, state=tmp_path / "state", summary=True)["held"]
+        stated = {"current": "now"} if day == 1 else {}
+        rows = rows.join(replay.filter(cutoff=FIRST).select("unique_id", now="held"), "unique_id")
+        held = bide.track(rows, **options, **stated, state=tmp_path / "state", summary=True)["held"]
         assert held.to_list() == pytest.approx(replay.filter(cutoff=FIRST + timedelta(day))["held"].to_list())
 
 
@@ -161,7 +163,7 @@ def test_a_table_that_cannot_be_of_forecasts_is_refused(change, options, words):
 @pytest.mark.parametrize("steps", [3, 7])
 @pytest.mark.parametrize("kind", ["counts", "walk", "intermittent"])
 def test_stock_outs_are_as_rare_as_the_costs_imply(kind, steps, under):
-    rng, shape = np.random.default_rng(steps), (300, 100)
+    rng, shape = np.random.default_rng(steps), (300, 200)
     y = {
         "counts": rng.poisson(20, shape),
         "walk": 500 + rng.normal(0, 3, shape).cumsum(axis=0) + rng.normal(0, 10, shape),
@@ -183,3 +185,20 @@ def test_days_of_closing_add_nothing_to_a_cover():
     times = [day for day in (FIRST + timedelta(k) for k in range(140)) if day.weekday() < 5]
     y = np.random.default_rng(0).normal(20, 0.5, len(times))
     assert bide.track(y, 1, cover="2w", times=times).estimate[-1] == pytest.approx(200, rel=0.02)
+
+
+@pytest.mark.parametrize("share", [0.1, 0.3])
+@pytest.mark.parametrize("steps", [7, 28])
+def test_gaps_in_the_readings_do_not_move_a_reorder_point(steps, share):
+    rng = np.random.default_rng(steps)
+    y = rng.poisson(20, (365, 30)) * 1.0
+    gappy = np.where(rng.random(y.shape) < share, np.nan, y)
+    best = 20 * steps + 1.645 * np.sqrt(20 * steps)
+    assert bide.track(gappy, 5, over=1, under=19, cover=steps).estimate[-1] == pytest.approx(best, rel=0.12)
+
+
+def test_lopsided_costs_get_no_answer_until_an_error_has_been_seen():
+    frame, options = cross_validation(9, count=1), COLUMNS | {"over": 1, "under": 9, "summary": True}
+    with pytest.raises(bide.DataError, match="no forecast has its outcome"):
+        bide.track(known_on(frame, 0), 5, **options)
+    assert bide.track(known_on(frame, 9), 5, **options)["decision"][0] == "publish"

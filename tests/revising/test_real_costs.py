@@ -233,3 +233,11 @@ def test_zeros_among_small_counts_are_no_question(seed, mean):
     units = [*np.random.default_rng(seed).poisson(mean, 40), 0, 0, 0]
     frame = pl.DataFrame({"week": days(43, 7), "units": units})
     assert bide.track(frame, 1, summary=True)["decision"][0] == "publish"
+
+
+def test_days_that_were_out_of_stock_have_passed():
+    """The file ends on a Friday, before the week's peak."""
+    units = np.random.default_rng(0).poisson(np.tile([100] * 5 + [400, 100], 20))[:-2]
+    units[-2:] = 0
+    last = bide.track(pl.DataFrame({"day": days(138), "units": units}), 5, missing="0", summary=True)
+    assert (last["time"][0], last["held"][0]) == (days(138)[-1], pytest.approx(400, rel=0.1))

@@ -1,7 +1,7 @@
 """The learner behind --cover: another's forecasts, added up over the length that a value has to cover.
 
 A length that ends within a step takes that share of its reading. A time of the week at which no reading ever
-comes, such as a Sunday, adds nothing. Any other step without one leaves its totals unknown.
+comes, such as a Sunday, adds nothing. Any other step without one counts as the mean of the rest.
 """
 
 import math
@@ -33,6 +33,7 @@ from bide.filtering.series import Series, spacing
 _LONGEST = 366  # steps that can be covered
 _AHEAD = 640  # steps that are forecast, which leaves a long hold after the longest cover
 _WEEK = 168  # the most steps in a week whose closed times are learnt
+_LEAST_KNOWN = 1 / 3  # of a total's readings
 _CLOSED_WEEKS = 3.0  # without a reading. A holiday or a stock-out is shorter
 
 # The readings of the last "steps", and the total that was foretold at each, are kept in rings. "seen" has the
@@ -58,8 +59,8 @@ def _is_closed(recent: Record, time: float) -> bool:
 
 
 @step
-def _take(recent: Record, row: Row) -> tuple[float, float]:
-    """The total that this row's reading ends, and what was foretold of it."""
+def _take(recent: Record, row: Row) -> tuple[float, float, float]:
+    """The total that this row's reading ends, what was foretold of it, and the share of it that was read."""
     n, now, before = math.ceil(recent["steps"]), np.rint(row.time), recent["time"]
     recent["time"], foretold = now, recent["foretold"][int(now % n)]
     for back in range(int(min(now - before, n)) if before == before else 0):
@@ -68,16 +69,19 @@ def _take(recent: Record, row: Row) -> tuple[float, float]:
         recent["readings"][int(time % n)] = 0.0 if _is_closed(recent, time) else math.nan
         recent["foretold"][int(time % n)] = math.nan
     if math.isnan(row.value):
-        return math.nan, math.nan
+        return math.nan, math.nan, 0.0
     recent["first"] = recent["first"] if recent["first"] <= now else now
     recent["least"] = recent["least"] if recent["least"] <= row.value else row.value
     recent["readings"][int(now % n)] = row.value
     if recent["week"] > 0:
         recent["seen"][int(now % recent["week"])] = now
-    total = (recent["steps"] - n) * row.value
-    for k in range(n):
-        total += recent["readings"][k]
-    return total, foretold if 0 < now - before <= n else math.nan
+    total = read = 0.0
+    for reading in recent["readings"][:n]:
+        if reading == reading:
+            total, read = total + reading, read + 1
+    whole = read >= _LEAST_KNOWN * n and now - recent["first"] >= n - 1
+    total = total * n / read + (recent["steps"] - n) * row.value if whole else math.nan
+    return total, foretold if 0 < now - before <= n else math.nan, read / n
 
 
 @step
@@ -124,7 +128,9 @@ def _around(steps: Steps) -> Steps:
     @inlined
     def learn(known: Known, row: Row) -> Belief:
         recent, outlook = known.state["recent"], known.state["outlook"]
-        outlook["outcome"], outlook["foretold"] = _take(recent, row)
+        total, foretold, read = _take(recent, row)
+        # Scaling up a total with gaps has widened its error.
+        outlook["outcome"], outlook["foretold"] = foretold + (total - foretold) * math.sqrt(read), foretold
         inner, n = Known(known.state["inner"], known.table, known.constants), math.ceil(recent["steps"])
         own = floored(inner_learn(inner, row), recent["least"])
         own, mean, covered = (
@@ -150,10 +156,14 @@ def _around(steps: Steps) -> Steps:
             inner_context(Known(known.state["inner"], known.table, known.constants), row),
             known.state["outlook"],
         )
-        outcome = outlook["outcome"] if outlook["foretold"] == outlook["foretold"] else math.nan
         overlap = max(outlook["open"], 1.0)
         return Context(
-            outcome, outlook["foretold"], overlap, outlook["open"] * own.jump, own.chance, own.pause
+            outlook["outcome"],
+            outlook["foretold"],
+            overlap,
+            outlook["open"] * own.jump,
+            own.chance,
+            own.pause,
         )
 
     @inlined

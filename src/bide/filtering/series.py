@@ -16,6 +16,7 @@ R = TypeVar("R")
 GIVEN = "given."
 LABEL = "label."
 # The user's own forecasts: 1 where they were made, their step's length, and what leads each step's column.
+CODED = "coded"  # 1 where a code such as 0 stood for the reading, so that its time is known to have passed
 MADE, STEP, AHEAD = "forecast.made", "forecast.step", "forecast.ahead."
 TOTAL = "cover.total"  # of the readings that a value had to cover, at the last of them
 
@@ -68,6 +69,13 @@ class Series(NamedTuple):
         if self.trials is None:
             return self.values
         return self.values / np.where(self.trials > 0, self.trials, np.nan)
+
+    @property
+    def past(self) -> Bools:
+        """The rows at which a decision can be taken. Those after the last of them are yet to come."""
+        if MADE in self.columns:
+            return self.columns[MADE] > 0
+        return ~np.isnan(self.values) | (self.columns[CODED] > 0 if CODED in self.columns else False)
 
     @property
     def outcomes(self) -> Floats:

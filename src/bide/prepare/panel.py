@@ -10,7 +10,7 @@ import numpy as np
 from bide._checks import Bools, Floats, Ints, readonly
 from bide._jit import Record
 from bide.filtering.pool.evidence import PooledForecast
-from bide.filtering.series import MADE, Series, ranges, rows_read
+from bide.filtering.series import Series, ranges, rows_read
 from bide.prepare.prepared import Prepared
 from bide.tables import Times
 
@@ -91,10 +91,9 @@ class Panel(Prepared):
 
     @cached_property
     def rows_read(self) -> Ints:
-        """How many rows each series has, up to its last reading; or with forecasts, to the last made."""
+        """How many rows each series has, up to the last that is `past`."""
         series = self.series
-        read = np.where(series.columns[MADE] > 0, 0, np.nan) if MADE in series.columns else series.values
-        return series.lengths if self.array else rows_read(read, self.starts)
+        return series.lengths if self.array else rows_read(np.where(series.past, 0, np.nan), self.starts)
 
     @property
     def last_rows(self) -> Ints:

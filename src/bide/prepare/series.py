@@ -11,7 +11,7 @@ from bide._errors import DataError, ModelError
 from bide._fields import Fields
 from bide.filtering.cover import totals_of
 from bide.filtering.rate import SuccessRate
-from bide.filtering.series import TOTAL, Series
+from bide.filtering.series import CODED, TOTAL, Series
 from bide.filtering.statespace.system import checked_rows
 from bide.options.amounts import CHECKS, could_be_shares, is_relative, names_a_column
 from bide.options.series import TableSeriesSpec
@@ -82,6 +82,10 @@ def prepare(table: Table, spec: TableSeriesSpec) -> tuple[TableSeriesSpec, Panel
     costs, relative = read_costs(spec, source, what[0], sensors.get(SENSOR + what[0], numbers[0]))
     to_come = rows_to_come(source, values) if spec.given and spec.looks_ahead else 0
     missing = sum(int(np.isnan(x).sum()) for x in numbers) - to_come
+    if missing and spec.missing and not (spec.has_states or spec.forecast or source.summed):
+        costs[CODED] = (
+            1.0 * table.cells(what[0]).cast(pl.Float64, strict=False).is_finite().fill_null(False).to_numpy()
+        )
     series = Series(
         groups.take(values),
         readonly(ticks(clock, source.sorted_times())),

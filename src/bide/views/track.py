@@ -13,7 +13,6 @@ from bide._fields import pick
 from bide._text import count, listed, number, percent, spelt_out, typed
 from bide.drawing.revising import Bounds, held_chart, stretch_of
 from bide.filtering.given.learner import ClearEffect
-from bide.filtering.series import MADE
 from bide.jobs.track.job import TrackResult, every_row
 from bide.options.mentions import Sentence, mentions
 from bide.prepare.groups import name_of
@@ -29,7 +28,7 @@ _KNOWN = 10  # standard errors. Past this the level is as good as known, and the
 _NAMED = 3  # series in one sentence
 _DECISION = pl.col("decision")
 _LIVE = _DECISION != "ended"
-_OUTLIER = "looks like an outlier, so some or all of it is set aside until the next confirms it"
+_OUTLIER = "looks like an outlier, so until the next confirms it, it is allowed for only as far as that pays"
 _EXACT = " To take every reading at its word, add --exact."
 
 
@@ -118,7 +117,7 @@ def _worth_keeping(row: Row) -> str:
 def _as_of(result: TrackResult) -> str:
     """The words that date a verdict by the last row with an outcome, if the rows have times."""
     series = result.data.series
-    read = np.flatnonzero(series.columns[MADE] if MADE in series.columns else ~np.isnan(series.shares))
+    read = np.flatnonzero(series.past)
     if not (result.data.time_names and read.size):
         return ""
     return f" as of {result.data.clock.label(int(read[series.times[read].argmax()]))}"
@@ -190,13 +189,15 @@ def _worth(result: TrackResult, row: Row) -> str:
 
 def _cause(result: TrackResult, row: Row) -> str:
     previous, keep = _shown(row, "previous"), f"a value in force {_worth_keeping(row)} is worth keeping"
-    limits = (result.state[f"costs.{name}"][0] for name in ("lowest", "highest", "rung"))
+    limits = [result.state[f"costs.{name}"][0] for name in ("lowest", "highest", "rung")]
     if row["decision"] == "ended":
         return "Its silence decides it: the other series have gone on long after its last reading."
     if row["decision"] == "publish":
         return f"The evidence alone decides it, since no value is known to be in force; {keep}."
     if is_barred(row["previous"], *limits):
         return f"A limit decides it: {previous} is not an allowed value."
+    if limits[0] == limits[1]:
+        return "A limit decides it: no other value is allowed."
     if row["decision"] == "revise":
         return f"The evidence decides it: at these costs, only {keep}."
     if row.get("waiting_cost") is not None or (result.spec.tied and (row["saving"] or 0) > 0):

@@ -22,6 +22,7 @@ from bide._text import quoted
 from bide.engine.rule import Step
 from bide.engine.state.history import digest
 from bide.filtering.cover import Covered
+from bide.filtering.forecasts import Forecasts
 from bide.filtering.given.learner import CAPPED, NEW_RANGE, UNFILLED, UNSEEN, Given
 from bide.filtering.learner import Learner, Memory
 from bide.filtering.pool.evidence import READER
@@ -46,6 +47,10 @@ _READER = [name for name in READER.names or () if name != "counted_to"]  # that 
 _STOCK_OUT = (
     "its last {:.0f} readings are exactly 0, and it had not come near 0 before. If that is a stock-out or an "
     "outage, add --missing 0, or leave those rows out with --where. If the zeros are real, add --blank zero"
+)
+_NO_ERRORS = (
+    "the headroom follows from past errors, and no forecast has its outcome yet. Give earlier forecasts too, "
+    "each with what happened"
 )
 _ZEROS = (
     Choice("A 0 is a stock-out, and says nothing of demand", {"missing": "0"}),
@@ -222,7 +227,8 @@ class TrackRule:
         ended = state.ended(panel, state.clock["step"])
         acts = ((decided["revised"] == 1) & (not self.tied)) | np.isnan(state.last["previous"])
         doubtful = state.stocked_out & self.asks & ~ended & ~panel.earlier.refused
-        left = ended | doubtful | panel.earlier.refused
+        withheld = doubtful | (figures["problem"] == _NO_ERRORS)
+        left = ended | withheld | panel.earlier.refused
         state.publish(decided["estimate"], acts & ~left)
         state.last["saving"][left] = np.nan
         figures["problem"][doubtful] = [_STOCK_OUT.format(n) for n in state.told["zeros"][doubtful]]
@@ -235,7 +241,7 @@ class TrackRule:
             state.figures(panel, ended, figures),
             found("problem", "stock-out", doubtful, *_ZEROS),
         )
-        figures["decision"][doubtful] = np.nan
+        figures["decision"][withheld] = np.nan
         return Step(figures, findings, pick(learnt.decisions._asdict(), fresh))
 
     def summarise(self, step: Step) -> pl.DataFrame:
@@ -258,6 +264,9 @@ class TrackRule:
         ]
         models = np.where(short, None, np.array(learner.descriptions(memory.states), object))  # type: ignore[call-overload]
         # A series that is short of training rows is stored, and has its answer once they have come.
+        if isinstance(learner, Forecasts):  # which knows nothing of its errors until it has seen some
+            runs = learnt.state.runs
+            problems[(runs["costs"]["over"] > 0) & ~(runs["errors"]["count"] > 0)] = _NO_ERRORS
         return figures | {"model": models, "problem": problems, "_kept": ~short | learnt.warming}
 
     def _note_moves(self, together: Record, learnt: Trained, batch: Batch) -> None:

@@ -65,6 +65,8 @@ def decide_priced(belief: Belief, terms: Terms, forecast: Any, known: Known) -> 
     prices = prices_of(terms.run["costs"], terms.cost_ratio, belief.floor, terms.is_rate, context.pause)
     # In a local level's steady state, this is the SD of the next reading's error.
     expected_sd = (belief.standard_error**2 + belief.move) / math.sqrt(belief.move)
+    if context.overlap > 1:  # a total of so many readings: their noise adds up more slowly than the rest
+        expected_sd = math.sqrt(expected_sd**2 / context.overlap + belief.standard_error**2)
     learn_error(errors, context, expected_sd, prices.over / (prices.over + prices.under), scratch)
     seen, room, n = scratch[-_SEEN:].view(RESOLVED)[0], scratch[2 * POINTS :], MOST_STAGES
     stages = Stages(room[:n], room[n : 2 * n], room[2 * n : 3 * n], room[3 * n : 4 * n], room[4 * n :])
