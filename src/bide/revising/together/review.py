@@ -68,7 +68,7 @@ def review(stakes: Stakes, joint: Joint) -> Review:
     cost, slots = joint.shared_cost, joint.at_most or len(regret)
     excess, wanted = regret - edge, due | barred
     inside = -switch * (1 - regret / np.maximum(edge, 1e-300)).clip(0, 1) ** 2
-    saving = np.where(due, saving_beyond(excess.clip(0), edge, switch), inside)
+    saving = np.where(due, saving_beyond(excess.clip(0), edge.clip(1e-100), switch.clip(1e-100)), inside)
     if cost > 0:
         weights, threshold = ellipsoid(drift, cost)
         edge = _narrowed(stakes, threshold / drift.sum() + 0.5)
