@@ -66,7 +66,7 @@ def test_currencies_are_not_added():
 
 def test_nights_equal_one_run_even_with_late_lines(tmp_path):
     frame = pl.DataFrame({"date": shop(9), "y": range(27)})[1:]
-    options = {"sum_per": "1d", "summary": True, "train": 2, **COSTS}
+    options = {"sum_per": "1d", "summary": True, "train": 2, "value": "y", **COSTS}
     for rows in range(14, 27):
         night = bide.track(frame[:rows], state=tmp_path / "s.json", **options)
         assert_frame_equal(night.drop(IN_FORCE), bide.track(frame[:rows], **options).drop(IN_FORCE))

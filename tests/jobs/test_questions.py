@@ -165,7 +165,7 @@ def test_a_gap_is_judged_by_its_own_series_period(seed):
     )
     options = {"by": "sku", "switch_cost": 1}
     assert load("track", options, mixed).groups == 4
-    with pytest.raises(DataError, match="never a 0"):
+    with pytest.raises(DataError, match="never has a 0"):
         load("track", options, mixed.filter(rng.random(len(mixed)) < 0.6))
 
 

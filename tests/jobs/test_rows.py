@@ -250,7 +250,7 @@ def test_small_counts_with_gaps_are_a_question():
         bide.track(sold, **COSTS)
     assert len(loaded(sold, blank="skip").series.values) == sold.height
     weekdays = frame.filter(pl.col("date").dt.weekday() < 6).with_columns(pl.col("units") + 1)
-    for clear in (frame[::3], weekdays, sold.with_columns(pl.col("units") * 64)):
+    for clear in (frame[::3], weekdays):
         assert len(loaded(clear).series.values) == clear.height
 
 
@@ -332,9 +332,9 @@ def test_amounts_are_never_keys():
 
 
 def test_ratings_are_not_counts_without_their_zeros():
-    when = days(np.sort(np.random.default_rng(0).choice(120, 60, replace=False)))
+    when = days(np.sort(np.random.default_rng(0).choice(75, 60, replace=False)))
     assert len(loaded(pl.DataFrame({"date": when, "y": [1, 2, 4, 4, 5, 3] * 10})).series.values) == 60
-    with pytest.raises(BideError, match="small counts"):
+    with pytest.raises(BideError, match="never has a 0"):
         loaded(pl.DataFrame({"date": when, "y": [1, 2, 2, 1, 2, 3] * 10}))
 
 

@@ -47,14 +47,13 @@ def test_a_unit_throughout_changes_no_number(unit, tenths):
         (["1 MW", "2 MW", "9 mW"], "row 3.*one unit"),
         (["1 kg", "2", "3 kg"], "row 2.*one unit"),
         (["1", "2", "3x"], "row 3.*not a number"),
-        (["1.2k", "3k"], "row 1.*multiple"),
-        (["1 M", "3 M"], "row 1.*multiple"),
-        (["$1M", "$3M"], "row 1"),
+        (["900k", "950k", "1.2M"], "row 3.*one unit"),
+        (["$1M", "$3bn"], "row 2"),
         (["900", "950", "1.2k"], "row 3"),
         (["1", "<0"], "row 2"),
     ],
 )
-def test_units_that_differ_or_scale_are_refused(cells, message):
+def test_units_that_differ_are_refused(cells, message):
     with pytest.raises(DataError, match=message):
         table(x=cells).numbers("x")
 

@@ -158,7 +158,7 @@ def on_cluster(kind: Any, spec: Any, folder: str, scheduler: str, out: str | Non
             on_dask(kind, spec, frame, True).to_parquet(os.path.abspath(out), write_index=False)
         elif out is not None:
             write_table(pl.from_pandas(on_dask(kind, spec, frame, True).compute()), out)
-    summary = summary.sort(summary.columns[: len(spec.by)], nulls_last=True, maintain_order=True)
+    summary = summary.sort(pl.nth(range(len(spec.by))), nulls_last=True, maintain_order=True)
     failed, files = summary["problem"].count(), len(parts_of(folder))
     notices = [f'No answer for {failed:,} of the groups: see "problem" in the full result.'] if failed else []
     read = f"Read {summary['rows'].sum():,} rows in {summary.height:,} groups from {files:,} Parquet files."

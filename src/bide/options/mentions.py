@@ -29,7 +29,7 @@ class Mention(NamedTuple):
     def keyword(self) -> str:
         """As Python has it."""
         if self.value is None:
-            return self.name
+            return self.name + "=True" * self.switch
         bare = self.value is False or re.fullmatch(r"-?[\d.]+", str(self.value))
         return f"{self.name}={self.value}" if bare else f'{self.name}="{self.value}"'
 

@@ -76,6 +76,7 @@ _CLASHES = [
         "--forecast takes your forecasts as they are",
     ),
     ("cover", ("successes", "trials", "has_states"), "--cover adds up one column of readings"),
+    ("cumulative", ("successes", "forecast", "has_states"), "--cumulative is for one column of readings"),
     ("has_model", (*_PARTS, "pool"), "The model is already settled"),
     ("pool", _PARTS, "--pool would overrule a part of the model that is fixed"),
     ("has_states", ("successes", "trials", "given", *_LEVEL), "A StateSpace is used as it is"),
@@ -275,6 +276,12 @@ class SeriesSpec(CostSpec):
         "What is known ahead: a price, a promotion or a holiday. Rows to come supply it.",
         "Which columns are known ahead, such as a promotion?",
     )
+    cumulative: Either = Option(
+        EITHER,
+        "Whether the readings are a running total, such as a meter's. If so, follow what it adds.",
+        "Are the readings running totals?",
+        group=headings.READING,
+    )
     pool: Either = Option(
         EITHER,
         "Whether the series of a table learn from each other, as they do by default.",
@@ -326,9 +333,9 @@ class SeriesSpec(CostSpec):
         return not (self.has_model or self.asked("exact", "forecast", *_PARTS) or self.pool is False)
 
     def __post_init__(self) -> None:
-        # Only --pool and --shared-cost say nothing when they are off.
+        # Only these three say nothing when they are off.
         given = {*self.asked(*self.written), *filter(partial(getattr, self), ("has_model", "has_states"))}
-        given -= {name for name in ("pool", "shared_cost") if not getattr(self, name)}
+        given -= {name for name in ("pool", "shared_cost", "cumulative") if not getattr(self, name)}
         refuse_clashes(_CLASHES, given.__contains__)
         if self.integrated and not self.has_states:
             raise ModelError("integrated goes with a StateSpace. For a level, give StateSpace(0, 1, Q, R).")

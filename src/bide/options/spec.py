@@ -237,6 +237,17 @@ class TableSpec(Spec, group=headings.READING):
         return not self.by or any(self.written.get(name) is not None for name in ("state", "outcomes"))
 
     @property
+    def named(self) -> tuple[str, ...]:
+        """The names that the options for columns were given, with "a,b" as two."""
+        given = (
+            self.written[name]
+            for name, option in self.options().items()
+            if option.kind.metavar.startswith("COLUMN")
+        )
+        names = (name for each in given if isinstance(each, str | list | tuple) for name in several("", each))
+        return tuple(part for name in names for part in name.split(",") if part != "none")
+
+    @property
     def joined(self) -> list[str]:
         """The options for columns that were given as one string with a comma."""
         listed = [name for name, option in self.options().items() if option.kind in (COLUMNS, _KEYS)]

@@ -98,7 +98,7 @@ def _named(table: Table, name: str, groups: Groups, earlier: list[str]) -> tuple
             f"{quoted(name)} names the arms, which are compared within each group. Leave it out of --by."
         )
     before = pl.Series(earlier, dtype=pl.String)
-    labels = as_before(table.text(name).cast(pl.String), before).alias(name)
+    labels = as_before(table.text(name).cast(pl.String), before)
     if labels.null_count():
         raise DataError(f"{table.place(labels.is_null().arg_true()[0])} names no arm under {quoted(name)}.")
     arms = pl.DataFrame({"group": groups.put(groups.owners), "name": labels}).unique()
@@ -156,7 +156,10 @@ def _by_variant(arms: Arms, name: str, pairs: Ints) -> Arms:
     positions = np.r_[own, shared[at]]
     whose = np.r_[np.searchsorted(pairs, own_pairs), np.repeat(np.arange(len(pairs)), np.diff(starts))]
     order = np.lexsort((positions, whose))
-    keys = [*(key.gather(experiment) for key in groups.keys), pl.Series(name, arms.names).gather(variant)]
+    keys = [
+        *(groups.keys[experiment] if groups.keys.width else ()),
+        pl.Series(arms.names).gather(variant).alias(name),
+    ]
     starts = np.searchsorted(whose[order], np.arange(len(pairs) + 1))
     groups = Groups(pl.DataFrame(keys), starts, groups.order[positions[order]])
     return arms._replace(groups=groups, experiment=experiment, variant=variant)

@@ -1,5 +1,6 @@
 """An empty cell, or a period with no row, may mean zero or unknown. Ask where that is in doubt."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -19,6 +20,9 @@ _NEAR = 1 / 3  # of a standard deviation: from there, zero is no further than th
 _SMALL = 2  # a count that falls this low can be 0
 _ONES = 0.1  # counts that are 1 this often would sometimes be 0
 _ABSENT = 0.1  # of periods; holidays take fewer
+_SPARSE = 0.25  # of days. With so many absent, amounts of any size may be a log of sales
+_SWING = 0.15  # of the usual amount, from row to row. A price or a weight moves less
+_SALES = re.compile(r"(?i)sales|sold|units|qty|quantity|amount|revenue|orders|demand")
 _SAMPLE = 200_000  # rows in which gaps are sought
 _WEEK = 7 * 86_400  # seconds
 _OWN_PERIOD = 5  # gaps; fewer often share a factor by chance
@@ -50,8 +54,8 @@ def check_zeros(source: Source, name: str, amounts: Floats, size: Floats | None)
         return
     if np.isnan(amounts).any():
         _check_blanks(source, table.find(name), amounts, size)
-    if source.time_names and size is None and _may_lack_zeros(amounts):
-        _check_gaps(source, table.find(name))
+    if source.time_names and size is None and (least := _gaps_that_matter(source, name, amounts)):
+        _check_gaps(source, table.find(name), least)
 
 
 def _check_blanks(source: Source, name: str, x: Floats, size: Floats | None) -> None:
@@ -90,18 +94,24 @@ def _check_blanks(source: Source, name: str, x: Floats, size: Floats | None) -> 
         )
 
 
-def _may_lack_zeros(x: Floats) -> bool:
-    """Whether these are small counts that are never 0."""
-    sample = x[:_SAMPLE][~np.isnan(x[:_SAMPLE])]
-    if len(sample) < _FEWEST or (sample == 1).mean() < _ONES or (sample % 1).any() or (x < 1).any():
-        return False
+def _gaps_that_matter(source: Source, name: str, x: Floats) -> float:
+    """For amounts that are never 0, the share of absent periods that suggests zeros. Otherwise 0."""
+    sample = x[source.groups.order[:_SAMPLE]]
+    sample = sample[~np.isnan(sample)]
+    if len(sample) < _FEWEST or (x <= 0).any():
+        return 0.0
     # Counts that are often 0 are commonest at 1 or, by a little, at 2. Ratings peak higher.
     values, often = np.unique(sample, return_counts=True)
-    return bool(np.median(sample) <= _SMALL or often[values > _SMALL].max() <= often[0])
+    low = np.median(sample) <= _SMALL or often[values > _SMALL].max() <= often[0]
+    if low and (sample == 1).mean() >= _ONES and not (sample % 1).any():
+        return _ABSENT
+    swings = np.median(abs(np.diff(sample)) / sample[1:]) > _SWING
+    by_day = source.times.unit == "day" and not (source.times.values[:_SAMPLE] % 1).any()
+    return _SPARSE * bool(by_day and not source.roles.arm and (swings or _SALES.search(name)))
 
 
-def _check_gaps(source: Source, name: str) -> None:
-    """Refuse such counts if they skip periods: the rows of 0 have probably been left out."""
+def _check_gaps(source: Source, name: str, least: float) -> None:
+    """Refuse amounts that skip the `least` share of periods: the rows of 0 have probably been left out."""
     times = source.times
     t = times.values[source.groups.order[:_SAMPLE]]
     series = source.series_at(np.arange(len(t))).to_numpy()
@@ -111,7 +121,8 @@ def _check_gaps(source: Source, name: str) -> None:
     within = series[order][1:] == series[order][:-1]
     start, end, owner = t[:-1][within], t[1:][within], series[order][1:][within]
     gaps = end - start
-    if not len(gaps) or (gaps == 0).mean() > _ABSENT or (gaps % 1).any():  # lines or events, not periods
+    lines = (gaps == 0).mean() > _ABSENT if len(gaps) else True
+    if not gaps.any() or (lines and not _SALES.search(name)) or (gaps % 1).any():  # events, not periods
         return
     start, end, owner = start[gaps > 0], end[gaps > 0], owner[gaps > 0]
     periods = _own_periods((end - start).astype(np.int64), owner, dated)
@@ -124,11 +135,12 @@ def _check_gaps(source: Source, name: str) -> None:
         open_at = np.unique(ends % _WEEK)
         clock = ends // _WEEK * len(open_at) + np.searchsorted(open_at, ends % _WEEK)
         spanned[periods == period] = clock[1] - clock[0]
+    spanned[spanned.argmax()] = np.median(spanned)  # one long gap is a closure
     absent = 1 - len(spanned) / spanned.sum()
-    if absent >= _ABSENT:
+    if absent >= least:
         length = _as_length(times, int(periods[spanned > 1].min()))
         raise DataError(
-            f"{quoted(name)} in {source.table.source} has small counts but never a 0, and {absent:.0%} of "
+            f"{quoted(name)} in {source.table.source} never has a 0, and {absent:.0%} of "
             "its periods have no row. If there were none in those, give the period with --sum-per, such as "
             "1d, 1w or 1mo. If they are unknown, add --blank skip.",
             [

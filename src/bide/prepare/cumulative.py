@@ -1,5 +1,6 @@
 """Running totals must never be read as fresh evidence."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
@@ -8,8 +9,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from bide._checks import Floats
-from bide._errors import Choice, DataError
+from bide._checks import Bools, Floats
+from bide._errors import Choice, DataError, StateError
 from bide._text import quoted
 from bide.options.experiment import ExperimentSpec
 from bide.prepare.cells import Experiments
@@ -19,6 +20,14 @@ from bide.prepare.source import Source
 _GROUPS = 50  # that are looked at
 _MANY_USERS = 100  # undated rows in one arm; few tests run for so many periods
 _MANY_EVENTS = 30  # a count that starts lower may double in a few rows by chance
+_RISES = 8  # that a series needs, and for each reset
+_RESET = (
+    0.5  # a total that falls below this share of itself has started again. A smaller fall is a correction
+)
+_FIRST_STEPS = 3.0  # a total starts within so many usual rises of 0
+_EVEN = 0.9  # with this share of its steps alike, a column is a schedule and no count
+_COUNTER = re.compile(r"(?i)_total$|cum|running|ytd|to.?date|counter|meter")
+_RUNNING = Choice("The rows are running totals", {"cumulative": True})
 _FRESH = Choice("Each row is fresh", {"cumulative": False})
 
 
@@ -40,7 +49,7 @@ def ask_if_cumulative(source: Source, spec: ExperimentSpec) -> None:
         raise DataError(
             f"{source.table.source} looks cumulative: {sign}. If its rows are running totals, add "
             "--cumulative. If each row is fresh, add --no-cumulative.",
-            [Choice("The rows are running totals", {"cumulative": True}), _FRESH],
+            [_RUNNING, _FRESH],
         )
     for guard, own in zip(spec.guard, guards, strict=True):
         votes = [_piles_up(n, x) and not (unordered and _sorted_users(x)) for n, x in own]
@@ -126,3 +135,69 @@ def _one_break(x: Floats) -> bool:
     misses = np.concatenate([part - part.mean() for part in np.split(x, [split])])
     # The ratio is 2 for noise. A running total's is far less, but a short one's can be high by luck.
     return bool(np.diff(misses).var() > (1 + 14 / n) * misses.var())
+
+
+# A series that is a running total, such as a meter or a server's counter.
+
+
+def ask_if_running_total(source: Source, name: str) -> None:
+    """A level such as a population only climbs too, but it does not start again, and is read seldom."""
+    groups, x = source.groups.between(0, _GROUPS), source.table.numbers(name)
+    seldom = not np.ptp(source.times.values) * source.times.days_per_unit < 28 * len(x) / len(source.groups)
+    votes = []
+    for own in np.split(groups.take(x), groups.starts[1:-1]):
+        own = own[~np.isnan(own)]
+        steps = np.diff(own)
+        rises, resets = steps[steps > 0], _resets(own)
+        if len(rises) >= _RISES:
+            climbs = ((steps >= 0) | resets).all() and _RISES * resets.sum() <= len(rises)
+            # Without times, rows that start near 0 are as likely to be sorted.
+            starts = bool(source.time_names) and 0 <= own[0] <= _FIRST_STEPS * rises.mean()
+            busy = not seldom and 2 * len(rises) > len(steps)
+            even = np.isclose(steps, np.median(rises)).mean() > _EVEN
+            votes.append(
+                bool(climbs and (starts or busy or resets.any() or _COUNTER.search(name)) and not even)
+            )
+    if 2 * sum(votes) > len(votes):
+        raise DataError(
+            f"{quoted(name)} in {source.table.source} only climbs, but for any resets, so it looks like a "
+            "running total. To follow what it adds each period, add --cumulative. To follow it as it stands, "
+            "add --no-cumulative.",
+            [_RUNNING, _FRESH],
+        )
+
+
+def _resets(x: Floats) -> Bools:
+    return x[1:] < _RESET * x[:-1]
+
+
+def increments(source: Source, name: str, per_step: bool) -> Source:
+    """What a running total adds at each row, or `per_step` since the one before. A series' first row goes."""
+    table, groups, times = source.table, source.groups, source.times
+    x, name = table.numbers(name), table.find(name)
+    read = ~np.isnan(groups.take(x))
+    rows, owners = groups.order[read], groups.owners[read]
+    later, total, t = np.diff(owners) == 0, x[rows], times.values[rows]
+    if table.earlier.get("total_at", np.inf) < t.min():
+        raise StateError(f"With --cumulative, {table.source} must start with the last row of the run before.")
+    table.learnt["total_at"] = float(t.max())
+    added, gaps = np.where(_resets(total), total[1:], np.diff(total)), np.diff(t)
+    if times.stamps.dtype == pl.Date and times.unit == "day":  # days that never have a row add nothing
+        days = t.astype("datetime64[D]")
+        gaps = np.busday_count(days[:-1], days[1:], np.isin(range(7), (t + 3) % 7)) * 1.0
+    if per_step and (later & (gaps > 0)).any():
+        added /= np.maximum(np.rint(gaps / np.median(gaps[later & (gaps > 0)])), 1)
+    x = np.full(len(x), np.nan)
+    x[rows[1:][later]] = added[later]
+    kept = np.setdiff1d(np.arange(len(x)), rows[np.r_[True, ~later]])
+    if not later.any():
+        raise DataError(f"--cumulative needs two readings of a series, and {table.source} has only one.")
+    column = pl.Series(np.full(table.height, np.nan)).scatter(
+        np.arange(len(x)) if table.kept is None else table.kept, x
+    )
+    table = replace(
+        table, fetch=lambda wanted: column if wanted == name else source.table.fetch(wanted), peek=None
+    )
+    table.notes.append(f"took what {quoted(name)} adds from each series' second row on")
+    table = replace(table.at(pl.Series(kept)), reading=replace(table.reading, missing=()))
+    return replace(source, table=table, times=times.of(kept))

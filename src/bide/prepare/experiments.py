@@ -249,5 +249,5 @@ def _ask(source: Source, spec: ExperimentSpec, sample: pl.DataFrame, share: floa
 
 def _placed(layout: Layout, source: Source) -> tuple[pl.DataFrame, None]:
     """Each row, with the first of those that its "sum" holds."""
-    rows = keyed(source, layout).select("row", sum=ROW.min().over(layout.cell), stamp=source.times.stamps)
+    rows = keyed(source, layout).select("row", sum=ROW.min().over(layout.cell), stamp=source.times.shown)
     return rows.collect(), None

@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from bide._checks import Floats, Ints, readonly
-from bide._errors import DataError
+from bide._errors import Choice, DataError
 from bide._jit import kernel
 from bide._text import quoted, some
 from bide.tables import Table, Times
@@ -18,8 +18,6 @@ from bide.tables import Table, Times
 _ODD_CASE = r"[a-z]\d*[A-Z]|[A-Z]\d*[A-Z]\d*[a-z]"
 _ODD_SHARE = 0.2  # random codes pass this from two characters on
 _ONE_CASE = 36  # letters and digits: any more codes of one character must use both cases
-
-ROW_COUNT = "number of rows"  # a column that --sum-per makes
 
 
 # One rule for the names of groups and of arms: two spellings of one name are never two series.
@@ -49,7 +47,7 @@ def check_spelling(key: pl.Series, earlier: pl.Series | None = None) -> None:
     """Refuse names that look like one, here or beside those of `earlier` runs."""
     if key.dtype != pl.String:
         return
-    own = key.drop_nulls().unique()
+    own = key.alias("").drop_nulls().unique()
     names = own if earlier is None else pl.concat([own, earlier.cast(pl.String).drop_nulls()]).unique()
     folds = plain(names)
     if folds.n_unique() == len(names) or _are_codes(names):
@@ -176,7 +174,7 @@ def filled_down(table: Table, keys: pl.DataFrame, times: Times, arm: str | None)
 
 def _stands_once(key: pl.Series) -> bool:
     """Whether each name stands only on the first of its rows, as in a pivot table."""
-    named = len(key) - key.null_count()
+    key, named = key.alias(""), len(key) - key.null_count()
     return (
         1 < named <= key.null_count()
         and key[0] is not None
@@ -202,17 +200,25 @@ def _check_turns(table: Table, times: Times, series: pl.DataFrame) -> None:
         row = turns.arg_true()[0]
         raise DataError(
             f"{table.place(row)} has the time {times.label(row)}, where the count seems to start again. Add "
-            "the year, as in --time year,week; or --by for several series; or --time none to keep this order."
+            "the year, as in --time year,week; or --by for several series; or --time none for this order.",
+            [Choice("Keep the rows in this order", {"time": "none"})],
         )
 
 
 def _number(keys: pl.DataFrame) -> tuple[pl.DataFrame, NDArray[Any]]:
     """The distinct keys in order, and each row's place among them."""
-    place = "\0place"
+    # A join takes a name such as * for a pattern.
+    place, names, keys = (
+        "place",
+        keys.columns,
+        keys.rename({name: str(i) for i, name in enumerate(keys.columns)}),
+    )
     distinct = keys.lazy().unique().collect(engine="streaming").sort(pl.all(), nulls_last=True)
     numbered = distinct.lazy().with_row_index(place)
     joined = keys.lazy().join(numbered, on=keys.columns, how="left", nulls_equal=True, maintain_order="left")
-    return distinct, joined.select(place).collect(engine="streaming").to_series().to_numpy()
+    return distinct.rename(dict(zip(keys.columns, names, strict=True))), joined.select(place).collect(
+        engine="streaming"
+    ).to_series().to_numpy()
 
 
 @kernel

@@ -11,12 +11,11 @@ from bide._checks import Bools, Floats, Ints
 from bide._errors import Choice, DataError, ModelError, StateError
 from bide._text import count
 from bide.filtering.series import ranges
-from bide.prepare.groups import ROW_COUNT
 from bide.prepare.source import Roles, Source
 from bide.tables import Table, Times
 from bide.tables.cells import CURRENCY
 from bide.tables.clock import in_days
-from bide.tables.guess import holds_labels
+from bide.tables.guess import ROW_COUNT, holds_labels
 from bide.tables.quantities import MONTH, Duration
 
 # A first period goes only if it plainly starts late. A last one may yet grow, so it must do as well as most.
@@ -201,7 +200,7 @@ def add_up(source: Source, span: Times, period: Duration) -> tuple[Table, Times]
     periods = calendar.starts(numbers, times)
     owner = np.repeat(np.arange(len(series)), np.diff(starts))
     sums, unknown = _sums(table, roles, lines[past := number[inside] <= last], target[past], numbers > last)
-    columns = {key.name: key.gather(owner) for key in series.keys} | sums
+    columns = (series.keys[owner].to_dict() if series.keys.width else {}) | sums
 
     # A blank in a period with no lines would give away that nothing was sold, so the last entry stands.
     has_lines = np.bincount(target, minlength=height) > 0

@@ -20,14 +20,13 @@ from bide.options.experiment import ExperimentSpec, Guard, kind_of
 from bide.prepare.blanks import check_zeros
 from bide.prepare.cells import Cells, Experiments, Shape
 from bide.prepare.covariates import Covariate
-from bide.prepare.groups import ROW_COUNT
 from bide.prepare.reducing import Layout
 from bide.prepare.selecting import guessed
 from bide.prepare.source import Roles, Source
 from bide.prepare.stacked import is_label, typed
 from bide.tables import Table
 from bide.tables.cells import is_flat
-from bide.tables.guess import id_columns, names_a_time
+from bide.tables.guess import ROW_COUNT, id_columns, names_a_time
 
 _COLUMNS = 30  # bounds the work
 SUMMARY = 20  # rows of a smaller mean size are more likely single users and their views
@@ -134,8 +133,8 @@ def pinned(spec: ExperimentSpec, table: Table) -> dict[str, Any]:
     counted = {"trials": ROW_COUNT} if spec.sum_per and spec.successes and not spec.trials else {}
     named = (*spec.totals, *spec.sizes, *spec.variance, *spec.about_units, *spec.guarded, *spec.guard_sizes)
     found = {} if spec.events else guessed(table, spec, (*named, spec.arm, spec.jumps), not spec.totals)
-    if found.get("value") == ROW_COUNT:
-        found["counts"] = found.pop("value")
+    if ROW_COUNT in (found.get("value"), *spec.value):
+        found |= {"value": None, "counts": ROW_COUNT}
     return found | counted
 
 

@@ -1,20 +1,22 @@
 """From a table to its `Source`: the columns that were left out, and the rows that were asked for."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from bide._errors import ModelError
+from bide._errors import Choice, ModelError
 from bide.options.spec import TableSpec
 from bide.prepare.blanks import check_zeros, with_zeros
-from bide.prepare.groups import ROW_COUNT
 from bide.prepare.periods import add_up
 from bide.prepare.source import Roles, Source
+from bide.prepare.strays import check_strays
 from bide.tables import Table, Times
-from bide.tables.guess import guess_value, has_amounts, id_columns, names_a_time, time_columns
+from bide.tables.guess import ROW_COUNT, guess_value, has_amounts, id_columns, names_a_time, time_columns
 from bide.tables.where import filtered_on, where
+
+Mend = Callable[[Source], Source]
 
 
 def guessed(
@@ -29,12 +31,16 @@ def guessed(
     if value and spec.sum_per and not has_amounts(table, [*taken, *time]):
         found["value"] = ROW_COUNT
     elif value:
-        found["value"] = guess_value(table, [*taken, *time], [*unlikely, *filtered_on(table, spec.where)])
+        counting = Choice("Count the rows", {"value": ROW_COUNT, "sum_per": spec.written["sum_per"] or "1d"})
+        unlikely = [*unlikely, *filtered_on(table, spec.where)]
+        found["value"] = guess_value(table, [*taken, *time], unlikely, [counting] * bool(time))
     return found
 
 
-def select(table: Table, spec: TableSpec, time: Sequence[str], roles: Roles) -> Source:
-    """The rows that were asked for, with their times."""
+def select(
+    table: Table, spec: TableSpec, time: Sequence[str], roles: Roles, mend: Mend = lambda lines: lines
+) -> Source:
+    """The rows that were asked for, with their times. `mend` has its turn before any are added up."""
     whole = table
     table = where(table, spec.where)
     if blank := spec.blank or table.earlier.get("blank"):
@@ -42,21 +48,31 @@ def select(table: Table, spec: TableSpec, time: Sequence[str], roles: Roles) -> 
     if blank == "zero":
         table = with_zeros(table, roles)
     names = time_columns(table, time, ())
-    if spec.sum_per:
-        return _summed(table, whole, spec, names, roles)
-    return Source(table, names, table.times(names) if names else Times.rows(len(table)), spec.by, roles)
-
-
-def _summed(table: Table, whole: Table, spec: TableSpec, names: list[str], roles: Roles) -> Source:
-    """`table` holds the lines that --where kept of the `whole`."""
-    if not names or spec.sum_per is None:
+    if not names and spec.sum_per:
         raise ModelError(
             f"--sum-per needs times, and {table.source} has none. Name their column with --time."
         )
     # Saved state remembers the periods' kind of time, which need not be the lines'.
-    earlier = {key: value for key, value in table.earlier.items() if key not in ("unit", "lone")}
-    times = replace(table, earlier=earlier).times(names)
-    lines = Source(table, names, times, [*spec.by, *filter(None, [roles.arm])], roles)
+    kinds = ("unit", "lone") if spec.sum_per else ()
+    earlier = {key: value for key, value in table.earlier.items() if key not in kinds}
+    times = replace(table, earlier=earlier).times(names) if names else Times.rows(len(table))
+    by = [*spec.by, roles.arm] if roles.arm and spec.sum_per else spec.by
+    lines = Source(table, names, times, by, roles)
+    if names and not roles.events:
+        check_strays(lines, spec)
+    lines = mend(lines)
+    return (
+        _summed(
+            lines, replace(whole.calendar or whole, earlier=earlier, notes=[]), spec, bool(whole.calendar)
+        )
+        if spec.sum_per
+        else lines
+    )
+
+
+def _summed(lines: Source, whole: Table, spec: TableSpec, of_part: bool) -> Source:
+    """The `lines` are those that --where kept of the `whole`. Of a part's, only the times are known."""
+    table, names, times, roles = lines.table, lines.time_names, lines.times, lines.roles
     for place, name in enumerate(roles.amounts):
         if (size := roles.size_of(place)) and size != ROW_COUNT:
             check_zeros(lines, name, table.numbers(name), table.numbers(size))
@@ -67,11 +83,11 @@ def _summed(table: Table, whole: Table, spec: TableSpec, names: list[str], roles
         if any(name in names or names_a_time(whole, name) for name in filtered_on(whole, [condition]))
     ]
     dated = table
-    if whole.calendar or len(on_time) < len(spec.where):
-        dated = where(replace(whole.calendar or whole, earlier=earlier, notes=[]), on_time)
+    if of_part or len(on_time) < len(spec.where):
+        dated = where(whole, on_time)
     span = times if dated is table else dated.times(names)
-    if roles.ahead and roles.amounts[0] != ROW_COUNT and not whole.calendar:
+    if roles.ahead and roles.amounts[0] != ROW_COUNT and not of_part:
         read = np.flatnonzero(~np.isnan(dated.numbers(roles.amounts[0])))
         span = span.of(read) if len(read) else span  # later lines only say what is planned
-    sums, periods = add_up(lines, span, spec.sum_per)
+    sums, periods = add_up(lines, span, spec.sum_per)  # type: ignore[arg-type]
     return Source(sums, names, periods, spec.by, roles._replace(averages=()), len(table))

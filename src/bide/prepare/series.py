@@ -1,6 +1,7 @@
 """From any table or array of series to a `Panel`."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,8 +19,9 @@ from bide.options.series import TableSeriesSpec
 from bide.options.spec import several
 from bide.prepare.blanks import check_zeros, lacking
 from bide.prepare.costs import given_names, own_names, read_costs, rows_to_come, texts_of
+from bide.prepare.cumulative import ask_if_running_total, increments
 from bide.prepare.forecasts import by_making, with_paths
-from bide.prepare.groups import ROW_COUNT, Groups
+from bide.prepare.groups import Groups
 from bide.prepare.panel import SENSOR, Earlier, Panel, tick_days, ticks
 from bide.prepare.selecting import guessed, select
 from bide.prepare.shape import by_series, by_time, series_columns
@@ -27,7 +29,7 @@ from bide.prepare.source import Roles, Source
 from bide.prepare.stacked import check_stacked
 from bide.tables import Table, Times, from_frame
 from bide.tables.frames import index_times
-from bide.tables.guess import flag_columns
+from bide.tables.guess import ROW_COUNT, flag_columns
 from bide.tables.quantities import parse_number
 from bide.tables.totals import without_totals
 
@@ -70,7 +72,7 @@ def prepare(table: Table, spec: TableSeriesSpec) -> tuple[TableSeriesSpec, Panel
     readings, sizes = several("", spec.successes or spec.value or ()), (spec.trials,) if spec.trials else ()
     others = (*own_names(spec, table), *_in_force(spec), *filter(None, (spec.forecast, spec.made)))
     roles = Roles(readings, sizes, others=others, ahead=given_names(spec, table))
-    source = select(table, spec, spec.time, roles)
+    source = select(table, spec, spec.time, roles, partial(_not_running, spec))
     if spec.made and not source.time_names:
         raise ModelError("--made needs --time, the column of the times that are forecast.")
     if not (source.summed or spec.pooled or (spec.forecast and source.time_names)):
@@ -120,6 +122,17 @@ def prepare(table: Table, spec: TableSeriesSpec) -> tuple[TableSeriesSpec, Panel
         numbers=None if reshaped or source.summed else kept,
         texts=texts_of(table),
     )
+
+
+def _not_running(spec: TableSeriesSpec, source: Source) -> Source:
+    """The lines, with any running total as what it adds."""
+    name, table = spec.value, source.table
+    if spec.cumulative:
+        return increments(source, str(name), not spec.sum_per)
+    plain = isinstance(name, str) and name != ROW_COUNT and not (spec.forecast or spec.exact or table.earlier)
+    if plain and spec.cumulative is None:
+        ask_if_running_total(replace(source, table=replace(table, notes=[])), table.find(str(name)))
+    return source
 
 
 def _covered(spec: TableSeriesSpec, series: Series, clock: Times) -> tuple[Series, float]:

@@ -8,7 +8,7 @@ from bide._text import folded, some
 from bide.options.spec import several
 from bide.tables import Table
 from bide.tables.totals import without_totals
-from bide.tables.where import where
+from bide.tables.where import column_of, where
 from bide.tables.wide import Across, numbered, stack_series, stack_times, telling_apart, times_across
 
 # A table in which one of these names a column is used as it stands.
@@ -40,7 +40,8 @@ def by_series(spec: Any, table: Table) -> tuple[Any, Table]:
     # Rows that are left out may hold anything, so they go before the columns are parsed.
     long = stack_series(where(table, spec.where), names)
     keys = several("--by", spec.written["by"])
-    return spec.changed(value=long.value, by=[*keys, long.across], where=()), long.table
+    kept = [text for text in spec.where if long.table.has(column_of(text))]
+    return spec.changed(value=long.value, by=[*keys, long.across], where=kept), long.table
 
 
 def by_time(spec: Any, table: Table, tidied: bool = False) -> tuple[Any, Table]:

@@ -13,8 +13,9 @@ from bide._checks import Floats, Ints
 from bide._text import count
 from bide.filtering.series import spacing
 from bide.options.spec import TableSpec
-from bide.prepare.groups import ROW_COUNT, Groups, group
+from bide.prepare.groups import Groups, group
 from bide.tables import Reading, Table, Times
+from bide.tables.guess import ROW_COUNT
 
 
 class Roles(NamedTuple):
@@ -120,4 +121,4 @@ class Source:
 
 
 def reading_of(spec: TableSpec) -> Reading:
-    return Reading(**{name: getattr(spec, name) for name in Reading.__dataclass_fields__})
+    return Reading(spec.sheet, spec.missing, spec.decimal, spec.dates, spec.lines, spec.delimiter, spec.named)

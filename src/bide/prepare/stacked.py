@@ -15,8 +15,9 @@ from bide._text import folded, printable, some
 from bide.prepare.groups import Groups, filled_down
 from bide.prepare.source import Source
 from bide.tables import Table
-from bide.tables.cells import MONTHS, WEEKDAY, is_flat, is_value
+from bide.tables.cells import WEEKDAY, is_flat, is_value
 from bide.tables.guess import names_a_time
+from bide.tables.months import ENGLISH
 
 # These bound the work, whatever the table's size.
 _WINDOW = 100_000
@@ -31,7 +32,7 @@ _ORDER = re.compile(r"(order|invoice|transaction|receipt)(id|no|number)|lineitem
 _SEASON = re.compile(r"season|holiday|shift|(is)?week(day|end)|day(type|ofweek)")
 _TIES = 0.2  # of rows; with more than this at repeated times, they are order lines or the like
 _WITHIN = 0.1  # of the variance; with this left within two labels, their levels are six deviations apart
-_CALENDAR = rf"(?i)^(?:{WEEKDAY}|{'|'.join(f'{month[:3]}(?:{month[3:]})?' for month in MONTHS)})$"
+_CALENDAR = rf"(?i)^(?:{WEEKDAY}|{'|'.join(ENGLISH)})$"
 _SERIES, _STEP = "\0series", "\0step"
 
 
@@ -135,7 +136,7 @@ def _at_repeated_times(source: Source, names: list[str]) -> list[str]:
 def is_amount(cells: pl.Series) -> bool:
     """Numbers with fractions, or under a name such as Total. They never name a series."""
     name = folded(cells.name)
-    text = cells.drop_nulls().head(20).cast(pl.String, strict=False).drop_nulls()
+    text = cells.alias("").drop_nulls().head(20).cast(pl.String, strict=False).drop_nulls()
     if KEY.fullmatch(name) or not all(is_value(cell) for cell in text if cell.strip()):
         return False
     cents = r"^[^.]*\d\.(?:\d\d|[1-9]\d*)$"

@@ -8,21 +8,21 @@ from uuid import UUID
 import polars as pl
 
 from bide._errors import DataError
+from bide.tables.months import ENGLISH, is_foreign_date
 
 _MARKS = ". .. ... - -- \u2013 \u2014 ? na n/a n.a. #n/a #na nan nat null none nil missing <na> \\n nd"
 MISSING = ("", *_MARKS.split())
 TRUTHS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0, "wahr": 1.0, "falsch": 0.0}
 CURRENCY = r"(?:[a-z]{0,2}\$|[€£¥₹₩₽₺₪฿]|usd|eur|gbp|jpy|chf|cad|aud|cny|inr|sek|nok|dkk|pln|kr\.?|zł)"
-MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 WEEKDAY = r"(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:day)?"
 ZONES = {"z": 0, "utc": 0, "gmt": 0, "bst": 1, "cet": 1, "cest": 2, "eet": 2, "eest": 3, "jst": 9}
 ZONES |= {"est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
 
-_WORDS = "|".join([*MONTHS, "sept", *(month[:3] for month in MONTHS), WEEKDAY, CURRENCY, *ZONES])
-_ORNAMENT = re.compile(rf"(?<![a-z])(?:{_WORDS}|[ap]m|st|nd|rd|th|[etqwm])(?![a-z])")
+_WORDS = "|".join([*ENGLISH, WEEKDAY, CURRENCY, *ZONES])
+_ORNAMENT = re.compile(rf"(?<![a-z])(?:{_WORDS}|[ap]m|st|nd|rd|th|[etqwm])(?![a-z])|[年月日년월일]")
 # Only the common units mark a cell as a value, since names such as "7d" or "2024 sales" have the same shape.
 _UNIT = re.compile(
-    r"(?<=\d)\s*(?:°[cf]?|[kmµ]?g|lbs?|[kcm]m|ml|[mµn]?s|min|[kmgt]i?b|[km]?wh?|[km]?hz|[hk]?pa|ppm|km/h|m/s)$"
+    r"(?<=\d)\s*(?:°[cf]?|[kmµ]?g|lbs?|[kcm]m|ml|[mµn]?s|min|[kmgt](?:i?b|i)|[kb]n?|[km]?wh?|[km]?hz|[hk]?pa|ppm|km/h|m/s)$"
 )
 _VALUE = re.compile(r"[\d\s.,:/+\-\u2212()%'\u2019_]*")
 
@@ -36,10 +36,12 @@ def is_value(cell: str) -> bool:
     cell = cell.strip().lower()
     if cell.lstrip("+-") in (*TRUTHS, "inf", "infinity"):
         return True
-    if len(cell) > 60 or re.fullmatch(r"[etqwm]_?\d+", cell):  # a name such as m1 or q4
+    if len(cell) > 60 or re.fullmatch(r"[etqwm][_ ]?\d+|\d+[月월]", cell):  # a name such as m1 or q4
         return False
     cell = _UNIT.sub("", cell.removeprefix("<"))
-    return any(map(str.isdigit, cell)) and bool(_VALUE.fullmatch(_ORNAMENT.sub("", cell)))
+    return any(map(str.isdigit, cell)) and bool(
+        _VALUE.fullmatch(_ORNAMENT.sub("", cell)) or is_foreign_date(cell)
+    )
 
 
 # The rarer types of frames and Parquet files, as the text or the dates that they stand for.

@@ -12,7 +12,7 @@ import polars as pl
 from bide._checks import Floats, Ints
 from bide._errors import ModelError
 from bide._text import number, typed
-from bide.tables.dates import Stamps, iso_stamps, parse_stamps
+from bide.tables.dates import YEARLESS, Stamps, iso_stamps, parse_stamps
 from bide.tables.numeric import Parsed, cleaned
 from bide.tables.quantities import MONTH, UNIT_DAYS, YEAR, Duration, unit_named
 
@@ -94,6 +94,14 @@ class Times:
         local = None if self.local is None else self.local[rows]
         return replace(self, values=self.values[rows], stamps=self.stamps[rows], local=local)
 
+    @property
+    def shown(self) -> pl.Series:
+        """The stamps for a result. Dates that came with no year are text, since theirs is made up."""
+        if self.format not in YEARLESS:
+            return self.stamps
+        timed = " %H:%M" * (self.stamps.dtype != pl.Date)
+        return self.stamps.dt.to_string("%B" if self.format == "month-name" else f"%-d %b{timed}")
+
     def label(self, row: int) -> str:
         stamp = self.stamps[row]
         if self.format == "rows":
@@ -102,8 +110,8 @@ class Times:
             return f"{stamp:.2f}" if stamp % 1 and abs(stamp) >= 100 else typed(stamp).replace(",", "")
         if "quarter" in self.format:
             return f"{stamp.year}Q{(stamp.month + 2) // 3}"
-        if self.format in ("month-day", "day-month"):
-            return f"{stamp.day} {stamp:%b}"
+        if self.format in YEARLESS:
+            return str(self.shown[row])
         text = stamp.isoformat()[:19].replace("T", " ").removesuffix(":00")
         if self.unit == "month" and stamp.day == 1:
             return text[:7]

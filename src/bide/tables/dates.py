@@ -6,7 +6,8 @@ from typing import NamedTuple
 import polars as pl
 
 from bide._errors import Choice
-from bide.tables.cells import MONTHS, WEEKDAY, ZONES
+from bide.tables.cells import WEEKDAY, ZONES
+from bide.tables.months import ENGLISH, in_english
 from bide.tables.numeric import Parsed
 
 _PARTS = {
@@ -49,6 +50,8 @@ _WHOLE = rf"^(?:{WEEKDAY}\.?,?\s+)?(?<date>.*?)(?:(?:,?\s+|t|_){CLOCK})?$"
 # Rarer ways to write a time, and how the usual one would have it.
 _RESPELT = {
     r"^([1-4])q": "q$1",
+    r"^(\d{4})[年년] ?(\d\d?)[月월] ?(\d\d?)[日일]": "$1-$2-$3",
+    r"^(\d{4})[年년] ?(\d\d?)[月월]$": "$1-$2",
     r"^(\d{8})(\d\d(?:\d\d){0,2}z?)$": "${1}t$2",
     r"^(\d{4})(\d{3}t)": "$1-$2",
     r"(\dt\d\d)(\d\d)(\d\d)((?:[.,]\d+)?(?:z|[+-][\d:]+)?)$": "$1:$2:$3$4",
@@ -58,11 +61,7 @@ _RESPELT = {
     r"^(.*) (\d\d:\d\d:\d\d(?: [a-z]{3,4})?) (\d{4})$": "$1 $3 $2",
 }
 _ISO = {10: "%Y-%m-%d", 16: "%Y-%m-%d_%H:%M", 19: "%Y-%m-%d_%H:%M:%S"}
-_MONTH_NUMBERS = {
-    spelt: number
-    for number, name in enumerate(MONTHS, 1)
-    for spelt in (name, name[:3], name[:4], str(number), f"{number:02}")
-}
+MONTH_NUMBERS = ENGLISH | {spelt: n for n in range(1, 13) for spelt in (str(n), f"{n:02}", f"m{n:02}")}
 _STAMP = pl.Datetime("us")
 
 
@@ -87,6 +86,7 @@ def iso_stamps(cells: pl.Series) -> Stamps | None:
 
 def fitting(text: pl.Series) -> dict[str, Stamps]:
     """The cleaned text in each format that fits its first cell. Null where a later cell does not fit."""
+    text = in_english(text)
     for pattern, usual in _RESPELT.items():
         if text[:1].str.contains(pattern).any():
             text = text.str.replace(pattern, usual)
@@ -194,7 +194,7 @@ def _dates(parts: pl.DataFrame) -> pl.Series:
         # Weeks cut at New Year have a 53rd where ISO has none. It goes on the Sunday between.
         extra = pl.when(parts["w"] == "53").then(_week_day(parts["y"], "52", "7"))
         return _week_day(parts["y"], parts["w"], "1").fill_null(pl.select(extra).to_series())
-    month = pl.col("m").replace_strict(_MONTH_NUMBERS, default=None) if "m" in parts else 3 * _number("q") - 2
+    month = pl.col("m").replace_strict(MONTH_NUMBERS, default=None) if "m" in parts else 3 * _number("q") - 2
     fields = parts.select(m=month, d=_number("d") if "d" in parts else 1)
     year = _centuries(parts["y"].cast(pl.Int64, strict=False)) if "y" in parts else _years(fields)
     text = fields.select(pl.format("{}-{}-{}", year, "m", "d")).to_series()

@@ -11,12 +11,13 @@ import polars as pl
 
 from bide._errors import DataError
 from bide._text import count
-from bide.tables.layout import SAMPLE, above_header, find_header, line_range, tidy
+from bide.tables.layout import SAMPLE, find_header, line_range, tidy
 from bide.tables.table import Reading, Table
 from bide.tables.totals import SURE_LABEL, TIME_WORD
 
 LONGEST_LINE = 1 << 20
 MOST_COLUMNS = 20_000
+csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
 _NUMBER = re.compile(r"[-+(]?[$€£]?\d[\d.]*(?:,\d+)+(?:\.\d+)?[%)€]?")
 
 
@@ -59,10 +60,10 @@ def read_delimited(source: str, text: str, reading: Reading) -> Table:
                 f"{len(header)}. Name every column, put quotes round cells that hold the delimiter, or end "
                 "the table before it with --lines."
             )
-    notes = above_header(rows, at)
+    table = tidy(source, rows[: at or 0], header, body, line_of, replace(reading, delimiter=delimiter))
     if '"' in text and (inside := line_of(body.height) - line_of(0) - body.height):
-        notes.append(f"read {count(inside, 'line')} as the rest of a quoted cell")
-    return tidy(source, header, body, line_of, replace(reading, delimiter=delimiter), notes)
+        table.notes.append(f"read {count(inside, 'line')} as the rest of a quoted cell")
+    return table
 
 
 def _has_row_names(header: list[str], body: pl.DataFrame) -> bool:

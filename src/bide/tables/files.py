@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ from bide._text import folded
 from bide.tables import table as tables
 from bide.tables.damage import check_fork, damaged, guarded
 from bide.tables.delimited import check_lines, read_delimited
+from bide.tables.layout import line_range
 from bide.tables.packed import ZIP, unpack
 from bide.tables.parquet import ARROW_STREAM, FEATHER, PARQUET, Part, parts_of, read_parts, starts
 from bide.tables.table import Reading, Table, Work
@@ -28,6 +29,13 @@ from bide.tables.workbooks import read_sheet, sheet_names
 _WORKBOOK = (ZIP, b"\xd0\xcf\x11\xe0")
 # With more code pages than these, short Western files come out garbled.
 _ENCODINGS = ["utf_8", "utf_16", "cp1252", "cp1251"]
+_DOCUMENTS = {
+    rb"%PDF": "a PDF",
+    rb"\x89PNG|\xff\xd8\xff|GIF8[79]a": "a picture",
+    rb"\{\\rtf|\xd0\xcf\x11\xe0.*W\0o\0r\0d\0D\0o\0c|PK\x03\x04.*word/document\.xml": "a document",
+    rb"PK\x03\x04.*ppt/presentation\.xml": "a presentation",
+    rb"(\xef\xbb\xbf)?\s*<(!doctype|html|table|\?xml)": "a web page or XML",
+}
 
 _START = 1 << 20  # bytes, which show the layout; a file that has no more is simply read
 
@@ -45,8 +53,11 @@ def read(path: str | os.PathLike[str], reading: Reading | None = None) -> Table:
     if Path(path).is_dir() or starts(path, PARQUET):
         return read_parts(source, parts_of(path), reading)
     data, reading = unpack(source, _bytes(path), reading)
+    for start, kind in _DOCUMENTS.items():
+        if re.match(start, data[:_START], re.DOTALL | re.IGNORECASE):
+            raise DataError(f"{source} is {kind}, not a table. Save or export the table as CSV or xlsx.")
     if data.startswith(_WORKBOOK):
-        return read_sheet(source, data, reading)
+        return _headed(partial(read_sheet, source, data), reading)
     if reading.sheet is not None:
         raise DataError(f"--sheet is for workbooks, and {source} is not one.")
     if data.startswith((PARQUET, FEATHER, ARROW_STREAM)):
@@ -58,7 +69,20 @@ def read(path: str | os.PathLike[str], reading: Reading | None = None) -> Table:
         check_lines(source, data)
     del data
     with guarded(source):
-        return (_json_lines if re.match(r"\s*\{", text) else read_delimited)(source, text, reading)
+        return _headed(
+            partial(_json_lines if re.match(r"\s*\{", text) else read_delimited, source, text), reading
+        )
+
+
+def _headed(parse: Callable[[Reading], Table], reading: Reading) -> Table:
+    """The header is the row that holds the names asked for."""
+    table = parse(reading)
+    asked = set(map(folded, reading.asked))
+    line = max((line for line, row in table.skipped.items() if asked <= set(map(folded, row))), default=0)
+    if not line or line_range(reading)[0] or all(map(table.has, asked)):
+        return table
+    table = parse(replace(reading, lines=f"{line}{reading.lines or ':'}"))
+    return replace(table, notes=[f"took the names from line {line}", *table.notes])
 
 
 def sheets(path: str | os.PathLike[str], reading: Reading) -> list[str]:

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from bide._errors import DataError, one_of
-from bide._text import folded, some
-from bide.tables.cells import TRUTHS, is_missing, is_value
+from bide._errors import Choice, DataError, one_of
+from bide._text import folded, quoted, some
+from bide.tables.cells import TRUTHS, is_flat, is_missing, is_value
 from bide.tables.clock import DATE_DIGITS, NUMBER_LIKE, WEEK_NAME
 from bide.tables.dates import CLOCK, fitting
 from bide.tables.numeric import cleaned
@@ -20,8 +20,14 @@ _TIME_NAME = re.compile(
 _CODE = rf"^(?:(?:19|20)\d\d-?[0-3]\d\d|{DATE_DIGITS}[0-2]\d(?:[0-5]\d){{0,2}})$"
 _CODE_NAME = re.compile("date|day|hour|time|period")
 _ID_NAME = re.compile(r"(?i:[\s_](id|no\.?))$|[a-z](Id|ID|No)$")
+_KEY_NAME = re.compile(
+    r"sku|ean|upc|zip|plz|.*code|(order|invoice|receipt|transaction|ticket|item)(number|num|nr|#)"
+)
 _FLAG_NAME = re.compile(r"promo|holiday|weekend|event|campaign|flag|^(is|has|on)_", re.IGNORECASE)
 _ROW_NAME = re.compile(r"column1|unnamed:0|rownames|index|row|id|#")
+_FEWEST = 8  # cells, to show a pattern
+
+ROW_COUNT = "number of rows"  # a column that --sum-per makes
 
 
 def time_columns(table: Table, given: Sequence[str], exclude: Sequence[str]) -> list[str]:
@@ -58,17 +64,17 @@ def has_time(table: Table) -> bool:
     return any(names_a_time(table, name) for name in table.names[:200])
 
 
-def guess_value(table: Table, exclude: Sequence[str], unlikely: Sequence[str] = ()) -> str:
-    """The one column of numbers that is left, row numbers, dates and the `unlikely` aside."""
+def guess_value(
+    table: Table, exclude: Sequence[str], unlikely: Sequence[str] = (), others: Sequence[Choice] = ()
+) -> str:
+    """The one column of numbers left, ids, dates and the `unlikely` aside. A doubt offers the `others`."""
     if "value" in table.learnt:
         return table.find(table.learnt["value"])
     left = [name for name in table.names if name not in exclude]
     found = [name for name in left[:200] if _holds_numbers(table, name)] or left
     if len(found) > 1:  # such as the end of a period whose start is the time
         unlikely = [*unlikely, *(name for name in found[:200] if is_dated(name, table.head(name, 20)))]
-    found = [
-        name for name in found if not _ROW_NAME.fullmatch(folded(name)) and name not in unlikely
-    ] or found
+    found = [name for name in found if name not in (*id_columns(table), *unlikely)] or found
     if not found:
         raise DataError(f"{table.source} has no column of values: it has only {some(table.names)}.")
     if len(found) > 1:
@@ -76,8 +82,35 @@ def guess_value(table: Table, exclude: Sequence[str], unlikely: Sequence[str] = 
             f"{table.source} has several columns to choose from: {some(found)}. Name one with --value.",
             one_of("value", found),
         )
+    if kind := _not_an_amount(table, found[0]):
+        raise DataError(
+            f"{table.source} seems to have no column of amounts: {quoted(found[0])} looks like {kind}. If it "
+            f"is the amount, name it with --value. If each row is an event, count them with --sum-per and "
+            f"--value {ROW_COUNT!r}.",
+            [*others, Choice(f"{found[0]} is the amount", {"value": found[0]})],
+        )
     table.learnt["value"] = found[0]
     return found[0]
+
+
+def _not_an_amount(table: Table, name: str) -> str:
+    """What else a column seems to be, if anything."""
+    cells = table.head(name, 1000).drop_nulls()
+    text = cells.cast(pl.String, strict=False).str.strip_chars() if is_flat(cells) else pl.Series([""])
+    if len(text) < _FEWEST or not text.str.contains(r"^\d{1,18}$").all():
+        return ""
+    x, widths = text.cast(pl.Int64), text.str.len_bytes()
+    steps = x.unique().sort().diff()[1:]
+    in_order = x.is_sorted() or x.is_sorted(descending=True)
+    if len(steps) >= _FEWEST and (steps == 1).sum() >= 0.9 * len(steps) and (in_order or x.is_unique().all()):
+        return "a serial number"
+    # Amounts of that many digits would not keep coming back to the same few.
+    recurring = (
+        widths.n_unique() == 1 and widths[0] > 3 and len(x.rle()) > 4 * len(steps) and (x % 10).sum() > 0
+    )
+    padded = text.str.contains(r"^0\d\d").any()
+    named = _ID_NAME.search(name) or _KEY_NAME.fullmatch(folded(name))
+    return "an id or a code" if named or padded or (recurring and steps.median() > 100) else ""  # type: ignore[operator]
 
 
 def has_amounts(table: Table, exclude: Sequence[str]) -> bool:

@@ -9,6 +9,7 @@ import polars as pl
 from bide._errors import DataError
 from bide._text import count, quoted
 from bide.tables.cells import is_missing, is_value
+from bide.tables.months import is_foreign_date
 from bide.tables.table import Reading, Table
 from bide.tables.totals import TIME_WORD, ends_in_sum
 
@@ -16,7 +17,7 @@ SAMPLE = 300  # rows in which the header is looked for
 _WIDEST = 100  # columns that are enough to tell names from data
 _YEAR = re.compile(r"(1[6-9]|2[01])\d\d")
 _PERIOD = re.compile(  # a date, month, quarter, week or time of day, but no plain number
-    r"(19|20)\d\d[0-5]\d([0-3]\d)?|\d+([-/.]\d+){2}.*|\d+[-/:]\d.*|\d{4}[- ]?[qwm]\d+|q\d[- /]\d+"
+    r"(19|20)\d\d[0-5]\d([0-3]\d)?|\d+([-/.]\d+){2}.*|\d+[-/:年년] ?\d.*|\d{4}[- ]?[qwm]\d+|q\d[- /]\d+"
     r"|.*(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec).*",
     re.IGNORECASE,
 )
@@ -69,6 +70,7 @@ def find_header(rows: Sequence[Sequence[str]]) -> int | None:
     # Prose can have commas too, so a row of names right above the data beats what a blank line sets apart.
     apart = max((i for i in range(above[-1]) if not _filled(rows[i])), default=-1)
     near = [i for i in above if i > apart and not any(map(is_value, rows[i]))]
+    near = [i for i in near if not rows[i][0].startswith("#")] or near  # comments
     width = max(len(rows[i]) for i in used[start : start + 20])
     best = max(near or above, key=lambda i: (_filled(rows[i]) <= max(width, len(rows[above[-1]])), score(i)))
     # A row of data under an equally good header makes this one a bad cell, which is for the parser to name.
@@ -104,13 +106,17 @@ def _are_times(row: Sequence[str]) -> bool:
     """Whether a row's values are all different times. Whole numbers have to be in order to count."""
     cells = [cell.strip() for cell in row if is_value(cell)]
     if not all(map(str.isdecimal, cells)):
-        return len(set(cells)) == len(cells) and all(map(_PERIOD.fullmatch, cells))
+        return len(set(cells)) == len(cells) and all(
+            _PERIOD.fullmatch(x) or is_foreign_date(x) for x in cells
+        )
     steps = {int(b) - int(a) for a, b in itertools.pairwise(cells)}
     if not (min(steps) > 0 or max(steps) < 0):
         return False
     if all(map(_YEAR.fullmatch, cells)):
         return len(cells) > 4 or steps <= {1, -1, 5, 10}
-    return (len(cells) > 2 and all(map(_PERIOD.fullmatch, cells))) or (len(cells) >= 12 and steps == {1})
+    return (len(cells) > 2 and all(map(_PERIOD.fullmatch, cells))) or (
+        steps == {1} and len(cells) >= (4 if int(cells[0]) < 2 and not is_value(row[0]) else 12)
+    )
 
 
 def _under_header(body: pl.DataFrame) -> int:
@@ -145,14 +151,17 @@ def _names(rows: list[list[str]]) -> list[str]:
 
 def tidy(
     source: str,
+    above: Sequence[Sequence[str]],
     header: Sequence[str] | None,
     body: pl.DataFrame,
     line_of: Callable[[int], int],
     reading: Reading,
-    notes: list[str],
 ) -> Table:
     """A table from the rows under a header. `line_of(row)` is a row's line, and -1 is the header's."""
     under = _under_header(body) if header else 0
+    skipped = dict(enumerate([*above, (), *_as_text(body[:under])], line_of(-1) - len(above)))
+    titles = sum(bool(_filled(row)) for row in above)
+    notes = [f"skipped {count(titles, 'line')} above the header"] * bool(titles)
     top = [*(header or ()), *[""] * (body.width - len(header or ()))]
     names = _names([top, *(row for row in _as_text(body[:under]) if {*row} - {"", "-"})])
     if under:
@@ -189,12 +198,8 @@ def tidy(
         lambda row: f"line {line_of(rows[row])}",
         ending,
         notes=[*notes],
+        skipped=skipped,
     )
-
-
-def above_header(rows: Sequence[Sequence[str]], header: int | None) -> list[str]:
-    lines = sum(bool(_filled(row)) for row in rows[: header or 0])
-    return [f"skipped {count(lines, 'line')} above the header"] if lines else []
 
 
 def _as_text(body: pl.DataFrame) -> list[list[str]]:

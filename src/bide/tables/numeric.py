@@ -17,10 +17,6 @@ from bide.tables.cells import CURRENCY, MISSING, TRUTHS
 CODES = (-99, -99.9, -99.99, -200, -999, -999.9, -999.99, -9999, -9999.9, -99999, -999999)
 _EITHER = r"^-?[1-9]\d{0,2}[.,]\d{3}$"
 _UNIT = r"\s*([\p{L}°]+[23]?(?:/\p{L}+[23]?)?)$"
-# These may multiply a number rather than name its unit: 5m is five metres or five million.
-_SCALES = re.compile(
-    r"MM|(?i:[kmbt]|[mbt]l?n|mio|mrd|mill?|tsd|cr|(?:thousand|[mb]illion|trillion|lakh|crore)s?|[万萬億亿千])"
-)
 
 
 class Parsed(Protocol):
@@ -69,13 +65,11 @@ def parse_numbers(
     decimal = decimal or _decimal_mark(column, text, usual)
     numbers = _with_mark(text, decimal)
     if (bad := numbers.is_null() & text.is_not_null()).any():
-        way = "If it stands for a missing value, give it to --missing"
-        column.refuse(
-            bad,
-            f'which is not a number with "{decimal}" for decimals. {way}',
-            footer=True,
-            choices=_as_missing(cells, bad, missing),
-        )
+        # A cell such as 1.2k is no mark for a missing value, and to leave it out would be wrong.
+        choices = [] if bad.sum() == cells.count() else as_missing(cells.filter(bad), missing)
+        way = "If it stands for a missing value, give it to --missing" if choices else "Write it as one"
+        way = "Name a column of numbers" if bad.sum() == cells.count() else way
+        column.refuse(bad, f'which is not a number with "{decimal}" for decimals. {way}', True, choices)
     if below.any():
         column.note(f"read values such as {quoted(cells.filter(below)[0])} as half that limit")
         numbers = (numbers / 2).zip_with(below, numbers)
@@ -83,12 +77,11 @@ def parse_numbers(
     return pl.Series(numbers.to_numpy() / 100) if sign == "%" else numbers
 
 
-def _as_missing(cells: pl.Series, bad: pl.Series, missing: tuple[str, ...]) -> list[Choice]:
-    """The offer to take the first `bad` cell as a mark, unless the column has no numbers at all."""
-    if bad.sum() == cells.count():
-        return []
-    mark = cells.filter(bad).str.normalize("NFKC")[0].strip()
-    return [Choice(f"{quoted(mark)} means missing", {"missing": [*missing, mark]})]
+def as_missing(bad: pl.Series, missing: tuple[str, ...]) -> list[Choice]:
+    """The offer to take the first of the cells as a mark, unless it holds a figure."""
+    mark = bad.cast(pl.String).str.normalize("NFKC")[0].strip()
+    figure = re.match(r"\W*\d", mark)
+    return [] if figure else [Choice(f"{quoted(mark)} means missing", {"missing": [*missing, mark]})]
 
 
 def _plain_commas(cells: pl.Series) -> pl.Series:
@@ -157,9 +150,6 @@ def _without_unit(column: Parsed, text: pl.Series) -> tuple[pl.Series, str]:
     unit = some.drop_nulls()[0]
     if re.fullmatch(rf"{CURRENCY}|e\d", unit.lower()):  # 1e3 is a number
         return text, ""
-    if _SCALES.fullmatch(unit):
-        way = "Write the numbers in full, with nothing after them"
-        column.refuse(units == unit, f"where {quoted(unit)} could be a unit or a multiple. {way}")
     if (odd := counted & units.ne_missing(unit)).any():
         column.refuse(odd, f"but other rows are in {quoted(unit)}. Write them all in one unit", footer=True)
     column.note(f"read values in {unit}")

@@ -36,7 +36,7 @@ _STREAMS: dict[bytes, Callable[[io.BytesIO], Iterator[bytes]]] = {
     rb"BZh\d(1AY&SY|\x17rE8P)": lambda packed: _streams(packed, bz2.BZ2Decompressor),
     rb"\xfd7zXZ\x00": lambda packed: _streams(packed, lzma.LZMADecompressor),
 }
-_WORKBOOK_PART = re.compile(r"xl[/\\]|content\.xml$")
+_WORKBOOK_PART = re.compile(r"xl[/\\]|content\.xml$|\[Content_Types\]")
 _NO_TABLE = re.compile(
     r"(^|/)(\.[^./]|__MACOSX/|readme|licen[cs]e|thumbs\.db)|(/|\.(pdf|md|html?|ini))$", re.I
 )

@@ -18,7 +18,7 @@ from bide._text import folded, nearest, quoted
 from bide._threads import in_chunks
 from bide.tables.cells import is_flat, plain
 from bide.tables.clock import Times, parse_times
-from bide.tables.numeric import cleaned, parse_numbers, without_codes
+from bide.tables.numeric import as_missing, cleaned, parse_numbers, without_codes
 from bide.tables.quantities import LARGEST
 
 _LEARNT = ("decimal", "habits", "value", "control", "scattered", "arms", "pooled")
@@ -36,6 +36,7 @@ class Reading:
     dates: str | None = None
     lines: str | None = None
     delimiter: str | None = None
+    asked: tuple[str, ...] = field(default=(), compare=False)  # columns, which the header must hold
 
 
 Fetch: TypeAlias = Callable[[str], pl.Series]
@@ -56,6 +57,7 @@ class Table:
         whole: Then reads all of it at once, unless it is too large.
         remote: If the table came from a cluster, does some work there.
         calendar: If this is one part of a table, the whole one's distinct times.
+        skipped: The rows of text about the header, by line.
         kept: The source's rows that are in this table, if not all.
         notes: Whatever was skipped or assumed, for the line on what was read.
         learnt: What this file or an earlier one of the series has shown: the "decimal" mark, each column's
@@ -87,6 +89,7 @@ class Table:
     whole: Callable[[], "Table | None"] | None = None
     remote: Callable[[Callable[[], Any]], Any] | None = None
     calendar: "Table | None" = None
+    skipped: dict[int, Sequence[str]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not self.height or not self.names:
@@ -113,6 +116,7 @@ class Table:
 
     def cells(self, name: str) -> pl.Series:
         cells = self.fetch(self.find(name))
+        cells = cells.alias("")  # Polars would take a name such as ^x$ for a pattern
         return plain(cells if self.kept is None else cells.gather(self.kept))
 
     def holding(self, names: Sequence[str]) -> "Table":
@@ -238,10 +242,12 @@ class Table:
         parsed = parse_numbers(column, missing, self.reading.decimal, self._usual_decimal)
         ends: tuple[Any, Any] = parsed.min(), parsed.max()
         if any(abs(end or 0) >= LARGEST for end in ends):
-            column.refuse(
-                parsed.abs().is_between(LARGEST, math.inf),
-                f"which is infinite or past {LARGEST:g}. Leave the cell empty if it was not observed",
-            )
+            marked = pl.Series(missing, dtype=pl.String).cast(pl.Float64, strict=False)
+            parsed = parsed.set(parsed.is_in(marked.implode()), None)
+            if (huge := parsed.abs().is_between(LARGEST, math.inf)).any():
+                way = "Give it to --missing if it was not observed"
+                choices = as_missing(column.cells.filter(huge), missing)
+                column.refuse(huge, f"which is infinite or past {LARGEST:g}. {way}", choices=choices)
         return parsed.to_numpy()
 
     def _usual_decimal(self, mark: str) -> str | None:

@@ -1,7 +1,7 @@
 """Rows that sum up other rows, and so are never data.
 
-A row needs a mark, such as a label or a blank where the others have a key. Unless the mark leaves no doubt,
-its figures have to add up too. Neither a name such as "Total Care" nor a chance sum is enough alone.
+A row needs a mark, such as a label, a blank where the others have a key, or dwarfing them. Unless the mark
+leaves no doubt, its figures have to add up too. A name such as "Total Care" or a chance sum is not enough.
 """
 
 import re
@@ -15,15 +15,20 @@ import polars as pl
 from bide._checks import Floats
 from bide._errors import DataError
 from bide._text import count, folded, quoted
-from bide.tables.cells import MONTHS, is_missing, is_value
+from bide.tables.cells import is_missing, is_value
+from bide.tables.months import MONTHS
 from bide.tables.table import Table
 
 MOST_ROWS = 100_000  # pivot tables are summaries, so a longer table is not searched
 
-SURE_LABEL = r"(?i)^\s*((grand |sub-? ?)?totals?|gesamt(summe|ergebnis)?)\s*:?\s*$"
+_TOTAL = (
+    r"(grand |sub-? ?)?total(s|e|es|t)?|totaal|(ins)?gesamt(summe|ergebnis)?|razem|celkem|yhteensä"
+    r"|toplam|i alt|итого|всего|合計|合计|总计|총계"
+)
+SURE_LABEL = rf"(?i)^\s*({_TOTAL})\s*:?\s*$"
 LABEL = (
-    r"(?i)^\s*(((grand |sub-? ?)?totals?|all|overall)\b.*|gesamt.*|.* (sub)?total"
-    r"|(sum|summe|average|mean):?|\(all\))\s*$"
+    rf"(?i)^\s*(({_TOTAL}|all|overall)\b.*|gesamt.*|.* (sub)?total"
+    r"|(sum|summ?[ae]|somm?[ae]|average|avg|mean):?|\(all\))\s*$"
 )
 TIME_WORD = re.compile(r"(?i)date|datum|time|datetime|timestamp|day|week|month|quarter|year|period")
 _NONE = np.zeros(0, np.int64)
@@ -32,6 +37,7 @@ _HEAD = 50  # rows that show what a column holds
 _LONG = 50_000  # rows. A longer table is searched only if a sample of it has a mark.
 _ENDS, _SPREAD = 5, 1000  # that sample's rows: at each end, and in all
 _LABELS = 5  # that are tried one by one, shortest first, since each try is a pass over the table
+_LEAST_TOTAL, _DWARFS = 20, 3.0  # small counts add up by chance, and so does a series that doubles
 _ROUNDING = 1e-3  # the share by which a sum of rounded figures may miss its total
 _MONTH = "|".join(month[:3] for month in MONTHS)
 _PERIODS = {  # from short to long
@@ -82,10 +88,10 @@ def without_totals(table: Table, keys: Sequence[str] = (), where: Sequence[str] 
         found[rows.labelled(name, asked, found)] = True
     for name in columns.keys:
         found[rows.unlabelled(name, found)] = True
-    found[rows.dated(found)] = True
+    found[rows.unmarked(found)] = True
     if columns.keys and columns.figures and len(table) < MOST_ROWS and not found.all():
-        labels = rows.keys.to_series()
-        if labels.dtype == pl.String and is_outline(labels.filter(~found), rows.figures[-1][~found]):
+        labels = rows.keys[columns.keys[0]]
+        if labels.dtype == pl.String and is_outline(labels.filter(~found), rows.amounts[-1][~found]):
             raise DataError(
                 f"{table.source} is a pivot table in compact form: {quoted(labels.filter(~found)[0])} is "
                 "the sum of the rows under it. Show it in tabular form, with a column for each field."
@@ -111,7 +117,7 @@ def _marked(table: Table, keys: list[str]) -> bool:
 
 def ends_in_sum(cells: pl.Series) -> bool:
     """Whether the last cell is the sum of three or more before it."""
-    x = _figures(cells)
+    x = figures(cells)
     return bool(np.count_nonzero(x[:-1]) > 2 and _equal(x[-1:], x[:-1].sum())[0])
 
 
@@ -179,12 +185,12 @@ class _TotalRows:
     columns: _Columns
 
     @cached_property
-    def keys(self) -> pl.DataFrame:
-        return pl.DataFrame([self.table.cells(name).alias(name) for name in self.columns.keys])
+    def keys(self) -> dict[str, pl.Series]:
+        return {name: self.table.cells(name) for name in self.columns.keys}
 
     @cached_property
-    def figures(self) -> list[Floats]:
-        return [_figures(self.table.cells(name)) for name in self.columns.figures]
+    def amounts(self) -> list[Floats]:
+        return [figures(self.table.cells(name)) for name in self.columns.figures]
 
     def labelled(self, name: str, asked: set[str], found: np.ndarray) -> np.ndarray:
         cells = self.keys[name]
@@ -224,20 +230,22 @@ class _TotalRows:
             return at
         return self._grand(np.intersect1d(at, [0, len(found) - 1]), found)
 
-    def dated(self, found: np.ndarray) -> np.ndarray:
-        """A first or last row with no mark but that it takes the time of the only other row at that time."""
-        if not self.columns.times or len(self.columns.keys) > len(self.columns.times):
-            return _NONE
-        times = self.keys[self.columns.times[0]]
-        ends = [row for row in (0, len(times) - 1) if times.eq_missing(times[row : row + 1]).sum() == 2]
-        if not ends or times.n_unique() != len(times) - 1:
-            return _NONE
-        return self._grand(np.array(ends), found)
+    def unmarked(self, found: np.ndarray) -> np.ndarray:
+        """A first or last row whose only mark is to be the sum of the rest, and too large for chance."""
+        ends = np.setdiff1d([0, len(found) - 1], np.flatnonzero(found))
+        times = self.keys[self.columns.times[0]] if self.columns.times else None
+        if times is not None and times.n_unique() == len(times) - 1:  # it has borrowed its neighbour's time
+            return self._grand(ends[times.is_duplicated().to_numpy()[ends]], found)
+        signs = np.zeros(len(ends))
+        for x in (x for x in self.amounts if np.count_nonzero(x[~found]) > 3):
+            fits = _equal(x[ends], x[~found].sum() - x[ends]) & (abs(x[ends]) >= _LEAST_TOTAL)
+            signs += fits * (1 + (abs(x[ends]) > _DWARFS * np.sort(abs(x[~found]))[-2]))
+        return ends[signs > 1]
 
     def _grand(self, at: np.ndarray, found: np.ndarray) -> np.ndarray:
         """Those of the rows that are the sum of all the others."""
         fits = np.zeros(len(at), bool)
-        for x in self.figures if len(at) else ():
+        for x in self.amounts if len(at) else ():
             if np.count_nonzero(x[~found]) > 3:
                 fits |= _equal(x[at], x[~found].sum() - x[at]) & (x[at] != 0)
         return at[fits]
@@ -246,16 +254,20 @@ class _TotalRows:
         """Whether a lone row is labelled as the mean of the others, and is."""
         if len(at) > 1 or (~found).sum() < 4 or folded(label).strip(":") not in ("average", "mean"):
             return False
-        return any(x[at[0]] and _equal(x[at], x[~found].mean())[0] for x in self.figures)
+        return any(x[at[0]] and _equal(x[at], x[~found].mean())[0] for x in self.amounts)
 
     def _shared(self, at: np.ndarray, name: str) -> list[str]:
         """The other keys, as far as these rows have them."""
         others = [key for key in self.columns.keys if key != name and key not in self.columns.figures]
         return [key for key in others if 2 * _blank(self.keys[key][at]).sum() < len(at)]
 
+    def _peers(self, shared: list[str]) -> pl.Series:
+        """A number for each row, the same for rows with the same keys."""
+        return pl.DataFrame([self.keys[name].alias(str(i)) for i, name in enumerate(shared)]).hash_rows()
+
     def _in_margin(self, at: np.ndarray, name: str) -> bool:
         """Whether rows stand where totals do: at an end or beside a set of rows, at no time of their own."""
-        if len(at) == 1 and at[0] in (0, self.keys.height - 1):
+        if len(at) == 1 and at[0] in (0, len(self.table) - 1):
             times = (self.keys[time] for time in self.columns.times[:1])
             return not any(not _blank(t[at])[0] and t.eq_missing(t[at]).sum() == 1 for t in times)
         shared = self._shared(at, name)
@@ -263,9 +275,9 @@ class _TotalRows:
             return True
         if not shared:
             return len(at) == 1
-        theirs = self.keys[at].select(shared)
-        others = self.keys.filter(~pl.col(name).eq_missing(self.keys[name][int(at[0])]))
-        return not theirs.is_duplicated().any() and 2 * len(theirs.join(others, shared, "semi")) > len(at)
+        peers = self._peers(shared)
+        others = peers.filter(self.keys[name].ne_missing(self.keys[name][int(at[0])]))
+        return peers[at].is_unique().all() and 2 * peers[at].is_in(others.implode()).sum() > len(at)
 
     def _sums(self, at: np.ndarray, name: str, found: np.ndarray) -> np.ndarray:
         """Which rows, in one column, add up all the data, the rows next to them, or those with their keys."""
@@ -275,8 +287,8 @@ class _TotalRows:
         best = np.zeros(len(at), bool)
         if not data.any() or not len(at):
             return best
-        peers = self._peers(at, shared) if shared else None
-        for x in self.figures:
+        peers = self._peers(shared).rank("dense").to_numpy() if shared else None
+        for x in self.amounts:
             parts = np.where(data, x, 0.0)
             ways = zip(_around(parts, at, peers), _around(1.0 * (parts != 0), at, peers), strict=True)
             for sums, terms in ways:
@@ -286,13 +298,6 @@ class _TotalRows:
                 if shown and fits.sum() > best.sum():
                     best = fits
         return best
-
-    def _peers(self, at: np.ndarray, shared: list[str]) -> np.ndarray:
-        """A number for each row, the same for rows with the same keys, and 0 if none of `at` has them."""
-        keys = self.keys.select(shared)
-        numbered = keys[at].unique().with_row_index("\0set", 1)
-        joined = keys.join(numbered, shared, "left", nulls_equal=True, maintain_order="left")
-        return joined["\0set"].fill_null(0).to_numpy()
 
 
 def _around(x: Floats, at: np.ndarray, peers: np.ndarray | None) -> list[Floats]:
@@ -316,7 +321,7 @@ def _equal(totals: Floats, sums: Floats | float) -> np.ndarray:
     return np.asarray(np.abs(totals - sums) <= np.abs(totals) * np.where(whole, 0, _ROUNDING))
 
 
-def _figures(cells: pl.Series) -> Floats:
+def figures(cells: pl.Series) -> Floats:
     """Numbers, with 0 for all else. This never refuses, as a column may be one that nobody asked for."""
     if cells.dtype == pl.String:
         text = cells.str.replace_all(r"[^-0-9.,]", "")

@@ -1,6 +1,7 @@
 """Wide tables as long ones: times across the header, or a column for each series."""
 
 import re
+import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
@@ -12,16 +13,23 @@ import polars as pl
 from bide._checks import Ints
 from bide._errors import DataError
 from bide._text import count, folded, quoted, some
-from bide.tables.cells import MONTHS, is_flat, is_value
-from bide.tables.guess import guess_time, is_dated
+from bide.tables.cells import is_flat, is_value
+from bide.tables.dates import MONTH_NUMBERS
+from bide.tables.guess import guess_time, is_dated, is_numeric
+from bide.tables.months import in_english
 from bide.tables.numeric import cleaned
 from bide.tables.table import Table
+from bide.tables.totals import LABEL, figures
 
 _MOST_NOTES = 5  # on the columns' formats, so that the line on what was read stays a line
 _YEAR = r"(?:fy ?)?((?:1[6-9]|2[01])\d\d)(?:\.0)?"
-_MONTHS = {spelt: n for n, name in enumerate(MONTHS, 1) for spelt in (name, name[:3], name[:4], f"m{n:02}")}
+_MONTHS = {spelt: n for spelt, n in MONTH_NUMBERS.items() if not spelt.isdigit()}
 _QUARTERS = {spelt: n for n in range(1, 5) for spelt in (f"q{n}", f"{n}q", f"qtr{n}", f"quarter{n}")}
-_MONTH_NUMBERS = {spelt: n for n in range(1, 13) for spelt in (str(n), f"{n:02}")}
+_FOOTNOTE = r"\s*(?:[*†]+|\[.*\])$"
+_PERIOD = re.compile(r"(w|wk|week|[ck]w|m|mo|month|d|day|q|qtr|quarter|f?y|yr|year|period|h|hour|t)#|#[月월]")
+_THINGS = re.compile(r"store|shop|sensor|series|product|item|sku|arm|var|group|col|unnamed|feature")
+_FEWEST_NUMBERED = 3
+_ALIKE = 3.0  # a column within this factor of its neighbours could be one of them
 
 
 class Long(NamedTuple):
@@ -38,73 +46,131 @@ class Long(NamedTuple):
 
 
 class Across(NamedTuple):
-    """The `columns` that are times. Where each is only a part of one, the column `down` has the rest."""
+    """Each column's time. Where that is only a part of one, the column `down` has the rest."""
 
-    columns: list[str]
+    times: dict[str, str]
     down: str | None = None
 
 
-def times_in(names: Sequence[str]) -> list[str]:
+def _kinds(names: Sequence[str], foreign: bool) -> dict[str, dict[str, str]]:
+    """The names that could be times, by kind."""
+    kinds: dict[str, dict[str, str]] = {"dates": {}, "months": {}, "quarters": {}, "years": {}}
+    texts = pl.Series(names, dtype=pl.String).str.to_lowercase().str.replace(_FOOTNOTE, "").str.strip_chars()
+    for name, text in zip(names, in_english(texts) if foreign else texts, strict=True):
+        if re.fullmatch(_YEAR, text):
+            kinds["years"][name] = text
+        elif folded(text).strip(".") in _MONTHS:
+            kinds["months"][name] = folded(text).strip(".")
+        elif is_value(text):
+            kinds["quarters" if "q" in text else "dates"][name] = text
+    return kinds
+
+
+def times_in(names: Sequence[str], foreign: bool = True) -> dict[str, str]:
     """The names that are times of the commonest kind, so that a year's total among its months is not one."""
-    kinds: dict[str, list[str]] = {"dates": [], "months": [], "quarters": [], "years": []}
-    for name in names:
-        if re.fullmatch(_YEAR, name.strip().lower()):
-            kinds["years"].append(name)
-        elif folded(name) in _MONTHS:
-            kinds["months"].append(name)
-        elif is_value(name):
-            kinds["quarters" if "q" in name.lower() else "dates"].append(name)
+    kinds = _kinds(names, foreign and len(names) > 3)
     kind = max(kinds, key=lambda kind: len(kinds[kind]))
     found = kinds[kind]
     if len(found) < 2:
-        return []
+        return {}
     if kind == "years":  # beside other numbers, these are codes
-        return [] if any(name.isdigit() for name in kinds["dates"]) else found
-    return found if kind == "months" or is_dated("time", pl.Series(found[:20])) else []
+        return {} if any(name.isdigit() for name in kinds["dates"]) else found
+    return found if kind == "months" or is_dated("time", pl.Series([*found.values()][:20])) else {}
+
+
+def _numbered(table: Table) -> dict[str, str]:
+    """Names such as W1 to W52, which differ only in a number. Most need a label beside them to be periods."""
+    forms = {name: re.sub(r"\d+", "#", folded(name)) for name in table.names}
+    form = statistics.mode([form for form in forms.values() if form.count("#") == 1] or [""])
+    run = {name: int(re.sub(r"\D", "", name)[:15]) for name in forms if form and forms[name] == form}
+    steps = np.diff([*run.values()])
+    if len(run) < _FEWEST_NUMBERED or 2 * (steps == statistics.mode(steps)).sum() <= len(steps):
+        return {}
+    first, last = (table.names.index([*run][end]) for end in (0, -1))
+    labelled = any(name != "column_1" or not is_numeric(table.head(name, 20)) for name in table.names[:first])
+    alone = all(
+        re.match(LABEL, name) or not is_numeric(table.head(name, 20)) for name in table.names[last + 1 :]
+    )
+    if not (_PERIOD.fullmatch(form) or (labelled and alone and not _THINGS.search(form))):
+        return {}
+    # Weeks that start again at New Year go by their places.
+    numbers = run.values() if abs(np.sign(steps).sum()) == len(steps) else range(1, len(run) + 1)
+    return dict(zip(run, map(str, numbers), strict=True))
 
 
 def times_across(table: Table) -> Across | None:
     """Where the times are, if they run across the header."""
-    times = times_in(table.names)
-    spelt = [name for name in table.names if folded(name) in _QUARTERS]
-    numbered = [name for name in table.names if name in _MONTH_NUMBERS]
-    parts = [name for name in times if folded(name) in _MONTHS] or spelt or numbered * (len(numbered) == 12)
-    if len(parts) > 1 and (down := _first(table, parts, lambda cells: _years(cells).is_not_null())):
+    timed = any(is_dated(name, table.head(name, 20)) for name in table.names[:3])
+    times = times_in(table.names, foreign=not timed)
+    spelt = {name: folded(name) for name in table.names if folded(name) in _QUARTERS}
+    numbers = {name: name for name in table.names if name.isdigit() and name in MONTH_NUMBERS}
+    parts = {name: time for name, time in times.items() if time in _MONTHS} or spelt
+    parts = parts or (numbers if len(numbers) == 12 else {})
+    if len(parts) > 1 and (down := _first(table, [*parts], lambda cells: _years(cells).is_not_null())):
         return Across(parts, down)
-    if not times:
+    if not (times := times or ({} if timed else _numbered(table))):
         return None
-    if _years(pl.Series(times)).count() and (down := _first(table, times, _is_part)):
+    first = next(iter(times.values()))
+    if re.fullmatch(_YEAR, first) and (down := _first(table, [*times], _is_part)):
         return Across(times, down)
     # Beside a column of times, 2001 or May is as likely to be the name of a shop or a person.
-    doubtful = times[0].isdigit() or times[0].isalpha()
-    return None if doubtful and guess_time(table, times) else Across(times)
+    return None if (first.isdigit() or first.isalpha()) and guess_time(table, [*times]) else Across(times)
+
+
+def _check_run(table: Table, times: dict[str, str], others: list[str]) -> None:
+    """Refuse to leave out one of the `others` that could be a time, by its figures and its place or name."""
+    places = np.array([at for at, name in enumerate(table.names) if name in times])
+    some = next(iter(times))
+    kinds = _kinds(table.names, False)
+    longer = {*kinds["years"], *kinds["quarters"], *filter(lambda name: folded(name) in _QUARTERS, others)}
+
+    def size(name: str) -> float:
+        return float(np.abs(figures(table.head(name, 100))).mean())
+
+    for name in others:
+        at = table.names.index(name)
+        near = [table.names[place] for place in places[np.argsort(abs(places - at))[:2]]]
+        resembles = abs(places - at).min() == 1 and (
+            re.search(r"\d", name) or (times[some] in _MONTHS and len(times) < 12 and at > places[0])
+        )
+        if name in longer or re.match(LABEL, name) or folded(name) in map(folded, table.reading.asked):
+            continue
+        low, high = sorted(map(size, near))
+        if (resembles or places[0] < at < places[-1]) and low / _ALIKE <= size(name) <= high * _ALIKE > 0:
+            raise DataError(
+                f"In {table.source}, the column {quoted(name)} looks like {quoted(near[0])} beside it, but "
+                "its name is no such time. If it is one, write it as the others are. If not, delete it, or "
+                'start its name with "Total".'
+            )
 
 
 def stack_times(table: Table, across: Across) -> Long:
     """A row for each cell under a time. The cells are then read as one column, as in a long table."""
-    table = table.holding(across.columns)
-    labels = _others(table, across.columns)
+    names = [*across.times]
+    table = table.holding(names)
+    labels = _others(table, names)
     time, value = _unused("time", labels), _unused("value", labels)
-    columns = [table.cells(name) for name in across.columns]
+    columns = [table.cells(name) for name in names]
     typed = all(cells.dtype.is_numeric() or cells.null_count() == len(cells) for cells in columns)
     cells = pl.concat([cells.cast(pl.Float64 if typed else pl.String) for cells in columns], rechunk=True)
     place = np.repeat(np.arange(len(columns)), len(table))
-    times = pl.Series(across.columns).gather(place)
+    times = pl.Series([*across.times.values()]).gather(place)
     if across.down is not None:
         times, place = _calendar(table, across, times)
-    long = _stacked(table, across.columns, {time: times, value: cells}, labels)
+    long = _stacked(table, names, {time: times, value: cells}, labels)
     down = f" and down {quoted(across.down)}" if across.down else ""
     long.notes.append(f"read the times across the header{down}")
 
     # Numbers after the first time are totals, averages or changes, and name nothing.
-    first = table.names.index(across.columns[0])
-    figures = [name for name in labels if _is_figures(table.head(name, 100))]
-    codes = [name for name in figures if name in table.names[:first]]
-    if totals := [name for name in figures if name not in codes]:
+    first = table.names.index(names[0])
+    numeric = [name for name in labels if _is_figures(table.head(name, 100))]
+    codes = [name for name in numeric if name in table.names[:first]]
+    _check_run(table, across.times, numeric)
+    if totals := [name for name in numeric if name not in codes]:
         long.notes.append(
             f"left out {some(totals, 3)}, which {'is not a time' if len(totals) == 1 else 'are not times'}"
         )
-    naming = [name for name in labels if name not in figures] + codes
+    naming = [name for name in labels if name not in numeric] + codes
     return Long(_trimmed(long, cells, place), time, value, [name for name in naming if name != across.down])
 
 
@@ -181,9 +247,9 @@ def _calendar(table: Table, across: Across, header: pl.Series) -> tuple[pl.Serie
             f"{table.place(row)} has {quoted(side[row] or '')} under {quoted(across.down)}, which is not "
             f"{'a year' if years_down else 'a month or a quarter'}. Mend it, or leave it out with --lines."
         )
-    side = side.gather(np.tile(np.arange(len(table)), len(across.columns)))
+    side = side.gather(np.tile(np.arange(len(table)), len(across.times)))
     years, parts = (_years(side), _spelt(header)) if years_down else (_years(header), _spelt(side))
-    numbers = parts.replace_strict(_MONTHS | _QUARTERS | _MONTH_NUMBERS, return_dtype=pl.Int64)
+    numbers = parts.replace_strict(MONTH_NUMBERS | _QUARTERS, return_dtype=pl.Int64)
     order = numbers.unique(maintain_order=True)
     if (order.diff() < 0).sum() == 1 and len(order) > 2:
         raise DataError(
@@ -215,7 +281,7 @@ def _first(table: Table, times: list[str], fits: Callable[[pl.Series], pl.Series
 
 
 def _spelt(cells: pl.Series) -> pl.Series:
-    return cells.cast(pl.String).str.to_lowercase().str.replace_all(r"[\s_]", "")
+    return in_english(cells.cast(pl.String).str.to_lowercase()).str.replace_all(r"[\s_]|\.$", "")
 
 
 def _years(cells: pl.Series) -> pl.Series:

@@ -12,7 +12,7 @@ import polars as pl
 from bide._errors import DataError, one_of
 from bide._text import folded, nearest, quoted, some
 from bide.tables.damage import guarded
-from bide.tables.layout import SAMPLE, above_header, find_header, line_range, tidy, value_columns
+from bide.tables.layout import SAMPLE, find_header, line_range, tidy, value_columns
 from bide.tables.packed import UNPACKING_ERRORS
 from bide.tables.table import Reading, Table
 
@@ -101,11 +101,11 @@ def read_sheet(source: str, data: bytes, reading: Reading) -> Table:
     body = pl.DataFrame(rows[skip:], dict.fromkeys(map(str, range(len(rows[0]))), pl.String), orient="row")
     table = tidy(
         source if len(book.sheet_names) == 1 or not names else f"{source} (sheet {names[0]})",
+        rows[: at or 0],
         None if at is None else rows[at],
         body,
         lambda row: (first or 1) + skip + row,
         replace(reading, delimiter=None),
-        above_header(rows, at),
     )
     if any(UNSAVED in row for row in rows):
         table = _refusing_unsaved(table)

@@ -148,7 +148,7 @@ def write_delimited(frame: pl.DataFrame, file: IO[bytes], separator: str = ",") 
 
 def _inert(text: pl.Series) -> pl.Series:
     """A leading apostrophe keeps a spreadsheet from running text as a formula."""
-    return text.str.replace(f"(?s){_FORMULA}", "'$1")
+    return text.alias("").str.replace(f"(?s){_FORMULA}", "'$1").alias(text.name)
 
 
 def _stamp(frame: pl.DataFrame) -> str:

@@ -18,6 +18,7 @@ from bide.options.mentions import Sentence, mentions
 from bide.prepare.groups import name_of
 from bide.prepare.panel import ticks
 from bide.revising.losses.limits import is_barred
+from bide.tables.dates import YEARLESS
 from bide.views.costs import assumed, stated
 from bide.views.verdict import Column, Listing, Picture, Row, Verdict, first_groups, named
 from bide.views.what_if import affordable, alternatives, close_call
@@ -68,8 +69,9 @@ def picture(result: TrackResult, group: int | None) -> Picture:
         panel.series.columns[x][at] if isinstance(x, str) else x for x in (costs.lowest, costs.highest)
     )
     bounds = Bounds(lowest, highest, row["previous"] if row["basis"] == "current" else np.nan)
-    times = panel.clock.stamps[at].to_numpy() if panel.time_names else np.arange(1, at.stop - at.start + 1)
-    names, detail = (" ".join(panel.time_names) or "row", panel.what[0]), pick(every_row(result), at)
+    timed = panel.time_names * (panel.clock.format not in YEARLESS)  # an axis of dates would show a year
+    times = panel.clock.stamps[at].to_numpy() if timed else np.arange(1, at.stop - at.start + 1)
+    names, detail = (" ".join(timed) or "row", panel.what[0]), pick(every_row(result), at)
     draw = partial(
         held_chart, times, panel.series.outcomes[at], SimpleNamespace(**detail), names, bounds=bounds
     )
@@ -117,7 +119,7 @@ def _worth_keeping(row: Row) -> str:
 def _as_of(result: TrackResult) -> str:
     """The words that date a verdict by the last row with an outcome, if the rows have times."""
     series = result.data.series
-    read = np.flatnonzero(series.past)
+    read = np.flatnonzero(series.past & (series.trials is None or series.trials > 0))
     if not (result.data.time_names and read.size):
         return ""
     return f" as of {result.data.clock.label(int(read[series.times[read].argmax()]))}"

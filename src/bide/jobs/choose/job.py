@@ -102,9 +102,9 @@ class ChooseRule:
         """One row for each arm. A warning or a problem is that of its whole test."""
         figures, test = step.figures, step.figures["_group"]
         words = {
-            "arm": self.names.gather(figures["arm"]),
+            "arm": self.names.alias("").gather(figures["arm"]),
             "decision": in_words(figures["decision"], DECISIONS),
-            "changed_at": self.shape.clock.at(figures["changed_at"]).stamps,
+            "changed_at": self.shape.clock.at(figures["changed_at"]).shown,
         }
         frame = pl.DataFrame(figures | words, nan_to_null=True).hstack(step.doubts(test[-1] + 1)[test])
         # The arms' column keeps the user's name for it, unless one of ours has that.

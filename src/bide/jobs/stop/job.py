@@ -122,7 +122,9 @@ class StopJob(ExperimentJob[StopSpec]):
         stamps = [joined["stamp"].alias("_".join(result.data.time_names))] * bool(result.data.time_names)
         path = pick(result.path, joined["look"].to_numpy())
         ours = pl.DataFrame({"decision": in_words(path.pop("verdict"), WORDS, -1)} | path, nan_to_null=True)
-        frame = beside(pl.DataFrame([*(key.gather(joined["owner"]) for key in result.keys), *stamps]), ours)
+        frame = beside(
+            pl.DataFrame([*(result.keys[joined["owner"]] if result.keys.width else ()), *stamps]), ours
+        )
         return frame, rows["row"].to_numpy() if alike and result.data.as_given else None
 
 

@@ -403,7 +403,7 @@ class StopRule(Generic[Learner, Decider]):
         for name, x in step.figures.items():
             x = np.where(doubted["problem"].is_null(), x, np.nan) if name in _ANSWERS else x
             x = x * (self.spec.worth or 1.0) if name in _MONEY else x
-            x = self.shape.clock.at(x).stamps if name in _TIMES else x
+            x = self.shape.clock.at(x).shown if name in _TIMES else x
             figures[name] = in_words(x, WORDS, -1) if name in _VERDICTS else x
         figures |= {"decision": figures.pop("verdict"), "_group": np.arange(count)}
         first = {name: figures[name] for name in ("decision", "belief", self.leading, "rows")}

@@ -201,7 +201,17 @@ def by_columns(y: Any, spec: TrackSpec | BacktestSpec) -> bool:
     """Whether y is a table, and not a series or a panel."""
     named = spec.asked(
         *spec.written.keys()
-        & {"value", "successes", "state", "summary", "changes", "given", "forecast", *TableSpec.options()}
+        & {
+            "value",
+            "successes",
+            "state",
+            "summary",
+            "changes",
+            "given",
+            "forecast",
+            "cumulative",
+            *TableSpec.options(),
+        }
     )
     if named and not is_table(y):
         raise ModelError(f"{min(named)} goes with a frame, and y is a {type(y).__name__}.")

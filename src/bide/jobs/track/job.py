@@ -253,6 +253,7 @@ class TrackJob(SeriesJob[TrackSpec]):
             "model": _stated(model),
             "keys": len(spec.by),
             "integrated": spec.integrated or None,
+            "cumulative": spec.cumulative or None,
         }
 
     def resume(self, spec: TrackSpec, data: Panel, saved: SavedState) -> tuple[Panel, Resumed]:
@@ -324,10 +325,10 @@ class TrackJob(SeriesJob[TrackSpec]):
             ours = by_state(ours) | {"revised": ours["revised"]}
             readings = list(panel.sensors_of(panel.series).T)
         ours = {name: column for name, column in ours.items() if name != "level"}
-        theirs = [key.gather(groups.put(groups.owners)) for key in panel.keys]
+        theirs = panel.keys[groups.put(groups.owners)].get_columns() if panel.keys.width else []
         if panel.time_names:
             theirs.append(
-                panel.clock.stamps[groups.put(np.arange(len(panel.order)))].alias("_".join(panel.time_names))
+                panel.clock.shown[groups.put(np.arange(len(panel.order)))].alias("_".join(panel.time_names))
             )
         theirs += [
             pl.Series(name, groups.put(x), nan_to_null=True)

@@ -98,7 +98,7 @@ class Standing:
         figures["_kept"] = own.get("_kept", True) & ~refused
         if panel.time_names:
             rows = pl.Series(np.where(panel.rows_read > 0, panel.last_rows, np.nan), nan_to_null=True)
-            figures["time"] = panel.clock.stamps.gather(rows.cast(pl.Int64))
+            figures["time"] = panel.clock.shown.gather(rows.cast(pl.Int64))
         return figures
 
 
