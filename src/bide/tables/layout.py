@@ -255,8 +255,9 @@ def _footer(body: pl.DataFrame, rows: pl.Series) -> int:
         apart = rows[at] - rows[at - 1] > 1
         total = apart and any(ends_in_sum(body.to_series(j).gather(rows[: at + 1])) for j in columns)
         # In a table of one column, a word under the numbers may as well be a slip.
-        prose = body.width > 1 or apart or len(row[0].split()) > 2 or row[0].startswith("`")
-        if not (total or (prose and _is_prose(row, columns))):
+        note = apart or len(row[0].split()) > 2 or row[0].startswith("`")
+        alone = note and 0 not in columns and len(columns) > 2 and not any(row[1:])  # under a wide table
+        if not (total or alone or ((note or body.width > 1) and _is_prose(row, columns))):
             break
         end -= 1
     return len(rows) - len(tail) + end
