@@ -5,7 +5,7 @@ INSTALL := $(BIN)/uv pip install --quiet --python .venv --editable
 # Without bytecode, each process that a test starts would compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo app test test-lowest test-wheel lint bench docs
+.PHONY: demo app test test-lowest test-wheel lint stubs bench docs
 .PRECIOUS: .venv/.with-%
 
 demo: .venv/.installed
@@ -40,6 +40,9 @@ lint: .venv/.with-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+stubs: .venv/.installed
+	$(BIN)/python tests/stubs.py
 
 bench: .venv/.with-bench
 	$(BIN)/python -m benchmarks.speed

@@ -1,4 +1,12 @@
 from . import gittins as gittins
+from ._calls import Stopper as Stopper
+from ._calls import backtest as backtest
+from ._calls import choose as choose
+from ._calls import learn as learn
+from ._calls import plan as plan
+from ._calls import plot_stop as plot_stop
+from ._calls import stop as stop
+from ._calls import track as track
 from ._errors import BideError as BideError
 from ._errors import DataError as DataError
 from ._errors import ModelError as ModelError
@@ -18,16 +26,8 @@ from .filtering.sampling import Simulated as Simulated
 from .filtering.sampling import simulate as simulate
 from .filtering.statespace.model import Riccati as Riccati
 from .filtering.statespace.model import StateSpace as StateSpace
-from .jobs.backtest.job import backtest as backtest
 from .jobs.backtest.scoring import Backtest as Backtest
-from .jobs.choose.job import choose as choose
-from .jobs.learn.job import learn as learn
-from .jobs.plan.job import plan as plan
-from .jobs.stop.api import Stopper as Stopper
-from .jobs.stop.api import plot_stop as plot_stop
-from .jobs.stop.api import stop as stop
 from .jobs.track.api import Track as Track
-from .jobs.track.api import track as track
 from .jobs.track.stream import Decision as Decision
 from .jobs.track.stream import Tracker as Tracker
 from .processes.laws import Bernoulli as Bernoulli
@@ -60,3 +60,5 @@ from .stopping.experiment.effect import Record as Record
 from .stopping.indices.policy import Policy as Policy
 
 __version__: str
+from .jobs.plan.job import ExperimentPlan as ExperimentPlan
+from .jobs.stop.stream import StopDecision as StopDecision

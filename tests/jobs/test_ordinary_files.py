@@ -123,6 +123,7 @@ def test_weeks_that_start_again_keep_their_order(answer):
     frame = long(4, list(range(1, 21)))
     names = [f"W{(week - 1) % 52 + 1}" for week in range(45, 65)]
     assert same(answer("track", wide(frame, names)), answer("track", frame))
+    assert same(answer("track", wide(frame.reverse(), names[::-1])), answer("track", frame))
 
 
 def test_numbered_things_are_no_periods(question):
@@ -378,3 +379,59 @@ def test_the_flags_in_a_message_work_as_typed(run, refusal):
     advice = refusal(line).split("or add ")[1].split(". If")[0]
     assert shlex.split(advice)[0] == "--where"
     assert "as of 2024-02-09" in run(f"{line} {advice}").stdout
+
+
+# Near relatives of the above.
+
+
+def test_a_column_that_starts_late_is_still_a_candidate(question):
+    frame = long(1, days(200)).with_columns(
+        sales=pl.when(pl.int_range(400) < 300).then(pl.lit("#N/A")).otherwise("units")
+    )
+    assert {"value": "sales"} in question("track", frame, "several columns")
+
+
+def test_a_reading_that_is_named_like_a_time_is_asked_about(answer, question):
+    frame = long(2, days(100)).sort("key").drop("time")
+    warm = frame.with_columns(t=np.round(10 + 8 * np.sin(np.arange(200) / 9), 1))
+    *_, in_order = question("track", warm, "like a reading", value="units")
+    assert same(answer("track", warm, **in_order), answer("track", frame))
+
+
+@pytest.mark.parametrize("form", ["{q}. Quartal {y}", "{y}T{q}", "KW {q} {y}", "Jul {q} {y} - Jul 9 {y}"])
+def test_unreadable_periods_are_never_taken_backward(answer, question, form):
+    frame = long(3, [form.format(y=2020 + k // 4, q=k % 4 + 1) for k in range(16)]).filter(key="A")
+    question("track", frame.rename({"time": "when"}).reverse(), "runs back in time")
+
+
+def test_fiscal_years_are_a_year_apart(answer):
+    years = list(range(2001, 2016))
+    for count in (10, 15):
+        fiscal = long(4, [f"{year}-{(year + 1) % 100:02}" for year in years[:count]])
+        assert same(answer("track", fiscal, lead="1y"), answer("track", long(4, years[:count]), lead="1y"))
+
+
+def test_every_total_of_a_footer_is_left_out(answer):
+    frame = long(5, days(1)).drop("time").with_columns(seen=5000)
+    footer = "Total: Search,300,20000\nTotal: Account,900,70000\n"
+    options = {"successes": "units", "trials": "seen", "horizon": 100_000}
+    assert same(answer("choose", frame.write_csv() + footer, **options), answer("choose", frame, **options))
+
+
+@pytest.mark.parametrize("job", ["stop", "choose"])
+def test_an_experiments_running_total_with_a_reset_is_a_question(question, job):
+    frame = long(6, days(30)).with_columns(seen=1000)
+    running = frame.with_columns(pl.col("units", "seen").cum_sum().over("key", pl.col("time").dt.day() > 18))
+    totals, _ = question(job, running, "running totals", successes="units", trials="seen")
+    question(job, running, "was reset", **totals)
+
+
+def test_a_meter_that_drops_out_once_adds_nothing_for_it(answer):
+    frame = long(7, days(30)).with_columns(units=40)
+    running = frame.with_columns(pl.col("units").cum_sum().over("key") * (pl.col("time").dt.day() != 29))
+    assert answer("track", running, cumulative=True, exact=True) == [40, 40]
+
+
+def test_nights_are_no_stock_outs(answer):
+    frame = long(8, list(range(24 * 10 - 3))).with_columns(pl.col("units") * (pl.col("time") % 24 < 15))
+    assert None not in answer("track", frame).expected

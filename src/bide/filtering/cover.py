@@ -210,6 +210,9 @@ class Covered(Learner):
         memory.states["recent"]["steps"] = steps_in(self.length, step)
         self.inner.set_clock(self.within(memory), origin, step)
 
+    def fitted(self, state: Record, step: float) -> Any:
+        return self.inner.fitted(state["inner"], step)
+
     def describe(self, state: Record) -> str:
         return self.inner.describe(state["inner"])
 

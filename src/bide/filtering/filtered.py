@@ -3,9 +3,13 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from bide._checks import Floats
+from bide._frames import frame_of
 
 if TYPE_CHECKING:
+    import polars as pl
     from matplotlib.axes import Axes
 
 
@@ -23,6 +27,15 @@ class Filtered:
     mean: Floats
     cov: Floats
     loglik: Any
+
+    @property
+    def standard_error(self) -> Floats:
+        """Of each mean."""
+        return np.sqrt(np.diagonal(self.cov, 0, -2, -1) if np.ndim(self.cov) > 2 else self.cov)
+
+    def to_frame(self) -> "pl.DataFrame":
+        """The means and their standard errors."""
+        return frame_of(self, "mean", "standard_error")
 
     def plot(self, ax: "Axes | None" = None, column: int = 0) -> "Axes":
         """Draw one state, or one series of a panel, with its 95% interval."""

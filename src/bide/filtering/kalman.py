@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable, Collection, Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from bide._checks import Floats, finite, indexed, readings, times_of, timestamps
 from bide._errors import DataError, ModelError
+from bide._frames import frame_of
 from bide.filtering.filtered import Filtered
 from bide.filtering.level.filter import filter_level
 from bide.filtering.level.model import LocalLevel
@@ -16,6 +17,8 @@ from bide.filtering.statespace.filter import Run, StateBelief, run_filter, run_s
 from bide.filtering.statespace.model import StateSpace, as_state_space
 from bide.filtering.statespace.system import checked_rows, first_start
 
+if TYPE_CHECKING:
+    import polars as pl
 Model = LocalLevel | StateSpace
 
 
@@ -29,6 +32,10 @@ class Innovations(NamedTuple):
 
     value: Floats
     standardised: Floats
+
+    def to_frame(self) -> "pl.DataFrame":
+        """With a column for each sensor."""
+        return frame_of(self, "value", "standardised")
 
 
 def kalman(

@@ -178,6 +178,10 @@ class Learner(ABC):
     def start(self, series: Series, train: Ints) -> Memory:
         """Learn from the first `train[i]` rows of series i, and return the state before its first row."""
 
+    def fitted(self, state: Record, step: float) -> Any:
+        """The model to give in order to repeat this series' fit. A `step` is so many units of time."""
+        return self
+
     @abstractmethod
     def describe(self, state: Record) -> str:
         """Name one series' model, as in "local level"."""

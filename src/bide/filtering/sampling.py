@@ -1,18 +1,21 @@
 """Simulated states and readings from a model."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from bide._checks import Floats, readonly, timestamps
 from bide._errors import ModelError
+from bide._frames import frame_of
 from bide._jit import kernel
 from bide.filtering.level.model import LocalLevel
 from bide.filtering.statespace.filter import StateBelief
 from bide.filtering.statespace.model import StateSpace, as_state_space
 from bide.filtering.statespace.system import Transitions, first_start, sensors_at, steps_between
 
+if TYPE_CHECKING:
+    import polars as pl
 MOST_NUMBERS = 500_000_000
 
 
@@ -21,6 +24,10 @@ class Simulated(NamedTuple):
 
     states: Floats
     readings: Floats
+
+    def to_frame(self) -> "pl.DataFrame":
+        """With a column for each state and each sensor."""
+        return frame_of(self, "states", "readings")
 
 
 def simulate(

@@ -6,13 +6,10 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, TypeVar, get_args, overload
+from typing import Any, Protocol, TypeVar, get_args
 
 from bide._errors import BideError, ModelError
 from bide.options.mentions import mentions, spelt
-
-if TYPE_CHECKING:
-    import polars as pl
 
 
 class HasColumns(Protocol):
@@ -20,26 +17,15 @@ class HasColumns(Protocol):
     def columns(self) -> Any: ...
 
 
-P = ParamSpec("P")
-R = TypeVar("R", covariant=True)
 Frame = TypeVar("Frame", bound=HasColumns)
 
 
-class TableCall(Protocol[P, R]):
-    """A file gives a Polars frame, a frame gives one of its own kind, and an array gives the job's result."""
-
-    @overload
-    def __call__(
-        self, path: str | os.PathLike[str], /, *args: P.args, **options: P.kwargs
-    ) -> "pl.DataFrame": ...
-    @overload
-    def __call__(self, frame: Frame, /, *args: P.args, **options: P.kwargs) -> Frame: ...
-    @overload
-    def __call__(self, array: object, /, *args: P.args, **options: P.kwargs) -> R: ...
+def taking(kind: Any) -> Callable[[Callable[..., Any]], Any]:
+    """Gives a function the options of a kind of spec, in place of its last argument, `spec`."""
+    return partial(_taking, kind)
 
 
-def taking(kind: Any, function: Callable[..., Any]) -> Any:
-    """`function`, with the options of a kind of spec in place of its last argument, `spec`."""
+def _taking(kind: Any, function: Callable[..., Any]) -> Any:
     own, options = inspect.signature(function), kind.options()
     leading = list(own.parameters.values())[:-1]
 
@@ -48,9 +34,9 @@ def taking(kind: Any, function: Callable[..., Any]) -> Any:
             signature.bind(*args, **given)
         except TypeError as error:
             raise TypeError(f"{function.__qualname__}() {error}") from None
-        data = [*args[: len(leading)], *(given.pop(p.name) for p in leading if p.name in given)]
+        named = {p.name: given.pop(p.name) for p in leading if p.name in given}
         with keywords_in_errors(kind):
-            return function(*data, spec=kind(*args[len(leading) :], **given))
+            return function(*args[: len(leading)], **named, spec=kind(*args[len(leading) :], **given))
 
     keywords = inspect.signature(kind).parameters.values()
     signature = own.replace(
@@ -64,19 +50,6 @@ def taking(kind: Any, function: Callable[..., Any]) -> Any:
     call.__annotations__ = {p.name: p.annotation for p in signature.parameters.values()}
     call.__annotations__["return"] = own.return_annotation
     return call
-
-
-def table_call(kind: Callable[P, Any], _for_arrays: type[R]) -> Callable[[Any], TableCall[P, R]]:
-    """This and the next two are `taking`, as decorators that type checkers can follow."""
-    return partial(taking, kind)
-
-
-def plain_call(kind: Callable[P, Any]) -> Callable[[Callable[[Any], R]], Callable[P, R]]:
-    return partial(taking, kind)
-
-
-def method_call(kind: Callable[P, Any]) -> Callable[[Any], Callable[Concatenate[Any, P], None]]:
-    return partial(taking, kind)
 
 
 def as_keywords(message: str, kind: Any) -> str:

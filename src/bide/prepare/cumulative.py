@@ -11,6 +11,7 @@ import polars as pl
 
 from bide._checks import Bools, Floats
 from bide._errors import Choice, DataError, StateError
+from bide._findings import noted
 from bide._text import quoted
 from bide.options.experiment import ExperimentSpec
 from bide.prepare.cells import Experiments
@@ -76,7 +77,8 @@ def check_cumulative(data: Experiments, pooled: bool) -> None:
             before, at = seen[falls.argmax()], seen[falls.argmax() + 1]
             raise DataError(
                 f"{data.place(int(entries['first'][at]))} falls from {size[before]:g} to {size[at]:g}, "
-                "so it is not cumulative. If it starts another series, name the keys with --by.",
+                "so it is not cumulative. If it starts another series, name the keys with --by. If the count "
+                "was reset, add the totals before that to the rows after it.",
                 [_FRESH],
             )
 
@@ -108,7 +110,8 @@ def _piles_up(size: Floats, total: Floats) -> bool:
 
 
 def only_rises(x: Floats) -> bool:
-    rises = np.diff(x)
+    rises, resets = np.diff(x), _resets(x)
+    rises = rises[~resets] if _RISES * resets.sum() < len(x) else rises
     return bool((rises >= 0).all() and (x[-1] > 1.6 * x[0] or (rises > 0).sum() >= 6))
 
 
@@ -168,14 +171,17 @@ def ask_if_running_total(source: Source, name: str) -> None:
 
 
 def _resets(x: Floats) -> Bools:
-    return x[1:] < _RESET * x[:-1]
+    return (x[1:] >= 0) & (x[1:] < _RESET * x[:-1])
 
 
 def increments(source: Source, name: str, per_step: bool) -> Source:
     """What a running total adds at each row, or `per_step` since the one before. A series' first row goes."""
     table, groups, times = source.table, source.groups, source.times
     x, name = table.numbers(name), table.find(name)
-    read = ~np.isnan(groups.take(x))
+    # A large total that falls, and is back at the next reading, was not read.
+    before, own, after = (np.roll(groups.take(x), shift) for shift in (1, 0, -1))
+    dips = (own < _RESET * before) & (before <= after) & (after < before / _RESET)
+    read = ~np.isnan(own) & ~(dips & (np.roll(groups.owners, 1) == np.roll(groups.owners, -1)))
     rows, owners = groups.order[read], groups.owners[read]
     later, total, t = np.diff(owners) == 0, x[rows], times.values[rows]
     if table.earlier.get("total_at", np.inf) < t.min():
@@ -199,5 +205,6 @@ def increments(source: Source, name: str, per_step: bool) -> Source:
         table, fetch=lambda wanted: column if wanted == name else source.table.fetch(wanted), peek=None
     )
     table.notes.append(f"took what {quoted(name)} adds from each series' second row on")
+    table.notes.extend(noted("met {n} fall{s} in that total", (later & (np.diff(total) < 0)).sum()))
     table = replace(table.at(pl.Series(kept)), reading=replace(table.reading, missing=()))
     return replace(source, table=table, times=times.of(kept))

@@ -355,9 +355,9 @@ class Process:
             if isinstance(part, Tempered):
                 parts.append(f"TemperedStable({', '.join(f'{k}={v}' for k, v in part._asdict().items())})")
             elif isinstance(part, Shaped):
-                parts.append(f"Jumps({part.law.dist.name}, stability={part.stability})")
+                parts.append(f"Jumps({_spelt(part.law)}, stability={part.stability})")
             else:
-                size = part.size if isinstance(part, Atom) else part.law.dist.name
+                size = part.size if isinstance(part, Atom) else _spelt(part.law)
                 parts.append(f"Poisson(rate={part.rate}, size={size})")
         parts += ["..."] * (len(self.jumps) > 6)
         return " + ".join(parts + [f"Bernoulli({p})" for p in self.trials])
@@ -449,6 +449,12 @@ def _table_of(law: Any) -> dict[float, float]:
         raise ModelError(f"size takes over {MOST_SIZES:,} values. Use a continuous distribution.")
     values = np.arange(low, high + 1)
     return dict(zip(values, law.pmf(values), strict=True))
+
+
+def _spelt(law: Any) -> str:
+    """With its parameters, as in expon(scale=2), unless its name has them already."""
+    given = [*map(str, getattr(law, "args", ())), *(f"{k}={v}" for k, v in getattr(law, "kwds", {}).items())]
+    return f"{law.dist.name}({', '.join(given)})" if hasattr(law, "args") else law.dist.name
 
 
 def _as_frozen(law: Any) -> Any:

@@ -7,10 +7,12 @@ import numpy as np
 
 from bide._checks import Floats
 from bide._fields import Fields
+from bide._frames import frame_of
 from bide._jit import record
 from bide.revising.bands.ellipsoid import Ellipsoid
 
 if TYPE_CHECKING:
+    import polars as pl
     from matplotlib.axes import Axes
 
 
@@ -85,6 +87,10 @@ class VectorTrack:
         tests = np.isfinite(form).all(axis=(-2, -1)) & (self.centre == self.estimate).all(axis=-1)
         size = np.where(tests, _chance_outside(weights), np.nan)
         return EllipsoidTest(self.distance**2, 1.0, size[()], W)
+
+    def to_frame(self) -> "pl.DataFrame":
+        """With a column for each state, as in `held_0`."""
+        return frame_of(self, "estimate", "standard_error", "target", "held", "distance", "revised")
 
     def plot(self, ax: "Axes | None" = None, column: int = 0) -> "Axes":
         """Draw one state's estimate, its value in force and the revisions."""

@@ -165,6 +165,7 @@ def parse_times(
     if cells.dtype == pl.String and (stamps := iso_stamps(cells)) is None:
         cells = cleaned(cells, ())
         cells = cells.str.replace(r"^fy ?(\d{4})$", "$1") if (cells[0] or "").startswith("fy") else cells
+        cells = cells.str.head(4) if is_fiscal(cells) else cells
     if (gaps := cells.is_nan().fill_null(True) if cells.dtype.is_float() else cells.is_null()).any():
         column.refuse(gaps, "but every row needs a time. Fill it in or remove the row", footer=True)
     if cells.dtype == pl.Duration:
@@ -179,6 +180,14 @@ def parse_times(
             return _plain(x, name, cells if cells.dtype.is_integer() else None, "instants" not in like)
     times = _on_calendar(column, stamps or parse_stamps(column, cells, order), like)
     return replace(times, zone=getattr(cells.dtype, "time_zone", None))
+
+
+def is_fiscal(text: pl.Series) -> bool:
+    """Whether these are years such as 2010-11 and 2011-12. Months could not all be like that."""
+    if not text[:1].str.contains(r"^\d{4}[-/]\d\d$").any():
+        return False
+    year, later = (part.cast(pl.Int64, strict=False) for part in (text.str.head(4), text.str.slice(5)))
+    return year.n_unique() > 1 and ((year + 1) % 100 == later).all(ignore_nulls=False) is True
 
 
 def _numeric(text: pl.Series) -> bool:

@@ -61,7 +61,9 @@ _RESPELT = {
     r"^(.*) (\d\d:\d\d:\d\d(?: [a-z]{3,4})?) (\d{4})$": "$1 $3 $2",
 }
 _ISO = {10: "%Y-%m-%d", 16: "%Y-%m-%d_%H:%M", 19: "%Y-%m-%d_%H:%M:%S"}
-MONTH_NUMBERS = ENGLISH | {spelt: n for n in range(1, 13) for spelt in (str(n), f"{n:02}", f"m{n:02}")}
+MONTH_NUMBERS = ENGLISH | {
+    spelt: n for n in range(1, 13) for spelt in (str(n), f"{n:02}", f"m{n:02}", f"{n}月", f"{n}월")
+}
 _STAMP = pl.Datetime("us")
 
 
@@ -118,8 +120,13 @@ def parse_stamps(column: Parsed, text: pl.Series, order: str | None) -> Stamps:
     if not whole:
         best = min(fitted, key=lambda stamps: stamps.local.null_count(), default=None)
         bad = distinct if best is None else distinct.filter(best.local.is_null())
-        why = "which is not a time" + (" in the format of the other rows" if len(bad) < len(distinct) else "")
-        column.refuse(text.is_in(bad.implode()), why, footer=True)
+        why = "which is not a time"
+        if len(bad) == len(distinct):
+            why += ". To take the rows in the order given, add --time none"
+            column.refuse(
+                text.is_not_null(), why, choices=[Choice("Take the rows in order", {"time": "none"})]
+            )
+        column.refuse(text.is_in(bad.implode()), f"{why} in the format of the other rows", footer=True)
     stamps = _likeliest(column, text, distinct, whole)
     at = text.replace_strict(distinct, pl.int_range(len(distinct), eager=True))
     offset = None if stamps.offset is None else stamps.offset.gather(at)

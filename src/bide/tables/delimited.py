@@ -55,10 +55,11 @@ def read_delimited(source: str, text: str, reading: Reading) -> Table:
             header = ["", *header]  # R and others leave the first column's name out
         extra = body.to_series(len(header))
         if (long := _filled(extra) & ~extra.str.contains(SURE_LABEL)).any():  # a totals row may add its label
+            line = line_of(long.arg_true()[0])
             raise DataError(
-                f"{source}, line {line_of(long.arg_true()[0])}, has more fields than the header's "
-                f"{len(header)}. Name every column, put quotes round cells that hold the delimiter, or end "
-                "the table before it with --lines."
+                f"{source}, line {line}, has more fields than the header's {len(header)}. Name every "
+                "column, or put quotes round cells that hold the delimiter. If the table starts there, add "
+                f"--lines {line}:. If it has ended, add --lines {first or ''}:{line - 1}."
             )
     table = tidy(source, rows[: at or 0], header, body, line_of, replace(reading, delimiter=delimiter))
     if '"' in text and (inside := line_of(body.height) - line_of(0) - body.height):

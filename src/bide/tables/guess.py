@@ -3,12 +3,13 @@
 import re
 from collections.abc import Sequence
 
+import numpy as np
 import polars as pl
 
 from bide._errors import Choice, DataError, one_of
 from bide._text import folded, quoted, some
 from bide.tables.cells import TRUTHS, is_flat, is_missing, is_value
-from bide.tables.clock import DATE_DIGITS, NUMBER_LIKE, WEEK_NAME
+from bide.tables.clock import DATE_DIGITS, NUMBER_LIKE, WEEK_NAME, is_fiscal
 from bide.tables.dates import CLOCK, fitting
 from bide.tables.numeric import cleaned
 from bide.tables.table import Table
@@ -19,7 +20,7 @@ _TIME_NAME = re.compile(
 # A day of the year, or a date with its time of day in digits. These need a name that says so.
 _CODE = rf"^(?:(?:19|20)\d\d-?[0-3]\d\d|{DATE_DIGITS}[0-2]\d(?:[0-5]\d){{0,2}})$"
 _CODE_NAME = re.compile("date|day|hour|time|period")
-_ID_NAME = re.compile(r"(?i:[\s_](id|no\.?))$|[a-z](Id|ID|No)$")
+_ID_NAME = re.compile(r"(?i:[\s_](id|no\.?|nr\.?)|nummer)$|[a-z](Id|ID|No)$")
 _KEY_NAME = re.compile(
     r"sku|ean|upc|zip|plz|.*code|(order|invoice|receipt|transaction|ticket|item)(number|num|nr|#)"
 )
@@ -56,7 +57,31 @@ def guess_time(table: Table, exclude: Sequence[str]) -> list[str]:
             f"{table.source} has several columns of times: {some(found)}. Choose with --time.",
             one_of("time", found),
         )
+    for name in heads if not dated else ():
+        if doubt := _doubt(table.head(name, 1000), name in found):
+            raise DataError(
+                f"In {table.source}, {quoted(name)} {doubt}. To keep the rows' order, add --time none.",
+                [*one_of("time", found), Choice("Take the rows in the order given", {"time": "none"})],
+            )
     return found
+
+
+def _doubt(head: pl.Series, timed: bool) -> str:
+    """Why a column that is taken for the time may be none, or one that is not may order the rows."""
+    text = head.cast(pl.String).drop_nulls() if is_flat(head) else pl.Series(dtype=pl.String)
+    if len(text) < _FEWEST:
+        return ""
+    if timed:
+        x = text.cast(pl.Float64, strict=False).to_numpy()
+        steps, turns = np.diff(x), len(x) / 10
+        both_ways = (steps < 0).sum() > turns and (steps > 0).sum() > turns
+        wanders = both_ways and (x % 1).any() and np.quantile(abs(steps), 0.9) < x.std() / 2
+        return "rises and falls like a reading. If it is the time, name it with --time" * bool(wanders)
+    year, part = (text.str.extract(rf"(?:^|\D)({n})(?:\D|$)").cast(int) for n in (r"19\d\d|20\d\d", r"\d\d?"))
+    if year.null_count() or not year.is_sorted(descending=True) or text.str.contains(NUMBER_LIKE).any():
+        return ""
+    backward = text.is_unique().all() and (year[0] > year[-1] or 2 * (part.diff() < 0).sum() > len(text))
+    return "runs back in time, in no form that bide reads. Write it as dates, oldest first" * backward
 
 
 def has_time(table: Table) -> bool:
@@ -119,7 +144,8 @@ def has_amounts(table: Table, exclude: Sequence[str]) -> bool:
 
 
 def _holds_numbers(table: Table, name: str) -> bool:
-    return is_numeric(table.head(name, 1000).drop_nulls()[:100])
+    head = table.head(name, 5000)
+    return is_numeric((cleaned(head, ()) if head.dtype == pl.String else head).drop_nulls()[:100])
 
 
 def id_columns(table: Table) -> list[str]:
@@ -154,6 +180,8 @@ def is_dated(name: str, head: pl.Series) -> bool:
     text = cleaned(head.cast(pl.String), ()).drop_nulls()
     if text.is_empty() or not is_numeric(text):
         return False
+    if is_fiscal(text):
+        return True
     if text.str.contains(_CODE).all():
         return bool(_CODE_NAME.search(name.lower()))
     if WEEK_NAME.search(name.lower()) and text.str.contains(r"^(?:19|20)\d\d[0-5]\d$").all():

@@ -25,7 +25,7 @@ _TOTAL = (
     r"(grand |sub-? ?)?total(s|e|es|t)?|totaal|(ins)?gesamt(summe|ergebnis)?|razem|celkem|yhteensä"
     r"|toplam|i alt|итого|всего|合計|合计|总计|총계"
 )
-SURE_LABEL = rf"(?i)^\s*({_TOTAL})\s*:?\s*$"
+SURE_LABEL = rf"(?i)^\s*({_TOTAL})\s*(:.*)?$"
 LABEL = (
     rf"(?i)^\s*(({_TOTAL}|all|overall)\b.*|gesamt.*|.* (sub)?total"
     r"|(sum|summ?[ae]|somm?[ae]|average|avg|mean):?|\(all\))\s*$"

@@ -16,7 +16,7 @@ from bide._text import count, folded, quoted, some
 from bide.tables.cells import is_flat, is_value
 from bide.tables.dates import MONTH_NUMBERS
 from bide.tables.guess import guess_time, is_dated, is_numeric
-from bide.tables.months import in_english
+from bide.tables.months import MONTHS, in_english
 from bide.tables.numeric import cleaned
 from bide.tables.table import Table
 from bide.tables.totals import LABEL, figures
@@ -60,7 +60,7 @@ def _kinds(names: Sequence[str], foreign: bool) -> dict[str, dict[str, str]]:
         if re.fullmatch(_YEAR, text):
             kinds["years"][name] = text
         elif folded(text).strip(".") in _MONTHS:
-            kinds["months"][name] = folded(text).strip(".")
+            kinds["months"][name] = MONTHS[_MONTHS[folded(text).strip(".")] - 1]
         elif is_value(text):
             kinds["quarters" if "q" in text else "dates"][name] = text
     return kinds
@@ -80,7 +80,7 @@ def times_in(names: Sequence[str], foreign: bool = True) -> dict[str, str]:
 
 def _numbered(table: Table) -> dict[str, str]:
     """Names such as W1 to W52, which differ only in a number. Most need a label beside them to be periods."""
-    forms = {name: re.sub(r"\d+", "#", folded(name)) for name in table.names}
+    forms = {name: re.sub(r"\d+", "#", folded(name).replace("#", "")) for name in table.names}
     form = statistics.mode([form for form in forms.values() if form.count("#") == 1] or [""])
     run = {name: int(re.sub(r"\D", "", name)[:15]) for name in forms if form and forms[name] == form}
     steps = np.diff([*run.values()])
@@ -93,8 +93,10 @@ def _numbered(table: Table) -> dict[str, str]:
     )
     if not (_PERIOD.fullmatch(form) or (labelled and alone and not _THINGS.search(form))):
         return {}
-    # Weeks that start again at New Year go by their places.
-    numbers = run.values() if abs(np.sign(steps).sum()) == len(steps) else range(1, len(run) + 1)
+    # Weeks that start again at New Year are counted back from the latest.
+    given = np.array([*run.values()])
+    numbers = np.unwrap(given, period=max(given.max(), 3)) if len({*np.sign(steps)}) > 1 else given
+    numbers = numbers - (numbers - given)[numbers.argmax()]
     return dict(zip(run, map(str, numbers), strict=True))
 
 
@@ -108,7 +110,7 @@ def times_across(table: Table) -> Across | None:
     parts = parts or (numbers if len(numbers) == 12 else {})
     if len(parts) > 1 and (down := _first(table, [*parts], lambda cells: _years(cells).is_not_null())):
         return Across(parts, down)
-    if not (times := times or ({} if timed else _numbered(table))):
+    if not (times := max(times, {} if timed else _numbered(table), key=len)):
         return None
     first = next(iter(times.values()))
     if re.fullmatch(_YEAR, first) and (down := _first(table, [*times], _is_part)):

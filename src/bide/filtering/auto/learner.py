@@ -1,7 +1,7 @@
 """The automatic model: seasons and scale from the training rows, and all else learnt as the rows come."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -180,14 +180,16 @@ class Auto(Learner):
         with np.errstate(divide="ignore"):
             return 0.5 * past.lengths * np.log(past.reduce(np.add, np.nan_to_num(squares)))
 
+    def fitted(self, state: Record, step: float) -> "Auto":
+        periods = _periods(state["seasons"])
+        return replace(self, seasons=tuple(periods[periods > 0]), log=bool(state["track"]["floor"] > 0))
+
     def describe(self, state: Record) -> str:
         return self.descriptions(np.array([state]))[0]
 
     def descriptions(self, states: Record) -> list[str]:
-        texts, seasons = leading(states["filter"]["weight"]), states["seasons"]
-        shown = (seasons["weight"] > 0.25) | (seasons["period"] > 0) & (seasons["doubt"] == 0)
-        periods = np.where(shown, seasons["period"], 0.0)
-        for i in np.flatnonzero(shown.any(axis=1)):
+        texts, periods = leading(states["filter"]["weight"]), _periods(states["seasons"])
+        for i in np.flatnonzero(periods.any(axis=1)):
             lengths = [f"{length:.4g}" for length in sorted(set(periods[i].tolist()) - {0.0})]
             kind = "a season" if len(lengths) == 1 else "seasons"
             texts[i] += f" with {kind} of {' and '.join(lengths)} steps"
@@ -208,6 +210,11 @@ class Auto(Learner):
         memory = from_fields(fields, count)
         _average(memory.states, self.constants)
         return memory
+
+
+def _periods(seasons: Record) -> Floats:
+    """The length of each season that is in use, or else 0."""
+    return np.where((seasons["weight"] > 0.25) | (seasons["doubt"] == 0), seasons["period"], 0.0)
 
 
 def _with_tables(states: Record) -> Memory:

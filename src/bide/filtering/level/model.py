@@ -276,6 +276,9 @@ class LevelLearner(Learner):
         states["mean"], states["variance"] = np.where(np.isnan(q + R), np.nan, (m, P))
         return Memory.of(states)
 
+    def fitted(self, state: Record, step: float) -> LocalLevel:
+        return self.model or LocalLevel(float(state["process_var"] / step), float(state["noise_var"]))
+
     def describe(self, state: Record) -> str:
         q, R = state["process_var"], state["noise_var"]
         return f"local level (noise variance {R:.5g}, level variance {q:.5g} a step)"

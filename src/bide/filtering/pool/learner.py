@@ -282,6 +282,9 @@ class Pooled(Learner):
         memory.states["outlook"]["origin"], memory.states["outlook"]["step"] = origin, step
         self.own.set_clock(Memory(memory.states["own"], memory.tables), origin, step)
 
+    def fitted(self, state: Record, step: float) -> Auto:
+        return self.own.fitted(state["own"], step)
+
     def describe(self, state: Record) -> str:
         return self.own.describe(state["own"])
 

@@ -25,7 +25,7 @@ from bide.jobs.backtest.scoring import (
     backtest_states,
     tuned_lineup,
 )
-from bide.jobs.python import Frame, on_table, table_call
+from bide.jobs.python import Frame, on_table, taking
 from bide.jobs.track.api import by_columns, unstacked
 from bide.jobs.track.job import SeriesJob, joint_of
 from bide.jobs.track.plan import plan_for
@@ -120,7 +120,7 @@ def scores(result: BacktestResult) -> Backtest:
 # `bide.backtest`.
 
 
-@table_call(BacktestSpec, Backtest)
+@taking(BacktestSpec)
 def backtest(y: Frame | Sequence[Any] | NDArray[Any] | str, spec: BacktestSpec) -> Frame | Backtest:
     """What bide and simple rules would have cost after the first `train` rows (by default a third).
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
+import polars as pl
 
 from bide._checks import Floats, Ints, readonly
 from bide._jit import Record
@@ -61,6 +62,14 @@ class Backtest:
     def totals(self) -> dict[str, float]:
         """Each rule's total cost, over all the series."""
         return dict(zip(self.rules, np.nansum(self.total, axis=0).tolist(), strict=True))
+
+    def to_frame(self) -> pl.DataFrame:
+        """A row for each series and rule."""
+        series, rule = np.indices(self.total.shape).reshape(2, -1)
+        columns = {name: getattr(self, name).ravel() for name in (*FIGURES, "short")}
+        return pl.DataFrame(
+            {"series": series, "rule": np.array(self.rules)[rule]} | columns, nan_to_null=True
+        )
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw each rule's costs, over all the series."""

@@ -14,7 +14,7 @@ from bide._jit import Record
 from bide.engine.rule import Step, in_words
 from bide.jobs.choose.spec import ChooseSpec
 from bide.jobs.experiments import Decided, ExperimentJob
-from bide.jobs.python import Frame, on_table, table_call
+from bide.jobs.python import Frame, on_table, taking
 from bide.jobs.stop.job import STOP
 from bide.prepare.cells import Cells, Experiments, Shape
 from bide.stopping.experiment.arms.returns import fall_of, is_known
@@ -335,7 +335,7 @@ def _codes(data: Experiments) -> Ints:
 CHOOSE = ChooseJob()
 
 
-@table_call(ChooseSpec, type(None))
+@taking(ChooseSpec)
 def choose(frame: Frame | str, spec: ChooseSpec) -> Frame:
     """Each arm's share of the traffic until the next review, from a file or a pandas, Polars, Arrow or Dask
     frame.

@@ -20,7 +20,7 @@ from bide._text import count, effect
 from bide.engine.run import beside
 from bide.jobs.experiments import ExperimentJob
 from bide.jobs.learn.spec import LearnSpec
-from bide.jobs.python import Frame, on_table, table_call
+from bide.jobs.python import Frame, on_table, taking
 from bide.jobs.stop.control import ControlRule
 from bide.jobs.stop.job import STOP
 from bide.jobs.stop.rule import Believed
@@ -206,7 +206,7 @@ class LearnJob:
         return learn_from(spec, table)
 
 
-@table_call(LearnSpec, type(None))
+@taking(LearnSpec)
 def learn(frame: Frame | str, spec: LearnSpec) -> Frame:
     """Fit `lift` and `tails` to past tests, and replay them under bide and the usual rules.
 

@@ -2,14 +2,14 @@
 
 import math
 from dataclasses import dataclass, replace
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from bide._errors import ModelError
-from bide.jobs.python import plain_call
+from bide._frames import Figures
+from bide.jobs.python import taking
 from bide.jobs.stop.control import ControlRule
 from bide.jobs.stop.job import rule_for
 from bide.jobs.stop.spec import PlanSpec, StakeSpec, StreamSpec
@@ -25,14 +25,30 @@ from bide.stopping.experiment.two_types.decider import blended_log_odds
 from bide.tables import Times
 from bide.tables.quantities import Duration
 
-Figures = dict[str, Any]
+
+class ExperimentPlan(Figures):
+    """What `bide.plan` finds. The cut-offs are for two types, and the edges for a test against a control."""
+
+    decision: str
+    worth: float
+    cutoff: float
+    myopic_cutoff: float
+    drops_good: float
+    time_to_drop_bad: float
+    break_even: float
+    lower_edge: float
+    upper_edge: float
+    expected_length: float
+    median_length: float
+    adopts_harm: float
+    drops_gain: float
 
 
 @dataclass(frozen=True, eq=False)
 class PlanResult:
     """`figures` are in periods and the user's units. `model` is the rule that they come from."""
 
-    figures: Figures
+    figures: dict[str, Any]
     model: Bandit | ABTest | FatTailedTest
     spec: PlanSpec
     clock: Times
@@ -77,7 +93,7 @@ def plan_for(spec: PlanSpec) -> PlanResult:
 
 def _two_types(
     spec: PlanSpec, rule: TwoTypesRule, size: float, review: float, stake: float
-) -> tuple[Figures, Bandit]:
+) -> tuple[dict[str, Any], Bandit]:
     """`size` comes in each `review`, and a unit of payoff makes `stake` in money over the horizon."""
     amount = size / (spec.sigma or 1) ** 2
     bandit, blend = rule.decider.bandit(amount, review), rule.decider.neighbours(amount, review)
@@ -97,7 +113,7 @@ def _two_types(
 
 def _against_control(
     spec: PlanSpec, rule: ControlRule, size: float, review: float, stake: float
-) -> tuple[Figures, ABTest | FatTailedTest]:
+) -> tuple[dict[str, Any], ABTest | FatTailedTest]:
     measure, level = rule.learner.measure, spec.baseline or 1.0
     if spec.baseline is None and not (spec.absolute and measure.free_noise):
         raise ModelError("--lift needs --baseline, the control's usual rate or mean, such as 10%.")
@@ -139,7 +155,7 @@ def _against_control(
     }, test
 
 
-@plain_call(PlanSpec)
-def plan(spec: PlanSpec) -> SimpleNamespace:
+@taking(PlanSpec)
+def plan(spec: PlanSpec) -> ExperimentPlan:
     """Before any data: the threshold, worth, length and error rates."""
-    return SimpleNamespace(**plan_for(spec).figures)
+    return ExperimentPlan(**plan_for(spec).figures)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,20 +9,19 @@ import numpy as np
 from bide._checks import Floats, finite, readings
 from bide._errors import DataError, ModelError
 from bide._fields import pick
-from bide._text import some
+from bide._text import count, some
 from bide.jobs.python import (
     Frame,
     is_table,
     keywords_in_errors,
-    method_call,
     on_table,
-    table_call,
     table_of,
+    taking,
 )
 from bide.jobs.stop.bandit import BanditRule
 from bide.jobs.stop.job import STOP, StopResult, rule_for
 from bide.jobs.stop.spec import StopSpec, StreamSpec
-from bide.jobs.stop.stream import Stream
+from bide.jobs.stop.stream import StopDecision, Stream
 from bide.options.experiment import kind_of
 from bide.prepare.cells import Shape
 from bide.prepare.cumulative import only_rises
@@ -46,7 +44,7 @@ _POINTS = 700  # between events; about one a pixel
 # `bide.stop` and `bide.Stopper`.
 
 
-@table_call(StopSpec, type(None))
+@taking(StopSpec)
 def stop(frame: Frame | str, spec: StopSpec) -> Frame:
     """Continue, stop or adopt, for each group of a file or of a pandas, Polars, Arrow or Dask frame.
 
@@ -65,7 +63,7 @@ class Stopper:
     It takes the stakes and the prior as `bide.stop` does. Lengths of time are plain numbers.
     """
 
-    @method_call(StreamSpec)
+    @taking(StreamSpec)
     def __init__(self, spec: StreamSpec) -> None:
         self._options, self._rows, self._time = spec, 0, -1.0
         self._stream: Stream | None = None
@@ -83,7 +81,7 @@ class Stopper:
         exposure: Any = None,
         time: float | None = None,
         guards: Mapping[str, Any] | None = None,
-    ) -> SimpleNamespace:
+    ) -> StopDecision:
         """Take one row, and return the fields of `--json`.
 
         Against a control, each is a pair: its own first. `guards` has such a pair for each guard by name,
@@ -119,6 +117,11 @@ class Stopper:
         self._rows += 1
         self._time = now
         return self._stream.take(row, self._rows, time is not None)
+
+    def __repr__(self) -> str:
+        return (
+            f"Stopper({'against a control' if self._arms > 1 else 'two types'}, {count(self._rows, 'row')})"
+        )
 
     def _notice_totals(self, sizes: list[float]) -> None:
         if self._rows == _NOTICED - 1 and all(map(only_rises, np.transpose([*self._sizes, sizes]))):
@@ -183,24 +186,22 @@ def _usual(measure: Measure, total: Any, size: Any) -> bool:
 # `bide.plot_stop`: the belief of one group against its cut-off.
 
 
-def plot_stop(frame: Any, group: Any = None, ax: "Axes | None" = None, **options: Any) -> "Axes":
+@taking(StopSpec)
+def plot_stop(frame: Any, group: Any = None, ax: "Axes | None" = None, *, spec: StopSpec) -> "Axes":
     """Draw the belief against the cut-off, given what `bide.stop` takes for two types or a model.
 
-    Args:
-        group: With `by`, the key of the group to draw; a tuple for several keys.
+    With `by`, `group` is the key of the group to draw, or a tuple for several keys.
     """
     from bide.drawing.stopping import belief_path
 
-    with keywords_in_errors(StopSpec):
-        spec = StopSpec(**options)
-        if spec.lift or spec.state or not is_table(frame) or hasattr(frame, "dask"):
-            raise ModelError(
-                "plot_stop draws two types or a model, from a file or a frame in memory that holds the whole "
-                "history. It takes neither --lift nor --state."
-            )
-        spec, table = table_of(STOP, spec, frame)
-        result = STOP.run(spec, table, None, True)
-        times, belief, cutoff = _path(result, _chosen(result, group))
+    if spec.lift or spec.state or not is_table(frame) or hasattr(frame, "dask"):
+        raise ModelError(
+            "plot_stop draws two types or a model, from a file or a frame in memory that holds the whole "
+            "history. It takes neither --lift nor --state."
+        )
+    spec, table = table_of(STOP, spec, frame)
+    result = STOP.run(spec, table, None, True)
+    times, belief, cutoff = _path(result, _chosen(result, group))
     return belief_path(
         ax, _stamps(result.rule.shape.clock, times), belief, cutoff, " ".join(result.data.time_names) or "row"
     )

@@ -35,7 +35,7 @@ from bide.jobs.stop.stages import (
     plain_figures,
     split_findings,
 )
-from bide.jobs.stop.stream import Row, RowVerdict, Stream
+from bide.jobs.stop.stream import Row, StopDecision, Stream
 from bide.prepare.cells import Cells, Shape
 from bide.stopping.experiment.control.checks import TRAFFIC, Checks, watch
 from bide.stopping.experiment.control.decider import AgainstControl, EffectDecider
@@ -233,14 +233,14 @@ class _Waiting(Stream):
         super().__init__(rule)
         self.backlog = _Backlog(rule.start(1), [])
 
-    def take(self, row: Row, count: int, dated: bool) -> RowVerdict:
+    def take(self, row: Row, count: int, dated: bool) -> StopDecision:
         # A batch has one period, and a new one is checked against the horizon at once.
         changed = self.spacing.note(row[0]) or count == 1
         if changed and self.backlog.rows:
             self._step(self.backlog, len(self.backlog.rows))
         backlog = self.backlog
         backlog.rows.append(row)
-        verdict, waiting = RowVerdict(), len(backlog.rows)
+        verdict, waiting = StopDecision(), len(backlog.rows)
         if changed or waiting >= _MOST_WAITING:
             verdict._rest = partial(self.fields, self._step(backlog, waiting), dated)
         else:

@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
-from types import SimpleNamespace
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from bide._frames import Figures
 from bide.engine.rule import Step
 from bide.jobs.python import with_keywords
 from bide.jobs.stop.rule import Spacing, StopRule
@@ -19,8 +19,14 @@ Row: TypeAlias = Sequence[float]
 """The time, each arm's size, each arm's total, and then the same for each guard."""
 
 
-class RowVerdict(SimpleNamespace):
+class StopDecision(Figures):
     """The fields of `--json` after one row. Later rows do not change them, whenever they are read."""
+
+    decision: str
+    belief: float
+    rows: int
+    warning: str | None
+    problem: str | None
 
     __slots__ = ("_glance", "_rest")
     _rest: Callable[[], dict[str, Any]] | None
@@ -39,24 +45,25 @@ class RowVerdict(SimpleNamespace):
     @property
     def __dict__(self) -> dict[str, Any]:  # type: ignore[override]
         known = super().__dict__
-        if self._rest:
-            fields = self._rest() | known
+        if getattr(self, "_rest", None):
+            fields = self._rest() | known  # type: ignore[misc]
             known.clear()  # so that the fields come in their usual order
             known.update(fields)
             self._rest = None
         return known
 
     def __repr__(self) -> str:
-        return repr(SimpleNamespace(**vars(self)))
+        shown = (name for name in ("decision", "belief", "cutoff", "effect", "rows") if name in vars(self))
+        return f"StopDecision({', '.join(f'{name}={vars(self)[name]!r}' for name in shown)}, ...)"
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, SimpleNamespace) and vars(self) == vars(other)
+        return isinstance(other, StopDecision) and vars(self) == vars(other)
 
     def __ne__(self, other: object) -> bool:
         return not self == other
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return SimpleNamespace, (), vars(self)
+        return partial(StopDecision, **vars(self)), ()
 
 
 class Stream:
@@ -65,9 +72,9 @@ class Stream:
     def __init__(self, rule: StopRule[Any, Any]) -> None:
         self.rule, self.state, self.spacing = rule, rule.start(1), Spacing(rule.lone_period)
 
-    def take(self, row: Row, count: int, dated: bool) -> RowVerdict:
+    def take(self, row: Row, count: int, dated: bool) -> StopDecision:
         """`count` includes this row, and `dated` says that the user gave its time."""
-        state, verdict = deepcopy(self.state), RowVerdict()
+        state, verdict = deepcopy(self.state), StopDecision()
         verdict._rest = partial(self.fields, self.rule.step(state, self.cells([row])), dated)
         self.state = state
         return verdict

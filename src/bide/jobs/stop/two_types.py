@@ -15,7 +15,7 @@ from bide._jit import Record
 from bide.engine.rule import Step
 from bide.jobs.stop.rule import WORDS, StopRule, StopState, first_crossing, watches
 from bide.jobs.stop.spec import StakeSpec, StreamSpec
-from bide.jobs.stop.stream import Row, RowVerdict, Stream
+from bide.jobs.stop.stream import Row, StopDecision, Stream
 from bide.prepare.cells import Cells, Shape
 from bide.stopping.bandit.odds import belief_of, log_odds_of
 from bide.stopping.experiment.effect import check_horizon
@@ -129,7 +129,7 @@ class _Stepped(Stream):
         self.sums = np.zeros(1, self.rule.learner.sums)
         self.crossed_at = self.as_of = math.nan
 
-    def take(self, row: Row, count: int, dated: bool) -> RowVerdict:
+    def take(self, row: Row, count: int, dated: bool) -> StopDecision:
         now, size, total = row
         self.spacing.note(now)
         period = self.spacing.period
@@ -148,7 +148,7 @@ class _Stepped(Stream):
             self.crossed_at = now if stops else math.nan
         if size == size and total == total:
             self.as_of = now
-        verdict = RowVerdict()
+        verdict = StopDecision()
         if belief[_SIZE] > 0 and log_odds == log_odds:  # otherwise the rule may have a problem to report
             verdict.decision = WORDS[0 if stops else 1]
             verdict.belief = 1 / (1 + math.exp(-log_odds)) if log_odds > -_MOST_EXPONENT else 0.0

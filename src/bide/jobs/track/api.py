@@ -8,13 +8,14 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from bide._checks import Floats, indexed
 from bide._errors import DataError, ModelError
 from bide._fields import pick
 from bide.engine.rule import restore
-from bide.jobs.python import Frame, has_times_across, is_table, on_table, table_call
+from bide.jobs.python import Frame, has_times_across, is_table, on_table, taking
 from bide.jobs.track.job import TRACK, TrackResult, every_row
 from bide.jobs.track.standing import PUBLISH, REVISE, figures_of
 from bide.jobs.track.stream import Tracker, tracker_after
@@ -76,6 +77,18 @@ class Track:
         return names if self.y.ndim > 1 else names[0]
 
     @property
+    def fitted(self) -> Any:
+        """What to give as `model` to use this one again; for a panel, one a series.
+
+        That is a `LocalLevel` with the variances found, or an `Auto` with the seasons and the scale.
+        """
+        learner, state = self._result.rule.plan.rule.learner, self._result.state
+        states = learner.restore(state, count := self._result.data.groups).states
+        units = state["clock.step"] if self._result.data.clock.unit == "number" else np.ones(count)
+        models = list(map(learner.fitted, states, units))
+        return models if self.y.ndim > 1 else models[0]
+
+    @property
     def set_aside(self) -> Any:
         """Whether the last reading was taken for an outlier; for a panel, one a series."""
         aside = figures_of(self._result)["set_aside"]
@@ -95,6 +108,14 @@ class Track:
         previous[self._order[-1]] = np.where(np.isnan(current), previous[self._order[-1]], current)
         return equivalent_test(self, previous, figures_of(self._result)["_is_test"].all())
 
+    def to_frame(self) -> pl.DataFrame:
+        """A row for each reading. A panel's series follow one another, numbered under "series"."""
+        row, series = np.indices((len(self.y), self.y[0].size)).reshape(2, -1, order="F")
+        keys = {"series": series} if self.y.ndim > 1 else {}
+        keys |= {} if self.times is None else {"time": np.asarray(self.times)[row]}
+        columns = {name: np.ravel(getattr(self, name), "F") for name in ("y", *Decisions._fields)}
+        return pl.DataFrame(keys | columns, nan_to_null=True)
+
     def tracker(self) -> Tracker:
         """A `Tracker` that carries on from the last row's `held`. Its series no longer pool."""
         result, panel = self._result, self._result.data
@@ -106,7 +127,8 @@ class Track:
         zoned = getattr(panel.clock.stamps.dtype, "time_zone", None) is not None
         clock = None if panel.clock.unit == "number" else partial(_tick_of, panel.clock.unit, zoned)
         memory = rule.learner.restore(result.state, panel.groups)
-        return tracker_after(rule, State(runs, memory), panel.series.times[-1], clock)
+        last = {name: np.asarray(getattr(self, name))[self._order[-1]] for name in ("estimate", "half_width")}
+        return tracker_after(rule, State(runs, memory), panel.series.times[-1], clock, **last)
 
     def plot(self, ax: "Axes | None" = None, column: int = 0, whole: bool = False) -> "Axes":
         """Draw one series and its revisions. A long one shows its recent stretch, unless `whole` is set."""
@@ -181,7 +203,7 @@ def _tick_of(unit: str, utc: bool, date: Any) -> float:
     return float(np.datetime64(date, "us").astype(int))
 
 
-@table_call(TrackSpec, Track)
+@taking(TrackSpec)
 def track(y: Frame | Sequence[Any] | NDArray[Any] | str, spec: TrackSpec) -> Frame | Track:
     """Hold or revise, at each row of a series, a panel with one series a column, a file or a frame.
 

@@ -45,7 +45,7 @@ _COLUMNS = ("values", "times", "trials")
 TOGETHER = np.dtype([*record(origin=(), reviewed_at=(), due=(), moves=()).descr, ("pace", PACE)])
 _READER = [name for name in READER.names or () if name != "counted_to"]  # that one follows from the rest
 _STOCK_OUT = (
-    "its last {:.0f} readings are exactly 0, and it had not come near 0 before. If that is a stock-out or an "
+    "its last {:.0f} readings are exactly 0, and it seldom comes near 0. If that is a stock-out or an "
     "outage, add --missing 0, or leave those rows out with --where. If the zeros are real, add --blank zero"
 )
 _NO_ERRORS = (

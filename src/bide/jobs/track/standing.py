@@ -23,6 +23,7 @@ _SILENT_STEPS = 5  # more than a long weekend in daily rows
 _SILENT_GAPS = 2  # times a series' longest gap so far, so that one that is read seldom has not ended
 _CLEAR = 2.0  # a count that falls this low can be 0 by chance
 _USUALLY_CLEAR = 12  # readings running
+_HABIT = 4.0  # clear readings that make up for each earlier 0, so that nights are no stock-outs
 _STOCK_OUT = 2, 26  # readings of 0. One is set aside as an outlier, and after so many the series has ended
 _CHANGED = (
     "rows that an earlier run counted have changed, so it is left as it was. To correct them, give its "
@@ -130,7 +131,8 @@ def _count_zeros(values: Floats, starts: Ints, told: Record) -> None:
             if value == 0:
                 zeros += 1
             elif value == value:
-                zeros, clear = 0.0, (value > _CLEAR) * (1.0 if zeros else clear + 1)
+                clear = max(min(clear, 0.0) - _HABIT * zeros if zeros else clear, -_HABIT * _STOCK_OUT[1])
+                zeros, clear = 0.0, clear + 1 if value > _CLEAR else min(clear, 0.0)
         told[i]["zeros"], told[i]["clear"] = zeros, clear
 
 

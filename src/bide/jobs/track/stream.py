@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import astuple, dataclass, field
+from dataclasses import astuple, dataclass, field, replace
 from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from bide._checks import counts, finite, readings, readonly
 from bide._errors import DataError, ModelError
@@ -126,17 +127,17 @@ class Tracker:
     def __init__(
         self,
         model: Any,
-        switch_cost: Any,
-        error_cost: Any = 1,
+        switch_cost: ArrayLike,
+        error_cost: ArrayLike = 1,
         *,
         period: float = 1,
-        current: Any = None,
-        over: Any = None,
-        under: Any = None,
-        move_cost: Any = None,
-        min: Any = None,
-        max: Any = None,
-        step: Any = None,
+        current: ArrayLike | None = None,
+        over: ArrayLike | None = None,
+        under: ArrayLike | None = None,
+        move_cost: ArrayLike | None = None,
+        min: ArrayLike | None = None,
+        max: ArrayLike | None = None,
+        step: ArrayLike | None = None,
         lead: float | None = None,
         review: float | None = None,
         integrated: bool = False,
@@ -144,10 +145,9 @@ class Tracker:
         terms: dict[str, Any] = dict(
             zip(_TERMS, (over, under, move_cost, min, max, step, lead or None, review), strict=True)
         )
+        terms |= {"switch_cost": switch_cost, "error_cost": error_cost}
         with keywords_in_errors(SeriesSpec):
-            spec = SeriesSpec(
-                switch_cost, error_cost, model=model, period=period, integrated=integrated, **terms
-            )
+            spec = SeriesSpec(model=model, period=period, integrated=integrated, **terms)
             spec.refuse_columns()
             self._start(spec, current)
 
@@ -192,7 +192,11 @@ class Tracker:
         return self._last.half_width
 
     def __repr__(self) -> str:
-        return f"Tracker(held={self.held}, estimate={self.estimate}, half_width={self.half_width})"
+        fields = {name: np.asarray(getattr(self, name)) for name in ("held", "estimate", "half_width")}
+        known = [
+            f"{name}={np.array2string(x, precision=6)}" for name, x in fields.items() if not np.isnan(x).all()
+        ]
+        return f"Tracker({', '.join(known) or 'no readings yet'})"
 
     def _adopt(self, rule: Rule, state: State, now: float) -> None:
         """Start from a rule's state, `now` steps after the first row."""
@@ -218,15 +222,15 @@ class Tracker:
 
 
 def tracker_after(
-    rule: Rule, state: State, last_time: float, clock: Callable[[Any], float] | None
+    rule: Rule, state: State, last_time: float, clock: Callable[[Any], float] | None, **last: Any
 ) -> Tracker:
-    """Carry on from a batch run."""
+    """Carry on from a batch run, whose `last` decision had these fields."""
     scalar = isinstance(rule.learner, LevelLearner) and rule.decider == Squared() and len(state.runs) == 1
     plain = all(np.isnan(state.runs["costs"][name]).all() for name in LIMITS)
     tracker: Tracker = object.__new__(_LevelTracker if scalar and plain else _RuleTracker)
     now = to_steps(last_time, *(np.nanmax(state.runs["clock"][name]) for name in ("origin", "step")))
     tracker._adopt(rule, state, float(now))
-    tracker._clock = clock
+    tracker._clock, tracker._last = clock, replace(tracker._last, **last)
     return tracker
 
 

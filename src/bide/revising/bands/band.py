@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -28,7 +28,8 @@ class Band:
     """The best rule for an estimate that moves as a random walk (Switching Cost Models, section 3).
 
     Attributes:
-        variance: Sigma, of the estimate's move in one unit of time: a number or a matrix.
+        variance: Sigma, of the estimate's move in one unit of time: a number or a matrix. Or a path of
+            matrices, as `riccati` gives: each figure then has a first axis of time, and `band[t]` is one.
         switch_cost: lambda, of one revision.
         error_cost: Gamma, of a squared unit of error for one unit of time: a number or a matrix.
         step: The time between looks; 0 for watching continuously. The stepped band is exact in one
@@ -43,6 +44,8 @@ class Band:
     def __post_init__(self) -> None:
         for name in ("switch_cost", "step"):
             object.__setattr__(self, name, one(non_negative, name, getattr(self, name)))
+        if self._path:
+            return
         matrices = {"variance": self.variance, "error_cost": self.error_cost}
         size = max(len(np.atleast_1d(finite(name, value))) for name, value in matrices.items())
         if size > MOST_DIMENSIONS:
@@ -80,8 +83,18 @@ class Band:
         return cls(variance, switch_cost, Gamma if np.ndim(variance) else Gamma[0, 0], step)
 
     @cached_property
+    def _path(self) -> list[Self]:
+        path = self.variance if np.ndim(self.variance) == 3 else ()
+        return [replace(self, variance=variance) for variance in path]
+
+    def __getitem__(self, time: int) -> Self:
+        return self._path[time]
+
+    @cached_property
     def shape(self) -> Ellipsoid:
         """The band's principal axes and radii."""
+        if self._path:
+            return Ellipsoid(*map(np.array, zip(*(band.shape for band in self._path), strict=True)))
         return ellipsoid(
             np.atleast_2d(self.variance), self.switch_cost, np.atleast_2d(self.error_cost), self.step
         )
@@ -94,6 +107,8 @@ class Band:
     @property
     def matrix(self) -> Floats:
         """M: hold while e'Me is at most sqrt(switch_cost). Infinite if the error that matters never moves."""
+        if self._path:
+            return np.array([band.matrix for band in self._path])
         if not self.switch_cost:
             return Band(self.variance, 1.0, self.error_cost).matrix
         axes, radii, _, tau = self.shape
@@ -102,12 +117,12 @@ class Band:
         return axes / radii**2 @ axes.T * math.sqrt(self.switch_cost)
 
     @property
-    def cost_rate(self) -> float:
+    def cost_rate(self) -> Any:
         """Revisions and error together, a unit of time. With a step in several dimensions, good to 1%."""
         return self._rates[0]
 
     @property
-    def switch_rate(self) -> float:
+    def switch_rate(self) -> Any:
         """Revisions a unit of time."""
         return self._rates[1]
 
@@ -119,6 +134,8 @@ class Band:
         """In one dimension, draw cost against width; in more, the band's slice in two coordinates."""
         from bide.drawing.revising import band_slice, cost_curve
 
+        if self._path:
+            raise ModelError("This is a path of bands. Draw one of them, as in band[-1].plot().")
         widths = np.atleast_1d(self.half_width)
         if len(widths) > 1:
             return band_slice(ax, widths, self.shape.distance, list(columns))
@@ -145,18 +162,24 @@ class Band:
         return utility(finite("wealth", wealth) - cost, k)
 
     def __repr__(self) -> str:
+        if self._path:
+            return f"Band({len(self._path):,} times, the last {self[-1]!r})"
         width = np.array2string(np.asarray(self.half_width), precision=5)
         return f"Band(half_width={width}, cost_rate={self.cost_rate:.5g}, switch_rate={self.switch_rate:.5g})"
 
     def _distance(self, error: ArrayLike) -> Floats:
         e = np.asarray(finite("error", error))
         e = e if np.ndim(self.variance) else e[..., None]
-        if e.shape[-1:] != self.shape.s.shape:
-            raise ModelError(f"error has shape {e.shape}, but the band has {len(self.shape.s)} dimensions.")
+        if e.shape[-1:] != self.shape.s.shape[-1:]:
+            raise ModelError(
+                f"error has shape {e.shape}, but the band has {self.shape.s.shape[-1]} dimensions."
+            )
         return self.shape.distance(e)
 
     @cached_property
-    def _rates(self) -> tuple[float, float]:
+    def _rates(self) -> Any:
+        if self._path:
+            return np.transpose([band._rates for band in self._path])
         _, radii, s, tau = self.shape
         cost, D = self.switch_cost, self.step
         if not tau or not cost:

@@ -10,11 +10,13 @@ from numpy.typing import ArrayLike
 
 from bide._checks import Floats, finite, probability, readings, timestamps
 from bide._errors import DataError, ModelError
+from bide._frames import frame_of
 from bide.processes.likelihood import Likelihood
 from bide.stopping.bandit.odds import belief_of, log_odds_of
 from bide.stopping.bandit.solved import Solved
 
 if TYPE_CHECKING:
+    import polars as pl
     from matplotlib.axes import Axes
 
 _CONTRADICTION = "These payoffs rule out both types: there is conclusive news both ways."
@@ -32,6 +34,10 @@ class Posterior:
     @property
     def belief(self) -> Floats:
         return belief_of(self.log_odds)
+
+    def to_frame(self) -> "pl.DataFrame":
+        """A row for each time."""
+        return frame_of(self, "times", "belief", "log_odds")
 
     @property
     def stop_time(self) -> float | None:
