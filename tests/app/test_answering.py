@@ -347,3 +347,33 @@ def test_every_option_has_its_control(job, desk):
     desk.answer(job, options)
     html = screen(desk.answerer, desk.tab, None, False)
     assert all(f'id="option-{name}"' in html for name in offered(job))
+
+
+SOLD = SALES.filter(sku="b").select("day", units=RANDOM.poisson(30, 40))
+DOUBTFUL = {
+    "running total": SOLD.with_columns(pl.col("units").cum_sum()),
+    "serial number": SOLD.select("day", receipt=1001 + pl.int_range(40)),
+    "far from the others": pl.concat([SOLD, SOLD[-1].with_columns(pl.col("day").dt.offset_by("1y"))]),
+    "never has a 0": SOLD.sample(20, seed=1).sort("day"),
+    "infinite": SOLD.with_columns(units=pl.when(pl.int_range(40) == 9).then(np.inf).otherwise("units")),
+    "stock-out": SOLD.with_columns(pl.col("units") * (pl.int_range(40) < 36)),
+}
+
+
+@pytest.mark.parametrize("words", DOUBTFUL)
+def test_each_choice_on_the_page_gives_the_commands_answer(words, desk, run):
+    DOUBTFUL[words].write_csv(NAME)
+    asked, start = drop(desk, DOUBTFUL[words]), desk.tab
+    assert words in str(asked.problem)
+    assert asked.choices
+    for choice in asked.choices:
+        desk.tab = start.edit({"job": "track", "options": choice.options})
+        answer = desk.answerer.answer(desk.tab)
+        assert run(f"{line_of(answer)} --json").stdout == answer.result.summary.write_ndjson()
+
+
+def test_the_page_takes_a_table_of_forecasts(desk, run):
+    desk.open("plan.csv", Path("plan.csv").read_bytes())
+    answer = desk.answer("track", {"forecast": "forecast", "made": "made", "value": "sold"})
+    assert run(f"{line_of(answer)} --json").stdout == answer.result.summary.write_ndjson()
+    assert answer.result.summary["model"][0].startswith("your forecasts")

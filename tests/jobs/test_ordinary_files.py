@@ -109,14 +109,17 @@ def test_other_ways_to_head_a_month(answer, written):
 
 
 @jobs
-@pytest.mark.parametrize(
-    "form", ["W{}", "Week {}", "KW{:02}", "d_{}", "P{}", "Semana {}", "{}", "{}月", "V{}"]
-)
+@pytest.mark.parametrize("form", ["W{}", "Week {}", "KW{:02}", "d_{}", "P{}", "Semana {}", "{}", "V{}"])
 @few
 @given(seed=seeds, count=st.integers(5, 30))
 def test_numbered_headers_are_periods(answer, job, form, seed, count):
     frame = long(seed, list(range(1, count + 1)))
     assert same(answer(job, wide(frame, map(form.format, range(1, count + 1)))), answer(job, frame))
+
+
+def test_months_in_chinese_are_months(answer):
+    frame = long(3, months(12))
+    assert same(answer("track", wide(frame, [f"{k + 1}月" for k in range(12)])), answer("track", frame))
 
 
 def test_weeks_that_start_again_keep_their_order(answer):

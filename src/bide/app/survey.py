@@ -18,7 +18,7 @@ from bide.prepare.arms import MOST_ARMS, likely_controls
 from bide.prepare.shape import wide_by_time
 from bide.prepare.stacked import EXPERIMENT, KEY, is_label
 from bide.tables import Table
-from bide.tables.guess import guess_time, id_columns, is_numeric, names_a_time
+from bide.tables.guess import guess_time, id_columns, is_numeric, names_a_time, not_an_amount
 
 # These bound the work, whatever the table's size.
 _COLUMNS = 60
@@ -96,7 +96,7 @@ class Survey:
             if name in taken or KEY.fullmatch(folded(name)) or (self.time and names_a_time(table, name)):
                 continue
             head = table.head(name, _ROWS)
-            if is_numeric(head.drop_nulls()[:100]):
+            if is_numeric(head.drop_nulls()[:100]) and not (self.time and not_an_amount(table, name)):
                 found[name] = _roughly(table, name, head)
         return found
 

@@ -107,7 +107,7 @@ def guess_value(
             f"{table.source} has several columns to choose from: {some(found)}. Name one with --value.",
             one_of("value", found),
         )
-    if kind := _not_an_amount(table, found[0]):
+    if kind := not_an_amount(table, found[0]):
         raise DataError(
             f"{table.source} seems to have no column of amounts: {quoted(found[0])} looks like {kind}. If it "
             f"is the amount, name it with --value. If each row is an event, count them with --sum-per and "
@@ -118,7 +118,7 @@ def guess_value(
     return found[0]
 
 
-def _not_an_amount(table: Table, name: str) -> str:
+def not_an_amount(table: Table, name: str) -> str:
     """What else a column seems to be, if anything."""
     cells = table.head(name, 1000).drop_nulls()
     text = cells.cast(pl.String, strict=False).str.strip_chars() if is_flat(cells) else pl.Series([""])
