@@ -20,8 +20,9 @@ from bide.revising.losses.limits import limits_of
 from bide.revising.losses.relative import forget, weighed
 from bide.revising.losses.shape import quantile, shortfall
 
-MOST_STAGES = 64  # enough to reach tens of thousands of steps
-_GROWTH = 6.0  # a stage is this many times shorter than the time before it
+MOST_STAGES = 40  # enough to reach tens of thousands of steps
+_GROWTH = 3.0  # a stage is this many times shorter than the time before it
+_FINER = 6.0  # or so many times, where the forecasts swing by more than an error
 _REVISIONS = 8.0  # once never revising would waste the cost of so many, later steps have no bearing on now
 _LARGEST_JUMP = 3.0  # in mean errors. A larger one forces a revision whatever is held, so it sways nothing
 
@@ -85,7 +86,7 @@ def is_squared(prices: Prices) -> bool:
     return math.isnan(prices.over)
 
 
-@step
+@inlined
 def allowed(prices: Prices, value: float) -> float:
     """The nearest value that may be published."""
     if prices.rung > 0:
@@ -140,6 +141,9 @@ def gather(
         wanted = prices.lead if count < 0 else _stage_after(T, prices.review)
         steps = weight = stage_total = stage_squares = news = 0.0
         while steps < wanted and stretch.steps > 0:
+            swings = count >= 0 and weight > 0 and abs(stretch.mean - first - stage_total / weight) > size
+            if swings and steps >= T // _FINER and steps % prices.review == 0:
+                break
             if count < 0 and closed > 0:  # the lead runs on while no readings come
                 wanted -= closed
                 closed = 0.0
@@ -207,7 +211,8 @@ def _far_enough(prices: Prices, T: float, size: float, variance: float) -> bool:
         cheap, dear = min(prices.over, prices.under), max(prices.over, prices.under)
         # Close to the least cost of normal errors whose mean size is 1.
         unit_cost = cheap * (1 + math.log(dear / cheap) / 2)
-        waste = unit_cost * (widened(size, variance) - size)
+        # Twice, since half as many revisions ahead did as well on seasonal and trending series.
+        waste = 2 * unit_cost * (widened(size, variance) - size)
     return T * waste >= _REVISIONS * (prices.switch + prices.move * max(math.sqrt(variance), prices.rung))
 
 
@@ -217,6 +222,7 @@ class Grid(NamedTuple):
     start: float
     spacing: float
     stride: int
+    points: int
 
 
 @step
@@ -234,11 +240,12 @@ def grid_for(stages: Stages, count: int, prices: Prices, S: Floats) -> Grid:
         low, high = min(low, best), max(high, best)
         news += stages.news[k]
     reach = 2 * math.sqrt(news) + prices.rung + (0.0 if is_squared(prices) else stages.size[0])
+    points = POINTS if prices.rung > 0 or prices.move > 0 else POINTS // 2  # those two have finer choices
     # A series that has never varied still needs points that differ.
-    spacing = max((high - low + 2 * reach) / (POINTS - 2), 1e-12 * abs(anchor), 1e-100)
+    spacing = max((high - low + 2 * reach) / (points - 2), 1e-12 * abs(anchor), 1e-100)
     stride = max(int(prices.rung / spacing), 1)
     spacing = max(spacing, prices.rung / stride)
-    return Grid(anchor - spacing * math.ceil((anchor - low + reach) / spacing), spacing, stride)
+    return Grid(anchor - spacing * math.ceil((anchor - low + reach) / spacing), spacing, stride, points)
 
 
 @step
@@ -246,7 +253,7 @@ def solve(
     W: Floats, spare: Floats, grid: Grid, stages: Stages, count: int, prices: Prices, S: Floats
 ) -> None:
     """Fill W with the cost of having each of the grid's values in force through the first stage."""
-    for i in range(POINTS):
+    for i in range(len(W)):
         W[i] = 0.0
     for k in range(count - 1, -1, -1):
         # Two unequal three-point moves make a passable normal one.
@@ -254,7 +261,7 @@ def solve(
         _diffuse(W, spare, variance * 2 / 3, slope)
         _diffuse(spare, W, variance / 3, slope)
         knot, surplus, size, weight = 0, grid.start - stages.mean[k], stages.size[k], stages.weight[k]
-        for i in range(POINTS):
+        for i in range(len(W)):
             cost, knot = loss(prices, S, surplus + i * grid.spacing, size, knot)
             W[i] += weight * cost
         if k > 0 and stages.reviewed[k]:
@@ -264,33 +271,46 @@ def solve(
 @step
 def _diffuse(V: Floats, out: Floats, variance: float, slope: float) -> None:
     """The mean of V after a move of this variance. Off the grid, V rises only by the cost of moving back."""
-    jump = int(min(math.sqrt(3 * variance), POINTS)) + 1
+    jump = int(min(math.sqrt(3 * variance), len(V))) + 1
     p = min(variance / (2 * jump * jump), 0.5)
-    for i in range(POINTS):
-        down, up = max(i - jump, 0), min(i + jump, POINTS - 1)
-        beyond = 2 * jump - (up - down)
-        out[i] = V[i] + p * (V[down] + V[up] - 2 * V[i] + slope * beyond)
+    for i in range(len(V)):
+        out[i] = (1 - 2 * p) * V[i]
+    # Each side is a plain shift, which compiles to vector instructions.
+    inside, lower, upper, higher = max(len(V) - jump, 0), V, V[jump:], out[jump:]
+    for i in range(inside):
+        higher[i] += p * lower[i]
+    for i in range(inside):
+        out[i] += p * upper[i]
+    for i in range(len(V) - inside):
+        out[i] += p * (V[0] + slope * (jump - i))
+        out[len(V) - 1 - i] += p * (V[len(V) - 1] + slope * (jump - i))
 
 
 @step
 def _revise(W: Floats, best: Floats, grid: Grid, prices: Prices) -> None:
-    """Turn W into V. One sweep each way finds every point's best destination."""
+    """Turn W into V. A revision reaches only the points that are a whole number of strides away."""
     stride = grid.stride
     slack, fare = stride * grid.spacing / 2, prices.move * stride * grid.spacing
-    for i in range(POINTS):
-        x = grid.start + i * grid.spacing
-        best[i] = W[i] if prices.lowest - slack <= x <= prices.highest + slack else math.inf
-        if i >= stride:
-            best[i] = min(best[i], best[i - stride] + fare)
-    for i in range(POINTS - 1, -1, -1):
-        if i + stride < POINTS:
-            best[i] = min(best[i], best[i + stride] + fare)
-        W[i] = min(W[i], prices.switch + best[i])
+    low, high = (
+        (prices.lowest - slack - grid.start) / grid.spacing,
+        (prices.highest + slack - grid.start) / grid.spacing,
+    )
+    for first in range(min(stride, len(W))):
+        least, last = math.inf, first
+        for last in range(first, len(W), stride):
+            if fare > 0:
+                least = best[last] = min(least + fare, W[last] if low <= last <= high else math.inf)
+            elif W[last] < least and low <= last <= high:
+                least = W[last]
+        for i in range(last, -1, -stride):
+            if fare > 0:
+                least = min(least + fare, best[i])
+            W[i] = min(W[i], prices.switch + least)
 
 
 @inlined
 def between(W: Floats, grid: Grid, value: float) -> float:
     """W at a value within the grid."""
     at = (value - grid.start) / grid.spacing
-    i = min(max(int(at), 0), POINTS - 2)
+    i = min(max(int(at), 0), len(W) - 2)
     return float(W[i] + (at - i) * (W[i + 1] - W[i]))

@@ -33,7 +33,8 @@ from bide.revising.losses.grid import (
 from bide.revising.losses.limits import is_barred
 from bide.revising.losses.relative import RESOLVED
 
-_HALVINGS = 24  # which find an edge to seven digits
+_HALVINGS = 4  # to well within a point of the grid, where the saving is nearly straight
+_FIRST_POINTS = 4  # from the target, where the search for an edge starts
 _HOLDS = 3.0  # the stages cover about so many holds
 _SEEN = RESOLVED.itemsize // 8
 
@@ -72,9 +73,10 @@ def decide_priced(belief: Belief, terms: Terms, forecast: Any, known: Known) -> 
     stages = Stages(room[:n], room[n : 2 * n], room[2 * n : 3 * n], room[3 * n : 4 * n], room[4 * n :])
     count, horizon = gather(stages, prices, terms.run, seen, belief, forecast, known)
     account = errors["steady"] if is_steady(errors) else errors["plain"]
-    W, S = scratch[:POINTS], account["shortfall"] if account["used"] > 0 else errors["shortfall"]
+    S = account["shortfall"] if account["used"] > 0 else errors["shortfall"]
     grid = grid_for(stages, count, prices, S)
-    solve(W, scratch[POINTS : 2 * POINTS], grid, stages, count, prices, S)
+    W = scratch[: grid.points]
+    solve(W, scratch[POINTS : POINTS + grid.points], grid, stages, count, prices, S)
     return _decision(_Values(W, grid, stages, prices, S, context), terms.held, max(horizon / _HOLDS, 1.0))
 
 
@@ -106,7 +108,7 @@ def _cost(solved: _Values, value: float) -> float:
 def _cost_as_forecast(solved: _Values, value: float) -> float:
     """W at any value. One that is off the grid is so far out that it lasts only until the next review."""
     grid, stages, prices = solved.grid, solved.stages, solved.prices
-    inside = min(max(value, grid.start), grid.start + (POINTS - 1) * grid.spacing)
+    inside = min(max(value, grid.start), grid.start + (grid.points - 1) * grid.spacing)
     if prices.rung > 0:
         # Come in by whole rungs. The grid's end may lie between two, on a better ladder than the real one.
         inside += math.copysign(-abs(inside - value) % prices.rung, inside - value)
@@ -131,9 +133,10 @@ def _target(solved: _Values, tilt: float) -> float:
     best, least = math.nan, math.inf
     shifts = 0.0, context.jump, context.chance * context.jump
     for k in range(len(shifts) if context.chance else 1):
-        for i in range(POINTS):
+        for i in range(grid.points):
             x = allowed(prices, grid.start + i * grid.spacing + shifts[k])
-            cost = _cost(solved, x) + tilt * (x - grid.start)
+            on_grid = x == grid.start + i * grid.spacing and not context.chance
+            cost = (solved.W[i] if on_grid else _cost(solved, x)) + tilt * (x - grid.start)
             if cost < least:
                 best, least = x, cost
     if is_squared(prices) and prices.rung == 0 and not context.chance:
@@ -148,19 +151,17 @@ def _target(solved: _Values, tilt: float) -> float:
 @step
 def _edge(solved: _Values, target: float, side: float) -> float:
     """The furthest allowed value on one side of a target from which moving to it saves nothing."""
-    prices = solved.prices
-    near, far = 0.0, solved.grid.spacing
-    while far < 1e150:
-        value = allowed(prices, target + side * far)
-        if _saving(solved, value, target) > 0:
-            break
-        if value == (prices.highest if side > 0 else prices.lowest):
-            return value
-        near, far = far, 2 * far
-    for _ in range(_HALVINGS):
-        middle = (near + far) / 2
-        if _saving(solved, allowed(prices, target + side * middle), target) > 0:
-            far = middle
+    prices, least = solved.prices, _cost(solved, target)
+    near, far, short, past = target, math.nan, -prices.switch, math.nan
+    reach, halvings = max(solved.grid.spacing * _FIRST_POINTS, prices.rung), 0
+    while (halvings < _HALVINGS or prices.rung > 0) and reach < 1e150:
+        value = allowed(prices, (near + far) / 2 if far == far else target + side * reach)
+        if value in (near, far):
+            return near
+        saving = _cost(solved, value) - least - prices.switch - prices.move * abs(value - target)
+        if saving > 0:
+            far, past = value, saving
         else:
-            near = middle
-    return allowed(prices, target + side * near)
+            near, short = value, saving
+        reach, halvings = reach * (1 + (far != far)), halvings + (far == far)
+    return near + (far - near) * short / (short - past) if far == far else near

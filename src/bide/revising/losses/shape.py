@@ -48,12 +48,12 @@ def shortfall(S: Floats, x: float, size: float, knot: int) -> tuple[float, int]:
     slope = _slope(S, knot)
     # Straight lines would make every target a knot. Bending by the lesser kink keeps S convex.
     bend = min(slope - _slope(S, knot - 1), _slope(S, knot + 1) - slope)
-    along = x / size - KNOTS[knot]
+    along = x * (1 / size) - KNOTS[knot]  # a loop over x then divides only once
     return size * (S[knot] + along * (slope - bend * (1 - along * _PER_GAP[knot]) / 2)), knot
 
 
 @inlined
 def _slope(S: Floats, knot: int) -> float:
     """From this knot to the next. The outermost gaps stand for any beyond them."""
-    knot = min(max(knot, 0), len(_PER_GAP) - 1)
-    return float((S[knot + 1] - S[knot]) * _PER_GAP[knot])
+    j = np.uint64(min(max(knot, 0), len(_PER_GAP) - 1))  # unsigned, to spare the check for a negative index
+    return float((S[j + np.uint64(1)] - S[j]) * _PER_GAP[j])
