@@ -173,10 +173,9 @@ def test_a_read_only_install_starts_warm_and_never_compiles_for_nothing(fresh, t
     beside = {"NUMBA_CACHE_DIR": "", "XDG_CACHE_HOME": str(tmp_path / "__pycache__" / "home")}
     assert fresh(TINY, **beside) == (42, True)
     (code,) = (tmp_path / "__pycache__").glob("*.nbc")
-    code.with_name(code.name.split(".")[0] + ".spent").write_text("1e9")
     code.parent.chmod(0o555)
     assert fresh(TINY, start=unprivileged, **beside) == (42, False)
-    # Another processor cannot use that code, and the tally is no reason to compile what cannot be kept.
+    # Another processor cannot use that code, so a small call runs as Python there.
     slow = "import bide._jit.warmup as p, numba; p._FREE_SECONDS = 0"
     elsewhere = beside | {"NUMBA_DISABLE_JIT": "", "NUMBA_CPU_NAME": "generic"}
     assert fresh(TINY, slow, start=unprivileged, **elsewhere) == (42, False)
@@ -308,7 +307,7 @@ def test_a_paced_loop_takes_every_turn(patient, turns):
     assert patient(backward).run(turns) == backward(turns)
 
 
-def test_small_calls_add_up_within_and_across_processes(patient):
+def test_small_calls_add_up_within_a_process_only(patient):
     def calls(waiting, most):
         for done in range(most):
             try:
@@ -321,9 +320,8 @@ def test_small_calls_add_up_within_and_across_processes(patient):
     assert 40 < alone < 10_000
     first = patient(count_up)
     calls(first, 20)
-    first._leave()
     second = patient(count_up)
-    assert calls(second, 10_000) == pytest.approx(alone - 20, abs=3)
+    assert calls(second, 10_000) == pytest.approx(alone, abs=3)
     second.store.write_code("machine.types", b"code")
     assert calls(patient(count_up), 1) == 0
 

@@ -41,6 +41,7 @@ class kernel(Generic[P, R]):
         self.allocates = allocates
         self.swaps = swaps
         self._run: Callable[..., R] = self._as_python
+        self._first = self._run
 
     @classmethod
     def without_allocation(cls, function: Callable[P, R]) -> "kernel[P, R]":
@@ -48,6 +49,13 @@ class kernel(Generic[P, R]):
         loop's time, and this one need not.
         """
         return cls(function, allocates=False)
+
+    @classmethod
+    def heavy(cls, function: Callable[P, R]) -> "kernel[P, R]":
+        """A kernel whose least work is too much for Python, so that it is compiled at its first call."""
+        made = cls(function)
+        made._run = made._first = made._compile
+        return made
 
     @cache  # noqa: B019 - kernels live as long as their module
     def using(self, **steps: Callable[..., Any]) -> "kernel[P, R]":
@@ -79,7 +87,7 @@ class kernel(Generic[P, R]):
         if self._warmup.renewed(machine()):
             return self._as_python(*args, **kwargs)
         with _lock:
-            if self._run == self._as_python:
+            if self._run == self._first:
                 self._run = compiled(self._warmup.function, self.allocates)
         try:
             return self._run(*args, **kwargs)

@@ -1,7 +1,5 @@
 """When a kernel stops running as Python, and is compiled.
 
-Kernels as Python: on small inputs, and under NUMBA_DISABLE_JIT=1.
-
 Compiled code gives inf or NaN where Python raises, as for 1/0.0 and math.log(0). So a kernel runs as a copy
 in which every float is NumPy's, and the math module answers as NumPy would.
 
@@ -11,7 +9,6 @@ Arguments do not show how much work a solver will do, so a call is tried as Pyth
 on course to overrun, what it wrote is undone and compiled code starts afresh.
 """
 
-import atexit
 import hashlib
 import math
 import os
@@ -35,6 +32,7 @@ Range: TypeAlias = Callable[..., Iterable[int]]
 
 _COMPILING_SECONDS_A_BYTE = 3e-4  # of bytecode, in a kernel and its steps
 _LEAST_COMPILING_SECONDS = 0.1
+_MOST_SECONDS = 2.0  # as Python. Past this, one wait for the compiler is better than the same wait every run
 _STARTING_SECONDS = 0.5  # for Numba itself, even with compiled code on disk
 _FREE_SECONDS = 0.05  # always worth risking, in the hope of not starting it
 _TELLING_SECONDS = 0.02  # a loop's pace says little before this
@@ -107,7 +105,7 @@ class _Module:
         return value
 
 
-# What is kept on disk for a kernel: its compiled code, and the seconds that it has run as Python.
+# The compiled code that is kept on disk for a kernel.
 
 
 class Store:
@@ -135,17 +133,6 @@ class Store:
     def write_code(self, key: str, code: bytes) -> None:
         self._writable(f"{key}.nbc").write_bytes(self._checksum(key, code) + b"\n" + code)
 
-    def seconds(self) -> float:
-        """They count only where compiled code could be kept, or every later run would compile."""
-        try:
-            return max(0.0, float(self._writable("spent").read_text()))
-        except (OSError, ValueError):
-            return 0.0
-
-    def add_seconds(self, seconds: float) -> None:
-        with suppress(OSError):
-            self._writable("spent").write_text(repr(self.seconds() + seconds))
-
     def _readable(self) -> list[Path]:
         return [folder for folder in self.folders if os.access(folder, os.R_OK | os.X_OK)]
 
@@ -166,21 +153,22 @@ class WorthCompiling(Exception):
 
 
 class WarmUp:
-    """A kernel run as Python, with the seconds that this has taken here and in earlier processes."""
+    """A kernel run as Python, with the seconds that this has taken. Only this process counts, so that a
+    later run of a job is never the one to wait for the compiler.
+    """
 
     def __init__(self, function: FunctionType) -> None:
         size = sum(len(step.__code__.co_code) for step in Uses(function).steps)
         self.function = function
-        self.price = _LEAST_COMPILING_SECONDS + size * _COMPILING_SECONDS_A_BYTE
+        self.price = min(_LEAST_COMPILING_SECONDS + size * _COMPILING_SECONDS_A_BYTE, _MOST_SECONDS)
         self.store = Store(function)
-        self.earlier = math.inf if self.store.has_code() else self.store.seconds()
+        self.stored = self.store.has_code()
         self.spent = 0.0
-        atexit.register(self._leave)
 
     def run(self, *args: Any, **kwargs: Any) -> Any:
         """The kernel's result, unless it is `WorthCompiling`."""
         began = thread_time()
-        allowed = self.price - self.earlier
+        allowed = -math.inf if self.stored else self.price
         if "numba" not in sys.modules:
             allowed = max(allowed + _STARTING_SECONDS, _FREE_SECONDS)
         left = allowed - self.spent
@@ -203,14 +191,9 @@ class WarmUp:
 
     def renewed(self, machine: str) -> bool:
         """Whether it gave up for stored code that suits only other machines. It then ignores that code."""
-        misled = self.earlier == math.inf and not self.store.has_code(machine)
-        if misled:
-            self.earlier = min(self.store.seconds(), self.price)
+        misled = self.stored and not self.store.has_code(machine)
+        self.stored &= not misled
         return misled
-
-    def _leave(self) -> None:
-        if self.spent > _FREE_SECONDS:
-            self.store.add_seconds(self.spent)
 
 
 def _arrays(value: Any) -> Iterator[Any]:

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from matplotlib.axes import Axes
 
 from bide._checks import Bools, Floats
 from bide._normal import Z_95
@@ -151,8 +150,8 @@ def past_effects(observed: Floats, error: Floats, lift: float, relative: bool) -
 
 
 def arms_over_time(
-    ax: Axes | None, times: Floats, values: Floats, good: Bools, stops: Floats, beliefs: bool
-) -> Axes:
+    ax: "Axes | None", times: Floats, values: Floats, good: Bools, stops: Floats, beliefs: bool
+) -> "Axes":
     ax, named = axes(ax), set()
     for arm in range(min(len(good), _MOST_LINES)):
         shown = values[times <= stops[arm], arm] if beliefs else values[:, arm]

@@ -352,7 +352,7 @@ def _leaning(result: TrackResult) -> str:
     """How far the number of revisions moves when a cost is halved or doubled."""
     if not (result.figures["decision"].is_in(["hold", "revise"]).any() and affordable(result)):
         return ""
-    results = {"": result} | {change.phrase: other for change, other in alternatives(result).items()}
+    results = {"": result} | {change.phrase: other for change, other in alternatives(result, True).items()}
     counts = {phrase: (other.figures["decision"] == "revise").sum() for phrase, other in results.items()}
     ends = filter(None, (extreme(counts, key=counts.__getitem__) for extreme in (min, max)))
     moved = [f"{counts[phrase]:,} on {phrase}" for phrase in ends]

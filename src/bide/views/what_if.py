@@ -1,8 +1,9 @@
 """The same job with one input halved and doubled, to show how much the verdict leans on it."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
+from itertools import product, starmap
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -55,7 +56,7 @@ _decided: WeakKeyDictionary[Any, dict[Change, Any]] = WeakKeyDictionary()
 
 def close_call(result: Any, verdict_of: Callable[[Any], object], what: str = "it") -> str:
     """A sentence on the changes that give another verdict, with its leading space. Large tables get none."""
-    others = alternatives(result).items() if affordable(result) else ()
+    others = alternatives(result, verdicts_only=True).items() if affordable(result) else ()
     phrases = [change.phrase for change, other in others if verdict_of(other) != verdict_of(result)]
     return f" It is a close call: {listed(phrases, 'or')} would change {what}." if phrases else ""
 
@@ -77,20 +78,28 @@ def affordable(result: Any) -> bool:
     return bool(result.data.starts[-1] <= _MOST_ROWS[result.name] and result.data.groups <= _MOST_GROUPS)
 
 
-def alternatives(result: Any) -> dict[Change, Any]:
-    """The job decided again under each change, once for each result. Nothing is saved or written."""
-    if result not in _decided:
-        _decided[result] = dict(tried(result.spec, result.again))
-    return _decided[result]
+def alternatives(result: Any, verdicts_only: bool = False) -> dict[Change, Any]:
+    """The job decided again under each change, once for each result. Nothing is saved or written.
+
+    Where two costs are all there is, only their ratio bears on the verdict, so one's changes serve for both.
+    """
+    spec, done, found = result.spec, _decided.setdefault(result, {}), {}
+    names = _inputs(spec)
+    by_ratio = verdicts_only and names == ["switch_cost", "error_cost"] and not spec.move_cost
+    for change in starmap(Change, product(names, _FACTORS)):
+        like = Change(names[0], 1 / change.factor) if by_ratio and change.option != names[0] else change
+        if like not in done:
+            done[like] = tried(spec, like, result.again)
+        found[change] = done[like]
+    return {change: other for change, other in found.items() if other is not None}
 
 
-def tried(spec: Any, rerun: Callable[[Any], Any]) -> Iterator[tuple[Change, Any]]:
-    """An input of 0 is left out, as is a change that the job refuses."""
-    for name in _inputs(spec):
-        for factor in _FACTORS:
-            with suppress(BideError):
-                if (value := _scaled(spec, name, factor)) != _scaled(spec, name, 1.0):
-                    yield Change(name, factor), rerun(spec.changed(**{name: value}))
+def tried(spec: Any, change: Change, rerun: Callable[[Any], Any]) -> Any:
+    """None for an input of 0, or a change that the job refuses."""
+    with suppress(BideError):
+        if (value := _scaled(spec, *change)) != _scaled(spec, change.option, 1.0):
+            return rerun(spec.changed(**{change.option: value}))
+    return None
 
 
 def _inputs(spec: Any) -> list[str]:

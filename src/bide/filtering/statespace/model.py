@@ -16,9 +16,8 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy  # which loads each of its parts on first use
 from numpy.typing import ArrayLike
-from scipy.linalg import matrix_balance, solve_continuous_are
-from scipy.sparse.csgraph import connected_components
 
 from bide._checks import Floats, covariance, finite, readonly, timestamps
 from bide._errors import ModelError
@@ -179,7 +178,7 @@ def steady_cov(F: Floats, B: Floats, Q: Floats, prior: Floats | None) -> tuple[F
     As in the filter, a state that stays unknown has an infinite variance and NaN covariances.
     """
     links = (F != 0) | (Q != 0) | (B.T @ B != 0) | (False if prior is None else prior != 0)
-    count, labels = connected_components(links, directed=False)
+    count, labels = scipy.sparse.csgraph.connected_components(links, directed=False)
     cov, visible = np.zeros((2, *F.shape))
     for label in range(count):
         own = labels == label
@@ -220,7 +219,9 @@ def _of_moving(F: Floats, B: Floats, Q: Floats, prior: Floats | None) -> Floats:
         # The solver is accurate near 1, so time is measured in the filter's own.
         rate = abs(np.trace(B @ Q @ B.T)) ** 0.5 + np.abs(rates).max() or 1.0
         try:
-            return np.asarray(solve_continuous_are(F.T / rate, B.T / rate**0.5, Q / rate, np.eye(len(B))))
+            return np.asarray(
+                scipy.linalg.solve_continuous_are(F.T / rate, B.T / rate**0.5, Q / rate, np.eye(len(B)))
+            )
         except np.linalg.LinAlgError:
             pass
     raise ModelError(
@@ -238,7 +239,7 @@ def _hidden_growth(F: Floats, B: Floats) -> float:
         shows = np.where(shows > 0, shows, shows @ np.abs(F) / rate)
     shows = np.where(shows > 0, shows, 1.0)
     F = F * shows[:, None] / shows
-    F = F / (np.abs(matrix_balance(F)[0]).max() or 1.0)
+    F = F / (np.abs(scipy.linalg.matrix_balance(F)[0]).max() or 1.0)
     hidden = _null(_unit_rows(B / shows))
     while hidden.size:
         within = hidden.T @ F @ hidden

@@ -83,9 +83,8 @@ class Track:
         That is a `LocalLevel` with the variances found, or an `Auto` with the seasons and the scale.
         """
         learner, state = self._result.rule.plan.rule.learner, self._result.state
-        states = learner.restore(state, count := self._result.data.groups).states
-        units = state["clock.step"] if self._result.data.clock.unit == "number" else np.ones(count)
-        models = list(map(learner.fitted, states, units))
+        states = learner.restore(state, self._result.data.groups).states
+        models = list(map(learner.fitted, states, state["clock.model_step"]))
         return models if self.y.ndim > 1 else models[0]
 
     @property

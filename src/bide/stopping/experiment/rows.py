@@ -132,6 +132,8 @@ def distinct_pairs(a: Floats, b: Floats) -> tuple[Ints, Ints]:
 
 def alike(a: Floats, b: Floats) -> Iterator[tuple[int, Ints]]:
     """For each distinct pair of keys: one row that has it, and all that do."""
+    if len(a) == 1:  # as in a stream, where sorting would take most of the time
+        return iter([(0, np.zeros(1, int))])
     first, index = distinct_pairs(a, b)
     return zip(first, np.split(np.argsort(index, kind="stable"), np.cumsum(np.bincount(index))), strict=False)
 

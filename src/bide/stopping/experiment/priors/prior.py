@@ -82,7 +82,7 @@ def summarise(prior: Mixture, z: Floats) -> Floats:
     return out
 
 
-@kernel.without_allocation
+@kernel.heavy
 def _tails(all_weights: Floats, all_means: Floats, sd: Floats, out: Floats) -> None:
     """Whole-array arithmetic is left to NumPy, since it would take seconds to compile."""
     low = high = 0.0

@@ -130,7 +130,7 @@ def _break_even(variances: Floats, log_weights: Floats, n: Floats, cost: float, 
         out[t] = x
 
 
-@kernel
+@kernel.heavy
 def _backward(
     stages: _ReviewGrids, centres: Floats, variances: Floats, weights: Floats, terms: WalkTerms, out: Floats
 ) -> None:
