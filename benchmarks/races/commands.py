@@ -10,11 +10,16 @@ from benchmarks.timing import Command, Row
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 TRACK = "track us_macro.csv --value unemp --switch-cost 2"
 STOP = "stop ab.csv --arm group --control A --successes orders --trials visitors --lift 2% --horizon 1y"
+OTHERS = [
+    "plan --lift 2% --baseline 10% --trials 4000 --horizon 1y",
+    "backtest sales.csv --by sku --switch-cost 200 --error-cost 100@10",
+    "learn past_tests.csv --by test --time day --arm arm --control A --successes orders --trials visitors",
+]
 
 
 def example(work, line, cold=False):
     def make(_size):
-        for name in ("us_macro.csv", "ab.csv"):
+        for name in ("us_macro.csv", "ab.csv", "sales.csv", "past_tests.csv"):
             shutil.copy(EXAMPLES / name, name)
         return Command(line, cold)
 
@@ -36,7 +41,11 @@ ROWS = [
     example("`bide track --report`, 203 rows, warm", f"{TRACK} --report report.html"),
     example("`bide stop --lift`, one test, the first run ever", STOP, cold=True),
     example("`bide stop --lift`, one test, warm", STOP),
-    example("`bide plan`, warm", "plan --lift 2% --baseline 10% --trials 4000 --horizon 1y"),
+    *(
+        example(f"`bide {line.split()[0]}`, {how}", line, cold=how != "warm")
+        for line in OTHERS
+        for how in ("the first run ever", "warm")
+    ),
     on_csv(
         "`bide track`, a CSV of {} series of 200, lopsided costs and a ladder",
         inputs.panel,

@@ -118,6 +118,11 @@ def budget(size):
     return Race(lambda: track(revisions=0.05), "bide, with `switch_cost`", lambda: track(switch_cost=5))
 
 
+def lopsided(size):
+    track = partial(bide.track, inputs.panel(size), 5, summary=True, **SERIES)
+    return Race(lambda: track(over=1, under=9), "bide, at squared costs", track)
+
+
 def one_more_row(size):
     """The run over all the rows both makes the state and is the peer, so it is timed here."""
     frame = inputs.panel(size, 201)
@@ -158,5 +163,6 @@ ROWS = [
     ),
     Row("`bide track --state`, one more row for {} series", one_more_row, 10**5, once=True),
     Row("`track`, {} series of 200 with a season", with_a_season, 10**4, once=True),
+    Row("`track` at lopsided costs, {} series of 200", lopsided, 10**4, once=True),
     Row("`track` with `revisions`, {} series of 200", budget, 20_000, once=True),
 ]

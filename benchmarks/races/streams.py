@@ -50,6 +50,11 @@ def against_a_control():
     return lambda row: update(successes=row, trials=1000)
 
 
+def decided_against_a_control():
+    update = against_a_control()
+    return lambda row: update(row).decision
+
+
 def automatic(size, **costs):
     history = bide.track(walks(200), switch_cost=5, **costs)
     return aged(lambda: history.tracker().update, lambda rows: walks(rows).tolist(), size)
@@ -66,6 +71,11 @@ ROWS = [
         "`Stopper.update`, against a control, verdict unread, after {} rows",
         partial(aged, against_a_control, orders),
         20_000,
+    ),
+    Row(
+        "`Stopper.update`, against a control, `decision` read, after {} rows",
+        partial(aged, decided_against_a_control, orders),
+        5000,
     ),
     Row("`Tracker.update`, automatic, after {} rows", automatic, 10**4),
     Row("`Tracker.update`, lopsided costs, after {} rows", partial(automatic, over=1, under=9), 5000),

@@ -83,3 +83,15 @@ def test_a_logs_tabled_cutoff_is_close_to_its_own():
         for tabled in (True, False)
     )
     assert near == pytest.approx(wanted, rel=0.02)
+
+
+@pytest.mark.parametrize("effect", [0.0, 0.004, -0.002])
+def test_a_long_streams_quick_decisions_are_those_of_the_table(effect):
+    orders = np.random.default_rng(1).binomial(1000, [0.1, 0.1 + effect], (900, 2))
+    options = {"lift": "2%", "horizon": 20_000}
+    stopper = bide.Stopper(**options)
+    streamed = [stopper.update(successes=row, trials=1000).decision for row in orders.tolist()]
+    frame = pl.DataFrame({"t": range(900), "a": orders[:, 0], "b": orders[:, 1], "n": 1000, "m": 1000})
+    rows = bide.stop(frame, time="t", successes=["a", "b"], trials=["n", "m"], summary=False, **options)
+    assert streamed[1:] == rows["decision"][1:].to_list()
+    assert effect == 0 or len(set(streamed)) > 1

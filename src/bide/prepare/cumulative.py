@@ -143,9 +143,9 @@ def _one_break(x: Floats) -> bool:
 # A series that is a running total, such as a meter or a server's counter.
 
 
-def ask_if_running_total(source: Source, name: str) -> None:
+def ask_if_running_total(source: Source, name: str, x: Floats) -> None:
     """A level such as a population only climbs too, but it does not start again, and is read seldom."""
-    groups, x = source.groups.between(0, _GROUPS), source.table.numbers(name)
+    groups = source.groups.between(0, _GROUPS)
     seldom = not np.ptp(source.times.values) * source.times.days_per_unit < 28 * len(x) / len(source.groups)
     votes = []
     for own in np.split(groups.take(x), groups.starts[1:-1]):

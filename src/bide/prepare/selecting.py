@@ -38,7 +38,7 @@ def guessed(
 
 
 def select(
-    table: Table, spec: TableSpec, time: Sequence[str], roles: Roles, mend: Mend = lambda lines: lines
+    table: Table, spec: TableSpec, time: Sequence[str], roles: Roles, mend: Mend | None = None
 ) -> Source:
     """The rows that were asked for, with their times. `mend` has its turn before any are added up."""
     whole = table
@@ -60,7 +60,7 @@ def select(
     lines = Source(table, names, times, by, roles)
     if names and not roles.events:
         check_strays(lines, spec)
-    lines = mend(lines)
+    lines = mend(lines) if mend else lines
     return (
         _summed(
             lines, replace(whole.calendar or whole, earlier=earlier, notes=[]), spec, bool(whole.calendar)

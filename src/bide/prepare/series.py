@@ -72,7 +72,8 @@ def prepare(table: Table, spec: TableSeriesSpec) -> tuple[TableSeriesSpec, Panel
     readings, sizes = several("", spec.successes or spec.value or ()), (spec.trials,) if spec.trials else ()
     others = (*own_names(spec, table), *_in_force(spec), *filter(None, (spec.forecast, spec.made)))
     roles = Roles(readings, sizes, others=others, ahead=given_names(spec, table))
-    source = select(table, spec, spec.time, roles, partial(_not_running, spec))
+    added = partial(increments, name=str(spec.value), per_step=not spec.sum_per)
+    source = select(table, spec, spec.time, roles, added if spec.cumulative else None)
     if spec.made and not source.time_names:
         raise ModelError("--made needs --time, the column of the times that are forecast.")
     if not (source.summed or spec.pooled or (spec.forecast and source.time_names)):
@@ -124,17 +125,6 @@ def prepare(table: Table, spec: TableSeriesSpec) -> tuple[TableSeriesSpec, Panel
     )
 
 
-def _not_running(spec: TableSeriesSpec, source: Source) -> Source:
-    """The lines, with any running total as what it adds."""
-    name, table = spec.value, source.table
-    if spec.cumulative:
-        return increments(source, str(name), not spec.sum_per)
-    plain = isinstance(name, str) and name != ROW_COUNT and not (spec.forecast or spec.exact or table.earlier)
-    if plain and spec.cumulative is None:
-        ask_if_running_total(replace(source, table=replace(table, notes=[])), table.find(str(name)))
-    return source
-
-
 def _covered(spec: TableSeriesSpec, series: Series, clock: Times) -> tuple[Series, float]:
     """With the totals that --cover is judged by, and its length."""
     if spec.cover is None:
@@ -154,6 +144,8 @@ def _readings(spec: TableSeriesSpec, source: Source, what: list[str]) -> tuple[F
         return np.zeros(len(table)), None, {SENSOR + name: x for name, x in columns.items()}
     values = columns[what[0]]
     if not spec.successes:
+        if spec.cumulative is None and not (spec.forecast or spec.exact or table.earlier):
+            ask_if_running_total(source, what[0], values)
         return values, None, {}
     trials = np.ones(len(table)) if spec.trials is None else table.numbers(spec.trials)
     counts(values, trials, table.place)

@@ -4,7 +4,7 @@ import math
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -45,6 +45,9 @@ from bide.stopping.experiment.priors.prior import NormalPrior
 from bide.stopping.experiment.priors.student import StudentPrior
 from bide.tables.quantities import Rate
 
+# The edges lie within a few standard errors, so 2% on what they depend on moves them by under a quarter.
+_NEARLY, _CLEAR_Z = 0.02, 0.5
+_EDGES_BY = ("control_size", "treatment_size", "watched", "kept")
 _MOST_WAITING = 2048  # rows of a stream: enough to spread a batch's set-up to a microsecond or two each
 _UNFAIR = (
     "earlier units' outcomes are still growing, and the split has changed, so one arm's units have had "
@@ -224,6 +227,12 @@ class _Backlog:
         return self.state.sums.copy(), self.state.traffic.copy()
 
 
+class _Clear(NamedTuple):
+    action: int
+    z: float
+    terms: tuple[float, ...]
+
+
 class _Waiting(Stream):
     """Rows wait, and are learnt together when a verdict on them is read."""
 
@@ -232,6 +241,7 @@ class _Waiting(Stream):
     def __init__(self, rule: ControlRule) -> None:
         super().__init__(rule)
         self.backlog = _Backlog(rule.start(1), [])
+        self._clear: _Clear | None = None
 
     def take(self, row: Row, count: int, dated: bool) -> StopDecision:
         # A batch has one period, and a new one is checked against the horizon at once.
@@ -257,7 +267,7 @@ class _Waiting(Stream):
         return step
 
     def _glance(self, backlog: _Backlog, count: int, period: float) -> dict[str, Any]:
-        """The decision and belief after so many rows, or nothing if a check might overrule them."""
+        """Ways to the decision and the belief after so many rows, or none if a check might overrule them."""
         rule, model = self.rule, self.rule.model
         if count <= backlog.glanced or rule.spec.guard or rule.spec.cumulative:
             return {}
@@ -271,5 +281,26 @@ class _Waiting(Stream):
         if doubtful[0] or not np.isfinite(beliefs["observed_variance"][0]):
             return {}
         review = np.array([rule.review if rule.review > 0 else period])
-        action = model.decider.decide(beliefs, review).action[0]
-        return {"decision": WORDS[int(action) + 1], "belief": float(model.belief(beliefs, review)[0])}
+        return {
+            "decision": lambda: WORDS[self._action(beliefs, review) + 1],
+            "belief": lambda: float(model.belief(beliefs, review)[0]),
+        }
+
+    def _action(self, beliefs: Record, review: Floats) -> int:
+        """One that holds for z well to either side is kept while z and the edges stay nearly the same."""
+        decider, spec, belief = self.rule.model.decider, self.rule.spec, beliefs[0]
+        error = math.sqrt(belief["observed_variance"] * belief["doubt"])
+        z, now = (
+            belief["observed"] / (error or math.nan),
+            (error, review[0], *(belief[name] for name in _EDGES_BY)),
+        )
+        if self._clear and abs(z - self._clear.z) < _CLEAR_Z / 2:
+            pairs = zip(now, self._clear.terms, strict=True)
+            if all(abs(new - old) <= _NEARLY * old for new, old in pairs):
+                return self._clear.action
+        near = beliefs.repeat(3)
+        near["observed"] += error * _CLEAR_Z * np.array([0, -1, 1])
+        action, *others = map(int, decider.decide(near, review.repeat(3)).action)
+        free = not (spec.ship_cost or spec.run_cost or spec.deadline)  # which could move the edges faster
+        self._clear = _Clear(action, z, now) if free and others == [action, action] else None
+        return action

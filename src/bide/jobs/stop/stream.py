@@ -30,14 +30,14 @@ class StopDecision(Figures):
 
     __slots__ = ("_glance", "_rest")
     _rest: Callable[[], dict[str, Any]] | None
-    _glance: Callable[[], dict[str, Any]]  # a quicker way to the decision and the belief, which may fail
+    _glance: Callable[[], dict[str, Any]]  # quicker ways to the decision and the belief, if any
 
     def __getattr__(self, name: str) -> Any:
         if name in ("decision", "belief") and hasattr(self, "_glance"):
-            known = super().__dict__
-            known.update(self._glance())
-            if name in known:
-                return known[name]
+            ways = self._glance()
+            self._glance = ways.copy
+            if ways:
+                return super().__dict__.setdefault(name, ways[name]())
         if name.startswith("_") or name not in vars(self):
             raise AttributeError(f"A verdict has no {name!r}.")
         return vars(self)[name]
