@@ -16,7 +16,7 @@ import numpy as np
 from bide._jit.steps import inlined, step, swapped
 from bide._jit.warmup import WarmUp, WorthCompiling
 
-__all__ = ["Record", "inlined", "kernel", "record", "step"]
+__all__ = ["Record", "heavy", "inlined", "kernel", "record", "step"]
 
 Record: TypeAlias = Any
 P = ParamSpec("P")
@@ -32,6 +32,12 @@ def record(**shapes: int | tuple[int, ...]) -> np.dtype[np.void]:
     return np.dtype([(name, float, shape) for name, shape in shapes.items()])
 
 
+def heavy(function: Callable[P, R]) -> Callable[P, R]:
+    """For a kernel whose usual work is too much for Python, so that it is compiled at its first call."""
+    function.is_heavy = True  # type: ignore[attr-defined]
+    return function
+
+
 class kernel(Generic[P, R]):
     """A function that runs as Python until it is worth compiling, or loading. Then it releases the GIL."""
 
@@ -40,7 +46,7 @@ class kernel(Generic[P, R]):
         self.python: Any = function
         self.allocates = allocates
         self.swaps = swaps
-        self._run: Callable[..., R] = self._as_python
+        self._run: Callable[..., R] = self._compile if hasattr(function, "is_heavy") else self._as_python
         self._first = self._run
 
     @classmethod
@@ -49,13 +55,6 @@ class kernel(Generic[P, R]):
         loop's time, and this one need not.
         """
         return cls(function, allocates=False)
-
-    @classmethod
-    def heavy(cls, function: Callable[P, R]) -> "kernel[P, R]":
-        """A kernel whose least work is too much for Python, so that it is compiled at its first call."""
-        made = cls(function)
-        made._run = made._first = made._compile
-        return made
 
     @cache  # noqa: B019 - kernels live as long as their module
     def using(self, **steps: Callable[..., Any]) -> "kernel[P, R]":

@@ -45,8 +45,10 @@ from bide.stopping.experiment.priors.prior import NormalPrior
 from bide.stopping.experiment.priors.student import StudentPrior
 from bide.tables.quantities import Rate
 
-# The edges lie within a few standard errors, so 2% on what they depend on moves them by under a quarter.
-_NEARLY, _CLEAR_Z = 0.02, 0.5
+_MARGINS = 0.5 ** np.arange(1, 6)  # in z
+# The edges lie within a few standard errors, so this share of a margin on what they depend on moves them by
+# under half of it.
+_NEARLY = 0.04
 _EDGES_BY = ("control_size", "treatment_size", "watched", "kept")
 _MOST_WAITING = 2048  # rows of a stream: enough to spread a batch's set-up to a microsecond or two each
 _UNFAIR = (
@@ -230,6 +232,7 @@ class _Backlog:
 class _Clear(NamedTuple):
     action: int
     z: float
+    margin: float
     terms: tuple[float, ...]
 
 
@@ -294,13 +297,15 @@ class _Waiting(Stream):
             belief["observed"] / (error or math.nan),
             (error, review[0], *(belief[name] for name in _EDGES_BY)),
         )
-        if self._clear and abs(z - self._clear.z) < _CLEAR_Z / 2:
-            pairs = zip(now, self._clear.terms, strict=True)
-            if all(abs(new - old) <= _NEARLY * old for new, old in pairs):
-                return self._clear.action
-        near = beliefs.repeat(3)
-        near["observed"] += error * _CLEAR_Z * np.array([0, -1, 1])
-        action, *others = map(int, decider.decide(near, review.repeat(3)).action)
+        if (clear := self._clear) and abs(z - clear.z) < clear.margin / 2:
+            pairs = zip(now, clear.terms, strict=True)
+            if all(abs(new - old) <= _NEARLY * clear.margin * old for new, old in pairs):
+                return clear.action
+        shifts = np.r_[0, _MARGINS, -_MARGINS]
+        near = beliefs.repeat(len(shifts))
+        near["observed"] += error * shifts
+        actions = decider.decide(near, review.repeat(len(shifts))).action
+        action, alike = int(actions[0]), (actions[1:] == actions[0]).reshape(2, -1).all(axis=0)
         free = not (spec.ship_cost or spec.run_cost or spec.deadline)  # which could move the edges faster
-        self._clear = _Clear(action, z, now) if free and others == [action, action] else None
+        self._clear = _Clear(action, z, (_MARGINS * alike).max() * free, now)
         return action

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from bide._checks import Floats, Ints
-from bide._jit import kernel, step
+from bide._jit import heavy, kernel, step
 from bide._normal import Z_95, normal_cdf, normal_gain
 from bide.stopping.experiment.effect import Outlook, edges_at, outlook_at
 
@@ -82,7 +82,8 @@ def summarise(prior: Mixture, z: Floats) -> Floats:
     return out
 
 
-@kernel.heavy
+@kernel.without_allocation
+@heavy
 def _tails(all_weights: Floats, all_means: Floats, sd: Floats, out: Floats) -> None:
     """Whole-array arithmetic is left to NumPy, since it would take seconds to compile."""
     low = high = 0.0

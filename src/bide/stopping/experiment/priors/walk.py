@@ -19,7 +19,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bide._checks import Floats, Ints, readonly
-from bide._jit import kernel, step
+from bide._jit import heavy, kernel, step
 from bide.stopping.experiment.priors.prior import Prior
 from bide.stopping.normal_walk import OVERSHOOT, SAMPLES, Walk, overshoot, strides
 
@@ -130,7 +130,8 @@ def _break_even(variances: Floats, log_weights: Floats, n: Floats, cost: float, 
         out[t] = x
 
 
-@kernel.heavy
+@kernel
+@heavy
 def _backward(
     stages: _ReviewGrids, centres: Floats, variances: Floats, weights: Floats, terms: WalkTerms, out: Floats
 ) -> None:
