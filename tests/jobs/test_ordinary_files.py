@@ -438,3 +438,9 @@ def test_a_meter_that_drops_out_once_adds_nothing_for_it(answer):
 def test_nights_are_no_stock_outs(answer):
     frame = long(8, list(range(24 * 10 - 3))).with_columns(pl.col("units") * (pl.col("time") % 24 < 15))
     assert None not in answer("track", frame).expected
+
+
+def test_full_width_digits_are_digits(answer):
+    frame = long(9, days(20))
+    typed = frame["units"].cast(str).str.replace_many([*"0123456789"], [chr(0xFF10 + k) for k in range(10)])
+    assert same(answer("track", frame.with_columns(typed)), answer("track", frame))

@@ -77,7 +77,10 @@ def _doubt(head: pl.Series, timed: bool) -> str:
         both_ways = (steps < 0).sum() > turns and (steps > 0).sum() > turns
         wanders = both_ways and (x % 1).any() and np.quantile(abs(steps), 0.9) < x.std() / 2
         return "rises and falls like a reading. If it is the time, name it with --time" * bool(wanders)
-    year, part = (text.str.extract(rf"(?:^|\D)({n})(?:\D|$)").cast(int) for n in (r"19\d\d|20\d\d", r"\d\d?"))
+    year, part = (
+        text.str.extract(rf"(?:^|\D)({n})(?:\D|$)").cast(int, strict=False)
+        for n in (r"19\d\d|20\d\d", r"\d\d?")
+    )
     if year.null_count() or not year.is_sorted(descending=True) or text.str.contains(NUMBER_LIKE).any():
         return ""
     backward = text.is_unique().all() and (year[0] > year[-1] or 2 * (part.diff() < 0).sum() > len(text))
@@ -99,7 +102,8 @@ def guess_value(
     found = [name for name in left[:200] if _holds_numbers(table, name)] or left
     if len(found) > 1:  # such as the end of a period whose start is the time
         unlikely = [*unlikely, *(name for name in found[:200] if is_dated(name, table.head(name, 20)))]
-    found = [name for name in found if name not in (*id_columns(table), *unlikely)] or found
+    aside = {*id_columns(table), *unlikely}
+    found = [name for name in found if name not in aside] or found
     if not found:
         raise DataError(f"{table.source} has no column of values: it has only {some(table.names)}.")
     if len(found) > 1:
@@ -122,7 +126,7 @@ def not_an_amount(table: Table, name: str) -> str:
     """What else a column seems to be, if anything."""
     cells = table.head(name, 1000).drop_nulls()
     text = cells.cast(pl.String, strict=False).str.strip_chars() if is_flat(cells) else pl.Series([""])
-    if len(text) < _FEWEST or not text.str.contains(r"^\d{1,18}$").all():
+    if len(text) < _FEWEST or not text.str.contains(r"^[0-9]{1,18}$").all():
         return ""
     x, widths = text.cast(pl.Int64), text.str.len_bytes()
     steps = x.unique().sort().diff()[1:]
