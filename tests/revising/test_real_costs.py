@@ -10,20 +10,9 @@ from hypothesis import strategies as st
 from scipy.stats import norm
 
 import bide
+from benchmarks.series import LOSSES, loss
 
 few, seeds = settings(max_examples=4), st.integers(0, 10**6)
-LOSSES = {
-    "squared": {"switch_cost": 300},
-    "percentage": {"switch_cost": 300, "error_cost": "100@2%"},
-    "lopsided": {"switch_cost": 15, "over": 1, "under": 9},
-    "ladder": {"switch_cost": 300, "step": 5},
-}
-
-
-def loss(terms, held, y):
-    if "over" in terms:
-        return np.maximum(terms["over"] * (held - y), terms["under"] * (y - held))
-    return (held - y) ** 2 * (100 / (0.02 * y) ** 2 if "error_cost" in terms else 1)
 
 
 def days(count, step=1):

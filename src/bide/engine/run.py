@@ -17,7 +17,7 @@ from bide._findings import Finding
 from bide._threads import in_chunks
 from bide.engine.rule import JobRule, Step, restore, stored
 from bide.engine.state.saved import Resumed, SavedState
-from bide.prepare.groups import name_of
+from bide.prepare.groups import keys_at, name_of
 from bide.prepare.prepared import Prepared
 from bide.prepare.source import reading_of
 from bide.tables import Table, read
@@ -86,7 +86,7 @@ class Result(Generic[Spec, Data]):
 
     @cached_property
     def summary(self) -> pl.DataFrame:
-        keys = self.keys[self.figures["_group"]] if self.keys.width else pl.DataFrame()
+        keys = keys_at(self.keys, self.figures["_group"])
         return beside(keys, self.figures.drop(pl.selectors.starts_with("_")))
 
     @property

@@ -19,6 +19,7 @@ from bide.filtering.statespace.system import checked_rows, first_start
 
 if TYPE_CHECKING:
     import polars as pl
+
 Model = LocalLevel | StateSpace
 
 

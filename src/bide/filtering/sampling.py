@@ -16,6 +16,7 @@ from bide.filtering.statespace.system import Transitions, first_start, sensors_a
 
 if TYPE_CHECKING:
     import polars as pl
+
 MOST_NUMBERS = 500_000_000
 
 

@@ -15,8 +15,8 @@ R = TypeVar("R")
 # What leads the name of a column that is known ahead: one of numbers, and one with a code for each text.
 GIVEN = "given."
 LABEL = "label."
-# The user's own forecasts: 1 where they were made, their step's length, and what leads each step's column.
 CODED = "coded"  # 1 where a code such as 0 stood for the reading, so that its time is known to have passed
+# The user's own forecasts: 1 where they were made, their step's length, and what leads each step's column.
 MADE, STEP, AHEAD = "forecast.made", "forecast.step", "forecast.ahead."
 TOTAL = "cover.total"  # of the readings that a value had to cover, at the last of them
 

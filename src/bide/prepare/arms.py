@@ -11,7 +11,7 @@ from bide._errors import DataError, ModelError, one_of
 from bide._text import nearest, quoted, some
 from bide.filtering.series import ranges
 from bide.options.experiment import ExperimentSpec
-from bide.prepare.groups import Groups, as_before, check_spelling, places_among, plain
+from bide.prepare.groups import Groups, as_before, check_spelling, keys_at, places_among, plain
 from bide.prepare.source import Source
 from bide.tables import Table
 from bide.tables.where import equal
@@ -157,7 +157,7 @@ def _by_variant(arms: Arms, name: str, pairs: Ints) -> Arms:
     whose = np.r_[np.searchsorted(pairs, own_pairs), np.repeat(np.arange(len(pairs)), np.diff(starts))]
     order = np.lexsort((positions, whose))
     keys = [
-        *(groups.keys[experiment] if groups.keys.width else ()),
+        *keys_at(groups.keys, experiment),
         pl.Series(arms.names).gather(variant).alias(name),
     ]
     starts = np.searchsorted(whose[order], np.arange(len(pairs) + 1))

@@ -22,9 +22,8 @@ _GROUPS = 50  # that are looked at
 _MANY_USERS = 100  # undated rows in one arm; few tests run for so many periods
 _MANY_EVENTS = 30  # a count that starts lower may double in a few rows by chance
 _RISES = 8  # that a series needs, and for each reset
-_RESET = (
-    0.5  # a total that falls below this share of itself has started again. A smaller fall is a correction
-)
+# A total that falls below this share of itself has started again. A smaller fall is a correction.
+_RESET = 0.5
 _FIRST_STEPS = 3.0  # a total starts within so many usual rises of 0
 _EVEN = 0.9  # with this share of its steps alike, a column is a schedule and no count
 _COUNTER = re.compile(r"(?i)_total$|cum|running|ytd|to.?date|counter|meter")

@@ -125,6 +125,11 @@ class Groups:
         return Groups(self.keys[first:stop], readonly(starts - starts[0], np.int64), order)
 
 
+def keys_at(keys: pl.DataFrame, groups: NDArray[Any] | pl.Series) -> pl.DataFrame:
+    """A row of keys for each of the `groups`. Without keys, there are no rows to take."""
+    return keys[groups] if keys.width else keys
+
+
 def name_of(keys: pl.DataFrame, index: int) -> str:
     """A group as in "city=Austin", or "" if there are no keys."""
     return key_text(keys.row(index, named=True)) if keys.width else ""
@@ -208,17 +213,13 @@ def _check_turns(table: Table, times: Times, series: pl.DataFrame) -> None:
 def _number(keys: pl.DataFrame) -> tuple[pl.DataFrame, NDArray[Any]]:
     """The distinct keys in order, and each row's place among them."""
     # A join takes a name such as * for a pattern.
-    place, names, keys = (
-        "place",
-        keys.columns,
-        keys.rename({name: str(i) for i, name in enumerate(keys.columns)}),
-    )
+    names = keys.columns
+    keys = keys.rename({name: str(i) for i, name in enumerate(names)})
     distinct = keys.lazy().unique().collect(engine="streaming").sort(pl.all(), nulls_last=True)
-    numbered = distinct.lazy().with_row_index(place)
+    numbered = distinct.lazy().with_row_index("place")
     joined = keys.lazy().join(numbered, on=keys.columns, how="left", nulls_equal=True, maintain_order="left")
-    return distinct.rename(dict(zip(keys.columns, names, strict=True))), joined.select(place).collect(
-        engine="streaming"
-    ).to_series().to_numpy()
+    places = joined.select("place").collect(engine="streaming").to_series().to_numpy()
+    return distinct.rename(dict(zip(keys.columns, names, strict=True))), places
 
 
 @kernel

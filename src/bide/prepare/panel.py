@@ -11,6 +11,7 @@ from bide._checks import Bools, Floats, Ints, readonly
 from bide._jit import Record
 from bide.filtering.pool.evidence import PooledForecast
 from bide.filtering.series import Series, ranges, rows_read
+from bide.prepare.groups import keys_at
 from bide.prepare.prepared import Prepared
 from bide.tables import Times
 
@@ -111,7 +112,7 @@ class Panel(Prepared):
         (series, rows), earlier = self.series.part(chosen), self.earlier
         return replace(
             self,
-            keys=self.keys[chosen] if self.keys.width else self.keys,
+            keys=keys_at(self.keys, chosen),
             series=series,
             clock=replace(self.clock, stamps=self.clock.stamps[rows]) if self.time_names else self.clock,
             current=self.current[chosen],

@@ -11,6 +11,7 @@ from bide._checks import Bools, Floats, Ints
 from bide._errors import Choice, DataError, ModelError, StateError
 from bide._text import count
 from bide.filtering.series import ranges
+from bide.prepare.groups import keys_at
 from bide.prepare.source import Roles, Source
 from bide.tables import Table, Times
 from bide.tables.cells import CURRENCY
@@ -200,7 +201,7 @@ def add_up(source: Source, span: Times, period: Duration) -> tuple[Table, Times]
     periods = calendar.starts(numbers, times)
     owner = np.repeat(np.arange(len(series)), np.diff(starts))
     sums, unknown = _sums(table, roles, lines[past := number[inside] <= last], target[past], numbers > last)
-    columns = (series.keys[owner].to_dict() if series.keys.width else {}) | sums
+    columns = keys_at(series.keys, owner).to_dict() | sums
 
     # A blank in a period with no lines would give away that nothing was sold, so the last entry stands.
     has_lines = np.bincount(target, minlength=height) > 0

@@ -61,13 +61,10 @@ def select(
     if names and not roles.events:
         check_strays(lines, spec)
     lines = mend(lines) if mend else lines
-    return (
-        _summed(
-            lines, replace(whole.calendar or whole, earlier=earlier, notes=[]), spec, bool(whole.calendar)
-        )
-        if spec.sum_per
-        else lines
-    )
+    if not spec.sum_per:
+        return lines
+    calendar = replace(whole.calendar or whole, earlier=earlier, notes=[])
+    return _summed(lines, calendar, spec, bool(whole.calendar))
 
 
 def _summed(lines: Source, whole: Table, spec: TableSpec, of_part: bool) -> Source:

@@ -66,9 +66,9 @@ def _beyond_a_gap(t: Floats, long: float) -> np.ndarray:
 
 def _check_years(source: Source) -> None:
     """Refuse rows that are in order but for a few that fall a year behind, as week 1 may in December."""
-    days, groups = source.times.values * source.times.days_per_unit, source.groups
     if source.times.unit == "number":
         return
+    days, groups = source.times.values * source.times.days_per_unit, source.groups
     rows = np.sort(groups.order[groups.starts[-2] :])
     rows = rows if 2 * (np.diff(days[rows]) < 0).sum() < len(rows) / 2 else rows[::-1]
     behind = np.maximum.accumulate(days[rows]) - days[rows]

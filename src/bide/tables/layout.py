@@ -159,11 +159,12 @@ def tidy(
 ) -> Table:
     """A table from the rows under a header. `line_of(row)` is a row's line, and -1 is the header's."""
     under = _under_header(body) if header else 0
-    skipped = dict(enumerate([*above, (), *_as_text(body[:under])], line_of(-1) - len(above)))
+    more = _as_text(body[:under])
+    skipped = dict(enumerate([*above, (), *more], line_of(-1) - len(above)))
     titles = sum(bool(_filled(row)) for row in above)
     notes = [f"skipped {count(titles, 'line')} above the header"] * bool(titles)
     top = [*(header or ()), *[""] * (body.width - len(header or ()))]
-    names = _names([top, *(row for row in _as_text(body[:under]) if {*row} - {"", "-"})])
+    names = _names([top, *(row for row in more if {*row} - {"", "-"})])
     if under:
         notes.append(f"took {count(under, 'more line')} as part of the header")
     used = [j for j, cells in enumerate(body) if names[j] or _has_text(cells[under:])]

@@ -55,9 +55,8 @@ def in_english(text: pl.Series) -> pl.Series:
     if words <= ENGLISH.keys():
         return text
     readings = [{word: own[_bare(word)] for word in words if _bare(word) in own} for own in _languages()]
-    best, *others = sorted([{word: ENGLISH[word] for word in words & ENGLISH.keys()}, *readings], key=len)[
-        ::-1
-    ]
+    english = {word: ENGLISH[word] for word in words & ENGLISH.keys()}
+    *others, best = sorted([english, *readings], key=len)
     # One word alone is as likely a name, as in "Set 12". And listopad is not the same month everywhere.
     lone = len(best) < 2 and not text.str.contains(r"\d{4}").all()
     if (

@@ -66,9 +66,11 @@ def parse_numbers(
     numbers = _with_mark(text, decimal)
     if (bad := numbers.is_null() & text.is_not_null()).any():
         # A cell such as 1.2k is no mark for a missing value, and to leave it out would be wrong.
-        choices = [] if bad.sum() == cells.count() else as_missing(cells.filter(bad), missing)
-        way = "If it stands for a missing value, give it to --missing" if choices else "Write it as one"
-        way = "Name a column of numbers" if bad.sum() == cells.count() else way
+        if bad.sum() == cells.count():
+            choices, way = [], "Name a column of numbers"
+        else:
+            choices = as_missing(cells.filter(bad), missing)
+            way = "If it stands for a missing value, give it to --missing" if choices else "Write it as one"
         column.refuse(bad, f'which is not a number with "{decimal}" for decimals. {way}', True, choices)
     if below.any():
         column.note(f"read values such as {quoted(cells.filter(below)[0])} as half that limit")

@@ -122,7 +122,7 @@ def times_across(table: Table) -> Across | None:
 def _check_run(table: Table, times: dict[str, str], others: list[str]) -> None:
     """Refuse to leave out one of the `others` that could be a time, by its figures and its place or name."""
     places = np.array([at for at, name in enumerate(table.names) if name in times])
-    some = next(iter(times))
+    first = next(iter(times.values()))
     kinds = _kinds(table.names, False)
     longer = {*kinds["years"], *kinds["quarters"], *filter(lambda name: folded(name) in _QUARTERS, others)}
 
@@ -133,7 +133,7 @@ def _check_run(table: Table, times: dict[str, str], others: list[str]) -> None:
         at = table.names.index(name)
         near = [table.names[place] for place in places[np.argsort(abs(places - at))[:2]]]
         resembles = abs(places - at).min() == 1 and (
-            re.search(r"\d", name) or (times[some] in _MONTHS and len(times) < 12 and at > places[0])
+            re.search(r"\d", name) or (first in _MONTHS and len(times) < 12 and at > places[0])
         )
         if name in longer or re.match(LABEL, name) or folded(name) in map(folded, table.reading.asked):
             continue

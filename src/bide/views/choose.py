@@ -9,7 +9,7 @@ from bide._text import belief, count, listed, number, percent
 from bide.drawing.chart import Axis
 from bide.drawing.stopping import arms_chart
 from bide.jobs.choose.job import ChooseResult
-from bide.prepare.groups import name_of
+from bide.prepare.groups import keys_at, name_of
 from bide.views.stakes import Payoff, as_given, changed_column, label_of, lift_of, outcomes_assumed, unit_of
 from bide.views.verdict import SHOWN, Column, Listing, Picture, Verdict, first_groups, named
 from bide.views.what_if import close_call
@@ -176,7 +176,7 @@ def _leader_and_dropped(result: ChooseResult) -> object:
 
 def _listing(result: ChooseResult, arms: pl.DataFrame) -> Listing:
     mean = partial(_mean, bool(result.spec.successes))
-    keys = named(result.keys[arms["_group"]]) if result.keys.width else []
+    keys = named(keys_at(result.keys, arms["_group"]))
     columns = [
         Column(str(result.spec.arm), arms["_arm"], str),
         Column("decision", arms["decision"].fill_null("no answer")),

@@ -31,6 +31,7 @@ from bide.jobs.track.job import SeriesJob, joint_of
 from bide.jobs.track.plan import plan_for
 from bide.jobs.track.states import StatesRule
 from bide.options.series import BacktestSpec
+from bide.prepare.groups import keys_at
 from bide.prepare.panel import Batch, Panel
 from bide.revising.rivals import IN_HINDSIGHT
 
@@ -103,9 +104,7 @@ class BacktestJob(SeriesJob[BacktestSpec]):
     def rows(self, result: BacktestResult) -> tuple[pl.DataFrame, Ints | None]:
         """A row for each group and rule."""
         rules = result.figures.select("_group", "rules", "problem").explode("rules").unnest("rules")
-        return beside(
-            result.keys[rules["_group"]] if result.keys.width else result.keys, rules.drop("_group")
-        ), None
+        return beside(keys_at(result.keys, rules["_group"]), rules.drop("_group")), None
 
 
 BACKTEST = BacktestJob()

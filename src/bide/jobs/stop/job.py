@@ -21,6 +21,7 @@ from bide.jobs.stop.rule import WORDS, on_clock, too_young
 from bide.jobs.stop.spec import COSTS, StopSpec, StreamSpec
 from bide.jobs.stop.two_types import TwoTypesRule
 from bide.prepare.cells import Experiments, Shape
+from bide.prepare.groups import keys_at
 from bide.prepare.source import reading_of
 from bide.tables import Table
 from bide.tables.files import ARM, TWO_TABLES, read_arms
@@ -122,9 +123,7 @@ class StopJob(ExperimentJob[StopSpec]):
         stamps = [joined["stamp"].alias("_".join(result.data.time_names))] * bool(result.data.time_names)
         path = pick(result.path, joined["look"].to_numpy())
         ours = pl.DataFrame({"decision": in_words(path.pop("verdict"), WORDS, -1)} | path, nan_to_null=True)
-        frame = beside(
-            pl.DataFrame([*(result.keys[joined["owner"]] if result.keys.width else ()), *stamps]), ours
-        )
+        frame = beside(pl.DataFrame([*keys_at(result.keys, joined["owner"]), *stamps]), ours)
         return frame, rows["row"].to_numpy() if alike and result.data.as_given else None
 
 

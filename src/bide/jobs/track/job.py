@@ -35,7 +35,7 @@ from bide.jobs.track.rule import TrackRule, TrackState
 from bide.jobs.track.standing import HOLD, PUBLISH, REVISE, figures_of
 from bide.jobs.track.states import StatesRule, by_state
 from bide.options.series import SeriesSpec, TrackSpec
-from bide.prepare.groups import Groups
+from bide.prepare.groups import Groups, keys_at
 from bide.prepare.panel import Earlier, Panel
 from bide.prepare.series import from_array, pinned, prepare
 from bide.revising.loop import Decisions
@@ -354,7 +354,7 @@ class TrackJob(SeriesJob[TrackSpec]):
             pl.col("^held.*$").name.map(lambda name: name.replace("held", "to")),
             worth,
         )
-        return beside(result.keys[rows["_group"]] if result.keys.width else pl.DataFrame(), ours)
+        return beside(keys_at(result.keys, rows["_group"]), ours)
 
 
 TRACK = TrackJob()

@@ -263,10 +263,10 @@ class TrackRule:
             for n in learnt.short[short]
         ]
         models = np.where(short, None, np.array(learner.descriptions(memory.states), object))  # type: ignore[call-overload]
-        # A series that is short of training rows is stored, and has its answer once they have come.
         if isinstance(learner, Forecasts):  # which knows nothing of its errors until it has seen some
             runs = learnt.state.runs
             problems[(runs["costs"]["over"] > 0) & ~(runs["errors"]["count"] > 0)] = _NO_ERRORS
+        # A series that is short of training rows is stored, and has its answer once they have come.
         return figures | {"model": models, "problem": problems, "_kept": ~short | learnt.warming}
 
     def _note_moves(self, together: Record, learnt: Trained, batch: Batch) -> None:

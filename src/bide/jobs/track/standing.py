@@ -79,7 +79,7 @@ class Standing:
 
     @property
     def stocked_out(self) -> Bools:
-        """Whether each series has fallen to exactly 0, from readings that never came near it."""
+        """Whether each series has fallen to exactly 0, from readings that were usually clear of it."""
         fewest, most = _STOCK_OUT
         return (
             (self.told["clear"] >= _USUALLY_CLEAR)

@@ -276,9 +276,9 @@ def _diffuse(V: Floats, out: Floats, variance: float, slope: float) -> None:
     for i in range(len(V)):
         out[i] = (1 - 2 * p) * V[i]
     # Each side is a plain shift, which compiles to vector instructions.
-    inside, lower, upper, higher = max(len(V) - jump, 0), V, V[jump:], out[jump:]
+    inside, upper, higher = max(len(V) - jump, 0), V[jump:], out[jump:]
     for i in range(inside):
-        higher[i] += p * lower[i]
+        higher[i] += p * V[i]
     for i in range(inside):
         out[i] += p * upper[i]
     for i in range(len(V) - inside):
