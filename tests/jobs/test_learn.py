@@ -174,3 +174,13 @@ def test_variants_that_share_a_control_are_one_test():
     frame = pl.DataFrame(rows, ["test", "day", "arm", "n", "won"], orient="row")
     with pytest.raises(bide.DataError, match="has 2 that can be used"):
         bide.learn(frame, by="test", arm="arm", control="A", successes="won", trials="n")
+
+
+def test_a_test_with_no_noise_is_left_out_and_moves_nothing():
+    frame = past(EFFECTS).select("test", "day", "arm", spend=pl.col("orders") * 1.5)
+    flat = frame.filter(test=0).with_columns(pl.col("test") + 99, spend=3000.0)
+    columns = {"by": "test", "time": "day", "arm": "arm", "control": "A", "value": "spend"}
+    with pytest.warns(UserWarning, match="too alike"):
+        found = bide.learn(pl.concat([frame, flat]), **columns)
+    assert found["left_out"][0] == 1
+    assert found.drop("left_out").equals(bide.learn(frame, **columns).drop("left_out"))

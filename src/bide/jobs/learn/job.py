@@ -19,7 +19,7 @@ from bide._normal import Z_95
 from bide._text import count, effect
 from bide.engine.run import beside
 from bide.jobs.experiments import ExperimentJob
-from bide.jobs.learn.spec import LearnSpec
+from bide.jobs.learn.spec import STAND_IN, LearnSpec
 from bide.jobs.python import Frame, on_table, taking
 from bide.jobs.stop.control import ControlRule
 from bide.jobs.stop.job import STOP
@@ -34,7 +34,7 @@ from bide.tables.quantities import Rate
 FEWEST = 5  # tests. Fewer say next to nothing about two numbers, or about a standard error
 _FEW = 20  # below this, the intervals' large-sample theory is rough
 _HARMLESS = 3.0  # a lift that is wrong by this factor costs little
-_SHORT = "it has too few rows to measure its noise"
+_SHORT = "its rows are too few, or too alike, to measure its noise"
 _PERIODS = 365  # the horizon, on a clock that has no years
 
 
@@ -69,58 +69,57 @@ def believed(rule: ControlRule, cells: Cells) -> Believed:
     return rule.believed(state, rule.advance(state, cells))
 
 
-def last_beliefs(rule: ControlRule, cells: Cells) -> Record:
-    return believed(rule, cells).beliefs[-cells.groups :]
-
-
 def standard_error(beliefs: Record) -> Floats:
-    """Without the learner's doubt, which grows with the estimate and so would make effects seem smaller."""
-    return np.sqrt(beliefs["observed_variance"])
+    """Without the learner's doubt, which grows with the estimate and so would make effects seem smaller.
+
+    NaN if the rows show no noise. Taken as exact, one such test would outweigh all the rest.
+    """
+    error = np.sqrt(beliefs["observed_variance"])
+    return np.where((error > STAND_IN) & np.isfinite(error), error, np.nan)
 
 
-@dataclass(frozen=True)
-class Halves:
-    """Tests cut at the middle of their time. `first` marks the rows up to there."""
+class Halves(NamedTuple):
+    """Tests cut at the middle of their time.
 
-    cells: Cells
-    first: Bools
+    Attributes:
+        seen: The first halves of the `whole` tests, and `path` the belief after each of their cells.
+        halfway: Each test's belief at the cut, and `later` its effect in the second half alone.
+    """
 
-    @classmethod
-    def of(cls, cells: Cells) -> "Halves":
-        """A control's rows from before its variant began, or after it ended, are not part of the test."""
-        rows = cells.rows()
-        treated = np.where(rows.size[:, 1] > 0, rows.periods, np.nan)
-        middle = (
-            np.fmin.reduceat(treated, rows.starts[:-1]) + np.fmax.reduceat(treated, rows.starts[:-1])
-        ) / 2
-        return cls(cells, rows.periods <= middle[cells.owners])
-
-    @property
-    def cut(self) -> Bools:
-        """The tests that have rows in both halves."""
-        return (self.cells.by_group(self.first) > 0) & (self.cells.by_group(~self.first) > 0)
+    whole: Cells
+    seen: Cells
+    path: Record
+    halfway: Record
+    later: Floats
 
     def among(self, tests: Bools) -> "Halves":
-        kept = tests[self.cells.owners]
-        return Halves(self.cells.only(kept), self.first[kept])
+        whole, kept = self.whole.only(tests[self.whole.owners]), tests[self.seen.owners]
+        return Halves(whole, self.seen.only(kept), self.path[kept], self.halfway[tests], self.later[tests])
 
-    @property
-    def seen(self) -> Cells:
-        return self.cells.only(self.first)
 
-    def later(self, rule: ControlRule) -> Floats:
-        """The effect in the second half alone. Running totals give what was added to them."""
-        learnt, ends = believed(rule, self.cells), slice(-self.cells.groups, None)
-        fresh = self.cells.only(~self.first)
-        fresh.entries["sums"][:, 0] = learnt.fresh.cells[~self.first]
-        added = last_beliefs(replace(rule, spec=rule.spec.changed(cumulative=False)), fresh)["observed"]
-        # Where earlier units' outcomes grow, what was added is not over the new units alone. So the whole
-        # test's difference is taken, less the part that the first half had shown.
-        whole, half = learnt.beliefs[ends], last_beliefs(rule, self.seen)
-        total, early = (_size(beliefs) * beliefs["unit"] for beliefs in (whole, half))
-        with np.errstate(divide="ignore", invalid="ignore"):
-            rest = (total * whole["observed"] - early * half["observed"]) / (total - early)
-        return np.where(learnt.growing[ends], np.where(total > early, rest, np.nan), added)
+def _in_first_half(cells: Cells) -> Bools:
+    """A control's rows from before its variant began, or after it ended, are not part of the test."""
+    rows = cells.rows()
+    treated, starts = np.where(rows.size[:, 1] > 0, rows.periods, np.nan), rows.starts[:-1]
+    middle = (np.fmin.reduceat(treated, starts) + np.fmax.reduceat(treated, starts)) / 2
+    return np.less_equal(rows.periods, middle[cells.owners])
+
+
+def _cut(rule: ControlRule, cells: Cells, learnt: Believed, first: Bools, tests: Bools) -> Halves:
+    """Some of the `tests` that were `learnt` whole. Running totals give what their second half added."""
+    kept, ends = tests[cells.owners], len(first) + np.flatnonzero(tests)
+    seen, fresh = cells.only(kept & first), cells.only(kept & ~first)
+    fresh.entries["sums"][:, 0] = learnt.fresh.cells[kept & ~first]
+    added = believed(replace(rule, spec=rule.spec.changed(cumulative=False)), fresh).beliefs[-len(ends) :]
+    path, half = np.split(believed(rule, seen).beliefs, [-len(ends)])
+    # Where earlier units' outcomes grow, what was added is not over the new units alone. So the whole
+    # test's difference is taken, less the part that the first half had shown.
+    whole = learnt.beliefs[ends]
+    total, early = (_size(beliefs) * beliefs["unit"] for beliefs in (whole, half))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        rest = (total * whole["observed"] - early * half["observed"]) / (total - early)
+    later = np.where(learnt.growing[ends], np.where(total > early, rest, np.nan), added["observed"])
+    return Halves(cells.only(kept), seen, path, half, later)
 
 
 def _size(beliefs: Record) -> Floats:
@@ -128,11 +127,10 @@ def _size(beliefs: Record) -> Floats:
 
 
 def replay(rule: ControlRule, halves: Halves) -> Earnings:
-    spec, seen = rule.spec, halves.seen
-    beliefs, ends = believed(rule, seen).beliefs[: -seen.groups], seen.starts[1:] - 1
+    spec, seen, beliefs, ends = rule.spec, halves.seen, halves.path, halves.seen.starts[1:] - 1
     sign, horizon = rule.decider.sign, rule.decider.horizon
     z, watched = sign * beliefs["observed"] / standard_error(beliefs), beliefs["watched"]
-    ours, whole = (rule.step(rule.start(seen.groups), cells) for cells in (seen, halves.cells))
+    ours, whole = (rule.step(rule.start(seen.groups), cells) for cells in (seen, halves.whole))
     acted, early = _first(seen, np.abs(ours.path["verdict"]) == 1)
     adopted = np.where(early, ours.path["verdict"][acted], ours.figures["if_now"]) == 1
     peeked, _ = _first(seen, np.abs(z) > Z_95)
@@ -144,7 +142,7 @@ def replay(rule: ControlRule, halves: Halves) -> Earnings:
         "never": Shipping(np.zeros(len(ends), bool), np.zeros(len(ends))),
     }
 
-    last, later = beliefs[ends], halves.later(rule)
+    last, later = beliefs[ends], halves.later
     size = _size(last)
     stake = size / last["watched"] * horizon * last["unit"] * (spec.worth or 1.0)
     gain = sign * later * stake
@@ -156,7 +154,7 @@ def replay(rule: ControlRule, halves: Halves) -> Earnings:
         left = np.exp(-choice.time / horizon)
         earned[name] = (1 - left) * testing + left * choice.shipped * (gain - (spec.ship_cost or 0.0))
 
-    _, verdict = _first(halves.cells, np.abs(whole.path["verdict"]) == 1)
+    _, verdict = _first(halves.whole, np.abs(whole.path["verdict"]) == 1)
     return Earnings(choices, earned, later, stake, early, verdict | early)
 
 
@@ -217,9 +215,9 @@ def learn(frame: Frame | str, spec: LearnSpec) -> Frame:
 
 def learn_from(spec: LearnSpec, table: Table) -> LearnResult:
     stakes, data = STOP.prepare(spec.for_stop(), table, None)
-    stakes, families = _ready(stakes, data, spec), data.cells.experiment
+    stakes, families = stakes.changed(horizon=_horizon(spec, data)), data.cells.experiment
     rule = ControlRule.of(stakes, data.shape)
-    beliefs = last_beliefs(rule, data.cells)
+    beliefs = (learnt := believed(rule, data.cells)).beliefs[-data.groups :]
     error, problems = standard_error(beliefs), STOP.decide(stakes, data).figures["problem"]
     problems = problems.scatter(np.flatnonzero(problems.is_null().to_numpy() & ~np.isfinite(error)), _SHORT)
     fitted = problems.is_null().to_numpy()
@@ -237,11 +235,10 @@ def learn_from(spec: LearnSpec, table: Table) -> LearnResult:
     prior = fit_prior(beliefs["observed"][fitted], error[fitted] ** 2)
     warning = _doubt(prior, separate, spec.absolute)
 
-    halves, replayed = _halves(rule, data, fitted)
+    halves, replayed = _halves(rule, data, learnt, fitted)
     played = replay(_knowing(stakes, data, halves), halves) if halves else None
     tests = pl.DataFrame(
-        {"observed": beliefs["observed"], "standard_error": np.where(np.isfinite(error), error, np.nan)}
-        | {"replayed": replayed}
+        {"observed": beliefs["observed"], "standard_error": error, "replayed": replayed}
         | (_by_test(played, replayed) if played else {})
         | {"problem": problems},
         nan_to_null=True,
@@ -269,17 +266,12 @@ def learn_from(spec: LearnSpec, table: Table) -> LearnResult:
     )
 
 
-def _ready(stakes: StopSpec, data: Experiments, spec: LearnSpec) -> StopSpec:
-    """With the default horizon, and a lift of the right order: the learner's doubt leans on that a little."""
-    cells, horizon = data.cells, spec.written["horizon"]
-    if horizon is None:
-        gaps = np.diff(cells.entries["time"])
-        gaps = gaps[(gaps > 0) & (np.diff(cells.owners) == 0)]
-        period = float(np.median(gaps)) if len(gaps) else 1.0
-        horizon = "1y" if data.shape.clock.unit in ("day", "month") else _PERIODS * period
-    errors = standard_error(last_beliefs(ControlRule.of(stakes, data.shape), cells))
-    errors = errors[np.isfinite(errors)]
-    return stakes.changed(horizon=horizon, lift=float(np.median(errors)) if len(errors) else 1.0)
+def _horizon(spec: LearnSpec, data: Experiments) -> Any:
+    if spec.horizon is not None or data.shape.clock.unit in ("day", "month"):
+        return spec.written["horizon"] or "1y"
+    gaps = np.diff(data.cells.entries["time"])
+    gaps = gaps[(gaps > 0) & (np.diff(data.cells.owners) == 0)]
+    return _PERIODS * (float(np.median(gaps)) if len(gaps) else 1.0)
 
 
 def _doubt(prior: FittedPrior, tests: int, absolute: bool) -> str | None:
@@ -297,26 +289,25 @@ def _doubt(prior: FittedPrior, tests: int, absolute: bool) -> str | None:
     return None
 
 
-def _halves(rule: ControlRule, data: Experiments, fitted: Bools) -> tuple[Halves | None, Bools]:
+def _halves(
+    rule: ControlRule, data: Experiments, learnt: Believed, fitted: Bools
+) -> tuple[Halves | None, Bools]:
     """The tests that can be replayed, if there are enough, and which they are."""
-    halves = Halves.of(data.cells)
+    cells, first = data.cells, _in_first_half(data.cells)
+    able = fitted & bool(data.time_names) & (cells.by_group(first) > 0) & (cells.by_group(~first) > 0)
     # A unit that came back would let the first half see into the second.
-    able = (
-        fitted
-        & halves.cut
-        & bool(data.time_names)
-        & (data.cells.by_group(data.cells.entries["pending"]) == 0)
-    )
+    able &= cells.by_group(cells.entries["pending"]) == 0
     if able.any():
-        some = halves.among(able)
-        able[able] = np.isfinite(standard_error(last_beliefs(rule, some.seen)) + some.later(rule))
-    return (halves.among(able), able) if able.sum() >= FEWEST else (None, np.zeros_like(able))
+        halves = _cut(rule, cells, learnt, first, able)
+        able[able] = measured = np.isfinite(standard_error(halves.halfway) + halves.later)
+        if measured.sum() >= FEWEST:
+            return halves.among(measured), able
+    return None, np.zeros_like(able)
 
 
 def _knowing(stakes: StopSpec, data: Experiments, halves: Halves) -> ControlRule:
     """bide's prior comes from the first halves too, or it would have seen what it is scored on."""
-    beliefs = last_beliefs(ControlRule.of(stakes, data.shape), halves.seen)
-    prior = fit_prior(beliefs["observed"], standard_error(beliefs) ** 2)
+    prior = fit_prior(halves.halfway["observed"], halves.halfway["observed_variance"])
     lift = prior.lift if prior.lift_low > 0 else prior.lift_high
     tails = "normal" if math.isinf(prior.tails) else prior.tails
     return ControlRule.of(stakes.changed(lift=lift, tails=tails), data.shape)

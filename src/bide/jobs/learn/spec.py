@@ -7,6 +7,9 @@ from bide.jobs.stop.spec import StopSpec, as_in_stop
 from bide.options.experiment import ArmSpec
 from bide.options.spec import Either, Length, Number, Option, Pace, Switch, TableSpec
 
+# The lift until one is fitted. The least standard error is a share of it, so it is below any real noise.
+STAND_IN = 1e-30
+
 
 class LearnSpec(ArmSpec, TableSpec):
     horizon: Length = as_in_stop("horizon", "How long a decision matters. By default 1y, or 365 periods.")
@@ -31,6 +34,6 @@ class LearnSpec(ArmSpec, TableSpec):
         return True
 
     def for_stop(self) -> StopSpec:
-        """For reading the table. The prior and any default horizon are stand-ins until it has been read."""
-        stand_ins: dict[str, Any] = {"lift": 1.0, "tails": "normal", "horizon": self.written["horizon"] or 1}
+        """For reading the table. No plain estimate depends on the prior, or on the horizon."""
+        stand_ins: dict[str, Any] = {"lift": STAND_IN, "horizon": self.written["horizon"] or 1}
         return StopSpec(**self.written | stand_ins)
