@@ -83,7 +83,7 @@ class _StoredCode:
                 context.refresh()
                 kind, parts = pickle.loads(code)
                 return kind._rebuild(context, *parts)
-        _say("Compiling for this machine. Later runs start at once.")
+        _say("Compiling for this machine. Later runs reuse this.")
         return None
 
     def save(self, signature: Any, result: Any) -> None:

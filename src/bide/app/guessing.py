@@ -14,17 +14,14 @@ import polars as pl
 from bide._errors import BideError
 from bide.app.form import MEASURES, SPECS, Options, offered, shapes_data, written
 from bide.app.survey import AMOUNT, Survey
-from bide.jobs.backtest.job import BACKTEST
-from bide.jobs.choose.job import CHOOSE
-from bide.jobs.stop.job import STOP
-from bide.jobs.track.job import TRACK
+from bide.jobs import job_named
 from bide.prepare.cells import Experiments
 from bide.prepare.panel import Panel
 from bide.prepare.shape import wide_by_time
 from bide.prepare.source import reading_of
 from bide.tables import Reading, Table
 
-JOBS: dict[str, Any] = {job.name: job for job in (TRACK, BACKTEST, STOP, CHOOSE)}
+JOBS = {name: job_named(name) for name in SPECS if name != "plan"}
 _PLAN = {"lift": "5%", "baseline": "10%", "trials": "1000", "horizon": "1y"}
 # If any of the first is typed, none of the second is guessed.
 _RIVALS = [

@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from bide._errors import BideError
+from bide.jobs import job_named
 from bide.jobs.band.spec import BandSpec
 from bide.jobs.choose.spec import ChooseSpec
 from bide.jobs.learn.spec import LearnSpec
@@ -95,6 +96,12 @@ def _split(_context: click.Context, _flag: click.Parameter, given: tuple[str, ..
     return tuple(name.strip() for text in given for name in text.split(","))
 
 
+def _run(job: str, spec: Spec, files: list[str], outputs: dict[str, Any]) -> None:
+    from bide.cli.running import Outputs
+
+    Outputs(**outputs).run(job_named(job), spec, files)
+
+
 @click.command(short_help="Open a page: drop in a file, drag the costs, see the decision.")
 @click.argument("file", required=False, type=click.Path(dir_okay=False))
 @click.option(
@@ -130,10 +137,7 @@ def track(spec: TrackSpec, file: str, **outputs: Any) -> None:
     The first says that a revision costs 500, and being off by 0.10 costs 100 a period. FILE may be CSV,
     Parquet, JSON Lines or a workbook, or - for standard input.
     """
-    from bide.cli.running import Outputs
-    from bide.jobs.track.job import TRACK
-
-    Outputs(**outputs).run(TRACK, spec, [file])
+    _run("track", spec, [file], outputs)
 
 
 @command(BacktestSpec, "What bide and simple rules would have cost.", *OUTPUTS)
@@ -146,10 +150,7 @@ def backtest(spec: BacktestSpec, file: str, **outputs: Any) -> None:
 
     Every rule is tuned on the first third of the rows, and scored on the rest.
     """
-    from bide.cli.running import Outputs
-    from bide.jobs.backtest.job import BACKTEST
-
-    Outputs(**outputs).run(BACKTEST, spec, [file])
+    _run("backtest", spec, [file], outputs)
 
 
 @command(StopSpec, "Keep going, fall back, or adopt?", *OUTPUTS)
@@ -164,10 +165,7 @@ def stop(spec: StopSpec, files: tuple[str, ...], **outputs: Any) -> None:
     The first asks whether a strategy is the good type or the bad one. The second tests a variant against a
     control. Arms may also be paired columns, the control's first (--value old,new), or a sheet or file each.
     """
-    from bide.cli.running import Outputs
-    from bide.jobs.stop.job import STOP
-
-    Outputs(**outputs).run(STOP, spec, list(files))
+    _run("stop", spec, list(files), outputs)
 
 
 @command(ChooseSpec, "How to split the traffic among many arms.", *OUTPUTS)
@@ -180,10 +178,7 @@ def choose(spec: ChooseSpec, file: str, **outputs: Any) -> None:
 
     No control is needed. With no time column, --horizon and --review count trials.
     """
-    from bide.cli.running import Outputs
-    from bide.jobs.choose.job import CHOOSE
-
-    Outputs(**outputs).run(CHOOSE, spec, [file])
+    _run("choose", spec, [file], outputs)
 
 
 @command(PlanSpec, "Before an experiment: its worth, length and error rates.", "json", "report")
@@ -209,10 +204,7 @@ def learn(spec: LearnSpec, file: str, **outputs: Any) -> None:
 
     Give every test, the failures too. Each rule decides on a test's first half, and is scored on its second.
     """
-    from bide.cli.running import Outputs
-    from bide.jobs.learn.job import LearnJob
-
-    Outputs(**outputs).run(LearnJob(), spec, [file])
+    _run("learn", spec, [file], outputs)
 
 
 @command(BandSpec, "From costs to a band and a test size, and back.", "json")

@@ -8,7 +8,7 @@ rows of series, which go back to the cluster block by block.
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from operator import itemgetter
 from pathlib import Path
@@ -40,14 +40,6 @@ class ClusterResult(NamedTuple):
     summary: pl.DataFrame
     read: str
     notices: list[str]
-
-
-@dataclass(frozen=True)
-class _Partition:
-    """One partition: a file's rows from `first` on."""
-
-    part: Part
-    first: int
 
 
 def on_dask(kind: Any, spec: Any, frame: Any, detail: bool) -> Any:
@@ -172,16 +164,18 @@ def _from_parts(dd: Any, source: str, parts: list[Part]) -> Any:
         empty = stacked(frames).clear().collect()
         heights = [frame.select(pl.len()).collect().item() for frame in frames]
     pieces = [
-        _Partition(part, first)
+        (part, first)
         for part, height in zip(parts, heights, strict=True)
         for first in range(0, max(height, 1), _PARTITION_ROWS)
     ]
     return dd.from_map(partial(_load, source, empty.schema), pieces, meta=_to_pandas(empty))
 
 
-def _load(source: str, schema: pl.Schema, piece: _Partition) -> Any:
+def _load(source: str, schema: pl.Schema, piece: tuple[Part, int]) -> Any:
+    """One partition: a file's rows from some row on."""
+    part, first = piece
     with scanning(source):
-        rows = scan(piece.part).slice(piece.first, _PARTITION_ROWS)
+        rows = scan(part).slice(first, _PARTITION_ROWS)
         return _to_pandas(stacked([pl.LazyFrame(schema=schema), rows]).collect())
 
 

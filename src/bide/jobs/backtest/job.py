@@ -2,9 +2,8 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
-from itertools import repeat
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,7 +12,6 @@ from numpy.typing import NDArray
 
 from bide._checks import Ints
 from bide._errors import DataError
-from bide._fields import Fields
 from bide.engine.rule import Step
 from bide.engine.run import Result, beside
 from bide.filtering.series import Series
@@ -36,14 +34,7 @@ from bide.prepare.panel import Batch, Panel
 from bide.revising.rivals import IN_HINDSIGHT
 
 BacktestResult: TypeAlias = Result[BacktestSpec, Panel]
-_SHARED = ("rules", "smoother")  # the same for every group
-
-
-@dataclass
-class BacktestState:
-    """The fields of a `Backtest`."""
-
-    scores: Fields = field(default_factory=dict)
+_BY_SERIES = (*FIGURES, *LOPSIDED_FIGURES, "train", "rows", "problems")
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,20 +42,15 @@ class BacktestRule:
     score: Callable[[Series], Backtest]
     lopsided: bool
 
-    def start(self, groups: int) -> BacktestState:
-        return BacktestState()
+    def start(self, groups: int) -> None:
+        """A backtest never goes on from an earlier one."""
 
-    def step(self, state: BacktestState, batch: Batch) -> Step:
-        test = self.score(batch.panel.series)
-        state.scores = vars(test) | {"problems": np.array(test.problems, object)}
-        state.scores |= {
-            name: np.fromiter(repeat(getattr(test, name)), object, len(test.rows)) for name in _SHARED
-        }
-        return Step(vars(test), [], {})
+    def step(self, state: None, batch: Batch) -> Step:
+        return Step(vars(self.score(batch.panel.series)), [], {})
 
     def summarise(self, step: Step) -> pl.DataFrame:
         test = Backtest(**step.figures)
-        names, problems, count = test.rules, pl.Series(test.problems, dtype=pl.String), len(test.rows)
+        names, problems, count = test.rules, pl.Series(list(test.problems), dtype=pl.String), len(test.rows)
         shown = (*FIGURES, *LOPSIDED_FIGURES * self.lopsided)
         columns = {"rule": names * count} | {name: getattr(test, name).ravel() for name in shown}
         rules = pl.DataFrame(columns, nan_to_null=True).cast({"revisions": pl.Int64})
@@ -85,7 +71,7 @@ class BacktestRule:
 
 
 class BacktestJob(SeriesJob[BacktestSpec]):
-    name = "backtest"
+    name, most_kept = "backtest", 0
 
     def block_groups(self, spec: BacktestSpec, data: Panel) -> int:
         return data.groups if joint_of(spec, data.groups) else super().block_groups(spec, data)
@@ -99,7 +85,10 @@ class BacktestJob(SeriesJob[BacktestSpec]):
 
     def only(self, result: BacktestResult, groups: Ints) -> BacktestResult:
         """Some rivals are tuned on all the series."""
-        return result.among(groups, vars(scores(result.among(groups, {}))))
+        figures = vars(scores(result))
+        return result.among(
+            groups, figures | {name: np.take(figures[name], groups, 0) for name in _BY_SERIES}
+        )
 
     def rows(self, result: BacktestResult) -> tuple[pl.DataFrame, Ints | None]:
         """A row for each group and rule."""
@@ -111,12 +100,9 @@ BACKTEST = BacktestJob()
 
 
 def scores(result: BacktestResult) -> Backtest:
-    state: dict[str, Any] = result.state | {name: result.state[name][0] for name in _SHARED}
-    state["problems"] = list(state["problems"])
-    return Backtest(**state)
-
-
-# `bide.backtest`.
+    blocks = [step.figures for step in result.steps.values()]
+    joined: dict[str, Any] = {name: np.concatenate([block[name] for block in blocks]) for name in _BY_SERIES}
+    return Backtest(**blocks[0] | joined | {"problems": joined["problems"].tolist()})
 
 
 @taking(BacktestSpec)

@@ -204,13 +204,16 @@ class LearnJob:
         return learn_from(spec, table)
 
 
+LEARN = LearnJob()
+
+
 @taking(LearnSpec)
 def learn(frame: Frame | str, spec: LearnSpec) -> Frame:
     """Fit `lift` and `tails` to past tests, and replay them under bide and the usual rules.
 
     It takes a file or a pandas, Polars, Arrow or Dask frame, and gives one row.
     """
-    return on_table(LearnJob(), spec, frame, not spec.summary)  # type: ignore[no-any-return]
+    return on_table(LEARN, spec, frame, not spec.summary)  # type: ignore[no-any-return]
 
 
 def learn_from(spec: LearnSpec, table: Table) -> LearnResult:
