@@ -90,6 +90,7 @@ def apart(context, area, index, scale):
         except EOFError:
             return Figures(problem="its process ended with no answer")
         finally:
+            process.join(5)
             process.kill()
             process.join()
 

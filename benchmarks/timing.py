@@ -103,6 +103,21 @@ class Command:
         self.megabytes = kilobytes * 1024 / 1e6
 
 
+class CpuTime:
+    """Work whose time is the CPU's: in this process, and on the workers of any Dask `client`."""
+
+    def __init__(self, work, client=None):
+        self.work, self.client = work, client
+
+    def __call__(self):
+        began = self._used()
+        self.work()
+        self.seconds = self._used() - began
+
+    def _used(self):
+        return time.process_time() + (sum(self.client.run(time.process_time).values()) if self.client else 0)
+
+
 def _resident(field):
     return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024 / 1e6
 
@@ -110,7 +125,7 @@ def _resident(field):
 def _seconds(work):
     began = time.perf_counter()
     work()
-    return work.seconds if isinstance(work, Command) else time.perf_counter() - began
+    return getattr(work, "seconds", time.perf_counter() - began)
 
 
 def _first_run(work, idle):

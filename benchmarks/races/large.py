@@ -1,7 +1,8 @@
 """Millions of users, and catalogues of many series."""
 
 import shutil
-from functools import partial
+from functools import cache, partial
+from multiprocessing.util import Finalize
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ import polars as pl
 import bide
 from benchmarks.races import inputs
 from benchmarks.races.inputs import LIFT, ORDERS, SERIES, flags
-from benchmarks.timing import Command, Race, Row
+from benchmarks.timing import Command, CpuTime, Race, Row
 
 TRACK = f"{flags(SERIES)} --json"
 
@@ -70,6 +71,39 @@ LAYOUTS = {
     "with `matures`": {"matures": "3d"},
     "with `state`": {"state": "state.json"},
 }
+
+
+def two_tables(size):
+    """Three events for every two users."""
+    rng, users = np.random.default_rng(1), inputs.users(size).select("arm", "day", user=pl.int_range(size))
+    buyers = users[rng.integers(size, size=size * 3 // 2)]
+    orders = buyers.select("user", "day", spend=pl.Series(rng.exponential(10, buyers.height)))
+
+    def by_unit():
+        totals = users.join(orders.group_by("user").agg(pl.col("spend").sum()), "user", "left").fill_null(0)
+        return totals.group_by("arm", "day").agg(pl.len(), pl.col("spend").mean(), var=pl.col("spend").var())
+
+    ours = partial(bide.stop, users, outcomes=orders, unit="user", value="spend", **LIFT)
+    return Race(ours, "two Polars group-bys and a join", by_unit)
+
+
+@cache
+def two_workers():
+    from distributed import Client
+
+    client = Client(n_workers=2, threads_per_worker=1, dashboard_address=None)
+    Finalize(None, client.shutdown, exitpriority=0)  # a row's process ends without running `atexit`
+    return client
+
+
+def on_workers(size):
+    import dask.dataframe as dd
+
+    client, path = two_workers(), Path(f"{size}.parquet").resolve()
+    inputs.panel(size).write_parquet(path, compression="uncompressed", row_group_size=size * 25)
+    track = partial(bide.track, switch_cost=5, summary=True, **SERIES)
+    ours = CpuTime(lambda: track(dd.read_parquet(path, split_row_groups=True)).compute(), client)
+    return Race(ours, "bide, in one process", CpuTime(lambda: track(path)))
 
 
 def file_of_users(size, parts=20):
@@ -145,6 +179,7 @@ ROWS = [
     Row("`stop`, {} users with a covariate", partial(experiment, covariate="before"), 10**7),
     *(Row(f"`stop`, {{}} users {name}", partial(experiment, **how), 10**7) for name, how in LAYOUTS.items()),
     Row("`stop` with `unit`, {} visits", partial(experiment, layout=visits, unit="user"), 10**7),
+    Row("`stop` with `outcomes`, {} users", two_tables, 10**7, least=2000),
     Row("`bide stop`, a Parquet file of {} users", file_of_users, 10**8, once=True, least=10**4),
     Row("`stop`, a log of {} events, 500 a group", event_log, 10**6, once=True, least=1000),
     Row("`choose`, {} tests of 5 arms", choices, 10**4, once=True),
@@ -162,6 +197,13 @@ ROWS = [
         once=True,
     ),
     Row("`bide track --state`, one more row for {} series", one_more_row, 10**5, once=True),
+    Row(
+        "`track` on two Dask workers, {} series of 200, in CPU time",
+        on_workers,
+        10**5,
+        once=True,
+        weighed=False,
+    ),
     Row("`track`, {} series of 200 with a season", with_a_season, 10**4, once=True),
     Row("`track` at lopsided costs, {} series of 200", lopsided, 10**4, once=True),
     Row("`track` with `revisions`, {} series of 200", budget, 20_000, once=True),

@@ -69,7 +69,7 @@ def on_dask(kind: Any, spec: Any, frame: Any, detail: bool) -> Any:
 
     def prepared(part: Any) -> Any:
         with suppress(NoRows):
-            rows = part.sort_values(_ORDER).drop(columns=[_ORDER, _GROUP])
+            rows = part.sort_values(_ORDER, kind="stable").drop(columns=[_ORDER, _GROUP])
             return kind.prepare(spec, read(rows), None) if len(rows) else None
         return None
 
@@ -232,6 +232,13 @@ def _numbered(part: Any, keys: list[str], partition_info: Any = None) -> Any:
     group = np.zeros(len(part), np.uint64)
     if len(part):
         table = from_frame(part)
-        names = [plain(untyped(table.text(name).cast(pl.String))).alias(name) for name in dict.fromkeys(keys)]
-        group = pl.DataFrame(names).hash_rows().to_numpy()
+        group = pl.DataFrame({name: _hashed(table.text(name)) for name in keys}).hash_rows().to_numpy()
     return part.assign(**{_ORDER: order, _GROUP: group})
+
+
+def _hashed(key: pl.Series) -> pl.Series:
+    """Each spelling is made plain once, however many rows have it."""
+    spellings = key.unique()
+    return key.replace_strict(
+        spellings, plain(untyped(spellings.cast(pl.String))).hash(), return_dtype=pl.UInt64
+    )
