@@ -1,7 +1,7 @@
 """bide's cost on real series, over the best fixed deadband's: `python -m benchmarks.real_series FOLDER`.
 
 Everything is fitted on the first third. A revision costs 0.3, 3 and 30 times the one-step error variance of
-a local level, and holding costs the squared gap to the next reading. docs/benchmarks.md lists the files.
+a local level, and holding costs the squared gap to the next reading.
 """
 
 import sys

@@ -97,22 +97,22 @@ def backtest(
         process_var: Of its move in one unit of time.
         integrated: For a StateSpace: each row is the increment dY since the row before.
         switch_cost: What one revision costs. With a table, any cost or bound may name a column.
-        error_cost: What an error costs a period: 100@0.10 means that being off by 0.10 costs 100. The cost grows as the square. 100@10% is for a tenth of the level. A bare number is the cost of being off by 1.
+        error_cost: What an error costs a period: 100@0.10 means that being off by 0.10 costs 100. The cost grows as the square. Of a series, 100@10% is for a tenth of its level. A bare number is for an error of 1.
         over: In place of error_cost: what a unit above the next reading costs a period.
         under: With over: what a unit below it costs.
         move_cost: What a revision costs for each unit moved, on top of switch_cost.
         min: The least value allowed.
         max: The greatest value allowed.
         time: When each row was; may be several (year,month), or none.
-        by: Decide each group on its own: sku,region. Or none, if it is all one.
+        by: Decide each group on its own: sku,region. Or none, if it is all one; sku,none pools the rest.
         sum_per: Add rows up into periods, such as 1w. One with no rows is zero.
         blank: What an empty cell means, where that is in doubt.
         where: Use only some rows: city=Austin.
-        sheet: Which sheet of a workbook.
-        lines: The header's line and the table's last, if they are not found.
+        sheet: Which sheet of a workbook, or file of a zip.
+        lines: The header's line and the table's last, if they are not found. 2: is from line 2 on.
         missing: One more mark for a missing value, such as -200.
         decimal: The decimal mark.
-        dates: How to read unclear times.
+        dates: How to read unclear times; number is for no dates.
         delimiter: What separates the fields, if it is not found.
     """
 
@@ -285,15 +285,15 @@ def choose(
         cumulative: Whether rows are running totals.
         state: Carry on from the last run, and save this one: .json or .parquet.
         time: When each row was; may be several (year,month), or none.
-        by: Decide each group on its own: sku,region. Or none, if it is all one.
+        by: Decide each group on its own: sku,region. Or none, if it is all one; sku,none pools the rest.
         sum_per: Add rows up into periods, such as 1w. One with no rows is zero.
         blank: What an empty cell means, where that is in doubt.
         where: Use only some rows: city=Austin.
-        sheet: Which sheet of a workbook.
-        lines: The header's line and the table's last, if they are not found.
+        sheet: Which sheet of a workbook, or file of a zip.
+        lines: The header's line and the table's last, if they are not found. 2: is from line 2 on.
         missing: One more mark for a missing value, such as -200.
         decimal: The decimal mark.
-        dates: How to read unclear times.
+        dates: How to read unclear times; number is for no dates.
         delimiter: What separates the fields, if it is not found.
     """
 
@@ -391,7 +391,7 @@ def learn(
         run_cost: Of testing: 150 each period, or 1000/w.
         lower_is_better: The measure is a loss, such as churn.
         absolute: Effects are plain differences, not relative ones.
-        split: The treatment's planned share of the traffic, by default 50%. Or each arm's: A=50%,B=30%,C=20%.
+        split: A variant's planned share beside its control, or each arm's: A=50%,B=30%,C=20%. By default, even.
         cumulative: Whether rows are running totals.
         summary: Return each group's last verdict, not every row's.
         value: Each row's payoff; with events, its amount.
@@ -413,15 +413,15 @@ def learn(
         window: With outcomes: only events within this long of a unit's entry count.
         covariate: Columns known before the test, to take noise out.
         time: When each row was; may be several (year,month), or none.
-        by: Decide each group on its own: sku,region. Or none, if it is all one.
+        by: Decide each group on its own: sku,region. Or none, if it is all one; sku,none pools the rest.
         sum_per: Add rows up into periods, such as 1w. One with no rows is zero.
         blank: What an empty cell means, where that is in doubt.
         where: Use only some rows: city=Austin.
-        sheet: Which sheet of a workbook.
-        lines: The header's line and the table's last, if they are not found.
+        sheet: Which sheet of a workbook, or file of a zip.
+        lines: The header's line and the table's last, if they are not found. 2: is from line 2 on.
         missing: One more mark for a missing value, such as -200.
         decimal: The decimal mark.
-        dates: How to read unclear times.
+        dates: How to read unclear times; number is for no dates.
         delimiter: What separates the fields, if it is not found.
     """
 
@@ -502,10 +502,10 @@ def plan(
         safe: What the fallback pays.
         prior: That it is good, before any data.
         lift: Against a control: how big effects usually are: 2%.
-        tails: With lift: the prior's degrees of freedom.
+        tails: With lift: the prior's degrees of freedom, from 0.5 to 30. Fewer make large effects commoner.
         lower_is_better: With lift: the measure is a loss, such as churn.
         absolute: lift is a plain difference, not a relative one.
-        split: The treatment's planned share of the traffic, by default 50%. Or each arm's: A=50%,B=30%,C=20%.
+        split: A variant's planned share beside its control, or each arm's: A=50%,B=30%,C=20%. By default, even.
         sigma: The standard deviation of one value, if known.
         review: The time between decisions. By default, one period.
         worth: What one success or unit is worth, in money.
@@ -582,7 +582,7 @@ def plot_stop(
     With `by`, `group` is the key of the group to draw, or a tuple for several keys.
 
     Args:
-        may_change: The chance that the type or effect changes, such as 1%/y.
+        may_change: The chance of a change, such as 1%/y. By default bide looks for one in the rows; 0 turns that off.
         matures: How long an outcome takes to be final. Younger rows are left out.
         model: A Bandit, in place of the types and the horizon.
         period: That model's unit of time. By default a day, or 1 where times are numbers.
@@ -592,10 +592,10 @@ def plot_stop(
         safe: What the fallback pays.
         prior: That it is good, before any data.
         lift: Against a control: how big effects usually are: 2%.
-        tails: With lift: the prior's degrees of freedom.
+        tails: With lift: the prior's degrees of freedom, from 0.5 to 30. Fewer make large effects commoner.
         lower_is_better: With lift: the measure is a loss, such as churn.
         absolute: lift is a plain difference, not a relative one.
-        split: The treatment's planned share of the traffic, by default 50%. Or each arm's: A=50%,B=30%,C=20%.
+        split: A variant's planned share beside its control, or each arm's: A=50%,B=30%,C=20%. By default, even.
         sigma: The standard deviation of one value, if known.
         review: The time between decisions. By default, one period.
         worth: What one success or unit is worth, in money.
@@ -625,15 +625,15 @@ def plot_stop(
         covariate: Columns known before the test, to take noise out.
         summary: Return each group's last verdict, not every row's.
         time: When each row was; may be several (year,month), or none.
-        by: Decide each group on its own: sku,region. Or none, if it is all one.
+        by: Decide each group on its own: sku,region. Or none, if it is all one; sku,none pools the rest.
         sum_per: Add rows up into periods, such as 1w. One with no rows is zero.
         blank: What an empty cell means, where that is in doubt.
         where: Use only some rows: city=Austin.
-        sheet: Which sheet of a workbook.
-        lines: The header's line and the table's last, if they are not found.
+        sheet: Which sheet of a workbook, or file of a zip.
+        lines: The header's line and the table's last, if they are not found. 2: is from line 2 on.
         missing: One more mark for a missing value, such as -200.
         decimal: The decimal mark.
-        dates: How to read unclear times.
+        dates: How to read unclear times; number is for no dates.
         delimiter: What separates the fields, if it is not found.
     """
 
@@ -700,7 +700,7 @@ def stop(
     Paired columns are lists, the control's first.
 
     Args:
-        may_change: The chance that the type or effect changes, such as 1%/y.
+        may_change: The chance of a change, such as 1%/y. By default bide looks for one in the rows; 0 turns that off.
         matures: How long an outcome takes to be final. Younger rows are left out.
         model: A Bandit, in place of the types and the horizon.
         period: That model's unit of time. By default a day, or 1 where times are numbers.
@@ -710,10 +710,10 @@ def stop(
         safe: What the fallback pays.
         prior: That it is good, before any data.
         lift: Against a control: how big effects usually are: 2%.
-        tails: With lift: the prior's degrees of freedom.
+        tails: With lift: the prior's degrees of freedom, from 0.5 to 30. Fewer make large effects commoner.
         lower_is_better: With lift: the measure is a loss, such as churn.
         absolute: lift is a plain difference, not a relative one.
-        split: The treatment's planned share of the traffic, by default 50%. Or each arm's: A=50%,B=30%,C=20%.
+        split: A variant's planned share beside its control, or each arm's: A=50%,B=30%,C=20%. By default, even.
         sigma: The standard deviation of one value, if known.
         review: The time between decisions. By default, one period.
         worth: What one success or unit is worth, in money.
@@ -743,15 +743,15 @@ def stop(
         covariate: Columns known before the test, to take noise out.
         summary: Return each group's last verdict, not every row's.
         time: When each row was; may be several (year,month), or none.
-        by: Decide each group on its own: sku,region. Or none, if it is all one.
+        by: Decide each group on its own: sku,region. Or none, if it is all one; sku,none pools the rest.
         sum_per: Add rows up into periods, such as 1w. One with no rows is zero.
         blank: What an empty cell means, where that is in doubt.
         where: Use only some rows: city=Austin.
-        sheet: Which sheet of a workbook.
-        lines: The header's line and the table's last, if they are not found.
+        sheet: Which sheet of a workbook, or file of a zip.
+        lines: The header's line and the table's last, if they are not found. 2: is from line 2 on.
         missing: One more mark for a missing value, such as -200.
         decimal: The decimal mark.
-        dates: How to read unclear times.
+        dates: How to read unclear times; number is for no dates.
         delimiter: What separates the fields, if it is not found.
     """
 
@@ -874,13 +874,16 @@ def track(
     An array gives a `Track`. A frame gives a frame of the same kind with a row for each input row. So does
     a pandas frame, but only if a column is named or is not numeric, or if its columns are dates;
     otherwise it is a panel. A pandas series or frame indexed by keys and dates is read as a flat frame.
+    A wide frame's result has a row for each cell, and no index. An array's last rows let time pass even if
+    they are blank, as in a stream.
 
     `model` may also be an `Auto`, which fixes parts of the choice, or a `LocalLevel`, `StateSpace` or
     `SuccessRate`, which is used as it is. For an array of successes, `trials` is an array too.
     With a `StateSpace`, `value` names a column for each sensor, and all the states are revised together.
+    `current` is then a number or a column for each state.
 
     Args:
-        changes: Write only the revisions to make now, the largest saving first.
+        changes: Write only the revisions to make now, the largest saving first, in any format of --out.
         step: Allow only min, or 0, plus whole steps.
         lead: How long a revision takes to come into force; or a column of that.
         review: The time between decisions. By default, every row.
@@ -909,22 +912,22 @@ def track(
         process_var: Of its move in one unit of time.
         integrated: For a StateSpace: each row is the increment dY since the row before.
         switch_cost: What one revision costs. With a table, any cost or bound may name a column.
-        error_cost: What an error costs a period: 100@0.10 means that being off by 0.10 costs 100. The cost grows as the square. 100@10% is for a tenth of the level. A bare number is the cost of being off by 1.
+        error_cost: What an error costs a period: 100@0.10 means that being off by 0.10 costs 100. The cost grows as the square. Of a series, 100@10% is for a tenth of its level. A bare number is for an error of 1.
         over: In place of error_cost: what a unit above the next reading costs a period.
         under: With over: what a unit below it costs.
         move_cost: What a revision costs for each unit moved, on top of switch_cost.
         min: The least value allowed.
         max: The greatest value allowed.
         time: When each row was; may be several (year,month), or none.
-        by: Decide each group on its own: sku,region. Or none, if it is all one.
+        by: Decide each group on its own: sku,region. Or none, if it is all one; sku,none pools the rest.
         sum_per: Add rows up into periods, such as 1w. One with no rows is zero.
         blank: What an empty cell means, where that is in doubt.
         where: Use only some rows: city=Austin.
-        sheet: Which sheet of a workbook.
-        lines: The header's line and the table's last, if they are not found.
+        sheet: Which sheet of a workbook, or file of a zip.
+        lines: The header's line and the table's last, if they are not found. 2: is from line 2 on.
         missing: One more mark for a missing value, such as -200.
         decimal: The decimal mark.
-        dates: How to read unclear times.
+        dates: How to read unclear times; number is for no dates.
         delimiter: What separates the fields, if it is not found.
         current: The value now in force; with by, a column of them.
         summary: Return each group's last decision, not every row's.
@@ -1071,7 +1074,7 @@ class Stopper(api.Stopper):
         period: float | str | timedelta | None = None,
     ) -> None:
         """Args:
-            may_change: The chance that the type or effect changes, such as 1%/y.
+            may_change: The chance of a change, such as 1%/y. By default bide looks for one in the rows; 0 turns that off.
             matures: How long an outcome takes to be final. Younger rows are left out.
             model: A Bandit, in place of the types and the horizon.
             period: That model's unit of time. By default a day, or 1 where times are numbers.
@@ -1081,10 +1084,10 @@ class Stopper(api.Stopper):
             safe: What the fallback pays.
             prior: That it is good, before any data.
             lift: Against a control: how big effects usually are: 2%.
-            tails: With lift: the prior's degrees of freedom.
+            tails: With lift: the prior's degrees of freedom, from 0.5 to 30. Fewer make large effects commoner.
             lower_is_better: With lift: the measure is a loss, such as churn.
             absolute: lift is a plain difference, not a relative one.
-            split: The treatment's planned share of the traffic, by default 50%. Or each arm's: A=50%,B=30%,C=20%.
+            split: A variant's planned share beside its control, or each arm's: A=50%,B=30%,C=20%. By default, even.
             sigma: The standard deviation of one value, if known.
             review: The time between decisions. By default, one period.
             worth: What one success or unit is worth, in money.

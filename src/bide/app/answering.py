@@ -158,8 +158,9 @@ class Answerer:
             answer.result = plan_for(SPECS[job](**answer.options))
         else:
             spec, data = self._loaded("data", answer)
-            # A large table's detail is left until a group is drawn.
-            answer.result = JOBS[job].decide(spec, data, None, data.starts[-1] <= BLOCK_ROWS).answered()
+            # A large table's detail is left until a group is drawn, if that can be decided by itself.
+            detail = data.starts[-1] <= BLOCK_ROWS or bool(JOBS[job].settles_on(spec, data))
+            answer.result = JOBS[job].decide(spec, data, None, detail).answered()
             answer.choices = answer.result.choices
         answer.verdict = replace(verdict_of(answer.result), guesses=answer.unconfirmed)
 

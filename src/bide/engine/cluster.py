@@ -3,6 +3,9 @@
 With groups that are decided apart, each one's rows are brought together, and the job runs lazily on each
 partition. Otherwise it runs here: on the sums that an experiment's partitions give where they lie, or on the
 rows of series, which go back to the cluster block by block.
+
+Columns are guessed from the first rows. Numeric times come back as floats, unless their column holds
+integers.
 """
 
 import os

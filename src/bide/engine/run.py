@@ -206,6 +206,14 @@ class Job(ABC, Generic[Spec, Data]):
                 result.path[name][again] = column[again]
         return replace(result, data=replace(data, read=data.read + saved.counted))
 
+    def settle(self, result: Result[Spec, Data]) -> Result[Spec, Data]:
+        """The last word, where one group's decision depends on the others'."""
+        return result
+
+    def settles_on(self, spec: Spec, data: Data) -> tuple[str, ...]:
+        """The figures of each entry that `settle` reads."""
+        return ()
+
     def decide(
         self, spec: Spec, data: Data, earlier: Resumed | None = None, detail: bool = True, remote: Any = None
     ) -> Result[Spec, Data]:
@@ -222,14 +230,16 @@ class Job(ABC, Generic[Spec, Data]):
             block, at = data.block(slice(first, stop), before.seen if before else 0)
             stepping = partial(_stepped, rule, stop - first, block, before)
             step, state = remote(stepping) if remote else stepping()
+            kept = {name: x for name, x in step.path.items() if detail or name in self.settles_on(spec, data)}
             with lock:
-                assign(path, at, step.path if detail else {}, int(data.starts[-1]))
+                assign(path, at, kept, int(data.starts[-1]))
             if earlier or data.groups <= self.most_kept:
                 states.add(slice(first, stop), stored(state))
             steps[int(first)] = step._replace(path={})
 
         in_chunks(work, data.groups, self.block_groups(spec, data), "Deciding", remote and _REMOTE_BLOCKS)
-        return Result(self, spec, data, rule, dict(sorted(steps.items())), path, states.whole(), earlier)
+        result = Result(self, spec, data, rule, dict(sorted(steps.items())), path, states.whole(), earlier)
+        return replace(self.settle(result), path=path if detail else {})
 
 
 def _stepped(rule: JobRule[Any, Any], groups: int, block: Any, before: Resumed | None) -> tuple[Step, Any]:

@@ -104,7 +104,7 @@ class CostSpec(Spec, group=headings.OTHER_COSTS, kw_only=False):
     error_cost: Option[SupportsFloat | str | Sequence[Any], ErrorCost] = Option(
         Kind("COST@ERROR", parse_error_cost),
         "What an error costs a period: 100@0.10 means that being off by 0.10 costs 100. The cost grows as "
-        "the square. 100@10% is for a tenth of the level. A bare number is the cost of being off by 1.",
+        "the square. Of a series, 100@10% is for a tenth of its level. A bare number is for an error of 1.",
         "What does it cost to be off, for one period?",
         default=1,
         required=True,
@@ -397,6 +397,6 @@ class TrackSpec(TableSeriesSpec, InForce, Scheduled, group=headings.SCHEDULED):
     looks_ahead = True
     changes: Option[str | os.PathLike[str] | None, Any] = Option(
         Kind("FILE"),
-        "Write only the revisions to make now, the largest saving first.",
+        "Write only the revisions to make now, the largest saving first, in any format of --out.",
         "Which file should list the changes to make?",
     )

@@ -188,7 +188,7 @@ class TableSpec(Spec, group=headings.READING):
     )
     by: Names = Option(
         _KEYS,
-        "Decide each group on its own: sku,region. Or none, if it is all one.",
+        "Decide each group on its own: sku,region. Or none, if it is all one; sku,none pools the rest.",
         "Which columns tell products, places or tests apart?",
         group=headings.COLUMNS,
     )
@@ -207,10 +207,12 @@ class TableSpec(Spec, group=headings.READING):
         "Use only some rows: city=Austin.",
         "Which rows should be used?",
     )
-    sheet: Text = Option(Kind("NAME"), "Which sheet of a workbook.", "Which sheet is the table on?")
+    sheet: Text = Option(
+        Kind("NAME"), "Which sheet of a workbook, or file of a zip.", "Which sheet is the table on?"
+    )
     lines: Text = Option(
         Kind("FIRST:LAST"),
-        "The header's line and the table's last, if they are not found.",
+        "The header's line and the table's last, if they are not found. 2: is from line 2 on.",
         "On which lines does the table start and end?",
     )
     missing: Names = Option(
@@ -220,7 +222,9 @@ class TableSpec(Spec, group=headings.READING):
     )
     decimal: Text = Option(choice(".", ","), "The decimal mark.", "Which is the decimal mark?")
     dates: Text = Option(
-        choice(*_DATES, "spreadsheet", "number"), "How to read unclear times.", "How are dates written?"
+        choice(*_DATES, "spreadsheet", "number"),
+        "How to read unclear times; number is for no dates.",
+        "How are dates written?",
     )
     delimiter: Text = Option(
         Kind("CHAR"), "What separates the fields, if it is not found.", "What separates the columns?"

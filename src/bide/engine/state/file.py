@@ -1,4 +1,9 @@
-"""A state file's content, as JSON or as Parquet. docs/scheduled.md describes both."""
+"""A state file's content, as JSON or as Parquet. docs/scheduled.md lists the parts.
+
+An array whose entries are all one number holds it once. In Parquet, such arrays and empty ones have no
+column: they stand in the metadata, under "bide-state". A ragged one is a binary column of little-endian
+doubles, and the checksum covers all the file's other bytes.
+"""
 
 import base64
 import hashlib

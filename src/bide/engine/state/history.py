@@ -4,6 +4,9 @@ Each row hashes to 64 bits and a run of rows to the sum of their hashes. The rec
 whole history, for its first rows and for the last input, and the last rows' own hashes. That recognises the
 whole file again, the last file again, and new rows with a short overlap. Anything else cannot be told from
 rewritten history, which is refused or learnt afresh.
+
+Rows without times are new unless they repeat the whole history or the last input. With a row for each user, a
+day may be split between runs if rows have timestamps, and an overlap must be in time order.
 """
 
 from collections.abc import Sequence

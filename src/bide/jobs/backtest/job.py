@@ -24,10 +24,11 @@ from bide.jobs.backtest.scoring import (
     tuned_lineup,
 )
 from bide.jobs.python import Frame, on_table, taking
+from bide.jobs.series import SeriesJob
 from bide.jobs.track.api import by_columns, unstacked
-from bide.jobs.track.job import SeriesJob, joint_of
 from bide.jobs.track.plan import plan_for
 from bide.jobs.track.states import StatesRule
+from bide.jobs.track.together import joint_of
 from bide.options.series import BacktestSpec
 from bide.prepare.groups import keys_at
 from bide.prepare.panel import Batch, Panel

@@ -11,9 +11,9 @@ from bide._jit import Record
 from bide.filtering.cover import Covered, steps_in
 from bide.filtering.level.model import FEWEST_READINGS
 from bide.filtering.series import GIVEN, MADE, TOTAL, Series, readings_in
-from bide.jobs.track.job import joint_of
 from bide.jobs.track.plan import Plan
 from bide.jobs.track.states import StatesRule
+from bide.jobs.track.together import joint_of
 from bide.options.series import SeriesSpec
 from bide.prepare.panel import Panel
 from bide.revising import vector_rivals

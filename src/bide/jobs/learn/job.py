@@ -2,6 +2,9 @@
 
 In the replay, every rule sees only the first half of a test, and must act by its end. The second half then
 measures the effect afresh. No rule has seen it, so none is paid for the luck that made it ship.
+
+Each variant is replayed alone against its control. A rule earns the variant's share of the effect while it
+tests, and all of it once it ships.
 """
 
 import math

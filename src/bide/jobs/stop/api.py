@@ -61,6 +61,8 @@ class Stopper:
     """Decides each period as it comes, exactly as `bide.stop` would. Its memory never grows.
 
     It takes the stakes and the prior as `bide.stop` does. Lengths of time are plain numbers.
+    A verdict's `decision`, `belief` and `cutoff` are quick to read. An update does more work with `matures`
+    or `model`, with two types and `cumulative`, and when the spacing of the times changes.
     """
 
     @taking(StreamSpec)

@@ -1,4 +1,8 @@
-"""`model=`: from a `Bandit` and the table's columns to its rule, and what saved state knows it by."""
+"""`model=`: from a `Bandit` and the table's columns to its rule, and what saved state knows it by.
+
+`since=0` reads a path as `Bandit.posterior` does. A review that is longer than a period gets the cut-off for
+one total a review, which is too high where the separate totals say more.
+"""
 
 import hashlib
 import math

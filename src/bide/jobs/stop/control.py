@@ -1,4 +1,8 @@
-"""The rule for variants against a control. Guards, the split and rivals each take a turn at its verdicts."""
+"""The rule for variants against a control. Guards, the split and rivals each take a turn at its verdicts.
+
+Over a length of time a winner gets all the arms' traffic, so its worth does not depend on the split. Without
+a time column, rows that name their arms are all one period, and segments under --by none are each one.
+"""
 
 import math
 from copy import deepcopy

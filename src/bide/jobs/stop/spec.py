@@ -169,7 +169,7 @@ class StakeSpec(Spec):
     )
     tails: Figure = Option(
         Kind("NUMBER|normal", _parse_tails),
-        "With --lift: the prior's degrees of freedom.",
+        "With --lift: the prior's degrees of freedom, from 0.5 to 30. Fewer make large effects commoner.",
         "How rare are very large effects, from 0.5 (common) to 30 (rare)?",
         default=_TAILS,
     )
@@ -186,7 +186,7 @@ class StakeSpec(Spec):
     )
     split: Option[Any, Any] = Option(
         Kind("SHARE", _parse_split),
-        "The treatment's planned share of the traffic, by default 50%. Or each arm's: A=50%,B=30%,C=20%.",
+        "A variant's planned share beside its control, or each arm's: A=50%,B=30%,C=20%. By default, even.",
         "What share of the traffic is the variant meant to get?",
     )
     sigma: Number = Option(
@@ -265,7 +265,7 @@ class StakeSpec(Spec):
 class StreamSpec(StakeSpec, RowSpec):
     may_change: Pace = Option(
         RATE,
-        "The chance that the type or effect changes, such as 1%/y.",
+        "The chance of a change, such as 1%/y. By default bide looks for one in the rows; 0 turns that off.",
         "How likely is the effect to change over time?",
     )
     matures: Length = Option(

@@ -209,10 +209,13 @@ def track(y: Frame | Sequence[Any] | NDArray[Any] | str, spec: TrackSpec) -> Fra
     An array gives a `Track`. A frame gives a frame of the same kind with a row for each input row. So does
     a pandas frame, but only if a column is named or is not numeric, or if its columns are dates;
     otherwise it is a panel. A pandas series or frame indexed by keys and dates is read as a flat frame.
+    A wide frame's result has a row for each cell, and no index. An array's last rows let time pass even if
+    they are blank, as in a stream.
 
     `model` may also be an `Auto`, which fixes parts of the choice, or a `LocalLevel`, `StateSpace` or
     `SuccessRate`, which is used as it is. For an array of successes, `trials` is an array too.
     With a `StateSpace`, `value` names a column for each sensor, and all the states are revised together.
+    `current` is then a number or a column for each state.
     """
     y = unstacked(y)
     return on_table(TRACK, spec, y, not spec.summary) if by_columns(y, spec) else track_array(y, spec)

@@ -4,6 +4,10 @@ A run's rows go through the loop only to teach: what the loop holds on the way i
 
 A series is warming up or running. One that is warming up is trained afresh on all its rows, which are
 stored for the next run. One that is running carries on from its saved state.
+
+A changed cost or --given plan reopens the last decision. A run with --no-pool discards what was pooled. A
+late row, a correction or a series that joins counts in the pool only from that run on, unless the run has
+every whole history.
 """
 
 import zlib
