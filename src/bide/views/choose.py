@@ -10,7 +10,16 @@ from bide.drawing.chart import Axis
 from bide.drawing.stopping import arms_chart
 from bide.jobs.choose.job import ChooseResult
 from bide.prepare.groups import keys_at, name_of
-from bide.views.stakes import Payoff, as_given, changed_column, label_of, lift_of, outcomes_assumed, unit_of
+from bide.views.stakes import (
+    Payoff,
+    as_given,
+    called,
+    changed_column,
+    label_of,
+    lift_of,
+    outcomes_assumed,
+    unit_of,
+)
 from bide.views.verdict import SHOWN, Column, Listing, Picture, Verdict, first_groups, named
 from bide.views.what_if import close_call
 
@@ -89,11 +98,11 @@ def _action(result: ChooseResult) -> str:
     if arms["problem"][0]:
         return f"No answer yet: {arms['problem'][0]}"
     running, dropped = (arms.filter(decision=word) for word in ("run", "drop"))
-    shares = [f"{percent(share)} to {_quoted(name)}" for name, share in running["_arm", "share"].rows()]
+    shares = [f"{percent(share)} to {called(name)}" for name, share in running["_arm", "share"].rows()]
     split = _listed(shares)
     if (rest := round(1 - float(arms["share"].sum()), 3)) > 0:
         split = f"{split}, and " * bool(shares) + f"{percent(rest)} to the safe option"
-    drop = f"; and drop {_listed([*map(_quoted, dropped['_arm'])])}" * bool(dropped.height)
+    drop = f"; and drop {_listed([*map(called, dropped['_arm'])])}" * bool(dropped.height)
     return f"For the next {_length(result, 'review')}, send {split}{drop}"
 
 
@@ -119,9 +128,7 @@ def _cause(result: ChooseResult, arms: pl.DataFrame) -> str:
         )
     name, chance = arms.sort("best", descending=True, maintain_order=True)["_arm", "best"].row(0)
     kept = "" if "drop" in arms["decision"] else ", and none can be dropped for good yet"
-    cause = (
-        f"The evidence decides it: {_quoted(name)} is the likeliest to be best, at {belief(chance)}{kept}."
-    )
+    cause = f"The evidence decides it: {called(name)} is the likeliest to be best, at {belief(chance)}{kept}."
     return cause + close_call(result, _leader_and_dropped, "which arm leads or is dropped")
 
 
@@ -132,7 +139,7 @@ def _changes(result: ChooseResult, arms: pl.DataFrame) -> list[str]:
         return [since] * bool(changed.height)
     mean = partial(_mean, bool(result.spec.successes))
     return [
-        f"{_quoted(arm['_arm'])} changed at about {label_of(result.rule.shape.clock, arm['changed_at'])}: "
+        f"{called(arm['_arm'])} changed at about {label_of(result.rule.shape.clock, arm['changed_at'])}: "
         f"it averaged {mean(arm['before'])} before, and {mean(arm['since'])} since."
         for arm in changed.rows(named=True)
     ]
@@ -154,7 +161,7 @@ def _returns(result: ChooseResult, arms: pl.DataFrame) -> list[str]:
             f"More {size} may pay less for each unit, and the shares have not yet varied enough to show it. "
             f"So{where} they move only about halfway from their usual ones."
         )
-    if held := [*map(_quoted, arms.filter("_held_back")["_arm"])]:
+    if held := [*map(called, arms.filter("_held_back")["_arm"])]:
         who = _listed(held) if alone else count(len(held), "arm")
         lines.append(
             f"No arm gets more than twice the {size} that it has had, since more may pay less. "
@@ -215,11 +222,6 @@ def _changing(result: ChooseResult) -> str:
 
 def _mean(chance: bool, mean: float) -> str:
     return f"{number(100 * mean, 3)}%" if chance else number(mean)
-
-
-def _quoted(name: str) -> str:
-    """A name of several words, such as a headline, would run into the sentence."""
-    return f'"{name}"' if " " in name else name
 
 
 def _length(result: ChooseResult, name: str) -> str:

@@ -131,3 +131,8 @@ def mean_of(mean: float, chance: bool, gap: float | None) -> str:
     gap = gap if gap and abs(gap) > 1e-5 * abs(mean) else 0  # any closer, and more figures are only noise
     scale = 100 if chance else 1
     return number(scale * mean, 3, scale * gap) + "%" * chance
+
+
+def called(name: str) -> str:
+    """An arm named by a number would read as an amount, and a phrase would run into the sentence."""
+    return f"arm {name}" if not any(map(str.isalpha, name)) else f'"{name}"' if " " in name else name

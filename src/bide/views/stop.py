@@ -16,7 +16,7 @@ from bide.jobs.stop.stages import PATIENCE
 from bide.options.mentions import Sentence, mentions
 from bide.views import guards
 from bide.views.experiment import OneArm, decisions
-from bide.views.stakes import break_even, costs_of, length_of, rough, two_figures
+from bide.views.stakes import break_even, called, costs_of, length_of, rough, two_figures
 from bide.views.verdict import Column, Picture, Row, Verdict
 from bide.views.what_if import affordable, close_call
 
@@ -60,7 +60,7 @@ class _Variants(OneArm):
         keys, control = self.result.keys, self.result.rule.shape.control
         names = keys[:, -1].cast(pl.String) if keys.width > len(self.spec.by) else pl.lit(None, pl.String)
         self.figures = self.figures.with_columns(_gain=_GAIN, _name=names)
-        self.control = _called(control) if control else "the control"
+        self.control = called(control) if control else "the control"
         self.keeping = f"keeping {self.control}"
         self.effect = partial(effect, absolute=self.spec.absolute)
 
@@ -325,12 +325,7 @@ class _Variants(OneArm):
 
 
 def _name(row: Row) -> str:
-    return _called(row["_name"]) if row["_name"] else "the treatment"
-
-
-def _called(name: str) -> str:
-    """An arm named by a number would read as an amount, and a phrase would run into the sentence."""
-    return f"arm {name}" if not any(map(str.isalpha, name)) else f'"{name}"' if " " in name else name
+    return called(row["_name"]) if row["_name"] else "the treatment"
 
 
 def _worth(row: Row) -> float:
