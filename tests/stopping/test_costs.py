@@ -82,9 +82,9 @@ def test_a_deadline_against_brute_force(tails, c, k):
         edges = np.interp(0, gap[[i - 1, i]], m[[i - 1, i]]), np.interp(0, gap[[j + 1, j]], m[[j + 1, j]])
         middle = gap.argmax()
         now = Estimate(x[[middle]], np.array([1 / n]), np.array([float(n)]))
-        found = policy.outlook(now, Charges(np.array([c]), np.array([k]), np.array([10.0 - n])))
-        assert np.ravel(found[:2]) == pytest.approx(edges, abs=0.02 * (edges[1] - edges[0]))
-        assert found.value[0] == pytest.approx(going[middle], rel=0.02)
+        costs = Charges(np.array([c]), np.array([k]), np.array([10.0 - n]))
+        assert policy.edges(now, costs).ravel() == pytest.approx(edges, abs=0.02 * (edges[1] - edges[0]))
+        assert policy.value(now, costs)[0] == pytest.approx(going[middle], rel=0.02)
         if tails is None:
             test = bide.ABTest(0.45, 1, 40, 0.4, c, k, deadline=10)
             assert test.outlook(n, m[middle])[:3] == pytest.approx(

@@ -8,9 +8,15 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import bide
+from bide.stopping.experiment.priors.costly import BestRule, Charges
 from bide.stopping.experiment.priors.design import FatTailedTest
 from bide.stopping.experiment.priors.prior import Estimate
 from bide.stopping.experiment.priors.student import StudentPrior
+
+
+def free(now):
+    zeros = np.zeros(len(now.observed))
+    return Charges(zeros, zeros, zeros + np.inf)
 
 
 def estimate(observed, variance, reviews=1.0):
@@ -79,7 +85,8 @@ def test_edges_and_value_match_brute_force(tails, lift, horizon, share):
             edges.append(np.interp(0, gap[pair], sums[pair]) / n)
         now = estimate(0, 1 / n, n)
         assert np.ravel(prior.observed_edges(now, 1 / horizon, share)) == pytest.approx(edges, rel=0.02)
-        assert prior.outlook(now, 1 / horizon, share).value[0] == pytest.approx(testing[middle], rel=0.02)
+        value = BestRule(prior, 1 / horizon, share).value(now, free(now))
+        assert value[0] == pytest.approx(testing[middle], rel=0.02)
 
 
 def test_a_plan_is_worth_what_following_its_rule_earns():
@@ -97,10 +104,6 @@ def test_a_plan_is_worth_what_following_its_rule_earns():
     test = FatTailedTest(prior, 1.0, 20, 0.5)
     assert test.value == pytest.approx(earned.mean(), rel=0.02)
     assert test.record().reviews == pytest.approx(length.mean(), rel=0.03)
-    first = estimate(np.linspace(-3, 3, 601), 1)
-    density = stats.norm.pdf(first.observed[:, None] - effects[50::100]).mean(axis=1)
-    to_go = prior.outlook(first, 1 / 20, 0.5).reviews @ density * 0.01
-    assert 1 + to_go == pytest.approx(length.mean(), rel=0.05)
 
 
 @settings(max_examples=40, derandomize=True, deadline=None)
@@ -114,10 +117,11 @@ def test_a_plan_is_worth_what_following_its_rule_earns():
 def test_any_test_has_edges_around_zero_and_a_posterior_in_order(tails, lift, horizon, reviews, share):
     prior, z = StudentPrior(10**lift, tails), np.array([-1e4, -6, -1, 0, 1, 6, 1e4])
     now = estimate(z * 10 ** (-reviews / 2), 10**-reviews, 10**reviews)
-    found, outlook = prior.posterior(now), prior.outlook(now, 10**-horizon, share)
-    assert np.isfinite([*found, *outlook]).all()
-    assert (outlook.lower < 0).all()
-    assert (outlook.upper > 0).all()
+    found, rule = prior.posterior(now), BestRule(prior, 10**-horizon, share)
+    lower, upper = rule.edges(now, free(now))
+    assert np.isfinite([*found, lower, upper, rule.value(now, free(now))]).all()
+    assert (lower < 0).all()
+    assert (upper > 0).all()
     assert (np.diff(found.mean) > 0).all()
     assert (found.low < found.high).all()
     assert found.positive + found.positive[::-1] == pytest.approx(1)

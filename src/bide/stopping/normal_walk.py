@@ -34,12 +34,40 @@ class Walk(NamedTuple):
     value: Floats
     reviews: Floats
 
-    def tabled(self) -> "Walk":
-        """By ln n, in units of one review's move, in which the edges change slowly and settle as n grows."""
-        move = np.sqrt(1 / (self.n * (self.n + 1)))
-        scaled = (self.lower / move, self.upper / move, self.value / move[:, None])
-        order = np.argsort(self.n)
-        return Walk._make(x[order] for x in (np.log(self.n), *scaled, self.reviews))
+
+class Table(NamedTuple):
+    """A solution by ln n, in units of one review's move, in which the edges change slowly and settle."""
+
+    log_n: Floats
+    lower: Floats
+    upper: Floats
+    value: Floats
+
+    @classmethod
+    def of(cls, n: Floats, lower: Floats, upper: Floats, value: Floats) -> "Table":
+        move, order = np.sqrt(1 / (n * (n + 1))), np.argsort(n)
+        return cls._make(x[order] for x in (np.log(n), lower / move, upper / move, value / move[:, None]))
+
+    def edges(self, n: Floats) -> Floats:
+        """A row of lower edges, above one of upper edges."""
+        at = np.log(n)
+        return np.array([np.interp(at, self.log_n, edge) for edge in (self.lower, self.upper)])
+
+    def values(self, n: Floats) -> Floats:
+        """For each n, a row of V from edge to edge."""
+        at = np.interp(np.log(n), self.log_n, np.arange(len(self.log_n)))
+        row = np.minimum(at.astype(int), len(self.log_n) - 2)
+        return self.value[row] + (at - row)[:, None] * (self.value[row + 1] - self.value[row])
+
+
+def between(lower: Floats, upper: Floats, samples: Floats, m: Floats) -> Floats:
+    """A figure at m, by a parabola through the nearest of its samples from edge to edge. Outside it is 0."""
+    at = np.clip((m - lower) / np.where(upper > lower, upper - lower, 1), 0, 1) * (SAMPLES - 1)
+    i = np.clip(np.rint(at), 1, SAMPLES - 2).astype(int)
+    samples = np.broadcast_to(samples, (*i.shape, SAMPLES))
+    left, middle, right = (np.take_along_axis(samples, i[..., None] + k, -1)[..., 0] for k in (-1, 0, 1))
+    curve = middle + (at - i) / 2 * (right - left + (at - i) * (right - 2 * middle + left))
+    return curve * ((lower < m) & (m < upper))
 
 
 def strides(first: float, last: float, rate: float, fineness: float, exactly: bool = False) -> Floats:

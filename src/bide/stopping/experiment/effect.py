@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from bide._checks import Floats, finite, non_negative, one, positive, whole
 from bide._errors import ModelError
 from bide._normal import normal_cdf
-from bide.stopping.normal_walk import SAMPLES, Walk, solve_walk, strides
+from bide.stopping.normal_walk import SAMPLES, Table, Walk, between, overshoot, solve_walk, strides
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -84,10 +84,10 @@ class ABTest:
         """After so many reviews, with this posterior mean of the effect."""
         walk, scale = self._walk(non_negative("reviews", reviews)), math.sqrt(self.noise_var)
         lower, upper, values = (x[0] * scale for x in (walk.lower, walk.upper, walk.value))
-        net = _outlook(
-            lower, upper, values, walk.reviews[0], np.asarray(finite("mean", mean)) - self.ship_cost
-        )
-        return net._replace(lower=lower + self.ship_cost, upper=upper + self.ship_cost)
+        net = np.asarray(finite("mean", mean)) - self.ship_cost
+        value, to_go = (between(lower, upper, samples, net) for samples in (values, walk.reviews[0]))
+        value = np.maximum(value, np.maximum(net, 0))
+        return Outlook(lower + self.ship_cost, upper + self.ship_cost, value, to_go)
 
     def _walk(self, reviews: float) -> Walk:
         """From this review on, with unit noise. A cost of shipping only shifts it."""
@@ -106,22 +106,17 @@ class ABTest:
     def edges(self, reviews: ArrayLike) -> tuple[Floats, Floats]:
         """The lower and upper edges after each number of reviews, to about 3 digits."""
         seen = np.asarray(non_negative("reviews", reviews))
+        n = self.noise_var / self.lift**2 + seen
         if self.run_cost or self.deadline:
-            lower, upper = self._solved_edges(seen)
+            # One walk serves two horizons, after which it nears its forced end and the next takes over.
+            edges, first = np.zeros((2, *seen.shape)), seen - seen % math.ceil(2 * self.horizon)
+            for k in np.unique(first):
+                walk = self._walk(k)
+                edges += (first == k) * np.array([np.interp(n, walk.n, x) for x in (walk.lower, walk.upper)])
+            edges *= math.sqrt(self.noise_var) * (reviews_left(self.deadline, seen) > 0)
         else:
-            n = self.noise_var / self.lift**2 + seen
-            lower, upper = edges_at(n, self.noise_var / n, 1 / self.horizon, self.share)
-        return lower + self.ship_cost, upper + self.ship_cost
-
-    def _solved_edges(self, seen: Floats) -> tuple[Floats, Floats]:
-        """One walk serves two horizons, after which it nears its forced end and the next takes over."""
-        edges, run = np.zeros((2, *seen.shape)), np.floor(seen / math.ceil(2 * self.horizon))
-        for k in np.unique(run):
-            walk = self._walk(k * math.ceil(2 * self.horizon))
-            n = self.noise_var / self.lift**2 + seen
-            edges += (run == k) * np.array([np.interp(n, walk.n, x) for x in (walk.lower, walk.upper)])
-        lower, upper = edges * math.sqrt(self.noise_var) * (reviews_left(self.deadline, seen) > 0)
-        return lower, upper
+            edges = edges_at(n, self.noise_var / n, 1 / self.horizon, self.share)
+        return edges[0] + self.ship_cost, edges[1] + self.ship_cost
 
     def record(self, paths: int = 20_000, seed: int = 0) -> Record:
         """The test's length and error rates."""
@@ -132,7 +127,7 @@ class ABTest:
         lower, upper = self.edges(np.rint(n - n0))
         spread = np.sqrt(self.noise_var * np.diff(n) / (n[:-1] * n[1:]))
         # Looking once in several reviews, the edges come in by the overshoot.
-        inward = 0.5826 * (spread - np.sqrt(self.noise_var / (n[:-1] * (n[:-1] + 1))))
+        inward = math.sqrt(self.noise_var) * overshoot(n[:-1], np.diff(n))
         m, ended, going = np.zeros(whole("paths", paths)), np.zeros(paths, int), np.arange(paths)
         for t in range(1, len(n) - 1):
             m[going] += spread[t - 1] * rng.standard_normal(len(going))
@@ -140,9 +135,8 @@ class ABTest:
             going = going[(lower[t] + inward[t] < m[going]) & (m[going] < upper[t] - inward[t])]
             if not len(going):
                 break
-        return record_of(
-            n[ended] - n0, m > self.ship_cost, normal_cdf(-m * np.sqrt(n[ended] / self.noise_var))
-        )
+        harmful = normal_cdf(-m * np.sqrt(n[ended] / self.noise_var))
+        return record_of(n[ended] - n0, m > self.ship_cost, harmful)
 
     def plot(self, ax: "Axes | None" = None, relative: bool = False, flipped: bool = False) -> "Axes":
         """Draw the edges over the horizon: in percent if `relative`, and with less as better if `flipped`."""
@@ -171,48 +165,14 @@ def check_horizon(reviews: Any) -> None:
         )
 
 
-def edges_at(n: Floats, P: Floats, rate: float, share: float) -> tuple[Floats, Floats]:
-    """The edges at posterior variances P that are worth n reviews each."""
-    table, at = _table(rate, share), np.log(n)
-    scale = np.sqrt(P / (n + 1))
-    return np.interp(at, table.n, table.lower) * scale, np.interp(at, table.n, table.upper) * scale
+def edges_at(n: Floats, P: Floats, rate: float, share: float) -> Floats:
+    """The lower and upper edges at posterior variances P that are worth n reviews each."""
+    return _table(rate, share).edges(n) * np.sqrt(P / (n + 1))
 
 
-def outlook_at(n: Floats, P: Floats, m: Floats, rate: float, share: float) -> Outlook:
-    value, reviews = samples_at(_table(rate, share), n)
-    return _outlook(*edges_at(n, P, rate, share), value * np.sqrt(P / (n + 1))[:, None], reviews, m)
-
-
-def samples_at(table: Walk, n: Floats) -> tuple[Floats, Floats]:
-    """A table's values and reviews to go, from edge to edge, at each n."""
-    at = np.interp(np.log(n), table.n, np.arange(len(table.n)))
-    row = np.minimum(at.astype(int), len(table.n) - 2)
-    value, reviews = (
-        x[row] + (at - row)[:, None] * (x[row + 1] - x[row]) for x in (table.value, table.reviews)
-    )
-    return value, reviews
-
-
-def _outlook(lower: Any, upper: Any, values: Floats, reviews: Floats, m: Floats) -> Outlook:
-    value, to_go = between(lower, upper, values, reviews, m)
-    return Outlook(lower, upper, np.maximum(value, np.maximum(m, 0))[()], to_go[()])
-
-
-def between(lower: Any, upper: Any, values: Floats, reviews: Floats, m: Floats) -> tuple[Floats, Floats]:
-    """The value of going on at m and the reviews to go, by parabolas through the nearest samples.
-
-    Outside the edges both are zero.
-    """
-    at = np.clip((m - lower) / np.where(upper > lower, upper - lower, 1), 0, 1) * (SAMPLES - 1)
-    i = np.clip(np.rint(at), 1, SAMPLES - 2).astype(int)
-
-    def curve(samples: Floats) -> Floats:
-        samples = np.broadcast_to(samples, (*i.shape, SAMPLES))
-        left, middle, right = (np.take_along_axis(samples, i[..., None] + k, -1)[..., 0] for k in (-1, 0, 1))
-        return middle + (at - i) / 2 * (right - left + (at - i) * (right - 2 * middle + left))
-
-    inside = (lower < m) & (m < upper)
-    return inside * curve(values), inside * curve(reviews)
+def values_at(n: Floats, P: Floats, rate: float, share: float) -> Floats:
+    """Likewise the value of going on, in a row from edge to edge."""
+    return _table(rate, share).values(n) * np.sqrt(P / (n + 1))[:, None]
 
 
 @lru_cache(64)
@@ -223,19 +183,15 @@ def _exact_walk(n: float, rate: float, share: float, run: float, left: float) ->
     return solve_walk(strides(n, n + min(left, far), rate, _FINENESS, left < far), rate, share, k=run)
 
 
-def _first_of(n: Floats, rate: float, share: float) -> Walk:
-    return Walk._make(x[:1].copy() for x in solve_walk(n, rate, share))
-
-
 @lru_cache(256)
-def _table(rate: float, share: float) -> Walk:
-    parts, top = [], 8 / rate + 40
+def _table(rate: float, share: float) -> Table:
+    top = 8 / rate + 40
     main = solve_walk(strides(1, top + 5 / rate, rate, 2 * _FINENESS), rate, share)
-    parts.append(Walk._make(x[main.n <= top] for x in main))
     # Few reviews' worth, where fractions count: a short run each, joined to a coarse version of the long one.
-    coarse = strides(41, 41 + 4 / rate, rate, 5 * _FINENESS)
-    for first in (*np.geomspace(1e-4, 0.5, 8), 0.75, 1.5):
-        parts.append(_first_of(np.r_[first + np.arange(12), np.arange(13, 41), coarse], rate, share))
-    for far in (3 * top, 10 * top, 1e3 * top):
-        parts.append(_first_of(strides(far, far + 3 / rate + 2, rate, 2 * _FINENESS), rate, share))
-    return Walk._make(np.concatenate(x) for x in zip(*parts, strict=True)).tabled()
+    coarse = np.r_[np.arange(13, 41), strides(41, 41 + 4 / rate, rate, 5 * _FINENESS)]
+    runs = [np.r_[first + np.arange(12), coarse] for first in (*np.geomspace(1e-4, 0.5, 8), 0.75, 1.5)]
+    runs += [strides(far, far + 3 / rate + 2, rate, 2 * _FINENESS) for far in (3 * top, 10 * top, 1e3 * top)]
+    # Only the start of each such run is far enough from its forced end.
+    parts = [[x[main.n <= top] for x in main], *([x[:1] for x in solve_walk(n, rate, share)] for n in runs)]
+    n, lower, upper, value, _ = map(np.concatenate, zip(*parts, strict=True))
+    return Table.of(n, lower, upper, value)

@@ -1,6 +1,5 @@
 """The rows of an experiment, and the running sums that every learner keeps of them."""
 
-from collections.abc import Iterator
 from dataclasses import fields
 from typing import Any, NamedTuple
 
@@ -8,7 +7,6 @@ import numpy as np
 
 from bide._checks import Floats, Ints, readonly
 from bide._jit import Record, step
-from bide.filtering.statespace.system import distinct
 from bide.stopping.bandit.odds import log_odds_of
 
 
@@ -123,19 +121,6 @@ def against_cutoff(log_odds: Floats, cutoff: Floats) -> Actions:
     """However good an arm of two types looks, it is never adopted for good: going on costs nothing."""
     action = np.where(np.isnan(log_odds), np.nan, -1.0 * (log_odds <= log_odds_of(cutoff)))
     return Actions(action, cutoff, np.full(len(cutoff), np.inf))
-
-
-def distinct_pairs(a: Floats, b: Floats) -> tuple[Ints, Ints]:
-    """A row that has each distinct pair of keys, and each row's pair among them."""
-    return distinct(a + 1j * b) if len(a) else (np.zeros(0, int), np.zeros(0, int))
-
-
-def alike(a: Floats, b: Floats) -> Iterator[tuple[int, Ints]]:
-    """For each distinct pair of keys: one row that has it, and all that do."""
-    if len(a) == 1:  # as in a stream, where sorting would take most of the time
-        return iter([(0, np.zeros(1, int))])
-    first, index = distinct_pairs(a, b)
-    return zip(first, np.split(np.argsort(index, kind="stable"), np.cumsum(np.bincount(index))), strict=False)
 
 
 def rounded(x: Floats, steps: int) -> Floats:

@@ -15,7 +15,8 @@ from bide.stopping.experiment.control.learner import EffectLearner
 from bide.stopping.experiment.effect import check_horizon, reviews_left
 from bide.stopping.experiment.priors.costly import BestRule, Charges, median_wait, normals_of
 from bide.stopping.experiment.priors.prior import Estimate, Prior
-from bide.stopping.experiment.rows import Actions, alike
+from bide.stopping.experiment.rows import Actions
+from bide.stopping.grids import nodes_around
 
 _SHARE_STEP = 0.25  # in log-odds, between the splits that are solved for
 
@@ -60,20 +61,21 @@ class EffectDecider:
         edges = np.zeros((2, len(beliefs)))
         for rows, weight, policy in self._solved_splits(beliefs, review):
             edges[:, rows] += weight * policy.edges(gain.at(rows), costs.at(rows))
-        return self._decisions(beliefs, self.prior.mean(gain), edges)
+        # The posterior mean and the edges are those of the gain, which is the effect times the sign.
+        m, known = self.prior.mean(gain), _known(beliefs)
+        stop, adopt = edges = np.where(known, edges, np.nan)
+        action = np.where((m <= stop) | (self.due(beliefs) & ~known), -1.0, m >= adopt)
+        return Actions(action, *np.sort(self.sign * edges, axis=0))
 
     def appraise(self, beliefs: Record, review: Floats) -> tuple[Actions, Fields]:
         check_horizon(self.lasts / review)
         gain, costs = estimate_of(beliefs, review, self.sign), self.costs(beliefs, review)
         m, known = self.prior.mean(gain), _known(beliefs)
-        outlook, wait = np.zeros((4, len(beliefs))), np.zeros(len(beliefs))
-        splits = list(self._solved_splits(beliefs, review))
-        for rows, weight, policy in splits:
-            outlook[:, rows] += weight * policy.outlook(gain.at(rows), costs.at(rows))
-        lower, upper, value, _ = outlook
-        decisions = self._decisions(beliefs, m, np.array([lower, upper]))
+        decisions, (value, wait) = self.decide(beliefs, review), np.zeros((2, len(beliefs)))
         going = decisions.action == 0
-        for rows, weight, policy in splits:  # the nearer split is close enough for a rough figure
+        for rows, weight, policy in self._solved_splits(beliefs, review):
+            value[rows] += weight * policy.value(gain.at(rows), costs.at(rows))
+            # The nearer split is close enough for a rough figure.
             if len(open_ := rows[(going & known)[rows] & (weight >= 0.5)]):
                 wait[open_] = median_wait(policy, gain.at(open_), costs.at(open_))
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -118,20 +120,9 @@ class EffectDecider:
         """
         odds = (beliefs["treatment_size"] + 1e-9) / (beliefs["control_size"] + 1e-9)
         place = np.clip(np.log(odds), -6, 6) * _known(beliefs) / _SHARE_STEP
-        for node, weight in ((np.floor(place), 1 - place % 1), (np.ceil(place), place % 1)):
-            for i, rows in alike(node, review):
-                rate = float(f"{review[i] / self.lasts:.3g}")
-                yield (
-                    rows,
-                    weight[rows],
-                    BestRule(self.prior, rate, 1 / (1 + math.exp(-node[i] * _SHARE_STEP))),
-                )
-
-    def _decisions(self, beliefs: Record, m: Floats, edges: Floats) -> Actions:
-        """The posterior mean m and the `edges` are those of the gain, which is the effect times the sign."""
-        stop, adopt = edges = np.where(_known(beliefs), edges, np.nan)
-        action = np.where((m <= stop) | (self.due(beliefs) & ~_known(beliefs)), -1.0, m >= adopt)
-        return Actions(action, *np.sort(self.sign * edges, axis=0))
+        for rows, weight, (node,) in nodes_around([place], review):
+            rate = float(f"{review[rows[0]] / self.lasts:.3g}")
+            yield rows, weight, BestRule(self.prior, rate, 1 / (1 + math.exp(-node * _SHARE_STEP)))
 
 
 def _pace(beliefs: Record) -> Floats:

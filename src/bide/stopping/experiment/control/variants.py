@@ -22,7 +22,8 @@ from bide.stopping.experiment.control.decider import EffectDecider, estimate_of
 from bide.stopping.experiment.effect import edges_at
 from bide.stopping.experiment.priors.prior import Estimate, Prior, lift_over_scale
 from bide.stopping.experiment.priors.student import StudentPrior
-from bide.stopping.experiment.rows import alike, floats
+from bide.stopping.experiment.rows import floats
+from bide.stopping.grids import alike
 
 _REACH = 4.5  # standard deviations, past which a normal curve adds nothing that shows
 _FINENESS = 0.3  # a cell's width over that of the curves near it: chances are then good to about 0.003
@@ -248,8 +249,8 @@ class Contest(NamedTuple):
         control = 1 / (1 + self._total(running * standing["shared"] / (1 - standing["shared"])))
         forgone = control[a] * np.maximum((mean[a] + mean[b]) / 2 - standing["ship"][a], 0)
         edges, review = np.zeros(len(a)), standing["review"][a]
-        for i, rows in alike(review, review):
-            rate = float(f"{review[i] / decider.lasts:.3g}")
+        for rows in alike(review):
+            rate = float(f"{review[rows[0]] / decider.lasts:.3g}")
             edges[rows] = _edge(n[rows], P[rows], forgone[rows] + standing["run"][a[rows]], rate)
         return np.where(standing["due"][b] > 0, 0.0, edges)
 

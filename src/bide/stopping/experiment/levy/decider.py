@@ -10,7 +10,8 @@ from bide._fields import Fields
 from bide._jit import Record
 from bide.stopping.bandit.model import Bandit
 from bide.stopping.bandit.odds import belief_of, log_odds_of
-from bide.stopping.experiment.rows import Actions, against_cutoff, alike, rounded
+from bide.stopping.experiment.rows import Actions, against_cutoff, rounded
+from bide.stopping.grids import alike
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,10 +50,10 @@ class LevyDecider:
             lengths = np.where(np.round(lengths, 6) % 1 == 0, np.rint(lengths), rounded(lengths, 128))
         decisions = self._decisions(beliefs, lengths)
         going = np.flatnonzero(decisions.action == 0)
-        for i, rows in alike(lengths[going], lengths[going]):
-            belief = belief_of(beliefs["log_odds"][going[rows]])
-            for share, bandit in self._blend(float(lengths[going[i]])):
-                worth[going[rows]] += share * (bandit.value(belief) - bandit.safe) * self.horizon
+        for rows in (going[same] for same in alike(lengths[going])):
+            belief = belief_of(beliefs["log_odds"][rows])
+            for share, bandit in self._blend(float(lengths[rows[0]])):
+                worth[rows] += share * (bandit.value(belief) - bandit.safe) * self.horizon
         return decisions, {"worth": worth, "review": shown}
 
     def lengths(self, beliefs: Record, review: Floats) -> Floats:

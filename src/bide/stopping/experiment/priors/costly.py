@@ -8,17 +8,16 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
 from bide._checks import Floats, Ints, readonly
 from bide._jit import kernel
-from bide.stopping.experiment.effect import Outlook, between, samples_at
 from bide.stopping.experiment.priors.prior import Estimate, Normals, Prior
 from bide.stopping.experiment.priors.walk import WalkTerms, solve_mixture
-from bide.stopping.normal_walk import SAMPLES, Walk, overshoot
+from bide.stopping.grids import nodes_around
+from bide.stopping.normal_walk import SAMPLES, Table, between, overshoot
 
 _STEP = 0.25  # between nodes, in the logs of the lift and of the costs; edges are then good to about 2%
 _FLAT = 10.0  # ln(lift / one review's noise) beyond which either the prior or the data count for nothing
@@ -55,47 +54,36 @@ class BestRule(NamedTuple):
     rate: float
     share: float
 
-    def observed_edges(self, estimate: Estimate, costs: Charges) -> tuple[Floats, Floats]:
-        """The plain estimates between which to go on testing."""
+    def observed_edges(self, estimate: Estimate, costs: Charges) -> Floats:
+        """The plain estimates between which to go on testing: a row of lower ones, and a row of upper."""
         if costs.free:
             return self.prior.observed_edges(estimate, self.rate, self.share)
         edges = np.zeros((2, len(costs.left)))
-        for rows, weight, walk, n in self._walks(estimate, costs):
-            edges[:, rows] += weight * [np.interp(np.log(n), walk.n, x) for x in (walk.lower, walk.upper)]
-        lower, upper = self.prior.observed_for(estimate, costs.ship) + edges * _move(estimate)
-        return lower, upper
+        for rows, weight, table, n in self._tables(estimate, costs):
+            edges[:, rows] += weight * table.edges(n)
+        return self.prior.observed_for(estimate, costs.ship) + edges * _move(estimate)
 
-    def edges(self, estimate: Estimate, costs: Charges) -> tuple[Floats, Floats]:
-        """The posterior means between which to go on testing."""
-        if costs.free:
-            return self.prior.edges(estimate, self.rate, self.share)
-        return self._means(estimate, costs, *self.observed_edges(estimate, costs))
+    def edges(self, estimate: Estimate, costs: Charges) -> Floats:
+        """The same as posterior means. Where no more testing pays, both are at break-even exactly."""
+        edges = self.observed_edges(estimate, costs)
+        return np.where(edges[0] < edges[1], self.prior.mean(estimate._replace(observed=edges)), costs.ship)
 
-    def outlook(self, estimate: Estimate, costs: Charges) -> Outlook:
-        """Its value is net of the costs."""
+    def value(self, estimate: Estimate, costs: Charges) -> Floats:
+        """Of the best action, net of the costs."""
         if costs.free:
-            return self.prior.outlook(estimate, self.rate, self.share)
-        samples = np.zeros((2, len(costs.left), SAMPLES))
-        for rows, weight, walk, n in self._walks(estimate, costs):
-            samples[:, rows] += weight[:, None] * samples_at(walk, n)
+            values = self.prior.values(estimate, self.rate, self.share)
+        else:
+            values = np.zeros((len(costs.left), SAMPLES))
+            for rows, weight, table, n in self._tables(estimate, costs):
+                values[rows] += weight[:, None] * table.values(n)
+            values *= _move(estimate)[:, None]
         lower, upper = self.observed_edges(estimate, costs)
-        values = samples[0] * _move(estimate)[:, None]
-        value, to_go = between(lower, upper, values, samples[1], estimate.observed)
-        now = np.maximum(self.prior.mean(estimate) - costs.ship, 0)
-        return Outlook(*self._means(estimate, costs, lower, upper), np.maximum(value, now), to_go)
+        acting = np.maximum(self.prior.mean(estimate) - costs.ship, 0)
+        return np.maximum(between(lower, upper, values, estimate.observed), acting)
 
-    def _means(
-        self, estimate: Estimate, costs: Charges, lower: Floats, upper: Floats
-    ) -> tuple[Floats, Floats]:
-        """Where no more testing pays, both edges are at break-even exactly."""
-        low, high = (self.prior.mean(estimate._replace(observed=x)) for x in (lower, upper))
-        return np.where(lower < upper, low, costs.ship), np.where(lower < upper, high, costs.ship)
-
-    def _walks(self, estimate: Estimate, costs: Charges) -> Iterator[tuple[Ints, Floats, Walk, Floats]]:
+    def _tables(self, estimate: Estimate, costs: Charges) -> Iterator[tuple[Ints, Floats, Table, Floats]]:
         """The solved tests that surround these: rows, their weights, a solution, and where they are in it."""
         live = np.flatnonzero(np.isfinite(estimate.variance) & (costs.left > 0))
-        if not len(live):
-            return
         n, (ship, run, left) = estimate.reviews[live], costs.at(live)
         noise = np.sqrt(estimate.variance[live] * n)
         ship = ship * (not self.prior.shifts)
@@ -104,18 +92,12 @@ class BestRule(NamedTuple):
         total = np.maximum(ship + run, 1e-300)
         lift = np.clip(np.log(self.prior.lift / noise), -_FLAT, _FLAT) / _STEP
         cost = np.clip(np.log(total / noise), -3 * _FLAT, 3 * _FLAT) / _STEP
-        shares = (np.round(part / total, 4) for part in (ship, run))
-        keys = np.array([np.floor(lift), np.floor(cost), *shares, np.where(due, n + left, np.inf)])
-        order = np.lexsort(keys)
-        changes = (keys[:, order[1:]] != keys[:, order[:-1]]).any(axis=0)
-        for rows in np.split(order, np.flatnonzero(changes) + 1):
-            first_lift, first_cost, shipping, running, end = keys[:, rows[0]].tolist()
-            for i, j in product((first_lift, first_lift + 1), (first_cost, first_cost + 1)):
-                weight = (1 - np.abs(lift[rows] - i)) * (1 - np.abs(cost[rows] - j))
-                size = math.exp(j * _STEP)
-                terms = WalkTerms(self.rate, self.share, shipping * size, running * size, end)
-                prior = replace(self.prior, lift=math.exp(i * _STEP))  # type: ignore[type-var]
-                yield live[rows], weight, solve_mixture(prior, terms), n[rows]
+        keys = np.round(ship / total, 4), np.round(run / total, 4), np.where(due, n + left, np.inf)
+        for rows, weight, (i, j) in nodes_around([lift, cost], *keys):
+            (shipping, running, end), size = (float(key[rows[0]]) for key in keys), math.exp(j * _STEP)
+            terms = WalkTerms(self.rate, self.share, shipping * size, running * size, end)
+            prior = replace(self.prior, lift=math.exp(i * _STEP))  # type: ignore[type-var]
+            yield live[rows], weight, solve_mixture(prior, terms), n[rows]
 
 
 def _move(estimate: Estimate) -> Floats:
@@ -140,13 +122,11 @@ def median_wait(policy: BestRule, estimate: Estimate, costs: Charges) -> Floats:
     now = estimate.reviews[:, None]
     n, noise = now + waits, estimate.variance[:, None] * now
     later = costs.at(np.repeat(np.arange(len(n)), _LOOKS))
-    edges = policy.observed_edges(
-        Estimate(np.zeros(n.size), (noise / n).ravel(), n.ravel()),
-        later._replace(left=later.left - waits.ravel()),
-    )
+    then = Estimate(np.zeros(n.size), (noise / n).ravel(), n.ravel())
+    lower, upper = policy.observed_edges(then, later._replace(left=later.left - waits.ravel()))
     stride = np.diff(waits, prepend=0)
     inward = np.sqrt(noise) * overshoot(n - stride, stride)
-    lower, upper = edges[0].reshape(n.shape) + inward, edges[1].reshape(n.shape) - inward
+    lower, upper = lower.reshape(n.shape) + inward, upper.reshape(n.shape) - inward
     medians = np.empty(len(n))
     posterior = Normals._make(map(readonly, normals_of(policy.prior, estimate)))
     ahead = readonly(np.stack([waits, lower, upper], axis=-1))

@@ -34,7 +34,7 @@ class FatTailedTest:
     run_cost: float = 0.0
     deadline: float | None = None
 
-    def edges(self, reviews: Floats) -> tuple[Floats, Floats]:
+    def edges(self, reviews: Floats) -> Floats:
         """The posterior means between which to go on. They start at the first review."""
         reviews = np.maximum(reviews, 1)
         return self._policy.edges(self._after(reviews), self._costs(reviews))
@@ -52,7 +52,7 @@ class FatTailedTest:
         lower, upper = self._policy.observed_edges(self._after(once), self._costs(once))
         x = np.linspace(lower[0], upper[0], 401)
         first = self._after(np.ones(len(x)))._replace(observed=x)
-        going_on = self._policy.outlook(first, self._costs(first.reviews)).value
+        going_on = self._policy.value(first, self._costs(first.reviews))
         added = going_on - np.maximum(self.prior.mean(first) - self.ship_cost, 0)
         density = np.exp(-0.5 * x[:, None] ** 2 / spread) @ heights
         later = math.exp(-1 / self.horizon) * float(acting + np.trapezoid(added * density, x))

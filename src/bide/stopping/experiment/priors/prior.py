@@ -10,7 +10,7 @@ import numpy as np
 from bide._checks import Floats, Ints
 from bide._jit import heavy, kernel, step
 from bide._normal import Z_95, normal_cdf, normal_gain
-from bide.stopping.experiment.effect import Outlook, edges_at, outlook_at
+from bide.stopping.experiment.effect import edges_at, values_at
 
 _WITHIN_LIFT = math.erf(1 / math.sqrt(2))  # as for a normal's standard deviation
 _ROOT_2PI = math.sqrt(2 * math.pi)
@@ -163,8 +163,11 @@ class Prior(Protocol):
     def observed_for(self, estimate: Estimate, mean: Floats) -> Floats:
         """The plain estimates that would give these posterior means, which are not negative."""
 
-    def observed_edges(self, estimate: Estimate, rate: float, share: float) -> tuple[Floats, Floats]:
-        """The plain estimates between which to go on testing."""
+    def observed_edges(self, estimate: Estimate, rate: float, share: float) -> Floats:
+        """The plain estimates between which to go on testing: a row of lower ones, and a row of upper."""
+
+    def values(self, estimate: Estimate, rate: float, share: float) -> Floats:
+        """For each test, the value of going on, in a row from edge to edge."""
 
     def mean(self, estimate: Estimate) -> Floats:
         """The posterior's mean alone."""
@@ -173,11 +176,6 @@ class Prior(Protocol):
 
     def gain(self, estimate: Estimate) -> Floats:
         """E[max(effect, 0)]: the payoff of one who is about to be told the effect."""
-
-    def edges(self, estimate: Estimate, rate: float, share: float) -> tuple[Floats, Floats]:
-        """The posterior means between which to go on testing."""
-
-    def outlook(self, estimate: Estimate, rate: float, share: float) -> Outlook: ...
 
 
 # A normal prior, whose posterior is normal too.
@@ -194,9 +192,12 @@ class NormalPrior:
     def observed_for(self, estimate: Estimate, mean: Floats) -> Floats:
         return mean * (1 + np.nan_to_num(estimate.variance, posinf=0) / self.lift**2)
 
-    def observed_edges(self, estimate: Estimate, rate: float, share: float) -> tuple[Floats, Floats]:
-        lower, upper = self.edges(estimate, rate, share)
-        return self.observed_for(estimate, lower), self.observed_for(estimate, upper)
+    def observed_edges(self, estimate: Estimate, rate: float, share: float) -> Floats:
+        edges = edges_at(self._reviews_known(estimate), self._variance(estimate), rate, share)
+        return self.observed_for(estimate, edges)
+
+    def values(self, estimate: Estimate, rate: float, share: float) -> Floats:
+        return values_at(self._reviews_known(estimate), self._variance(estimate), rate, share)
 
     def mean(self, estimate: Estimate) -> Floats:
         return estimate.observed / (1 + estimate.variance / self.lift**2)
@@ -207,13 +208,6 @@ class NormalPrior:
 
     def gain(self, estimate: Estimate) -> Floats:
         return normal_gain(self.mean(estimate), np.sqrt(self._variance(estimate)))
-
-    def edges(self, estimate: Estimate, rate: float, share: float) -> tuple[Floats, Floats]:
-        return edges_at(self._reviews_known(estimate), self._variance(estimate), rate, share)
-
-    def outlook(self, estimate: Estimate, rate: float, share: float) -> Outlook:
-        n, P = self._reviews_known(estimate), self._variance(estimate)
-        return outlook_at(n, P, self.mean(estimate), rate, share)
 
     def _variance(self, estimate: Estimate) -> Floats:
         return 1 / (1 / self.lift**2 + 1 / estimate.variance)

@@ -12,10 +12,10 @@ from functools import lru_cache
 import numpy as np
 
 from bide._checks import Floats, Ints, readonly
-from bide.stopping.experiment.effect import Outlook, between, samples_at
 from bide.stopping.experiment.priors.prior import EffectPosterior, Estimate, Mixture, student, summarise
 from bide.stopping.experiment.priors.walk import WalkTerms, solve_mixture
-from bide.stopping.normal_walk import SAMPLES, Walk
+from bide.stopping.grids import nodes_around
+from bide.stopping.normal_walk import SAMPLES, Table
 
 # Posteriors are tabled by z, most finely near zero, and by ln(lift / standard error): good to about 0.5%.
 _Z_UNIT, _Z_STEP = 3.0, 0.015
@@ -65,35 +65,21 @@ class StudentPrior:
         mean, loss = self._read(estimate, _MEAN, _LOSS)
         return (loss + mean * (estimate.observed > 0)) * self._error(estimate)
 
-    def edges(self, estimate: Estimate, rate: float, share: float) -> tuple[Floats, Floats]:
-        lower, upper = self.observed_edges(estimate, rate, share)
-        return self.mean(estimate._replace(observed=lower)), self.mean(estimate._replace(observed=upper))
+    def observed_edges(self, estimate: Estimate, rate: float, share: float) -> Floats:
+        edges = np.zeros((2, len(estimate.reviews)))
+        for rows, weight, table in self._tables(estimate, rate, share):
+            edges[:, rows] += weight * table.edges(estimate.reviews[rows])
+        return edges * self._move(estimate)
 
-    def observed_edges(self, estimate: Estimate, rate: float, share: float) -> tuple[Floats, Floats]:
-        """The plain estimates between which to go on testing."""
-        lower, upper = np.zeros((2, len(estimate.reviews)))
-        at = np.log(estimate.reviews)
-        for rows, weight, walk in self._walks(estimate, rate, share):
-            lower[rows] += weight * np.interp(at[rows], walk.n, walk.lower)
-            upper[rows] += weight * np.interp(at[rows], walk.n, walk.upper)
-        move = self._move(estimate)
-        return lower * move, upper * move
-
-    def outlook(self, estimate: Estimate, rate: float, share: float) -> Outlook:
-        count = len(estimate.reviews)
-        log_size, (shape, reviews) = np.zeros((count, 1)), np.zeros((2, count, SAMPLES))
-        for rows, weight, walk in self._walks(estimate, rate, share):
-            value, to_go = samples_at(walk, estimate.reviews[rows])
+    def values(self, estimate: Estimate, rate: float, share: float) -> Floats:
+        log_size, shape = (np.zeros((len(estimate.reviews), width)) for width in (1, SAMPLES))
+        for rows, weight, table in self._tables(estimate, rate, share):
+            value = table.values(estimate.reviews[rows])
             # From node to node the value's size follows a power law, and its shape barely changes.
             size = np.maximum(value[:, [SAMPLES // 2]], 1e-300)
             log_size[rows] += weight[:, None] * np.log(size)
             shape[rows] += weight[:, None] * value / size
-            reviews[rows] += weight[:, None] * to_go
-        values = shape * np.exp(log_size) * self._move(estimate)[:, None]
-        lower, upper = self.observed_edges(estimate, rate, share)
-        value, to_go = between(lower, upper, values, reviews, estimate.observed)
-        low, high = (self.mean(estimate._replace(observed=x)) for x in (lower, upper))
-        return Outlook(low, high, np.maximum(value, np.maximum(self.mean(estimate), 0)), to_go)
+        return shape * np.exp(log_size) * self._move(estimate)[:, None]
 
     def _error(self, estimate: Estimate) -> Floats:
         return np.clip(np.sqrt(estimate.variance), self.lift * 1e-100, self.lift * math.exp(_FLAT))
@@ -123,17 +109,12 @@ class StudentPrior:
             found.append(near + across * (far - near))
         return found
 
-    def _walks(self, estimate: Estimate, rate: float, share: float) -> Iterator[tuple[Ints, Floats, Walk]]:
+    def _tables(self, estimate: Estimate, rate: float, share: float) -> Iterator[tuple[Ints, Floats, Table]]:
         """The solved tests that surround these: rows, their weights, and a solution."""
-        place = _place(self.lift / (self._error(estimate) * np.sqrt(estimate.reviews)), _LIFT_STEP)
-        nodes, slow = np.floor(place).astype(np.int16), math.log(rate) / _RATE_STEP
-        order = np.argsort(nodes, kind="stable")
-        for rows in np.split(order, np.flatnonzero(np.diff(nodes[order])) + 1) if len(order) else ():
-            for lift in (int(nodes[rows[0]]), int(nodes[rows[0]]) + 1):
-                prior = StudentPrior(math.exp(lift * _LIFT_STEP), self.tails)
-                for pace in (math.floor(slow), math.floor(slow) + 1):
-                    weight = (1 - np.abs(place[rows] - lift)) * (1 - abs(slow - pace))
-                    yield rows, weight, solve_mixture(prior, WalkTerms(math.exp(pace * _RATE_STEP), share))
+        lift = _place(self.lift / (self._error(estimate) * np.sqrt(estimate.reviews)), _LIFT_STEP)
+        for rows, weight, (i, j) in nodes_around([lift, np.full(len(lift), math.log(rate) / _RATE_STEP)]):
+            prior = StudentPrior(math.exp(i * _LIFT_STEP), self.tails)
+            yield rows, weight, solve_mixture(prior, WalkTerms(math.exp(j * _RATE_STEP), share))
 
 
 def _place(ratio: Floats, spacing: float) -> Floats:

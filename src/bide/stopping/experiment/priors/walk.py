@@ -21,7 +21,7 @@ import numpy as np
 from bide._checks import Floats, Ints, readonly
 from bide._jit import heavy, kernel, step
 from bide.stopping.experiment.priors.prior import Prior
-from bide.stopping.normal_walk import OVERSHOOT, SAMPLES, Walk, overshoot, strides
+from bide.stopping.normal_walk import OVERSHOOT, SAMPLES, Table, overshoot, strides
 
 _FINENESS = 0.04  # of the strides; the edges are then good to about 1%
 _FRACTIONS = np.geomspace(1 / 64, 0.7, 7)  # of a review, for rows that come before the first
@@ -58,20 +58,19 @@ class _ReviewGrids(NamedTuple):
 
 
 @lru_cache(2048)
-def solve_mixture(prior: Prior, terms: WalkTerms) -> Walk:
-    """As a table by ln n: the edges in x, from break-even, and between them V and the reviews to go."""
+def solve_mixture(prior: Prior, terms: WalkTerms) -> Table:
+    """The edges in x, from break-even, and between them V."""
     # Where one step discounts or costs much, V has a sharp corner, which takes a finer grid.
     points = 6 if terms.rate >= 0.1 else 3 if terms.run else 2
     stages, settled = _stages(terms.rate, terms.end, points)
     terms = terms._replace(ship=min(terms.ship, _DEAREST * max(prior.lift, 1.0)))
     variances, log_weights = map(readonly, prior.mixture(_SURE / math.sqrt(stages.n[0]) + 4 * terms.ship))
-    centres, out = np.zeros(len(stages.n)), np.zeros((len(stages.n), 2 + 2 * SAMPLES))
+    centres, out = np.zeros(len(stages.n)), np.zeros((len(stages.n), 2 + SAMPLES))
     if terms.ship:
         _break_even(variances, log_weights, stages.n, terms.ship, centres)
     weights = readonly(np.exp(log_weights + _HEADROOM))
     _backward(stages, readonly(centres), variances, weights, WalkTerms._make(map(float, terms)), out)
-    walk = Walk(stages.n, out[:, 0], out[:, 1], out[:, 2 : 2 + SAMPLES], out[:, 2 + SAMPLES :])
-    return Walk._make(x[settled] for x in walk).tabled()
+    return Table.of(stages.n[settled], out[settled, 0], out[settled, 1], out[settled, 2:])
 
 
 @lru_cache(256)
@@ -135,11 +134,11 @@ def _break_even(variances: Floats, log_weights: Floats, n: Floats, cost: float, 
 def _backward(
     stages: _ReviewGrids, centres: Floats, variances: Floats, weights: Floats, terms: WalkTerms, out: Floats
 ) -> None:
-    values, times = np.zeros(stages.starts[-1]), np.zeros(stages.starts[-1])  # each times f
+    values = np.zeros(stages.starts[-1])  # f V
     for t in range(len(stages.n) - 1, -1, -1):
         n, h, later = stages.n[t], stages.spacing[t], stages.follows[t]
         first, stop = stages.starts[t], stages.starts[t + 1]
-        value, time, middle = values[first:stop], times[first:stop], (stop - first) // 2
+        value, middle = values[first:stop], (stop - first) // 2
         f, adopt = _densities(variances, weights, n, centres[t] - middle * h, h, stop - first)
         for i in range(len(f)):  # whole-array arithmetic would take seconds longer to compile
             adopt[i] -= terms.ship * f[i]
@@ -151,7 +150,7 @@ def _backward(
         stride = stages.n[later] - n
         delta, fade = math.exp(-terms.rate * stride), -math.expm1(-terms.rate * stride)
         flow, fee = fade * terms.share, fade * terms.run
-        learnt = delta * _ahead(stages, centres, t, 0.0, values, times)[0] / f[middle]
+        learnt = delta * _ahead(stages, centres, t, 0.0, values) / f[middle]
         if learnt <= fee:
             # A whole stride does not pay even at break-even. Single reviews may, in a band that shrinks so.
             move = math.sqrt(stride / (n * (n + stride)))
@@ -164,25 +163,21 @@ def _backward(
             edge = float(stages.reach[t])
             for j in range(-1, stages.reach[t] + 1):
                 i = middle + way * j
-                ahead, wait = _ahead(stages, centres, t, way * j * h, values, times)
+                ahead = _ahead(stages, centres, t, way * j * h, values)
                 testing = flow * adopt[i] - fee * f[i] + delta * ahead
                 innermost, inner = inner, gap
                 gap = (testing - side * adopt[i]) / f[i]
                 if j > 0 and not gap > 0:
                     edge = j - 1 + _crossing(innermost, inner, gap)
-                    # Share the last cell by where the edge cuts it, since the time jumps there.
-                    time[i] = max(edge - j + 0.5, 0.0) * (stride * f[i] + wait)
-                    time[i - way] *= min(edge - j + 1.5, 1.0)
                     break
                 if j >= 0:
-                    value[i], time[i] = testing, stride * f[i] + wait
+                    value[i] = testing
             out[t, side] = way * (edge * h + stages.rim[t])
         h = (out[t, 1] - out[t, 0]) / (SAMPLES - 1)
         f, adopt = _densities(variances, weights, n, centres[t] + out[t, 0], h, SAMPLES)
         for k in range(SAMPLES):
-            ahead, wait = _ahead(stages, centres, t, out[t, 0] + k * h, values, times)
+            ahead = _ahead(stages, centres, t, out[t, 0] + k * h, values)
             out[t, 2 + k] = (flow * adopt[k] + delta * ahead) / f[k] - flow * terms.ship - fee
-            out[t, 2 + SAMPLES + k] = stride + wait / f[k]
 
 
 @step
@@ -218,10 +213,8 @@ def _densities(
 
 
 @step
-def _ahead(
-    stages: _ReviewGrids, centres: Floats, t: int, offset: float, values: Floats, times: Floats
-) -> tuple[float, float]:
-    """f E[V(x')] and f times the expected reviews to go, by the trapezoid rule on the next stage's grid."""
+def _ahead(stages: _ReviewGrids, centres: Floats, t: int, offset: float, values: Floats) -> float:
+    """f E[V(x')], by the trapezoid rule on the next stage's grid."""
     later = stages.follows[t]
     n, after, h = stages.n[t], stages.n[later], stages.spacing[later]
     v, half = (after - n) / (n * after), (stages.starts[later + 1] - stages.starts[later]) // 2
@@ -233,10 +226,9 @@ def _ahead(
     away, middle = low * h - x, stages.starts[later] + half
     height = h * math.exp(-0.5 * away * away / v) / (math.sqrt(v) * _ROOT_2PI)
     ratio, bend = math.exp(-(away + h / 2) * h / v), math.exp(-h * h / v)
-    value = time = 0.0
+    value = 0.0
     for i in range(middle + low, middle + high + 1):
         value += height * values[i]
-        time += height * times[i]
         height *= ratio
         ratio *= bend
-    return value, time
+    return value

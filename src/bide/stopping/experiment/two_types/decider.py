@@ -11,12 +11,14 @@ import numpy as np
 from bide._checks import Floats, Ints, readonly
 from bide._fields import Fields
 from bide._jit import Record, kernel, step
+from bide.filtering.statespace.system import distinct
 from bide.stopping.bandit.model import Bandit
 from bide.stopping.bandit.odds import belief_of, log_odds_of
 from bide.stopping.bandit.solved import passage_of
 from bide.stopping.experiment.effect import check_horizon
 from bide.stopping.experiment.measures import Measure
-from bide.stopping.experiment.rows import Actions, against_cutoff, alike, distinct_pairs
+from bide.stopping.experiment.rows import Actions, against_cutoff
+from bide.stopping.grids import alike, nodes_around
 
 _POINTS = 201
 
@@ -85,7 +87,7 @@ class TypeDecider:
         if self.tabled:
             return against_cutoff(beliefs["log_odds"], self._read_cutoffs(beliefs, review, _ROW_NODES))
         amount = self._amounts(beliefs, review, latest=False)
-        first, index = distinct_pairs(amount, review)
+        first, index = distinct(amount + 1j * review) if len(amount) else np.zeros((2, 0), int)
         cutoffs = [self.cutoff(float(amount[i]), float(review[i])) for i in first]
         return against_cutoff(beliefs["log_odds"], np.array(cutoffs)[index])
 
@@ -94,13 +96,14 @@ class TypeDecider:
         check_horizon(self.horizon / review)
         if self.tabled:
             cutoff = self._read_cutoffs(beliefs, review, _LATEST_NODES)
-            solved = list(_nodes_around(beliefs["noise"], review, _LATEST_NODES))
+            solved = list(_logs_around(beliefs["noise"], review, _LATEST_NODES))
         else:
             amount = self._amounts(beliefs, review, latest=True)
             cutoff, solved = np.empty(len(beliefs)), []
-            for i, rows in alike(amount, review):
-                solved.append((rows, np.ones(len(rows)), (float(amount[i]), float(review[i]))))
-                cutoff[rows] = self.cutoff(*solved[-1][2])
+            for rows in alike(amount, review):
+                key = float(amount[rows[0]]), float(review[rows[0]])
+                solved.append((rows, np.ones(len(rows)), key))
+                cutoff[rows] = self.cutoff(*key)
         decisions, gain = against_cutoff(beliefs["log_odds"], cutoff), np.zeros(len(beliefs))
         for rows, weight, key in solved:
             if (going := decisions.action[rows] == 0).any():
@@ -122,7 +125,7 @@ class TypeDecider:
         # Most rows have the noise of the row before, so each run of them is read once.
         fresh = (np.diff(noise, prepend=np.nan) != 0) | (np.diff(review, prepend=np.nan) != 0)
         log_odds = np.zeros(fresh.sum())
-        for rows, weight, key in _nodes_around(noise[fresh], review[fresh], nodes):
+        for rows, weight, key in _logs_around(noise[fresh], review[fresh], nodes):
             log_odds[rows] += weight * log_odds_of(self.cutoff(*key))
         return np.asarray(belief_of(log_odds))[np.cumsum(fresh) - 1]
 
@@ -195,19 +198,15 @@ def blended_log_odds(blend: list[tuple[float, Bandit]]) -> float:
     return float(sum(share * log_odds_of(bandit.cutoff) for share, bandit in blend))
 
 
-def _nodes_around(
+def _logs_around(
     noise: Floats, review: Floats, nodes: int
 ) -> Iterator[tuple[Ints, Floats, tuple[float, float]]]:
     """The solved logs that surround these: rows, their weights, and an amount and a review."""
     noise = np.clip(np.where(noise > 0, noise, review), 1e-100, 1e100)
     x, y = _NOISE_NODES * np.log2(noise), nodes * np.log2(review / noise)
-    for first, rows in alike(np.floor(x), np.floor(y)):
-        for i in (math.floor(x[first]), math.floor(x[first]) + 1):
-            for j in (math.floor(y[first]), math.floor(y[first]) + 1):
-                weight = (1 - np.abs(x[rows] - i)) * (1 - np.abs(y[rows] - j))
-                if (near := weight > 0).any():
-                    amount = 2 ** (j / nodes)
-                    yield rows[near], weight[near], (amount, amount * 2 ** (i / _NOISE_NODES))
+    for rows, weight, (i, j) in nodes_around([x, y]):
+        amount = 2 ** (j / nodes)
+        yield rows, weight, (amount, amount * 2 ** (i / _NOISE_NODES))
 
 
 @step
