@@ -31,7 +31,7 @@ class Atom(NamedTuple):
         if self.rate * dt > 0.3:
             increments += self.size * rng.poisson(self.rate * dt, len(increments))
         else:
-            np.add.at(increments, _arrivals(self.rate * dt, len(increments), rng), self.size)
+            np.add.at(increments, arrivals(self.rate * dt, len(increments), rng), self.size)
 
 
 class Spread(NamedTuple):
@@ -64,7 +64,7 @@ class Spread(NamedTuple):
     def add_to(self, increments: Floats, dt: float, rng: np.random.Generator) -> None:
         pieces = math.ceil(self.rate * dt / 10)
         for _ in range(pieces):
-            at = _arrivals(self.rate * dt / pieces, len(increments), rng)
+            at = arrivals(self.rate * dt / pieces, len(increments), rng)
             np.add.at(increments, at, self.law.rvs(len(at), random_state=rng))
 
 
@@ -196,7 +196,7 @@ def _add_endless(
     left = part.moment(2) * dt - mass[large] @ h[large] ** 2
     left = max(left, 0.0) if math.isfinite(left) else mass[~large] @ h[~large] ** 2
     h, mass = h[large], mass[large]
-    at = _arrivals(mass.sum(), len(increments), rng)
+    at = arrivals(mass.sum(), len(increments), rng)
     np.add.at(increments, at, rng.choice(h, len(at), p=mass / mass.sum()))
     increments += rng.normal(part.moment(1) * dt - mass @ h, math.sqrt(left), len(increments))
 
@@ -214,6 +214,6 @@ def gauss_nodes(edges: Floats) -> tuple[Floats, Floats]:
     return (edges[:-1, None] + half * (1 + _NODES)).ravel(), (half * _WEIGHTS).ravel()
 
 
-def _arrivals(mean: float, steps: int, rng: np.random.Generator) -> Any:
+def arrivals(mean: float, steps: int, rng: np.random.Generator) -> Any:
     """The step of each event of a Poisson process with this mean a step."""
     return rng.integers(steps, size=rng.poisson(mean * steps))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -29,35 +29,28 @@ class Likelihood:
         self._sizes = set(self._atoms[0]) | set(self._atoms[1])
         self.drift = (good.drift + bad.drift) / 2
         self.slope, self.rate, self.needs_change = 0.0, 0.0, False
-        self.between = self._choose_between()
-        self.of_totals = self._choose_totals()
+        self.between, self.of_totals = self._choose()
 
-    def _choose_totals(self) -> Weigh:
-        good, bad = self._good, self._bad
-        if self.between in (self._trials, self._counted):
-            return self.between
-        # A total shows all there is to see if it has no jumps, or only those of one tempered part.
-        if self.between in (self._linear, self._normal) and not (good.sigma and (good.jumps or bad.jumps)):
-            return self.between
-        if self.between == self._listed_only and all(is_variance_gamma(x.jumps) for x in (good, bad)):
-            return self._increments
-        return self._any_totals
-
-    def _choose_between(self) -> Weigh:
+    def _choose(self) -> tuple[Weigh, Weigh]:
+        """`between` and `of_totals`. They are one where a total shows all that there is to see."""
         good, bad = self._good, self._bad
         if good.trials or bad.trials:
             if any(len(x.trials) != 1 or x.jumps or x.sigma or x.drift for x in (good, bad)):
-                return _refusal("A path does not show Bernoulli trials apart from other parts of the payoff.")
+                return self._totals_only(
+                    "A path does not show Bernoulli trials apart from other parts of the payoff."
+                )
             (p1,), (p0,) = good.trials, bad.trials
             self._outcomes, self.needs_change = (_log_ratio(p1, p0), _log_ratio(1 - p1, 1 - p0)), True
-            return self._trials
+            return self._trials, self._trials
         jumps = Process(jumps=good.jumps), Process(jumps=bad.jumps)
         if why := shows_at_once(*jumps):
-            return _refusal(
+            return self._totals_only(
                 f"There is no likelihood to add up, because {why}: a list of them would show the type."
             )
         if any(isinstance(part, Endless) and part.stability >= 1 for part in good.jumps):
-            return _refusal("Jumps of stability 1 or more cannot all be listed, so they give no posterior.")
+            return self._totals_only(
+                "Jumps of stability 1 or more cannot all be listed, so they give no posterior."
+            )
         evidence = evidence_of(*jumps)
         self.rate = -evidence.rate_gap + sum(
             b.moment(1) * b.side * (a.decay - b.decay) - b.curved(a.decay / b.decay - 1)
@@ -65,20 +58,27 @@ class Likelihood:
         )
         if shows_at_once(good, bad):
             self.needs_change = True
-            return self._normal if good.sigma and bad.sigma else self._drifts
+            if not (good.sigma and bad.sigma):
+                return self._drifts, self._any_totals
+            return self._normal, self._any_totals if good.jumps or bad.jumps else self._normal
         if good.sigma:
             self.slope = drift_gap(good, bad) / good.sigma**2
             self.needs_change = self.slope != 0
-            return self._linear
+            return self._linear, self._any_totals if good.jumps or bad.jumps else self._linear
         if len(self._sizes) == 1 and not any(self._densities):
             self._size = self.only_size
             self._teaches = float(self.of_jumps(np.array([self._size]))[0])
-            return self._counted
+            return self._counted, self._counted
         if not self._sizes and len(evidence.tempered) == len(self._densities[0]) == 1:
             ((a, b),) = evidence.tempered
             self.slope = a.side * (b.decay - a.decay)
-            return self._linear
-        return self._listed_only
+            return self._linear, self._linear
+        closed = is_variance_gamma(good.jumps) and is_variance_gamma(bad.jumps)
+        return self._listed_only, self._increments if closed else self._any_totals
+
+    def _totals_only(self, why: str) -> tuple[Weigh, Weigh]:
+        """For types whose totals have a likelihood, though their listed jumps do not."""
+        return partial(_refuse, why), self._any_totals
 
     def _normal(self, time: Any, change: Any) -> Any:
         some = np.where(time > 0, time, 1.0)
@@ -132,8 +132,7 @@ class Likelihood:
         misses = [np.abs(change - x.drift * time) for x in (self._good, self._bad)]
         if self._good.sigma or self._bad.sigma:
             quiet = int(not self._bad.sigma)
-            scale = math.sqrt(self._good.variance + self._bad.variance)
-            exact = misses[quiet] <= 1e-9 * (np.abs(change) + scale)
+            exact = misses[quiet] <= 1e-9 * (np.abs(change) + self._scale)
             return np.where(time > 0, np.where(exact != quiet, np.inf, -np.inf), 0.0)
         self._check_listed(np.minimum(*misses), change)
         return np.where(time > 0, np.where(misses[0] < misses[1], np.inf, -np.inf), 0.0)
@@ -142,11 +141,14 @@ class Likelihood:
         self._check_listed(np.abs(change - self.drift * time), change)
         return self.rate * time
 
+    @cached_property
+    def _scale(self) -> float:
+        return math.sqrt(self._good.variance + self._bad.variance)
+
     def _check_listed(self, moved: Any, change: Any) -> None:
         # Of infinitely many jumps, the very smallest cannot be listed.
         slack = 0.01 if any(isinstance(part, Endless) for part in self._good.jumps) else 1e-6
-        scale = math.sqrt(self._good.variance + self._bad.variance)
-        if np.any(moved > 1e-6 * np.abs(change) + slack * scale):
+        if np.any(moved > 1e-6 * np.abs(change) + slack * self._scale):
             raise DataError(f"The path moves by {np.max(moved):g} more than its listed jumps. List them all.")
 
     def _increments(self, time: Any, change: Any) -> Any:
@@ -159,11 +161,6 @@ class Likelihood:
         ratio, ran = np.zeros(run.shape), run > 0
         ratio[ran] = log_ratio_of_totals(self._good, self._bad, run[ran], total[ran])
         return ratio[()]
-
-
-def _refusal(why: str) -> Weigh:
-    """For types whose totals have a likelihood, though their listed jumps do not."""
-    return partial(_refuse, why)
 
 
 def _refuse(why: str, time: Any, change: Any) -> Any:

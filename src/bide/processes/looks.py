@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from bide._checks import Floats, Ints
-from bide.processes.jumps import Endless, Spread, gauss_nodes
+from bide.processes.jumps import Endless, Spread, arrivals, gauss_nodes
 from bide.processes.laws import Process
 from bide.processes.likelihood import Likelihood
-from bide.processes.pair import atoms, densities, log_density, shows_at_once
+from bide.processes.pair import Densities, atoms, densities, log_density, shows_at_once
 
 FAR = 1e6  # a conclusive move of the log-odds
 
@@ -56,12 +56,12 @@ class Sightings:
     def _tabulate_densities(self) -> None:
         edges = np.unique(np.concatenate([part.edges() for x in self._densities for part in x]))
         h, weight = gauss_nodes(edges)
+        h, weight = h[order := np.argsort(-np.abs(h))], weight[order]
         table = _JumpKinds(h, np.array([np.exp(log_density(x, h)) * weight for x in self._densities]))
-        table = table.where(np.argsort(-np.abs(h)))
-        endless = [[part for part in x if isinstance(part, Endless)] for x in self._densities]
-        least = min(np.abs(part.edges()).min() for x in endless for part in x)
-        crowd = np.exp(log_density([*endless[0], *endless[1]], h)) * weight * self._length
-        large = (np.cumsum(crowd[np.argsort(-np.abs(h))]) <= 2 * _LISTED) & (np.abs(table.sizes) > least)
+        endless: Densities = [part for x in self._densities for part in x if isinstance(part, Endless)]
+        least = min(np.abs(part.edges()).min() for part in endless)
+        crowd = np.exp(log_density(endless, h)) * weight * self._length
+        large = (np.cumsum(crowd) <= 2 * _LISTED) & (np.abs(h) > least)
         self._listed = _JumpKinds(*map(np.hstack, zip(self._listed, table.where(large), strict=True)))
         self._small = table.where(~large & (table.rates > 0).all(axis=0))
         self._spread = [[], []]
@@ -75,8 +75,7 @@ class Sightings:
             for part in process.jumps:
                 part.add_to(payoff, length, rng)
             payoff += sum(wins)
-            moves = self._likelihood.of_totals(length, payoff)
-            return payoff, np.clip(moves, -FAR, FAR)
+            return payoff, np.clip(self._likelihood.of_totals(length, payoff), -FAR, FAR)
         moves = self._between_jumps(payoff, good)
         for won, p0, p1 in zip(wins, *(x.trials for x in self._types), strict=True):
             moves += won * log_ratio(p1, p0) + (length - won) * log_ratio(1 - p1, 1 - p0)
@@ -107,11 +106,11 @@ class Sightings:
             payoff += jumps @ sizes
             moves += jumps @ j
         elif means.any():
-            at = rng.integers(count, size=rng.poisson(means.sum() * count))
+            at = arrivals(means.sum(), count, rng)
             kinds = rng.choice(len(means), len(at), p=means / means.sum())
             add(at, sizes[kinds], j[kinds])
         for part in self._spread[good]:
-            at = rng.integers(count, size=rng.poisson(part.rate * length * count))
+            at = arrivals(part.rate * length, count, rng)
             h = part.law.rvs(len(at), random_state=rng)
             with np.errstate(invalid="ignore"):
                 teaches = log_density(self._densities[1], h) - log_density(self._densities[0], h)

@@ -1,8 +1,7 @@
 """From a good and a bad process to the `Evidence` that tells them apart.
 
-The log-likelihood ratio L = ln(dP1/dP0) of a good and a bad type, which is itself a Lévy process.
-
-Its law is all that learning depends on. Under the bad type, E0[exp(u L(t))] = exp(t psi(u)), with
+Their log-likelihood ratio L = ln(dP1/dP0) is itself a Lévy process, and its law is all that learning depends
+on. Under the bad type, E0[exp(u L(t))] = exp(t psi(u)), with
 
     psi(u) = -u(1-u) s^2/2 + Int (nu1^u nu0^(1-u) - u nu1 - (1-u) nu0).
 """
@@ -15,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bide._checks import Bools, Floats
+from bide._checks import Floats
 from bide._errors import ModelError
 from bide._jit import kernel
 from bide.processes.jumps import LEAST_CELL, Atom, Endless, Shaped, Spread, Tempered, gauss_nodes, mean_error
@@ -230,9 +229,13 @@ def evidence_of(good: Process, bad: Process) -> Evidence:
     nu1, nu0 = (np.array([rates.get(size, 0.0) for size in rates1 | rates0]) for rates in (rates1, rates0))
     with np.errstate(divide="ignore"):
         j = np.log1p((nu1 - nu0) / nu0)
-    closed, parts1, parts0 = _closed_forms(densities(good), densities(bad))
-    evidence = with_kinds(Evidence(s2, trials=trials, tempered=closed, dense=bool(closed)), j, nu1, nu0)
-    return _with_densities(evidence, parts1, parts0) if parts1 or parts0 else evidence
+    evidence, parts = with_kinds(Evidence(s2, trials=trials), j, nu1, nu0), (densities(good), densities(bad))
+    # Tempered parts have a closed form, if they are all there is and each type has at most one on a side.
+    ours, theirs = ({part.side: part for part in x if isinstance(part, Tempered)} for x in parts)
+    if not len(ours) == len(theirs) == len(parts[0]) == len(parts[1]):
+        return _with_densities(evidence, *parts)
+    closed = tuple((ours[k], theirs[k]) for k in sorted(ours) if ours[k].decay != theirs[k].decay)
+    return replace(evidence, tempered=closed, dense=bool(closed))
 
 
 def all_listed(evidence: Evidence) -> Evidence:
@@ -295,30 +298,19 @@ def small_jump_gap(good: Process, bad: Process, side: int) -> tuple[float, float
     return max(differing, default=-1), max(totals, default=-1)
 
 
-def _closed_forms(
-    parts1: Densities, parts0: Densities
-) -> tuple[tuple[tuple[Tempered, Tempered], ...], Densities, Densities]:
-    """Pair off tempered parts, if there is just one of each type on each side."""
-    if not all(isinstance(part, Tempered) for part in parts1 + parts0):
-        return (), parts1, parts0
-    ours, theirs = (sorted(parts, key=lambda part: part[3]) for parts in (parts1, parts0))  # type: ignore[misc]
-    if len(ours) != len(theirs) or len({part[3] for part in ours}) < len(ours):  # type: ignore[misc]
-        return (), parts1, parts0
-    return tuple((a, b) for a, b in zip(ours, theirs, strict=True) if a[1] != b[1]), [], []  # type: ignore[misc]
-
-
 def _with_densities(evidence: Evidence, parts1: Densities, parts0: Densities) -> Evidence:
     edges = np.unique(np.concatenate([part.edges() for part in parts1 + parts0]))
     dense = [part for part in parts1 + parts0 if isinstance(part, Endless)]
     spread = [part for part in parts1 + parts0 if isinstance(part, Spread)]
     for _ in range(12):
         h, weight = gauss_nodes(edges)
-        # Halve the cells in which a density has a corner or a gap.
-        fine, fine_weight = gauss_nodes(np.sort(np.r_[edges, (edges[1:] + edges[:-1]) / 2]))
+        # Halve the cells in which a density has a corner or a gap, unless points would round onto an edge.
+        middles, wide = (edges[1:] + edges[:-1]) / 2, np.diff(edges) > LEAST_CELL * np.abs(edges[1:])
+        fine, fine_weight = gauss_nodes(np.sort(np.r_[edges, middles]))
         errors = sum(np.abs(_masses(x, h, weight, 8) - _masses(x, fine, fine_weight, 16)) for x in spread)
-        if not np.any(rough := (errors > 1e-9) & _resolved(edges)):
+        if not np.any(rough := (errors > 1e-9) & wide):
             break
-        edges = np.sort(np.r_[edges, (edges[1:] + edges[:-1])[rough] / 2])
+        edges = np.sort(np.r_[edges, middles[rough]])
     for part in spread:
         if not abs(part.law.pdf(h) @ weight - 1) < 1e-6:
             raise ModelError(
@@ -334,20 +326,13 @@ def _with_densities(evidence: Evidence, parts1: Densities, parts0: Densities) ->
         s2 += (log1 - log0) ** 2 * math.exp(log0) * abs(cut[0]) / (2 - max(part.stability for part in same))
     log1, log0 = log_density(parts1, h), log_density(parts0, h)
     nu1, nu0 = np.exp(log1) * weight, np.exp(log0) * weight
-    some = nu1 + nu0 > 0
-    return with_kinds(
-        replace(evidence, s2=s2, dense=bool(dense)), log1[some] - log0[some], nu1[some], nu0[some]
-    )
+    some, evidence = nu1 + nu0 > 0, replace(evidence, s2=s2, dense=bool(dense))
+    return with_kinds(evidence, log1[some] - log0[some], nu1[some], nu0[some])
 
 
 def _masses(part: Spread, h: Floats, weight: Floats, points: int) -> Floats:
     """The chance of each cell, by a rule with so many points in it."""
     return (part.law.pdf(h) * weight).reshape(-1, points).sum(1)
-
-
-def _resolved(edges: Floats) -> Bools:
-    """Which cells are wide enough that their halves' points do not round onto an edge."""
-    return np.diff(edges) > LEAST_CELL * np.abs(edges[1:])
 
 
 def with_kinds(evidence: Evidence, j: Floats, nu1: Floats, nu0: Floats) -> Evidence:

@@ -39,9 +39,11 @@ def running_totals(
         return block[-1].copy()
 
     ends = np.cumsum([X[0], *in_chunks(draw, steps, rows, "Sampling")], axis=0)
-    in_chunks(
-        lambda a, b: np.add(X[a + 1 : b + 1], ends[a // rows], out=X[a + 1 : b + 1]), steps, rows, "Sampling"
-    )
+
+    def join(a: int, b: int) -> None:
+        X[a + 1 : b + 1] += ends[a // rows]
+
+    in_chunks(join, steps, rows, "Sampling")
     return X
 
 
