@@ -63,21 +63,16 @@ def log_leads(horizons: Floats) -> tuple[Floats, Ints]:
 
 @cache
 def _solved(doublings: int) -> Floats:
-    horizon = 2.0**doublings
-    passes = [_backward_pass(n, n, horizon) for n in _FRACTIONS]
-    passes.append(_backward_pass(1, _SETTLED * (horizon + 1), horizon))
+    horizon, passes = 2.0**doublings, []
+    for first, last in (*((n, n) for n in _FRACTIONS), (1, _SETTLED * (horizon + 1))):
+        n = strides(first, last + _FORGOTTEN * horizon + 12, 1 / horizon, _FINENESS)
+        walk = solve_walk(n, 1 / horizon, 1.0, detail=False)
+        passes.append(np.array([walk.n, -walk.lower])[:, walk.n <= last])
     log_n, log_g = np.log(np.hstack(passes))
     # Below the first n, the lead is a fixed number of the arm's own standard errors, 1/sqrt(n).
     before = np.maximum(log_n[0] - LOG_PULLS, 0)
     after = np.maximum(LOG_PULLS - log_n[-1], 0)
     return np.interp(LOG_PULLS, log_n, log_g) + before / 2 - after
-
-
-def _backward_pass(first: float, last: float, horizon: float) -> Floats:
-    """A row of n from `first` to `last`, above a row of g."""
-    n = strides(first, last + _FORGOTTEN * horizon + 12, 1 / horizon, _FINENESS)
-    walk = solve_walk(n, 1 / horizon, 1.0, detail=False)
-    return np.array([walk.n, -walk.lower])[:, walk.n <= last]
 
 
 class Beliefs(NamedTuple):
@@ -111,25 +106,20 @@ def widened(test: Ints, size: Floats, total: Floats, variance: Floats, lift: Flo
         """Cochran's Q over its degrees of freedom, which is about 1 if the spread is right."""
         weight = size / np.maximum(variance + spread[test] ** 2 * size, 1e-300)
         mu = np.bincount(test, weight * mean) / np.maximum(np.bincount(test, weight), 1e-300)
-        return np.asarray(np.bincount(test, weight * (mean - mu[test]) ** 2) / df)
+        return np.bincount(test, weight * (mean - mu[test]) ** 2) / df
 
     surprise = (np.cbrt(scatter(lift)) - 1 + 2 / (9 * df)) * np.sqrt(4.5 * df)  # Wilson and Hilferty's score
     belief = np.clip((surprise - _DOUBTED) / (_REFUTED - _DOUBTED), 0, 1)
     shown = lift
     for _ in range(_ROUNDS if belief.any() else 0):
         shown = shown * np.sqrt(np.maximum(scatter(shown), 1))
-    return np.asarray(lift * (shown / lift) ** belief)
-
-
-def chances_of_best(starts: Ints, beliefs: Beliefs) -> Floats:
-    """The chance that each arm has the highest mean in its test. Good to about 0.005."""
-    best = np.zeros(len(beliefs.mean))
-    _fill_chances(readonly(starts, np.int64), Beliefs._make(map(readonly, beliefs)), best)
-    return best
+    return lift * (shown / lift) ** belief
 
 
 @kernel
-def _fill_chances(starts: Ints, beliefs: Beliefs, best: Floats) -> None:
+def chances_of_best(starts: Ints, beliefs: Beliefs) -> Floats:
+    """The chance that each arm has the highest mean in its test. Good to about 0.005."""
+    best = np.zeros(len(beliefs.mean))
     for test in range(len(starts) - 1):
         arms = slice(starts[test], starts[test + 1])
         if arms.stop > arms.start:
@@ -137,6 +127,7 @@ def _fill_chances(starts: Ints, beliefs: Beliefs, best: Floats) -> None:
             for W, weight in _AVERAGES:
                 _add_chances(centred + W * beliefs.shared[arms], beliefs.own[arms], weight, best[arms])
             best[arms] /= best[arms].sum()
+    return best
 
 
 @step
@@ -230,7 +221,7 @@ def allocate(arms: ArmTotals, terms: SplitTerms) -> Allocation:
     return Allocation(
         estimate=_sign(terms) * beliefs.mean + unknown,
         standard_error=beliefs.sd + unknown,
-        best=chances_of_best(arms.starts, beliefs),
+        best=chances_of_best(readonly(arms.starts, np.int64), beliefs),
         index=_sign(terms) * index + unknown,
         share=share,
         drop=(index < floor[test]) & (share == 0),
@@ -248,8 +239,7 @@ def split(arms: ArmTotals, terms: SplitTerms) -> Split:
     bids = _Bids(beliefs.mean, noise, (noise / beliefs.sd) ** 2, arms.most * np.ones(len(test)), fall[test])
     leads, row = log_leads(_by_test(arms, terms.horizon) / pull)
     result = Split(beliefs, index=np.empty(len(test)), share=np.empty(len(test)))
-    safe = _safe(arms, terms) / (1 - fall)
-    _split_all(readonly(arms.starts, np.int64), bids, safe, LOG_PULLS, leads, row, result)
+    _split_all(readonly(arms.starts, np.int64), bids, _safe(arms, terms) / (1 - fall), leads, row, result)
     untried = ~_tried(arms)[test]
     result.share[untried] = 1 / np.diff(arms.starts)[test[untried]]
     return result
@@ -278,18 +268,16 @@ def _safe(arms: ArmTotals, terms: SplitTerms) -> Floats:
 
 
 @kernel
-def _split_all(
-    starts: Ints, bids: _Bids, safe: Floats, log_n: Floats, leads: Floats, row: Ints, out: Split
-) -> None:
+def _split_all(starts: Ints, bids: _Bids, safe: Floats, leads: Floats, row: Ints, out: Split) -> None:
     for test in range(len(starts) - 1):
         arms = slice(starts[test], starts[test + 1])
         log_g = leads[row[test]]
         for i in range(arms.start, arms.stop):
-            lead = math.exp(_look_up(math.log(bids.pulls[i]), log_n, log_g))
+            lead = math.exp(_look_up(math.log(bids.pulls[i]), LOG_PULLS, log_g))
             out.index[i] = bids.mean[i] + bids.noise[i] * lead
         if arms.stop > arms.start:
             own = _Bids(bids.mean[arms], bids.noise[arms], bids.pulls[arms], bids.most[arms], bids.fall[arms])
-            out.share[arms] = _fill(own, out.index[arms], safe[test], log_g[::-1], log_n[::-1])
+            out.share[arms] = _fill(own, out.index[arms], safe[test], log_g[::-1], LOG_PULLS[::-1])
 
 
 @step
@@ -312,8 +300,7 @@ def _fill(bids: _Bids, index: Floats, safe: float, log_g: Floats, log_n: Floats)
             high = level
             too_little, wanted = wanted, too_little
     gap = too_much - too_little
-    filled: Floats = too_little + gap * (1 - too_little.sum()) / gap.sum()
-    return filled
+    return too_little + gap * (1 - too_little.sum()) / gap.sum()
 
 
 @step

@@ -3,11 +3,10 @@
 An index is the steady payoff at which one would be indifferent between the arm and retiring on that payoff.
 Give either `discount_factor` or `horizon`, a number of pulls that stands for a factor of exp(-1/horizon).
 
-Gittins indices of arms that yield counts, by Dinkelbach's iteration.
-
-For a trial value of the index, backward induction finds the best time to retire, with its discounted
-reward and time. Their ratio is the next trial, which rises to the index as in Newton's method. Only a band
-of states is worked through: below it the arm is retired, and above it never will be.
+Arms that yield counts are solved by Dinkelbach's iteration. For a trial value of the index, backward
+induction finds the best time to retire, with its discounted reward and time. Their ratio is the next trial,
+which rises to the index as in Newton's method. Only a band of states is worked through: below it the arm is
+retired, and above it never will be.
 """
 
 import math

@@ -66,23 +66,19 @@ class Policy:
 
 def _check_discounts(arms: list[Indexed]) -> None:
     """Indices compare only at one discount. An arm of the user's own making need not state one."""
-    rates = [(i, rate) for i, arm in enumerate(arms) if (rate := _discount_rate(arm)) is not None]
-    for i, rate in rates[1:]:
-        first, shared = rates[0]
-        if not math.isclose(rate, shared, rel_tol=_SAME_RATE):
+    horizons = [(i, horizon) for i, arm in enumerate(arms) if (horizon := _horizon(arm)) is not None]
+    for i, horizon in horizons[1:]:
+        first, shared = horizons[0]
+        if not math.isclose(horizon, shared, rel_tol=_SAME_RATE):
             raise ModelError(
-                f"Arm {first} has a horizon of {_horizon(shared)} and arm {i} one of {_horizon(rate)}, "
+                f"Arm {first} has a horizon of {shared:.5g} and arm {i} one of {horizon:.5g}, "
                 "so their indices cannot be compared. Give every arm the same horizon=, which stands for "
                 "discount=1/horizon or discount_factor=exp(-1/horizon)."
             )
 
 
-def _horizon(rate: float) -> str:
-    return f"{1 / rate if rate else math.inf:.5g}"
-
-
-def _discount_rate(arm: Indexed) -> float | None:
-    factor = getattr(arm, "discount_factor", None)
-    if factor is None:
-        return getattr(arm, "discount", None)
-    return -math.log(factor) if factor else math.inf
+def _horizon(arm: Indexed) -> float | None:
+    rate, factor = getattr(arm, "discount", None), getattr(arm, "discount_factor", None)
+    if factor is not None:
+        rate = -math.log(factor) if factor else math.inf
+    return None if rate is None else 1 / rate if rate else math.inf
