@@ -1,9 +1,8 @@
-"""A bandit's assumptions, comparative statics, generator and HJB equation.
+"""Which of the paper's assumptions a bandit meets, and how its solution moves with each parameter.
 
-The ways to move the sizes of a bandit's jumps that have a derivative.
-
-If both types jump by 1 and one of them moves to 1.001, every jump gives the type away, and the cut-off leaps.
-So a size that they share moves in both. Likewise an end of a law of sizes that they share makes a corner.
+Not every move of a jump's size has a derivative. If both types jump by 1 and one of them moves to 1.001,
+every jump gives the type away, and the cut-off leaps. So a size that they share moves in both. Likewise an
+end of a law of sizes that they share makes a corner.
 """
 
 import math
@@ -13,14 +12,10 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from bide._checks import Floats, probability
-from bide._errors import ModelError
 from bide.processes.jumps import Atom, Jumps, Shaped, Spread, Tempered, gauss_nodes
 from bide.processes.laws import Process
-from bide.processes.pair import all_listed, atoms, densities, evidence_of, log_density, small_jump_gap
-from bide.stopping.bandit.odds import belief_of, log_odds_of
+from bide.processes.pair import atoms, densities, evidence_of, log_density, small_jump_gap
 from bide.stopping.bandit.solved import Solved
 
 Parameter = tuple[str, float, Callable[[float], dict[str, Any]]]
@@ -36,29 +31,125 @@ _STATEMENTS = {
 }
 
 
-def size_parameters(bandit: Solved, room: float) -> Iterator[Parameter]:
-    """Each one's name, its scale, and the bandit's fields with it changed by h."""
+class Assumptions(NamedTuple):
+    """Whether each of "A1" to "A6" `holds`, and what `follows`."""
+
+    holds: dict[str, bool]
+    follows: str
+
+    def __repr__(self) -> str:
+        verbs = {name: "holds" if holds else "fails" for name, holds in self.holds.items()}
+        return "".join(f"{name} {verbs[name]}: {what}\n" for name, what in _STATEMENTS.items()) + self.follows
+
+
+class Sensitivity(NamedTuple):
+    """Derivatives in one parameter."""
+
+    cutoff: float
+    value: float
+
+
+def assumptions(bandit: Solved) -> Assumptions:
+    good, bad, evidence = bandit.good, bandit.bad, bandit.evidence
+    path = evidence_of(good, bad)  # the assumptions are about the types, whatever a review shows
+    gaps = [small_jump_gap(good, bad, side) for side in (1, -1)]
+    news = evidence_of(Process(jumps=good.jumps), Process(jumps=bad.jumps)) if path.instant else path
+    shifted = any(a.stability >= 1 for a, _ in path.tempered)
+    holds = {
+        "A1": math.isfinite(good.variance + bad.variance),
+        "A2": math.isclose(good.sigma, bad.sigma, rel_tol=1e-12),
+        "A3": all(differing < 0 for differing, _ in gaps) and not shifted,
+        "A4": all(differing < 1 for differing, _ in gaps),
+        "A5": True,  # a Bandit cannot be made without it
+        "A6": not (news.bad_news or news.trials or (news.instant and not _dominates(good, bad))),
+    }
+    if why := evidence.instant:
+        follows = f"The type shows at once, because {why}: try the arm at any belief above the cut-off."
+    elif evidence.silent:
+        follows = "The types cannot be told apart, so the myopic cut-off is best."
+    elif all(holds.values()) and not bandit.review:
+        follows = "Theorem 6.1 gives the cut-off and the value."
+    else:
+        follows = (
+            f"Theorem 6.1 does not apply as it stands. A cut-off is still best; method: {bandit.method}."
+        )
+    return Assumptions(holds, follows)
+
+
+def _dominates(good: Process, bad: Process) -> bool:
+    """For tempered parts of unequal intensity, which have no `Evidence` to ask."""
+    if any(isinstance(part, Shaped) for part in good.jumps + bad.jumps):
+        h = gauss_nodes(np.unique(np.hstack([[], *(part.edges() for part in densities(bad))])))[0]
+        return bool((log_density(densities(good), h) >= log_density(densities(bad), h) - 1e-10).all())
+    ours, theirs = ([part for part in x.jumps if isinstance(part, Tempered)] for x in (good, bad))
+
+    def covers(a: Tempered, b: Tempered) -> bool:
+        alike = a.side == b.side and a.stability == b.stability
+        return alike and a.intensity >= b.intensity and a.decay <= b.decay
+
+    return all(any(covers(a, b) for a in ours) for b in theirs)
+
+
+def sensitivities(bandit: Solved, belief: float) -> dict[str, Sensitivity]:
+    """Central differences. Parameters whose least change would give the type away are left out."""
+    found, instant = {}, bandit.evidence.instant
+    for name, scale, change in _parameters(bandit):
+        h = 1e-4 * scale
+        less, more = (replace(bandit, **change(x)) for x in (-h, h))
+        if less.evidence.instant == more.evidence.instant == instant:
+            gaps = more.cutoff - less.cutoff, more.value(belief) - less.value(belief)
+            found[name] = Sensitivity._make(float(gap) / (2 * h) for gap in gaps)
+    return found
+
+
+def _parameters(bandit: Solved) -> Iterator[Parameter]:
+    """Each parameter's name, its scale, and the bandit's fields with it changed by h."""
+    (g1, g0), good, bad = bandit.rates, bandit.good, bandit.bad
+    room = min(g1 - bandit.safe, bandit.safe - g0)
+    yield "safe", room, lambda h: {"safe": bandit.safe + h}
+    yield "discount", bandit.discount, lambda h: {"discount": bandit.discount + h}
+    if bandit.review and not good.trials:
+        yield "review", bandit.review, lambda h: {"review": bandit.review + h}
+    if good.sigma and bad.sigma:
+        pair = {"good": good, "bad": bad}
+        yield "sigma", good.sigma, lambda h: {role: _with(x, sigma=x.sigma + h) for role, x in pair.items()}
+    for role in ("good", "bad"):
+        yield from _own_parameters(bandit, role, room)
     for role, other in (("good", "bad"), ("bad", "good")):
         for i, part in enumerate(getattr(bandit, role).jumps):
             if isinstance(part, Atom) and part.rate and part.size:
                 yield from _fixed_size(bandit, role, other, i, room)
             elif isinstance(part, Spread) and part.rate:
                 yield from _law_of_sizes(bandit, role, other, i, room)
+    if bandit.payoffs:
+        yield "good.payoff", room, lambda h: {"payoffs": (g1 + h, g0)}
+        yield "bad.payoff", room, lambda h: {"payoffs": (g1, g0 + h)}
+
+
+def _own_parameters(bandit: Solved, role: str, room: float) -> Iterator[Parameter]:
+    x: Process = getattr(bandit, role)
+    yield f"{role}.drift", room, lambda h: {role: _with(x, drift=x.drift + h)}
+
+    def with_chance(i: int, h: float) -> dict[str, Process]:
+        return {role: _with(x, trials=tuple(p + h * (n == i) for n, p in enumerate(x.trials)))}
+
+    for i, p in enumerate(x.trials):
+        if 0 < p < 1:
+            yield f"{role}.p[{i}]", min(p, 1 - p, room), partial(with_chance, i)
+    for i, part in enumerate(x.jumps):
+        name = "decay" if isinstance(part, Tempered) else "rate"
+        # A function has no parameters to move.
+        if not isinstance(part, Shaped) and (size := getattr(part, name)):
+            change = partial(_changed, bandit, {role: [i]}, partial(_shifted, name))
+            yield f"{role}.{name}[{i}]", size * min(1, 100 * room / max(abs(part.moment(1)), room)), change
 
 
 def _fixed_size(bandit: Solved, role: str, other: str, i: int, room: float) -> Iterator[Parameter]:
-    part, both = getattr(bandit, role).jumps[i], (bandit.good, bandit.bad)
-    same = {
-        who: [
-            n
-            for n, x in enumerate(getattr(bandit, who).jumps)
-            if isinstance(x, Atom) and x.rate and math.isclose(x.size, part.size, rel_tol=1e-12)
-        ]
-        for who in (role, other)
-    }
+    part = getattr(bandit, role).jumps[i]
+    same = {who: _of_size(getattr(bandit, who), part.size) for who in (role, other)}
     sizes = {*atoms(bandit.good), *atoms(bandit.bad)}
     totals = bandit.sees == "totals"
-    blurred = totals and all(x.sigma for x in both)
+    blurred = totals and bandit.good.sigma and bandit.bad.sigma
     # Bare totals lie on a lattice, which the least move of one size among several would break up.
     lattice = len(sizes) > 1 or bandit.good.drift != bandit.bad.drift or bandit.good.trials
     if same[role][0] != i or (totals and not blurred and lattice):
@@ -71,6 +162,12 @@ def _fixed_size(bandit: Solved, role: str, other: str, i: int, room: float) -> I
         yield f"size[{i}]", scale, partial(_changed, bandit, same, move)
     if blurred or not same[other]:
         yield f"{role}.size[{i}]", scale, partial(_changed, bandit, {role: same[role]}, move)
+
+
+def _of_size(process: Process, size: float) -> list[int]:
+    """Which of its parts make jumps of this size."""
+    fixed = {n: part.size for n, part in enumerate(process.jumps) if isinstance(part, Atom) and part.rate}
+    return [n for n, own in fixed.items() if math.isclose(own, size, rel_tol=1e-12)]
 
 
 def _law_of_sizes(bandit: Solved, role: str, other: str, i: int, room: float) -> Iterator[Parameter]:
@@ -127,152 +224,9 @@ def _changed(bandit: Solved, places: Places, move: Callable[[Any, float], Jumps]
     return found
 
 
-class Assumptions(NamedTuple):
-    """Whether each of "A1" to "A6" `holds`, and what `follows`."""
-
-    holds: dict[str, bool]
-    follows: str
-
-    def __repr__(self) -> str:
-        lines = [
-            f"{name} {'holds' if self.holds[name] else 'fails'}: {what}" for name, what in _STATEMENTS.items()
-        ]
-        return "\n".join([*lines, self.follows])
-
-
-class Sensitivity(NamedTuple):
-    """Derivatives in one parameter."""
-
-    cutoff: float
-    value: float
-
-
-def assumptions(bandit: Solved) -> Assumptions:
-    good, bad, evidence = bandit.good, bandit.bad, bandit.evidence
-    path = evidence_of(good, bad)  # the assumptions are about the types, whatever a review shows
-    gaps = [small_jump_gap(good, bad, side) for side in (1, -1)]
-    news = evidence_of(Process(jumps=good.jumps), Process(jumps=bad.jumps)) if path.instant else path
-    shifted = any(a.stability >= 1 for a, _ in path.tempered)
-    holds = {
-        "A1": math.isfinite(good.variance + bad.variance),
-        "A2": math.isclose(good.sigma, bad.sigma, rel_tol=1e-12),
-        "A3": all(differing < 0 for differing, _ in gaps) and not shifted,
-        "A4": all(differing < 1 for differing, _ in gaps),
-        "A5": True,  # a Bandit cannot be made without it
-        "A6": not (news.bad_news or news.trials or (news.instant and not _dominates(good, bad))),
-    }
-    if evidence.instant:
-        follows = (
-            f"The type shows at once, because {evidence.instant}: try the arm at any belief above the "
-            "cut-off."
-        )
-    elif evidence.silent:
-        follows = "The types cannot be told apart, so the myopic cut-off is best."
-    elif all(holds.values()) and not bandit.review:
-        follows = "Theorem 6.1 gives the cut-off and the value."
-    else:
-        follows = (
-            f"Theorem 6.1 does not apply as it stands. A cut-off is still best; method: {bandit.method}."
-        )
-    return Assumptions(holds, follows)
-
-
-def _dominates(good: Process, bad: Process) -> bool:
-    """For tempered parts of unequal intensity, which have no `Evidence` to ask."""
-    if any(isinstance(part, Shaped) for part in good.jumps + bad.jumps):
-        h = gauss_nodes(np.unique(np.hstack([[], *(part.edges() for part in densities(bad))])))[0]
-        return bool((log_density(densities(good), h) >= log_density(densities(bad), h) - 1e-10).all())
-    ours, theirs = ([part for part in x.jumps if isinstance(part, Tempered)] for x in (good, bad))
-
-    def covers(a: Tempered, b: Tempered) -> bool:
-        alike = a.side == b.side and a.stability == b.stability
-        return alike and a.intensity >= b.intensity and a.decay <= b.decay
-
-    return all(any(covers(a, b) for a in ours) for b in theirs)
-
-
-def sensitivities(bandit: Solved, belief: float) -> dict[str, Sensitivity]:
-    """Central differences. Parameters whose least change would give the type away are left out."""
-    found, instant = {}, bandit.evidence.instant
-    for name, scale, change in _parameters(bandit):
-        h = 1e-4 * scale
-        less, more = (replace(bandit, **change(x)) for x in (-h, h))
-        if less.evidence.instant == more.evidence.instant == instant:
-            found[name] = Sensitivity(
-                float(more.cutoff - less.cutoff) / (2 * h),
-                float(more.value(belief) - less.value(belief)) / (2 * h),
-            )
-    return found
-
-
-def _parameters(bandit: Solved) -> Iterator[Parameter]:
-    """Each parameter's name, its scale, and the bandit's fields with it changed by h."""
-    (g1, g0), good, bad = bandit.rates, bandit.good, bandit.bad
-    room = min(g1 - bandit.safe, bandit.safe - g0)
-    yield "safe", room, lambda h: {"safe": bandit.safe + h}
-    yield "discount", bandit.discount, lambda h: {"discount": bandit.discount + h}
-    if bandit.review and not good.trials:
-        yield "review", bandit.review, lambda h: {"review": bandit.review + h}
-    if good.sigma and bad.sigma:
-        pair = {"good": good, "bad": bad}
-        yield "sigma", good.sigma, lambda h: {role: _with(x, sigma=x.sigma + h) for role, x in pair.items()}
-    for role in ("good", "bad"):
-        yield from _own_parameters(bandit, role, room)
-    yield from size_parameters(bandit, room)
-    if bandit.payoffs:
-        yield "good.payoff", room, lambda h: {"payoffs": (g1 + h, g0)}
-        yield "bad.payoff", room, lambda h: {"payoffs": (g1, g0 + h)}
-
-
-def _own_parameters(bandit: Solved, role: str, room: float) -> Iterator[tuple[str, float, Any]]:
-    x: Process = getattr(bandit, role)
-    yield f"{role}.drift", room, lambda h: {role: _with(x, drift=x.drift + h)}
-    for i, p in enumerate(x.trials):
-        if 0 < p < 1:
-            name, scale = f"{role}.p[{i}]", min(p, 1 - p, room)
-            yield name, scale, lambda h, i=i, p=p: {role: _with(x, trials=_put(x.trials, i, p + h))}
-    for i, part in enumerate(x.jumps):
-        name = "decay" if isinstance(part, Tempered) else "rate"
-        # A function has no parameters to move.
-        if not isinstance(part, Shaped) and (size := getattr(part, name)):
-            change = partial(_changed, bandit, {role: [i]}, partial(_shifted, name))
-            yield f"{role}.{name}[{i}]", size * min(1, 100 * room / max(abs(part.moment(1)), room)), change
-
-
 def _shifted(name: str, part: Any, h: float) -> Any:
     return part._replace(**{name: getattr(part, name) + h})
 
 
 def _with(process: Process, **changes: Any) -> Process:
     return Process(**vars(process) | changes)
-
-
-def _put(items: tuple[Any, ...], i: int, item: Any) -> tuple[Any, ...]:
-    return (*items[:i], item, *items[i + 1 :])
-
-
-def generator(bandit: Solved, f: Callable[[Floats], Floats], belief: ArrayLike, allocation: ArrayLike) -> Any:
-    if bandit.review or bandit.evidence.instant:
-        raise ModelError(
-            "The generator is for a belief that is watched continuously and does not jump at once."
-        )
-    h = 0.01
-    evidence = all_listed(bandit.evidence).folded(1e-4)
-    p = np.asarray(probability("belief", belief))
-    # In log-odds the same operator has steps that never leave the interval.
-    moves = np.r_[-2 * h, -h, h, 2 * h, evidence.j]
-    moved = belief_of(log_odds_of(p)[..., None] + moves)
-    after = np.concatenate([moved, np.stack([p, 0 * p, 0 * p + 1], -1)], -1)
-    values = np.broadcast_to(f(after), after.shape)
-    gain = values - values[..., -3:-2]
-    slope, bend = gain[..., :4] @ [1, -8, 8, -1] / (12 * h), gain[..., :4] @ [-1, 16, 16, -1] / (12 * h * h)
-    jumps = (gain[..., 4:-3] * (1 + p[..., None] * np.expm1(evidence.j))) @ evidence.nu0
-    ends = (1 - p) * evidence.only_bad * gain[..., -2] + p * evidence.only_good * gain[..., -1]
-    moving = evidence.s2 * (bend / 2 + (p - 0.5) * slope) - evidence.rate_gap * slope
-    return (probability("allocation", allocation) * (moving + jumps + ends))[()]
-
-
-def hjb_residual(bandit: Solved, f: Callable[[Floats], Floats], belief: ArrayLike) -> Any:
-    p, (g1, g0), r = np.asarray(probability("belief", belief)), bandit.rates, bandit.discount
-    risky = generator(bandit, f, p, 1) + r * (p * g1 + (1 - p) * g0)
-    return (np.maximum(risky, r * bandit.safe) - r * f(p))[()]

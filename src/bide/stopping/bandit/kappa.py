@@ -6,10 +6,9 @@ It fixes the cut-off for any pair of types, by Wiener-Hopf factorisation. With u
 
 where g = ln(1 - psi/r), or ln((1 - delta exp(D psi))/(1 - delta)) with a review every D.
 
-The series Sum delta^n (1 - TV(nD))/n, which gives kappa where the evidence is in one or two counts.
-
-1 - TV(t) is how much the types' laws overlap after a time t. Counts put L on a lattice, which makes the
-Wiener-Hopf integral oscillate for ever, so it settles far more slowly than this.
+Counts put L on a lattice, which makes that integral oscillate for ever. So where the evidence is in one or
+two counts, kappa comes from the series Sum delta^n (1 - TV(nD))/n, which settles far sooner. 1 - TV(t) is
+how much the types' laws overlap after a time t.
 """
 
 import math
@@ -262,20 +261,16 @@ def _integral(evidence: Evidence, r: float, D: float) -> float:
         return smooth
     ends = np.array([0.0, 1.0])
     poles = float(np.mean(g_of(evidence.psi(ends), r, D) - quiet(ends)))
-    h, rest, estimates = strip(evidence, r) / 3.5, np.empty(0), [math.inf, math.inf]
+    h = strip(evidence, r) / 3.5
 
     def block(first: int, count: int) -> Any:
         y = (np.arange(first, first + count) + 0.5) * h
         return _real_g(evidence.psi_line(y[0], h, count), r, D) - quiet(0.5 + 1j * y) - poles
 
+    # The points double until the last three estimates agree.
+    rest = block(0, 1024)
+    estimates = [_windowed(rest[:count], h) for count in (256, 512, 1024)]
     while True:
-        count = min(max(len(rest), 1024), _BLOCK)
-        rest = np.concatenate(
-            [rest, *(block(k, count) for k in range(len(rest), max(2 * len(rest), 1024), count))]
-        )
-        estimates += [
-            _windowed(rest[: len(rest) // k], h) for k in ((4, 2, 1) if len(rest) == 1024 else (1,))
-        ]
         error = max(abs(estimates[-1] - estimates[-2]), abs(estimates[-2] - estimates[-3]) / 16)
         spent = len(rest) * max(evidence.kinds / 200, 1) >= _MOST_POINTS
         # A quadrature's points are themselves good to about 1e-7.
@@ -286,6 +281,9 @@ def _integral(evidence: Evidence, r: float, D: float) -> float:
                 f"kappa settles only to {error:.0e} for these types. They are so alike, or "
                 "reviewed so often, that Brownian types with the same means and variance will do."
             )
+        count = min(len(rest), _BLOCK)
+        rest = np.concatenate([rest, *(block(k, count) for k in range(len(rest), 2 * len(rest), count))])
+        estimates.append(_windowed(rest, h))
 
 
 def _smooth_part(g: Any) -> float:

@@ -7,9 +7,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bide._checks import Floats
+from bide._checks import Floats, one, probability, whole
+from bide._errors import ModelError
+from bide.processes.pair import all_listed
+from bide.processes.paths import entropy_of
 from bide.stopping.bandit import analysis, learning, simulation
+from bide.stopping.bandit.odds import belief_of, log_odds_of
 from bide.stopping.bandit.solved import Solved
+from bide.stopping.bandit.timing import Scenario, tabulate
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -46,11 +51,29 @@ class Bandit(Solved):
 
     def generator(self, f: Callable[[Floats], Floats], belief: ArrayLike, allocation: ArrayLike = 1) -> Any:
         """The belief's generator (equation 3.12) applied to f, which takes an array of beliefs."""
-        return analysis.generator(self, f, belief, allocation)
+        if self.review or self.evidence.instant:
+            raise ModelError(
+                "The generator is for a belief that is watched continuously and does not jump at once."
+            )
+        h, evidence = 0.01, all_listed(self.evidence).folded(1e-4)
+        p = np.asarray(probability("belief", belief))
+        # In log-odds the same operator has steps that never leave the interval.
+        moved = belief_of(log_odds_of(p)[..., None] + np.r_[-2 * h, -h, h, 2 * h, evidence.j])
+        after = np.concatenate([moved, np.stack([p, 0 * p, 0 * p + 1], -1)], -1)
+        values = np.broadcast_to(f(after), after.shape)
+        gain = values - values[..., -3:-2]
+        slope = gain[..., :4] @ [1, -8, 8, -1] / (12 * h)
+        bend = gain[..., :4] @ [-1, 16, 16, -1] / (12 * h * h)
+        jumps = (gain[..., 4:-3] * (1 + p[..., None] * np.expm1(evidence.j))) @ evidence.nu0
+        ends = (1 - p) * evidence.only_bad * gain[..., -2] + p * evidence.only_good * gain[..., -1]
+        moving = evidence.s2 * (bend / 2 + (p - 0.5) * slope) - evidence.rate_gap * slope
+        return (probability("allocation", allocation) * (moving + jumps + ends))[()]
 
     def hjb_residual(self, belief: ArrayLike, f: Callable[[Floats], Floats] | None = None) -> Any:
         """The most that L f + r (W - f) can be made (equations 5.5 and 5.6): zero if f is the value."""
-        return analysis.hjb_residual(self, f or self.value, belief)
+        p, f, (g1, g0) = np.asarray(probability("belief", belief)), f or self.value, self.rates
+        risky = self.generator(f, p) + self.discount * (p * g1 + (1 - p) * g0)
+        return (np.maximum(risky, self.discount * self.safe) - self.discount * f(p))[()]
 
     def posterior(
         self,
@@ -89,7 +112,11 @@ class Bandit(Solved):
 
         The result has the mean payoff, each path's `stop_times`, and a `sample()` of payoffs and beliefs.
         """
-        return simulation.simulate(self, prior, paths, seed, rule, threads)
+        self.evidence  # noqa: B018 - refuses a sweep
+        prior, paths = one(probability, "prior", prior), whole("paths", paths, 2)
+        table = tabulate(self.cutoff if rule is None else rule)
+        setting = Scenario(self, prior, table, entropy_of(seed), threads and whole("threads", threads))
+        return simulation.simulate(setting, paths)
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the value, and what it adds to the better of stopping now and never stopping."""

@@ -6,32 +6,20 @@ in between. Where the arm gets a share k of the time, that time comes at rate r/
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from bide._checks import Bools, Floats, one, positive, probability, readonly, whole
+from bide._checks import Bools, Floats, one, positive, readonly, whole
 from bide._errors import ModelError
 from bide._jit import kernel, step
 from bide._threads import in_chunks
 from bide.processes.looks import FAR
-from bide.processes.paths import entropy_of, generator
+from bide.processes.paths import generator
 from bide.stopping.bandit.odds import belief_of
-from bide.stopping.bandit.solved import Solved
-from bide.stopping.bandit.timing import (
-    MOST_LOOKS,
-    SURE,
-    OddsLaw,
-    OddsRule,
-    Reviews,
-    Scenario,
-    law_of,
-    stop_times,
-    tabulate,
-)
+from bide.stopping.bandit.timing import MOST_LOOKS, SURE, OddsLaw, OddsRule, Reviews, Scenario, stop_times
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -73,9 +61,8 @@ class Histories:
             raise ModelError(f'show must be "belief" or "payoff", not {show!r}.')
         from bide.drawing.stopping import arms_over_time
 
-        return arms_over_time(
-            ax, self.times, getattr(self, show), self.good, self.stop_times, show == "belief"
-        )
+        shown = getattr(self, show)
+        return arms_over_time(ax, self.times, shown, self.good, self.stop_times, show == "belief")
 
     def __repr__(self) -> str:
         stopped = np.isfinite(self.stop_times).sum()
@@ -113,9 +100,8 @@ def histories(setting: Scenario, until: float | None, paths: int, steps: int | N
         payoff[n + 1] = payoff[n] + np.where(used, payoff[n + 1], bandit.safe * dt)
         x[n + 1] = x[n] + np.where(used & (np.abs(x[n]) < FAR / 2), x[n + 1], 0.0)
     times, stopped = dt * np.arange(steps + 1), rule.at(x) == 0
-    return Histories(
-        times, payoff, belief_of(x), good, np.where(stopped[-1], times[stopped.argmax(axis=0)], np.inf)
-    )
+    ends = np.where(stopped[-1], times[stopped.argmax(axis=0)], np.inf)
+    return Histories(times, payoff, belief_of(x), good, ends)
 
 
 class _Average(NamedTuple):
@@ -160,19 +146,8 @@ class Simulation(_Average):
         return self.sample().plot(ax)
 
 
-def simulate(
-    bandit: Solved,
-    prior: float,
-    paths: int,
-    seed: int | None,
-    rule: float | Callable[[float], float] | None,
-    threads: int | None,
-) -> Simulation:
-    bandit.evidence  # noqa: B018 - refuses a sweep
-    prior = one(probability, "prior", prior)
-    paths = whole("paths", paths, 2)
-    table = tabulate(bandit.cutoff if rule is None else rule)
-    setting = Scenario(bandit, prior, table, entropy_of(seed), threads and whole("threads", threads))
+def simulate(setting: Scenario, paths: int) -> Simulation:
+    bandit = setting.bandit
     gains = readonly([bandit.rates[1] - bandit.safe, bandit.rates[0] - bandit.safe])
     # What a review shows is a Lévy process's increment, unless some of the path is hidden.
     hidden = setting.sees == "totals" or (setting.sees == "jumps" and bandit.good.sigma != bandit.bad.sigma)
@@ -191,16 +166,13 @@ def _check_size(paths: int, events: float, most: float) -> None:
 
 
 def _sums_by_event(setting: Scenario, paths: int, gains: Floats) -> list[tuple[float, float]]:
-    bandit, prior, rule, entropy, threads = setting
-    law, start = law_of(bandit.evidence, bandit.discount, bandit.review), setting.start
+    law, prior, start, rule = setting.law(), setting.prior, setting.start, setting.rule
     _check_size(paths, law.events, MOST_EVENTS)
-    return in_chunks(
-        lambda a, b: _paths(generator(entropy, a), b - a, prior, start, gains, rule, law),
-        paths,
-        int(min(max(2e6 / law.events, 1), 25_000)),
-        "Simulating",
-        threads,
-    )
+
+    def sums(a: int, b: int) -> tuple[float, float]:
+        return _paths(generator(setting.entropy, a), b - a, prior, start, gains, rule, law)
+
+    return in_chunks(sums, paths, int(min(2e6 / law.events, 25_000)), "Simulating", setting.threads)
 
 
 def _sums_by_review(setting: Scenario, paths: int, gains: Floats) -> list[tuple[float, float]]:
@@ -229,7 +201,7 @@ def _sums_by_review(setting: Scenario, paths: int, gains: Floats) -> list[tuple[
 
 @step
 def _place(edges: Floats, x: float) -> int:
-    """The first edge at or above x."""
+    """The first edge at or above x. Numba's `np.searchsorted` would slow a simulation by a fifth."""
     low, high = 0, len(edges) - 1
     while low < high:
         middle = (low + high) // 2

@@ -1,7 +1,6 @@
 """The cut-off, value and error rates of a Lévy bandit, or of a sweep of them.
 
-When the log-likelihood ratio first falls by x, at a time tau: E[exp(-r tau)] under each type.
-
+Let tau be when the log-likelihood ratio first falls by x. A `Passage` has E[exp(-r tau)] under each type.
 That is the chance that its infimum I, up to an Exp(r) time, is -x or less. The value of any cut-off, and
 the rule's error rates, follow from these two functions of x.
 """
@@ -23,6 +22,7 @@ from bide.processes.pair import Evidence, all_listed
 from bide.processes.reviews import SEES, evidence_at_reviews
 from bide.stopping.bandit.kappa import Kappa, alpha_root, g_of, psi_quiet, quadratic_root, solve_kappa, strip
 from bide.stopping.bandit.odds import belief_of, log_odds_of
+from bide.stopping.grids import alike
 
 CELLS = 1 << 18
 _MOST_STATES = 30_000_000
@@ -93,9 +93,7 @@ def _on_lattice(evidence: Evidence, r: float, D: float, cells: int) -> Callable[
     good /= good.sum()
     edges, left = depth + spacing / 2, kappa * np.cumsum(good * np.exp(depth))
     beyond = np.r_[np.cumsum(good[:0:-1])[::-1], 0.0]
-    return lambda x: Passage(
-        np.clip(np.interp(x, edges, beyond), 0, 1), np.clip(np.interp(x, edges, left), 0, 1)
-    )
+    return lambda x: Passage._make(np.clip(np.interp(x, edges, y), 0, 1) for y in (beyond, left))
 
 
 @kernel
@@ -157,8 +155,7 @@ class Solved:
                 "Give exactly one of horizon, the time for which the decision is expected to matter, and "
                 "discount, which is 1/horizon."
             )
-        if horizon is not None:
-            object.__setattr__(self, "discount", 1 / positive("horizon", horizon))
+        discount = self.discount if horizon is None else 1 / positive("horizon", horizon)
         if not isinstance(self.sees, str) or self.sees not in SEES:
             raise ModelError(f'sees must be "jumps", "totals" or "path", not {self.sees!r}.')
         if not (isinstance(self.good, Process) and isinstance(self.bad, Process)):
@@ -174,7 +171,7 @@ class Solved:
             )
         if self.sees == "totals" and not np.all(review):
             raise ModelError('sees="totals" needs review, the length of the period that each total covers.')
-        checked = {"safe": finite("safe", self.safe), "discount": positive("discount", self.discount)}
+        checked = {"safe": finite("safe", self.safe), "discount": positive("discount", discount)}
         if self.payoffs is not None:
             checked["payoffs"] = tuple(finite("payoffs", payoff) for payoff in self.payoffs)
         for name, value in (checked | {"review": review}).items():
@@ -227,7 +224,7 @@ class Solved:
     def value(self, belief: ArrayLike, cutoff: ArrayLike | None = None) -> Any:
         """The expected payoff, as a steady rate, of the best rule or of stopping at another `cutoff`."""
         p, (g1, g0) = probability("belief", belief), self.rates
-        good, bad_left = self._passage(p, cutoff, lambda cell: cell[1])
+        good, bad_left = self._passage(p, cutoff, [r for _, r, _ in self._cells])
         worth = p * (g1 - self.safe) * (1 - good) - (1 - p) * (self.safe - g0) * bad_left
         return (self.safe + (np.maximum(worth, 0) if cutoff is None else worth))[()]
 
@@ -238,23 +235,22 @@ class Solved:
 
     def wrong_prior_cost(self, belief: ArrayLike, assumed: ArrayLike) -> Any:
         """The value lost by one who starts from the `assumed` belief when the truth is `belief`."""
+        true, taken = probability("belief", belief), probability("assumed", assumed)
         with np.errstate(invalid="ignore"):
-            shift = np.nan_to_num(
-                log_odds_of(probability("belief", belief)) - log_odds_of(probability("assumed", assumed))
-            )
+            shift = np.nan_to_num(log_odds_of(true) - log_odds_of(taken))
         return self.value(belief) - self.value(belief, belief_of(log_odds_of(self.cutoff) + shift))
 
     def error_rates(self, belief: ArrayLike, cutoff: ArrayLike | None = None) -> ErrorRates:
         """Starting from a belief. They are the limits of the discounted quantities as the rate vanishes."""
 
-        def slow(cell: tuple[Evidence, float, float]) -> float:
-            evidence, r, D = cell
+        def slow(evidence: Evidence, r: float, D: float) -> float:
             fading = -float(evidence.psi(0.5))
             return 1e-10 * min(fading if 0 < fading < math.inf else r, 1 / D if D else math.inf)
 
-        good, bad_left = self._passage(probability("belief", belief), cutoff, slow)
-        r = np.reshape([slow(cell) for cell in self._cells], self._shape)
-        return ErrorRates(good[()], np.where(bad_left < 0.5, bad_left / r, np.inf)[()])
+        rates = [slow(*cell) for cell in self._cells]
+        good, bad_left = self._passage(probability("belief", belief), cutoff, rates)
+        time = np.where(bad_left < 0.5, bad_left / np.reshape(rates, self._shape), np.inf)
+        return ErrorRates(good[()], time[()])
 
     @property
     def evidence(self) -> Evidence:
@@ -290,16 +286,17 @@ class Solved:
     def _swept(self, values: list[Any], kind: type) -> Any:
         return np.array(values, kind).reshape(self._shape) if self._shape else values[0]
 
-    def _passage(self, p: Any, cutoff: ArrayLike | None, rate: Callable[[Any], float]) -> Passage:
+    def _passage(self, p: Any, cutoff: ArrayLike | None, rates: list[float]) -> Passage:
+        """From beliefs p down to the cut-off, at a discount rate for each bandit in the sweep."""
         limit = self.cutoff if cutoff is None else probability("cutoff", cutoff)
         shape = common_shape(p, limit, self.cutoff)
         p, limit = np.broadcast_to(p, shape), np.broadcast_to(limit, shape)
-        going, which = p > limit, np.broadcast_to(np.arange(len(self._cells)).reshape(self._shape), shape)
+        going = p > limit
+        which = np.broadcast_to(np.arange(len(rates)).reshape(self._shape), shape)[going]
         x = np.minimum(log_odds_of(p[going]) - log_odds_of(limit[going]), 1e3)
-        found, order = np.empty((2, len(x))), np.argsort(which[going], kind="stable")
-        for rows in np.split(order, np.flatnonzero(np.diff(which[going][order])) + 1) if len(x) else ():
-            i = which[going][rows[0]] if self._shape else 0
-            (evidence, _, D), r = self._cells[i], rate(self._cells[i])
+        found = np.empty((2, len(x)))
+        for rows in alike(which):
+            (evidence, _, D), r = self._cells[which[rows[0]]], rates[which[rows[0]]]
             passage = self._passages.get(r) or passage_of(evidence, r, D)
             found[:, rows] = passage(x[rows])
             if not self._shape:  # a sweep's tables would fill the memory
@@ -317,10 +314,10 @@ class Solved:
 
 def check_payoffs(good: Any, bad: Any, safe: Any) -> None:
     """Assumption A5, without which there is nothing to decide."""
-    if not np.any((bad >= safe) | (safe >= good)):
+    wrong = (bad >= safe) | (safe >= good)
+    if not np.any(wrong):
         return
-    good, bad, safe = np.broadcast_arrays(good, bad, safe)
-    g1, g0, s = (x[(bad >= safe) | (safe >= good)][0] for x in (good, bad, safe))
+    g1, g0, s = (x[wrong][0] for x in np.broadcast_arrays(good, bad, safe))
     if s >= max(g1, g0) or s <= min(g1, g0):
         verdict, winner = ("at least", "stopping") if s >= max(g1, g0) else ("no more than", "continuing")
         raise ModelError(

@@ -7,6 +7,7 @@ run as a bad arm, which does stop, and that path is kept with its likelihood rat
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -63,24 +64,6 @@ class OddsLaw(NamedTuple):
     events: float  # about how many a discounted path takes
 
 
-def law_of(evidence: Evidence, r: float, D: float) -> OddsLaw:
-    evidence = all_listed(evidence)
-    if evidence.instant:
-        evidence = Evidence(only_good=1e12 * r, only_bad=1e12 * r)
-    fading = r - float(evidence.psi(0.5)) / SURE
-    if evidence.dense:  # the smallest jumps become Brownian noise
-        order = np.argsort(-np.abs(evidence.j))
-        too_many = np.cumsum(evidence.nu0[order]) > 300 * fading
-        evidence = evidence.folded(np.abs(evidence.j[order][too_many]).max(initial=1e-4))
-    j = np.r_[evidence.j, FAR, -FAR]
-    if_good = np.r_[evidence.nu0 * np.exp(evidence.j), evidence.only_good, 0]
-    rates = np.array([np.r_[evidence.nu0, 0, evidence.only_bad], if_good])
-    events = 1 + (rates[:, :-2].sum(axis=1).max() + (1 / D if D else 0)) / fading
-    trials = [np.r_[p0, p1, log_ratio(p1, p0), log_ratio(1 - p1, 1 - p0)] for p1, p0 in evidence.trials]
-    tables = readonly(j), readonly(rates.cumsum(axis=1)), readonly(trials).reshape(-1, 4)
-    return OddsLaw(*tables, evidence.s2, evidence.rate_gap, r, D, float(events))
-
-
 def tabulate(rule: float | Callable[[float], float]) -> OddsRule:
     if callable(rule):
         allocation = np.vectorize(lambda x: probability("The rule's allocation", rule(float(belief_of(x)))))
@@ -132,21 +115,35 @@ class Scenario(NamedTuple):
     def looks(self, length: float) -> Sightings:
         return Sightings(self.bandit.good, self.bandit.bad, length, self.sees)
 
+    def law(self) -> OddsLaw:
+        evidence, r, D = all_listed(self.bandit.evidence), self.bandit.discount, self.bandit.review
+        if evidence.instant:
+            evidence = Evidence(only_good=1e12 * r, only_bad=1e12 * r)
+        fading = r - float(evidence.psi(0.5)) / SURE
+        if evidence.dense:  # the smallest jumps become Brownian noise
+            order = np.argsort(-np.abs(evidence.j))
+            too_many = np.cumsum(evidence.nu0[order]) > 300 * fading
+            evidence = evidence.folded(np.abs(evidence.j[order][too_many]).max(initial=1e-4))
+        j = np.r_[evidence.j, FAR, -FAR]
+        if_good = np.r_[evidence.nu0 * np.exp(evidence.j), evidence.only_good, 0]
+        rates = np.array([np.r_[evidence.nu0, 0, evidence.only_bad], if_good])
+        events = 1 + (rates[:, :-2].sum(axis=1).max() + (1 / D if D else 0)) / fading
+        trials = [np.r_[p0, p1, log_ratio(p1, p0), log_ratio(1 - p1, 1 - p0)] for p1, p0 in evidence.trials]
+        tables = readonly(j), readonly(rates.cumsum(axis=1)), readonly(trials).reshape(-1, 4)
+        return OddsLaw(*tables, evidence.s2, evidence.rate_gap, r, D, float(events))
+
 
 class Reviews:
     """One type's moves of the log-odds, drawn ahead, so that the last few paths are cheap too."""
 
     def __init__(self, looks: Sightings, rng: np.random.Generator, good: bool) -> None:
-        self._looks, self._rng, self._good = looks, rng, good
-        self._ready = np.empty(0)
+        self._draw, self._ready = partial(looks.draw, rng, good), np.empty(0)
+        self._batch = max(int(10 * _BATCH / max(looks.work, 10)), 1)
 
     def take(self, count: int) -> Floats:
         if count > len(self._ready):
-            batch = max(int(10 * _BATCH / max(self._looks.work, 10)), 1)
-            batches = range(len(self._ready), count, batch)
-            self._ready = np.hstack(
-                [self._ready, *(self._looks.draw(self._rng, self._good, batch)[1] for _ in batches)]
-            )
+            drawn = [self._draw(self._batch)[1] for _ in range(len(self._ready), count, self._batch)]
+            self._ready = np.hstack([self._ready, *drawn])
         taken, self._ready = self._ready[:count], self._ready[count:]
         return taken
 
@@ -156,7 +153,7 @@ def stop_times(setting: Scenario, paths: int) -> tuple[Bools, Floats]:
     if paths > MOST_TIMES:
         raise ModelError(f"Stopping times of {paths:,} paths are over the limit of {MOST_TIMES:,}.")
     bandit = setting.bandit
-    mover = setting.looks(bandit.review) if bandit.review else law_of(bandit.evidence, bandit.discount, 0.0)
+    mover = setting.looks(bandit.review) if bandit.review else setting.law()
     good, times = np.empty(paths, bool), np.empty(paths)
 
     def draw(a: int, b: int) -> None:
@@ -237,13 +234,7 @@ class _Paths:
             k = rule.at(x)
             if isinstance(mover, Sightings):
                 x = x + self._reviews[good].take(len(x))
-                # The arm gets each review with chance k, so it waits a geometric number of them.
-                waits = (
-                    1 + np.floor(self._rng.standard_exponential(len(x)) / _hazard(k))
-                    if shares.min() < 1
-                    else 1
-                )
-                time[rows] += self._setting.bandit.review * waits
+                time[rows] += self._setting.bandit.review * (_waits(self._rng, k) if shares.min() < 1 else 1)
             else:
                 x, k_after, dt = self._move(mover, x, good, (lower, upper), len(shares) > 1)
                 time[rows] += dt * (1 / k + 1 / np.where(k_after > 0, k_after, k)) / 2
@@ -277,23 +268,20 @@ class _Paths:
         low = (x - lower) * (y - lower) <= (upper - x) * (upper - y)
         barrier = np.where(low, lower, np.nextafter(upper, np.inf))
         met = 2 * (x - barrier) * (y - barrier) <= s2 * dt * rng.standard_exponential(len(x))
-        dt[met] *= _share_before_meeting(
-            rng, np.abs(x - barrier)[met], np.abs(y - barrier)[met], s2 * dt[met]
-        )
+        dt[met] *= _share_before(rng, np.abs(x - barrier)[met], np.abs(y - barrier)[met], s2 * dt[met])
         y[met] = barrier[met]
         k, jumps = self._rule.at(y), ~met & (wait <= dt)
         y[jumps] += law.j[np.searchsorted(sums, rate * rng.random(jumps.sum()), side="right")]
         return y, k, dt
 
 
-def _hazard(chance: Floats) -> Floats:
+def _waits(rng: np.random.Generator, k: Floats) -> Floats:
+    """An arm that gets each review with chance k waits a geometric number of them."""
     with np.errstate(divide="ignore"):
-        return -np.log1p(-chance)
+        return 1 + np.floor(rng.standard_exponential(len(k)) / -np.log1p(-k))
 
 
-def _share_before_meeting(
-    rng: np.random.Generator, before: Floats, after: Floats, variance: Floats
-) -> Floats:
+def _share_before(rng: np.random.Generator, before: Floats, after: Floats, variance: Floats) -> Floats:
     """When a Brownian bridge with its ends so far from a barrier first meets it, given that it does.
 
     The time before over the time after is inverse Gaussian.
