@@ -86,13 +86,15 @@ def note_period(change: Record, mark: Mark) -> None:
     last = int(change["last"])
     if not mark.variance > change["variance"][last]:
         return
+    c = change
+    columns = c["time"], c["periods"], c["total"], c["scale"], c["variance"], c["size"], c["level"], c["odd"]
     if last == _MARKS - 1:
         gone = _least_needed(change["periods"], mark.periods)
-        for sums in _columns(change):
+        for sums in columns:
             for k in range(gone, last):
                 sums[k] = sums[k + 1]
         last -= 1
-    for sums, latest in zip(_columns(change), mark):  # noqa: B905 - Numba's zip has no strict
+    for sums, latest in zip(columns, mark):  # noqa: B905 - Numba's zip has no strict
         sums[last + 1] = latest
     change["odd"][last + 1] = change["odd"][last]
     change["last"] = last + 1
@@ -106,11 +108,10 @@ def note_episode(change: Record, floor: float) -> None:
     for k in range(last - 2, _FEWEST, -1):
         if periods[last - 1] - periods[k] > _LONGEST_EPISODE:
             break
-        level = _steady_mean(change, max(k - _LONGEST_EPISODE, 0), k)
+        before = max(k - _LONGEST_EPISODE, 0)
+        level = _steady_mean(change, before, k)
         gap = _steady_mean(change, k, last - 1) - level
-        score = (
-            gap * gap / (_variance(change, k, last - 1) + _variance(change, max(k - _LONGEST_EPISODE, 0), k))
-        )
+        score = gap * gap / (_variance(change, k, last - 1) + _variance(change, before, k))
         if score > most and abs(_steady_mean(change, last - 1, last) - level) < abs(gap) / 3:
             best, most, usual = k, score, level
     if not most > _ODD * floor:
@@ -134,12 +135,6 @@ def _least_needed(periods: Record, now: float) -> int:
         if gap < least:
             gone, least = k, gap
     return gone
-
-
-@step
-def _columns(change: Record) -> tuple[Record, ...]:
-    c = change
-    return c["time"], c["periods"], c["total"], c["scale"], c["variance"], c["size"], c["level"], c["odd"]
 
 
 class Watching(NamedTuple):

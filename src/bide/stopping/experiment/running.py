@@ -13,7 +13,7 @@ import numpy as np
 from bide._checks import Bools
 from bide._jit import Record, kernel, step
 from bide.stopping.experiment.measures import Measure
-from bide.stopping.experiment.rows import Rows, floats, single_rows
+from bide.stopping.experiment.rows import Rows, floats, settings_of, single_rows
 
 _TOTALS = floats("size", "total", "squares")
 # An arm's `latest` checkpoint came in the period `heard`. Fresh rows have been given up to `counted`.
@@ -25,7 +25,6 @@ RUNNING = floats(
     control=_ARM,
     treatment=_ARM,
 )
-_SIGNS = floats("grew", "climb", "uneven")
 _CLIMB = 3  # fresh units' means wander both ways, so they seldom get this far ahead
 _UNEVEN = 0.1  # in log-odds: a smaller move in the split hardly changes how long units have been watched
 _ROUNDING = 1e-3  # the share of a sum of squares that may be lost when a report rounds its variances
@@ -49,25 +48,16 @@ class Parted(NamedTuple):
 
 def part_totals(running: Record, rows: Rows, measure: Measure, sized: bool) -> Parted:
     """Move each group's `running` record on. Rows that are not `sized` add one period each."""
-    fresh, whole = np.full((2, 3, *rows.size.shape), np.nan)
-    signs = np.zeros(len(rows.times), _SIGNS)
-    _part(running, rows, (measure.lowest, measure.highest), sized, fresh, whole, signs)
-    parts = (rows._replace(cells=single_rows(*columns)) for columns in (fresh, whole))
-    grew, uneven = signs["grew"] > 0, signs["uneven"] > 0
-    growing = grew | ((signs["climb"] >= _CLIMB) & ~uneven)
-    return Parted(next(parts), next(parts), grew, growing, grew & uneven)
+    fresh, whole = np.full((2, *rows.size.shape), np.nan, _TOTALS)
+    grew, climbing, uneven = signs = np.zeros((3, len(rows.times)), bool)
+    _part(running, rows, settings_of(measure, sized=sized), fresh, whole, signs)
+    parts = (rows._replace(cells=single_rows(x["size"], x["total"], x["squares"])) for x in (fresh, whole))
+    return Parted(next(parts), next(parts), grew, grew | (climbing & ~uneven), grew & uneven)
 
 
 @kernel
-def _part(
-    running: Record,
-    rows: Rows,
-    bounds: tuple[float, float],
-    sized: bool,
-    fresh: Record,
-    whole: Record,
-    signs: Record,
-) -> None:
+def _part(running: Record, rows: Rows, settings: Record, fresh: Record, whole: Record, signs: Bools) -> None:
+    given, sized = settings[0], settings[0]["sized"] > 0
     sides = range(rows.cells.shape[1])
     for i in range(len(running)):
         group = running[i]
@@ -81,27 +71,24 @@ def _part(
             group["period"] = rows.periods[t]
             for side in sides:
                 arm = _arm(group, side)
-                possible &= _possible(arm, bounds)
-                if ready and sized and _grew(arm, bounds[1]):
+                possible &= _possible(arm, given)
+                if ready and sized and _grew(arm, given["highest"]):
                     group["grew"] = 1.0
             if ready and possible and sized:
                 group["climb"] += _climb(group["control"])
             if ready and sized:
                 _note_split(group)
-            signs[t]["grew"] = group["grew"]
-            signs[t]["climb"] = group["climb"]
-            signs[t]["uneven"] = group["uneven"]
+            signs[0, t], signs[1, t] = group["grew"] > 0, group["climb"] >= _CLIMB
+            signs[2, t] = group["uneven"] > 0
             for side in sides:
                 arm = _arm(group, side)
                 if ready and (possible or group["grew"] > 0):  # a correction waits until new rows outweigh it
                     n, x, q = _added(arm)
                     if n > 0:
-                        fresh[0, t, side], fresh[1, t, side] = n, x
-                        fresh[2, t, side] = (0.0 if q < 0 else q) if sized or n == 1 else math.nan
+                        fresh[t, side]["size"], fresh[t, side]["total"] = n, x
+                        fresh[t, side]["squares"] = (0.0 if q < 0 else q) if sized or n == 1 else math.nan
                     arm["counted"] = arm["latest"]
-                whole[0, t, side] = arm["counted"]["size"]
-                whole[1, t, side] = arm["counted"]["total"]
-                whole[2, t, side] = arm["counted"]["squares"]
+                whole[t, side] = arm["counted"]
 
 
 @step
@@ -135,9 +122,9 @@ def _added(arm: Record) -> tuple[float, float, float]:
 
 
 @step
-def _possible(arm: Record, bounds: tuple[float, float]) -> bool:
+def _possible(arm: Record, given: Record) -> bool:
     n, x, _ = _added(arm)
-    return bounds[0] <= x / n <= bounds[1] if n > 0 else n == 0 and x == 0
+    return given["lowest"] <= x / n <= given["highest"] if n > 0 else n == 0 and x == 0
 
 
 @step

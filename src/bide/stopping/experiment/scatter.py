@@ -35,6 +35,9 @@ PERIODS = floats(
     carried=_EACH,
 )
 
+# Both, for an arm by itself. `size` and `total` are those of its closed periods.
+NOISE = floats("size", "total", units=UNITS, periods=PERIODS)
+
 
 @step
 def _extended(weight: float, slope: float, squares: float, x: float, y: float) -> tuple[float, float, float]:
@@ -133,6 +136,16 @@ def add_period(periods: Record, D: float, C: float, V: float) -> None:
     periods["variance"] += V
     periods["variance_squared"] += V * V
     periods["last_total"], periods["last_level"], periods["last_variance"] = D, C, V
+
+
+@step
+def close_period(noise: Record) -> None:
+    size, total = noise["units"]["size"], noise["units"]["total"]
+    if size > 0:
+        close_units(noise["units"], size)
+        add_period(noise["periods"], total, size, size)
+        noise["size"] += size
+        noise["total"] += total
 
 
 @step

@@ -13,17 +13,7 @@ import math
 from typing import NamedTuple
 
 from bide._jit import Record, step
-from bide.stopping.experiment.rows import floats
-from bide.stopping.experiment.scatter import (
-    CORRELATIONS,
-    PERIODS,
-    UNITS,
-    add_row_of_units,
-    between_periods,
-    between_units,
-    close_units,
-)
-from bide.stopping.experiment.scatter import add_period as add_closed_period
+from bide.stopping.experiment.scatter import CORRELATIONS, between_periods, between_units
 
 _LEVELS = 10  # of the variance, in each sum over it
 _WILD_ODDS = 2.0  # that periods swing more than their units explain; more slows clean tests
@@ -35,8 +25,6 @@ _CORRELATION_CHANCES = (0.83, 0.003, 0.112, 0.04, 0.015)
 _CENTRAL_SHARE = 0.6
 _SEGMENT_ROWS = 6.0  # so many rows a period are as likely to be segments as units
 _SEGMENT_REACH = 1e-4  # with no textbook, how far below the scatter of segments their noise may lie
-
-NOISE = floats("size", "total", units=UNITS, periods=PERIODS)
 _SWINGS_IGNORED = 0.7  # clean periods seldom make swings likelier than this
 _SWINGS_BELIEVED = 0.95
 
@@ -151,11 +139,10 @@ def _fit(level: float, scatter: _Scatter) -> float:
 @step
 def _at(variance: float, df: float, scatter: _Scatter) -> _NoiseAccounts:
     """The account in which the periods add nothing to a variance that has these degrees of freedom."""
-    level = math.log(variance)
-    df = max(df, 1.0)
-    return _NoiseAccounts(
-        _fit(level, scatter), level + _log_bias(df), 2 / df + 2 / df**2, _peak(df) / math.sqrt(variance)
-    )
+    level, df = math.log(variance), max(df, 1.0)
+    # The logarithm of an inverse chi-squared variance has a mean above that of its scale.
+    mean, spread = level + 1 / df + 1 / (3 * df * df), 2 / df + 2 / df**2
+    return _NoiseAccounts(_fit(level, scatter), mean, spread, _peak(df) / math.sqrt(variance))
 
 
 @step
@@ -193,15 +180,8 @@ def _mixed(a: _NoiseAccounts, b: _NoiseAccounts) -> _NoiseAccounts:
     odds = math.exp(b.weight - a.weight)
     share, gap = odds / (1 + odds), b.mean - a.mean
     spread = (1 - share) * (a.spread + share * gap * gap) + share * b.spread
-    return _NoiseAccounts(
-        a.weight + math.log1p(odds), a.mean + share * gap, spread, a.peak + share * (b.peak - a.peak)
-    )
-
-
-@step
-def _log_bias(df: float) -> float:
-    """How far the mean logarithm of an inverse chi-squared variance is above that of its scale."""
-    return 1 / df + 1 / (3 * df * df)
+    peak = a.peak + share * (b.peak - a.peak)
+    return _NoiseAccounts(a.weight + math.log1p(odds), a.mean + share * gap, spread, peak)
 
 
 @step
@@ -220,22 +200,6 @@ def doubt_at(t: float, df: float) -> float:
 
 
 @step
-def add_unit(noise: Record, size: float, total: float, squares: float) -> None:
-    """Add a row to the open period. `squares` is NaN unless the row sums up `size` values."""
-    add_row_of_units(noise["units"], size, total, squares)
-
-
-@step
-def close_period(noise: Record) -> None:
-    size, total = noise["units"]["size"], noise["units"]["total"]
-    if size > 0:
-        close_units(noise["units"], size)
-        add_closed_period(noise["periods"], total, size, size)
-        noise["size"] += size
-        noise["total"] += total
-
-
-@step
 def unit_noise(noise: Record, textbook: float, changing: bool) -> tuple[float, float]:
     """The variance for a size of 1 over the closed periods, and its degrees of freedom; or NaN and 0.
 
@@ -247,9 +211,8 @@ def unit_noise(noise: Record, textbook: float, changing: bool) -> tuple[float, f
     shown = between_units(units)
     if textbook > 0 and not (shown / textbook - 1) * math.sqrt(units["df"] / 2) > 2:
         shown = math.nan  # within two standard errors of the textbook
-    floor = Floor(
-        textbook * size, shown * size, units["df"], max(units["rows"], 1.0) / max(units["periods"], 1.0)
-    )
+    rows = max(units["rows"], 1.0) / max(units["periods"], 1.0)
+    floor = Floor(textbook * size, shown * size, units["df"], rows)
     least, least_df = least_of(floor)
     found = weigh(noise["periods"], noise["total"] / size, floor, changing)
     if not least > 0 or found.variance < least:
@@ -257,6 +220,5 @@ def unit_noise(noise: Record, textbook: float, changing: bool) -> tuple[float, f
     belief = min((found.swings - _SWINGS_IGNORED) / (_SWINGS_BELIEVED - _SWINGS_IGNORED), 1.0)
     if belief <= 0:
         return textbook if least == floor.textbook else shown, least_df
-    return (least + belief * (found.variance - least)) / size, 1 / (
-        belief / found.df + (1 - belief) / least_df
-    )
+    df = 1 / (belief / found.df + (1 - belief) / least_df)
+    return (least + belief * (found.variance - least)) / size, df

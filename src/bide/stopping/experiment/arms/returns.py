@@ -31,8 +31,8 @@ def compare_sizes(returns: Record, arms: Record, whole: float) -> None:
     """Take the open period, whose arms' sizes add up to `whole`."""
     score = information = 0.0
     fall = min(max(returns["line"]["slope"], 0.0), _STEEPEST)
-    for a in range(len(arms)):
-        past, n, x = arms[a]["history"], arms[a]["own"]["units"]["size"], arms[a]["own"]["units"]["total"]
+    for arm in arms:
+        past, n, x = arm["history"], arm["own"]["units"]["size"], arm["own"]["units"]["total"]
         if n == 0:
             continue
         move, size, total = math.log(n / whole) - past["log_share"], past["size"] + n, past["total"] + x
@@ -56,10 +56,10 @@ def fall_of(returns: Record, sign: float) -> Floats:
     # Student's t, as the square of the normal score that is as surprising.
     score = df * np.log1p(explained / np.maximum(line["squares"], 1e-12 * explained + 1e-300))
     shrunk = line["slope"] * np.maximum(1 - (_PROOF / np.maximum(score, 1e-9)) ** 2, 0)
-    return np.asarray(sign * np.clip(sign * shrunk, 0, _STEEPEST))
+    return sign * np.clip(sign * shrunk, 0, _STEEPEST)
 
 
 def is_known(returns: Record) -> Bools:
     """Whether each test's shares have moved enough to show any fall."""
     line, df = returns["line"], returns["periods"] - 1
-    return np.asarray((df > 1) & (line["squares"] <= _KNOWN**2 * line["weight"] * (df - 1)))
+    return (df > 1) & (line["squares"] <= _KNOWN**2 * line["weight"] * (df - 1))

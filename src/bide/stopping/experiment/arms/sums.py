@@ -22,10 +22,17 @@ from bide.stopping.experiment.change import (
     note_episode,
     note_period,
 )
-from bide.stopping.experiment.measures import Measure
+from bide.stopping.experiment.measures import VALUES, Measure
 from bide.stopping.experiment.rows import counts, floats, settings_of
-from bide.stopping.experiment.scatter import add_cell, add_period, between_units, close_units
-from bide.stopping.experiment.weighing import NOISE, close_period, doubt_at, unit_noise
+from bide.stopping.experiment.scatter import (
+    NOISE,
+    add_cell,
+    add_period,
+    between_units,
+    close_period,
+    close_units,
+)
+from bide.stopping.experiment.weighing import doubt_at, unit_noise
 
 # `seen` is the arm's whole size. `size` and `total` fade if arms may change. `lead` is its total beyond its
 # periods' levels, over the `shared` size that it had in company, last at the period numbered `met`.
@@ -48,6 +55,7 @@ _RIDGE = 1e-12  # of a test's information: enough to invert the matrix, and too 
 _BORROWED = 30.0  # degrees of freedom that an arm's noise takes from the others', lest a quiet start fool it
 _TELLING = 2.0  # standard errors: about where an arm is dropped, so where doubt about the noise matters
 _SWING = 0.25  # of a mean: how far a level is taken to move between periods that no arm connects
+textbook = VALUES.pooled_variance  # each measure puts its own step in its place
 
 
 class Sums(NamedTuple):
@@ -94,20 +102,10 @@ class ArmLearner:
         spread = np.divide(late, arms["seen"], out=np.zeros(len(late)), where=arms["seen"] > 0)
         for total, size in (("seen_total", "seen"), ("total", "size")):
             arms[total] += spread * arms[size]
-        arms["lead"] += np.einsum("ab,ab->a", sums.links, _by_test(spread, sums))
+        # For each arm, the places of its test's arms, laid out as its links are.
+        columns = np.repeat(sums.starts[:-1], np.diff(sums.starts))[:, None] + np.arange(sums.links.shape[1])
+        arms["lead"] += np.einsum("ab,ab->a", sums.links, spread.take(columns, mode="clip"))
         return sums
-
-
-def _by_test(x: Floats, sums: Sums) -> Floats:
-    """For each arm, the entries of its test's arms, laid out as its links are."""
-    first = np.repeat(sums.starts[:-1], np.diff(sums.starts))
-    return x.take(first[:, None] + np.arange(sums.links.shape[1]), mode="clip")
-
-
-@step
-def textbook(size: float, total: float, squares: float) -> float:
-    """Stands for a measure's `pooled_variance`."""
-    return math.nan
 
 
 @kernel
@@ -119,15 +117,13 @@ def _learn(settings: Record, sums: Sums, rows: ArmRows) -> None:
             now, cell = rows.times[t], rows.cells[t]
             if not counts(cell):
                 continue
-            if clock["periods"] == 0:
-                clock["first"] = clock["latest"] = clock["opened"] = now
-                clock["gap"] = math.inf
-                clock["period"] = rows.periods[t]
-                clock["periods"] = 1.0
-            elif rows.periods[t] != clock["period"]:
-                _close(sums.arms[first:stop], sums.links[first:stop], clock)
-                if given["hazard"] > 0:
-                    _fade(sums.arms[first:stop], sums.links[first:stop], given, now - clock["opened"])
+            if clock["periods"] == 0 or rows.periods[t] != clock["period"]:
+                if clock["periods"] == 0:
+                    clock["first"], clock["latest"], clock["gap"] = now, now, math.inf
+                else:
+                    _close(sums.arms[first:stop], sums.links[first:stop], clock)
+                    if given["hazard"] > 0:
+                        _fade(sums.arms[first:stop], sums.links[first:stop], given, now - clock["opened"])
                 clock["opened"] = now
                 clock["period"] = rows.periods[t]
                 clock["periods"] += 1
@@ -151,16 +147,13 @@ def _close_all(sums: Sums) -> None:
 @step
 def _close(arms: Record, links: Floats, clock: Record) -> None:
     """End one test's open period."""
-    N = X = 0.0
-    for a in range(len(arms)):
-        N += arms[a]["own"]["units"]["size"]
-        # A total over no size, such as a late conversion, waits for the arm's next period.
-        X += arms[a]["own"]["units"]["total"] * (arms[a]["own"]["units"]["size"] > 0)
+    sizes, totals = arms["own"]["units"]["size"], arms["own"]["units"]["total"]
+    # A total over no size, such as a late conversion, waits for the arm's next period.
+    N, X = sizes.sum(), (totals * (sizes > 0)).sum()
     clock["earlier_size"], clock["latest_size"] = clock["latest_size"], N
     compare_sizes(clock["returns"], arms, N)
-    for a in range(len(arms)):
-        arm = arms[a]
-        n, x = arm["own"]["units"]["size"], arm["own"]["units"]["total"]
+    for a, arm in enumerate(arms):
+        n, x = sizes[a], totals[a]
         if n == 0:
             continue
         arm["seen"] += n
@@ -178,12 +171,12 @@ def _close(arms: Record, links: Floats, clock: Record) -> None:
             arm["shared"] += n
             arm["met"] = clock["periods"]
             for b in range(len(arms)):
-                links[a, b] += U if a == b else -n * arms[b]["own"]["units"]["size"] / N
+                links[a, b] += U if a == b else -n * sizes[b] / N
             add_period(noise["periods"], D, U, U)
             noise["size"] += U
             noise["total"] += D
-    for a in range(len(arms)):
-        close_period(arms[a]["own"])
+    for arm in arms:
+        close_period(arm["own"])
 
 
 @step
@@ -197,7 +190,7 @@ def _mark(arm: Record, opened: float) -> None:
 
 
 @step
-def noise_of(arm: Record, usual: float, changing: bool) -> tuple[float, float]:
+def _noise_of(arm: Record, usual: float, changing: bool) -> tuple[float, float]:
     """The variance of one unit and its degrees of freedom, less shared swings if the arm has had company."""
     return unit_noise(arm["compared"] if arm["shared"] > 0 else arm["own"], usual, changing)
 
@@ -205,18 +198,14 @@ def noise_of(arm: Record, usual: float, changing: bool) -> tuple[float, float]:
 @step
 def _fade(arms: Record, links: Floats, given: Record, elapsed: float) -> None:
     """Let each arm's effect drift: the Kalman filter's step in time, written for information."""
-    size = total = 0.0
-    for a in range(len(arms)):
-        size += arms[a]["size"]
-        total += arms[a]["total"]
+    size, total = arms["size"].sum(), arms["total"].sum()
     usual = math.nan if given["free_noise"] else textbook(size, total, 0.0)
     spread = given["lift"] * (1.0 if given["absolute"] else total / size)
     changed = -math.expm1(-given["hazard"] * elapsed)
-    for a in range(len(arms)):
-        arm = arms[a]
+    for a, arm in enumerate(arms):
         if arm["size"] == 0:
             continue
-        noise = noise_of(arm, usual, True)[0]
+        noise = _noise_of(arm, usual, True)[0]
         # Until the noise is known, the evidence fades only by the chance of a change.
         drift = 2 * changed * spread**2 / noise if noise > 0 else changed / arm["size"]
         kept = 1 / (1 + drift * arm["size"])
@@ -307,19 +296,17 @@ def _noise(settings: Record, sums: Sums, levels_matter: bool, variance: Floats, 
     changing = given["hazard"] > 0
     for i in range(len(sums.clocks)):
         places = range(sums.starts[i], sums.starts[i + 1])
-        size = total = 0.0
-        for a in places:
-            size += sums.arms[a]["seen"]
-            total += sums.arms[a]["seen_total"]
+        arms = sums.arms[places.start : places.stop]
+        size, total = arms["seen"].sum(), arms["seen_total"].sum()
         pooled = weight = all_df = known = swinging = 0.0
         for a in places:
             arm, usual = sums.arms[a], math.nan
             if size > 0 and not given["free_noise"]:
                 # Midway between the arm's mean and the test's, since a few successes say little of either. An
                 # unlucky arm is no quieter than the test, or it would be given up too soon.
-                usual = textbook(size + size, total + size * _mean(arm, total / size), 0.0)
-                usual = max(usual, textbook(size, total, 0.0))
-            variance[a], df[a] = noise_of(arm, usual, changing)
+                mean = arm["seen_total"] / arm["seen"] if arm["seen"] > 0 else total / size
+                usual = max(textbook(size + size, total + size * mean, 0.0), textbook(size, total, 0.0))
+            variance[a], df[a] = _noise_of(arm, usual, changing)
             if levels_matter:
                 own, own_df = unit_noise(arm["own"], usual, changing)
                 if own > variance[a]:
@@ -340,11 +327,6 @@ def _noise(settings: Record, sums: Sums, levels_matter: bool, variance: Floats, 
             borrowed = _BORROWED / (_BORROWED + df[a])
             mine = variance[a] if variance[a] >= 0 and sums.arms[a]["seen"] > 0 else pooled
             variance[a] = doubt * (mine + borrowed * (pooled - mine))
-
-
-@step
-def _mean(arm: Record, otherwise: float) -> float:
-    return float(arm["seen_total"] / arm["seen"]) if arm["seen"] > 0 else otherwise
 
 
 class Changes(NamedTuple):
@@ -373,9 +355,8 @@ def changes_of(learner: ArmLearner, sums: Sums, fall: Floats) -> Changes:
 @kernel
 def _find_changes(settings: Record, arms: Record, out: Changes) -> None:
     counted = not settings[0]["free_noise"]
-    for a in range(len(arms)):
-        arm, change = arms[a], arms[a]["change"]
-        floor = between_units(arm["own"]["units"])
+    for a, arm in enumerate(arms):
+        change, floor = arm["change"], between_units(arm["own"]["units"])
         if counted and arm["seen"] > 0:
             floor = textbook(arm["seen"], arm["seen_total"], 0.0)
         find_change(change, Watching(floor if floor > 0 else 0.0, counted, False, False, 0.0, 0.0))

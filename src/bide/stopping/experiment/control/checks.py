@@ -83,9 +83,7 @@ class Checks(NamedTuple):
             return odd
         share, count, nearest = seen["share"], seen["count"], _nearest_round(seen["share"])
         gap = np.minimum(_apart(share, nearest), _apart(share, self.planned))
-        return np.asarray(
-            odd & _beyond_chance(share, count, nearest) & (gap < _CLOSE) & ~self._round_in_all(seen)
-        )
+        return odd & _beyond_chance(share, count, nearest) & (gap < _CLOSE) & ~self._round_in_all(seen)
 
     def meant(self, seen: Record) -> Floats:
         """The share that each was probably meant to be."""
@@ -99,9 +97,8 @@ class Checks(NamedTuple):
         shares = np.array([1 - seen["share"], seen["share"]]) * pair
         control, variant = nearest = np.rint(shares / _STEP) * _STEP
         uneven = _apart(variant / (control + variant), 0.5) >= _CLOSE
-        return np.asarray(
-            (self.rivals > 0) & uneven & ~_beyond_chance(shares, seen["count"] / pair, nearest).any(axis=0)
-        )
+        off = _beyond_chance(shares, seen["count"] / pair, nearest).any(axis=0)
+        return (self.rivals > 0) & uneven & ~off
 
 
 def watch(traffic: Record, rows: Rows, units: bool) -> Record:
@@ -173,7 +170,7 @@ def _clear(counts: Record) -> None:
 
 @step
 def _both(counts: Record) -> float:
-    return counts["control"] + counts["treatment"]  # type: ignore[no-any-return]
+    return counts["control"] + counts["treatment"]
 
 
 @step
@@ -267,10 +264,8 @@ def _show(traffic: Record, units: bool, seen: Record) -> None:
         clump = max(swing / (share * (1 - share)), 1.0)
         if not traffic["ramped"] or (periods >= _SETTLED and clump < _SETTLED):
             seen["count"] = n / clump
-        both_have_both = (
-            0 < after["control"] < counts["control"] and 0 < after["treatment"] < counts["treatment"]
-        )
-        if both_have_both and periods - late["periods"] >= _SETTLED:
+        split = 0 < after["control"] < counts["control"] and 0 < after["treatment"] < counts["treatment"]
+        if split and periods - late["periods"] >= _SETTLED:  # each arm has units both before and after
             # A move is no swing, so the clumps are measured again without it.
             contrast, df = _contrast(after, counts), max(periods - 2, 1.0)
             clump = max((swing * (periods - 1) / (share * (1 - share)) - contrast) / df, 1.0)

@@ -55,9 +55,8 @@ def read_guard(rule: AgainstControl, beliefs: Record, margin: float) -> GuardEff
 
     x, error, df = beliefs["observed"], np.sqrt(beliefs["observed_variance"]), beliefs["df"]
     # Something rare that neither arm has yet seen is neither shown to be alike in both, nor to differ.
-    unseen = (beliefs["baseline_variance"] == 0) & np.isnan(x) | (x == 0) & (
-        error < _SILENT * rule.learner.lift
-    )
+    silent = (x == 0) & (error < _SILENT * rule.learner.lift)
+    unseen = silent | ((beliefs["baseline_variance"] == 0) & np.isnan(x))
     x = np.where(np.isfinite(error) & ~unseen & ~rule.near_zero(beliefs), x, np.nan)
     reach = stdtrit(df, 0.975) * error
     effect, low, high = (rule.as_shown(end, beliefs) for end in (x, x - reach, x + reach))
@@ -74,13 +73,8 @@ def read_guard(rule: AgainstControl, beliefs: Record, margin: float) -> GuardEff
     usual = _USUAL if rule.learner.absolute else max(_USUAL, _LEAST_USUAL / abs(margin))
     holds, past = _chance_within(harm, error**2 * beliefs["doubt"], usual), (harm - 1) / error
     shown, likely = stdtr(df, -past), (holds >= _LIKELY) & (past <= _MOST_PAST) & (error > _PROVABLE)
-    return GuardEffect(
-        effect,
-        low,
-        high,
-        holds,
-        np.select([shown <= _BREACH, shown >= _SURE, likely], [BROKEN, HOLDS, LIKELY], OPEN),
-    )
+    status = np.select([shown <= _BREACH, shown >= _SURE, likely], [BROKEN, HOLDS, LIKELY], OPEN)
+    return GuardEffect(effect, low, high, holds, status)
 
 
 def _chance_within(harm: Floats, variance: Floats, usual: float) -> Floats:

@@ -2,10 +2,6 @@
 
 The effect is the difference over the arms' average, which stays finite when the control has had no success
 yet. For small effects that is the usual lift.
-
-The arms are compared period by period, with Mantel and Haenszel's weights. So swings that they share cancel,
-and a changing split misleads nobody. A period of weight U has the difference U (new - old), and the level
-U (new + old) / 2.
 """
 
 import math
@@ -18,47 +14,10 @@ import numpy as np
 from bide._checks import Floats, readonly
 from bide._jit import Record, kernel, step
 from bide.filtering.level.model import observe
-from bide.stopping.experiment.change import CHANGE, Mark, Watching, find_change, note_episode, note_period
-from bide.stopping.experiment.measures import VALUES, Measure
-from bide.stopping.experiment.rows import (
-    ARM,
-    CLOCK,
-    Rows,
-    add_row,
-    counts,
-    floats,
-    settings_of,
-    start,
-    tick,
-    time_watched,
-)
-from bide.stopping.experiment.scatter import (
-    PERIODS,
-    UNITS,
-    add_cell,
-    add_period,
-    between_units,
-    close_units,
-)
-from bide.stopping.experiment.weighing import Floor, Noise, doubt_at, least_of, weigh
-
-# `spread` is what the arm's unit variance is multiplied by in the variance of the difference. `largest` is
-# above 1 once any row is.
-_ARM = floats(*ARM, "spread", "largest", units=UNITS)
-SUMS = floats(
-    *("weight", "difference", "level"),
-    "paid",  # the level as it is for a relative effect
-    *("gains", "losses"),  # rows above and below zero
-    "reference",  # the unit variance that each period's own is measured against
-    *("mean", "variance"),  # the posterior of an effect that may change
-    control=_ARM,
-    treatment=_ARM,
-    clock=CLOCK,
-    periods=PERIODS,
-    change=CHANGE,
-)
-WELL_MEASURED = 30.0  # degrees of freedom, at which a variance is good to about a quarter
-pooled_variance = VALUES.pooled_variance  # each measure puts its own step in its place
+from bide.stopping.experiment.control.sums import SUMS, by_arm, close, floor_of, sparse_variance, take, watch
+from bide.stopping.experiment.measures import Measure
+from bide.stopping.experiment.rows import Rows, counts, floats, settings_of, start, tick, time_watched
+from bide.stopping.experiment.weighing import Noise, doubt_at, least_of, weigh
 
 BELIEF = floats(
     "rivals",  # the other variants' traffic over the control's, which only the caller knows
@@ -66,7 +25,6 @@ BELIEF = floats(
     "doubt",  # a factor on that variance, which allows for not knowing the noise
     "df",  # the degrees of freedom with which the noise is known
     "kept",  # the share of that time which still counts, if the effect may change
-    "periods",  # that had both arms
     *("changed_at", "before"),  # when the effect changed, and what it was until then; or NaN
     "unripe_at",  # from when the arms have shown next to nothing; or NaN
     *("baseline", "baseline_variance"),  # the control's mean
@@ -79,97 +37,6 @@ BELIEF = floats(
 _CROWD = 40  # single units of one arm that make a period without the other
 _ORDINARY = 3.0  # standard errors; further out, an estimate tells against the prior more than the noise
 _RESOLUTION = 1e-12  # of `lift`: the standard error of rows that show no noise at all
-variance = VALUES.variance  # each measure puts its own step in its place
-
-
-@step
-def take(arm: Record, given: Record, cell: Record) -> None:
-    if given["timed"]:
-        arm["squares"] += cell["squares"]
-        add_row(arm, 0.0, cell["total"])
-        return
-    add_row(arm, cell["size"], cell["total"])
-    largest = cell["weight"] / cell["size"] if cell["count"] > 1 and cell["size"] > 0 else cell["size"]
-    arm["largest"] = max(arm["largest"], largest)
-    add_cell(arm["units"], cell, given["free_noise"] > 0 and not given["opaque"])
-
-
-@step
-def close(sums: Record, given: Record, period: float) -> tuple[float, float]:
-    """End the open period. Returns its difference and its weight."""
-    control, treatment, clock = sums["control"], sums["treatment"], sums["clock"]
-    if given["timed"] and clock["times"] > 0:  # each arm was exposed to its share of the time
-        for arm, share in ((control, 1 - given["split"]), (treatment, given["split"])):
-            exposed = (clock["latest"] - clock["first"] + period) * share
-            arm["open_size"] = exposed - arm["size"]
-            arm["size"] = exposed
-    D = U = 0.0
-    if control["open_size"] > 0 and treatment["open_size"] > 0:
-        U = 1 / (1 / control["open_size"] + 1 / treatment["open_size"])
-        old = control["open_total"] / control["open_size"]
-        new = treatment["open_total"] / treatment["open_size"]
-        D = U * (new - old)
-        C = U if given["absolute"] else U * (new + old) / 2
-        sums["weight"] += U
-        sums["difference"] += D
-        sums["level"] += C
-        sums["paid"] += U * (new + old) / 2
-        if (old == 0) != (new == 0):  # then D is twice C whatever the noise, so the usual level stands in
-            C = U * sums["level"] / sums["weight"]
-        add_period(sums["periods"], D, C, U * _own_noise(sums, given, U))
-    for arm in (control, treatment):
-        close_units(arm["units"], 0.0)  # a period that lacks an arm takes no part
-        if arm["open_size"] > 0:  # a total over no size, such as a late conversion, waits for the next period
-            arm["open_size"] = arm["open_total"] = 0.0
-    return D, U
-
-
-@step
-def _own_noise(sums: Record, given: Record, U: float) -> float:
-    """Close the arms' units. Returns how noisy a unit of this period is, against those of the first ones."""
-    control, treatment = sums["control"], sums["treatment"]
-    own = usual = known = 0.0
-    for arm in (control, treatment):
-        share = U / arm["open_size"]
-        arm["spread"] += U * share
-        variance, df = close_units(arm["units"], 4 * U * share)  # at an even split, that is its size
-        own += share * _steadied(variance, df, between_units(arm["units"]))
-        usual += share * between_units(arm["units"])
-        known += arm["units"]["df"]
-    if not (units_speak(sums, given) and usual > 0):
-        if given["free_noise"] or given["timed"]:
-            return 1.0
-        size = control["open_size"] + treatment["open_size"]
-        total = control["open_total"] + treatment["open_total"]
-        usual = textbook_variance(sums)
-        if not usual > 0:
-            return 1.0
-        # A textbook variance is known as well as the mean is: for counts, to one degree of freedom an event.
-        own = _steadied(pooled_variance(size, total, 0.0), total * total / (size * usual), usual)
-        known = (control["total"] + treatment["total"]) ** 2 / ((control["size"] + treatment["size"]) * usual)
-    if known < WELL_MEASURED or sums["reference"] == 0:
-        sums["reference"] = usual
-    return float(own / sums["reference"]) if own > 0 else 1.0
-
-
-@step
-def _steadied(own: float, df: float, usual: float) -> float:
-    """A small period's variance is mostly luck, so it is drawn toward the usual one."""
-    return (df * own + WELL_MEASURED * usual) / (df + WELL_MEASURED)
-
-
-@step
-def units_speak(sums: Record, given: Record) -> bool:
-    """Whether the scatter of a period's rows can say more than the measure's law. Single trials cannot."""
-    single_trials = given["whole"] and max(sums["control"]["largest"], sums["treatment"]["largest"]) <= 1
-    return not (single_trials or given["timed"])
-
-
-@step
-def textbook_variance(sums: Record) -> float:
-    """Of one unit, if the arms are alike."""
-    a, b = sums["control"], sums["treatment"]
-    return pooled_variance(a["size"] + b["size"], a["total"] + b["total"], a["squares"] + b["squares"])
 
 
 @dataclass(frozen=True)
@@ -202,7 +69,7 @@ class EffectLearner:
         settings = np.repeat(self._settings, len(sums))
         settings["split"] = split
         beliefs = np.zeros(len(rows.times), BELIEF)
-        run = _learn.using(pooled_variance=self.measure.pooled_variance, variance=self.measure.variance)
+        run = _learn.using(pooled_variance=self.measure.pooled_variance, unit_variance=self.measure.variance)
         run(settings, sums, np.zeros(2, self.sums), rows, readonly(period), beliefs)
         return beliefs
 
@@ -231,7 +98,7 @@ def _learn(settings: Record, states: Record, spare: Record, rows: Rows, period: 
                         _believe(sums, given, period[i], out[t])
                     else:
                         close(sums, given, period[i])
-                        _watch(sums, given, rows.times[t])
+                        watch(sums, given, rows.times[t])
                 tick(clock, rows.times[t], rows.periods[t])
                 take(arm, given, cell)
                 sums["gains"] += cell["total"] > cell["negative"]
@@ -241,38 +108,11 @@ def _learn(settings: Record, states: Record, spare: Record, rows: Rows, period: 
 
 
 @step
-def _watch(sums: Record, given: Record, now: float) -> None:
-    """Look for a change in the periods that have ended."""
-    periods, U = sums["periods"], sums["weight"]
-    if given["in_order"] and periods["variance"] > 0:
-        mark = Mark(
-            now, periods["count"], sums["difference"], sums["level"], periods["variance"], U, sums["paid"]
-        )
-        note_period(sums["change"], mark)
-        floor = least_of(_floor(sums, given))[0] / periods["variance"]
-        floor = floor if floor > 0 else 0.0
-        if floor:
-            note_episode(sums["change"], floor)
-        find_change(
-            sums["change"],
-            Watching(
-                floor,
-                False,
-                given["timed"] > 0,
-                True,
-                0.0,
-                _sparse_variance(sums, given) / periods["variance"],
-            ),
-        )
-
-
-@step
 def _believe(sums: Record, given: Record, period: float, belief: Record) -> None:
     """End the open period, and write the belief."""
     D, U = close(sums, given, period)
     belief["control_size"], belief["treatment_size"] = sums["control"]["size"], sums["treatment"]["size"]
     belief["watched"] = time_watched(sums["clock"], period)
-    belief["periods"] = sums["periods"]["count"]
     belief["signed"] = sums["gains"] > 0 and sums["losses"] > 0
     belief["observed"] = belief["unit"] = belief["noise"] = belief["baseline"] = math.nan
     belief["observed_variance"] = belief["baseline_variance"] = math.inf
@@ -296,12 +136,8 @@ def _read(sums: Record, given: Record, belief: Record) -> None:
     D, C = D + new - old, C + (0.0 if given["absolute"] else (new + old) / 2)
     change, V = sums["change"], sums["periods"]["variance"]
     k = int(change["since"])  # mark 0 is the start, where the sums are zero
-    U, D, C, V = (
-        U - change["size"][k],
-        D - change["total"][k],
-        C - change["scale"][k],
-        V - change["variance"][k],
-    )
+    U, V = U - change["size"][k], V - change["variance"][k]
+    D, C = D - change["total"][k], C - change["scale"][k]
     kept = belief["kept"] = U / sums["weight"]
     baseline = control["total"] / control["size"] if given["absolute"] else (C - D / 2) / U
     sign = math.copysign(1.0, baseline if abs(baseline) * U > 1e-9 * abs(C) else C)
@@ -315,7 +151,7 @@ def _read(sums: Record, given: Record, belief: Record) -> None:
     belief["before"] = change["before"] * (1.0 if given["absolute"] else sign) if k else math.nan
     belief["unit"] = 1.0 if given["absolute"] else scale / U
 
-    floor = _floor(sums, given)
+    floor = floor_of(sums, given)
     noise = Noise(floor.textbook * kept, math.inf, 0.0)
     if (k > 0 or change["unripe"] > 0) and not given["sigma"] > 0:
         noise = Noise(change["noise"] * V, change["df"], 0.0)
@@ -325,13 +161,13 @@ def _read(sums: Record, given: Record, belief: Record) -> None:
         return
     belief["df"] = noise.df
     least_df = least_of(floor)[1]
-    old, new = _by_arm(sums, given, floor)
+    old, new = by_arm(sums, given, floor)
     usual = floor.textbook if floor.textbook > 0 else floor.units
     belief["noise"] = noise.variance / (usual * kept) if usual > 0 else math.nan
     belief["baseline_variance"] = noise.variance * control["spread"] * kept / U**3
 
-    # The delta method, on each arm's own variance. Few successes can make that far too small, so the doubt
-    # takes back whatever it gains over the variance of arms that are alike.
+    # The delta method, on each arm's own variance, gives R * delta, where R is the variance for arms that are
+    # alike. Few successes can make delta far too small, so below 1 the factor `doubt` is divided by it.
     delta = 1.0
     if old + new > 0:
         belief["baseline_variance"] = noise.variance * old / (old + new) / U**2
@@ -340,10 +176,10 @@ def _read(sums: Record, given: Record, belief: Record) -> None:
         delta = max(slopes, 0.5)
     R = max(noise.variance / scale**2, (_RESOLUTION * given["lift"]) ** 2)
     if given["opaque"]:
-        R = max(R, _sparse_variance(sums, given) * kept / scale**2 / delta)
+        R = max(R, sparse_variance(sums, given) * kept / scale**2 / delta)
     belief["observed_variance"] = R * delta
-    # Past the reach of luck the doubt grows no more, since a huge effect is not noise. A floor under the
-    # noise shortens that reach, for an effect that the prior did not foresee.
+    # The factor grows with t only as far as luck could take t, since a huge effect is not noise. A floor
+    # under the noise lowers that limit, for an effect that the prior did not foresee.
     floored = _luck(noise.df + min(least_df, 1.0))
     t = min(abs(x) / math.sqrt(R), _luck(noise.df), max(floored, 3 * given["lift"] / math.sqrt(R)))
     # Under a wide prior the belief follows the tail of Student's t, and under a narrow one its slope.
@@ -354,47 +190,9 @@ def _read(sums: Record, given: Record, belief: Record) -> None:
 
 
 @step
-def _sparse_variance(sums: Record, given: Record) -> float:
-    """The least for the summed differences of totals that are mostly zero: that of counting the others."""
-    if not (given["free_noise"] and sums["gains"] > 0 and sums["losses"] == 0):
-        return 0.0
-    return float(max(4 / sums["gains"] - 2 / sums["periods"]["count"], 0.0) * sums["paid"] ** 2)
-
-
-@step
 def _luck(df: float) -> float:
     """A value that Student's t passes, either way, less than one time in fifty."""
     return 4 + 30 / max(df, 1.0) ** 2
-
-
-@step
-def _floor(sums: Record, given: Record) -> Floor:
-    """Of the variance of the summed differences."""
-    if given["sigma"] > 0:
-        return Floor(given["sigma"] ** 2 * sums["weight"], math.nan, 0.0, 1.0)
-    textbook = math.nan if given["free_noise"] else textbook_variance(sums) * sums["weight"]
-    a, b = sums["control"]["units"], sums["treatment"]["units"]
-    old = sums["control"]["spread"] * between_units(a)
-    new = sums["treatment"]["spread"] * between_units(b)
-    if not (units_speak(sums, given) and old + new > 0):
-        return Floor(textbook, math.nan, 0.0, 1.0)
-    welch = 1 / ((old / (old + new)) ** 2 / a["df"] + (new / (old + new)) ** 2 / b["df"])
-    return Floor(textbook, old + new, welch, (a["rows"] + b["rows"]) / (a["periods"] + b["periods"]))
-
-
-@step
-def _by_arm(sums: Record, given: Record, floor: Floor) -> tuple[float, float]:
-    """Each arm's own part of that variance, the control's first, over the floor; or zeros if unknown."""
-    a, b = sums["control"], sums["treatment"]
-    if floor.df >= WELL_MEASURED:
-        least = least_of(floor)[0]
-        old, new = between_units(a["units"]) / least, between_units(b["units"]) / least
-    elif given["free_noise"] or given["timed"]:
-        old = new = 0.0
-    else:
-        old = variance(a["total"] / a["size"]) / floor.textbook
-        new = variance(b["total"] / b["size"]) / floor.textbook
-    return a["spread"] * old, b["spread"] * new
 
 
 @step

@@ -4,13 +4,13 @@ Each variant comes with its own verdict. The leader is the one with the largest 
 still running. Telling it from a rival is a test of its own, about their difference, with edges from the same
 costs. A rival beyond the edge is stopped, and the leader is adopted only when no rival is left.
 
-Each variant's chance of being the best arm, the control included.
-
 Variant i shows x_i = gain_i + u + e_i, where u is the control's luck, which they all share. Given u the
-gains are independent, so the chance is a double integral: over u, and over the best arm's gain t > 0.
+gains are independent, so a variant's chance of being the best arm is a double integral: over u, and over
+the best arm's gain t > 0.
 """
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -61,23 +61,8 @@ class Gains(NamedTuple):
     luck: Floats
 
 
-def chances_of_best(gains: Gains, prior: Prior) -> Floats:
-    """What an experiment's chances lack of 1 is its control's."""
-    tails = prior.tails if isinstance(prior, StudentPrior) else math.inf
-    scale = prior.lift / lift_over_scale(tails) if tails < math.inf else prior.lift
-    gains = Gains(readonly(gains.starts, np.int64), *map(readonly, gains[1:]))
-    out = np.zeros(len(gains.observed))
-    in_chunks(
-        lambda first, stop: _integrate(gains, first, stop, float(scale), float(tails), out),
-        len(gains.shared),
-        _CHUNK,
-        "Comparing",
-    )
-    return out
-
-
 @kernel
-def _integrate(gains: Gains, first: int, stop: int, scale: float, tails: float, out: Floats) -> None:
+def _integrate(gains: Gains, scale: float, tails: float, out: Floats, first: int, stop: int) -> None:
     for e in range(first, stop):
         a, b = gains.starts[e], gains.starts[e + 1]
         x, own, shared = gains.observed[a:b], gains.own[a:b], gains.shared[e]
@@ -171,9 +156,7 @@ def standing_of(decider: EffectDecider, beliefs: Record, review: Floats) -> Reco
 
 def odds_of(beliefs: Record) -> Floats:
     """The treatment's size over the control's, or 0."""
-    return np.asarray(
-        beliefs["treatment_size"] / np.where(beliefs["control_size"] > 0, beliefs["control_size"], np.inf)
-    )
+    return beliefs["treatment_size"] / np.where(beliefs["control_size"] > 0, beliefs["control_size"], np.inf)
 
 
 class Contest(NamedTuple):
@@ -214,7 +197,12 @@ class Contest(NamedTuple):
         return cls(standing, gains, owner, trust * own, trust, luck_variance)
 
     def best(self, prior: Prior) -> Floats:
-        return chances_of_best(self.gains, prior)
+        """Each one's chance of being the best arm. What an experiment's lack of 1 is its control's."""
+        tails = float(prior.tails) if isinstance(prior, StudentPrior) else math.inf
+        scale = prior.lift / (lift_over_scale(tails) if tails < math.inf else 1.0)
+        gains, out = Gains._make(readonly(x, x.dtype) for x in self.gains), np.zeros(len(self.owner))
+        in_chunks(partial(_integrate, gains, scale, tails, out), len(gains.shared), _CHUNK, "Comparing")
+        return out
 
     def leaders(self, among: Bools) -> Ints:
         """For each variant, its experiment's leader among these. If there is none, any."""
@@ -232,9 +220,8 @@ class Contest(NamedTuple):
         rivals = np.flatnonzero(running & ready & able[leader] & ~leads)
         ahead = self.gains.mean[leader[rivals]] - self.gains.mean[rivals]
         running[rivals] = ahead < self._edges(decider, leader[rivals], rivals, running)
-        running &= (
-            leads | ~(able & (self.standing["due"] > 0))[leader]
-        )  # a deadline leaves no time for rivals
+        # A deadline leaves no time for rivals.
+        running &= leads | ~(able & (self.standing["due"] > 0))[leader]
         last = leads & (self._total(running) == 1)
         return np.where(running, alone * last, -1.0)
 

@@ -9,8 +9,9 @@ from bide._checks import Floats
 from bide._fields import Fields
 from bide._jit import Record
 from bide.stopping.bandit.model import Bandit
-from bide.stopping.bandit.odds import belief_of, log_odds_of
+from bide.stopping.bandit.odds import belief_of
 from bide.stopping.experiment.rows import Actions, against_cutoff, rounded
+from bide.stopping.experiment.two_types.decider import blended_log_odds
 from bide.stopping.grids import alike
 
 
@@ -59,18 +60,12 @@ class LevyDecider:
     def lengths(self, beliefs: Record, review: Floats) -> Floats:
         """Of each review, in the bandit's own time."""
         asked = np.full(len(review), self.bandit.review) if self.own else review * beliefs["pace"]
-        return np.asarray(np.maximum(asked, beliefs["period"] * beliefs["pace"] * self.periodic))
+        return np.maximum(asked, beliefs["period"] * beliefs["pace"] * self.periodic)
 
     def _decisions(self, beliefs: Record, lengths: Floats) -> Actions:
         distinct, index = np.unique(lengths, return_inverse=True)
-        cutoffs = np.array([self._cutoff(float(length)) for length in distinct], float)
+        cutoffs = belief_of(np.array([blended_log_odds(self._blend(length)) for length in distinct]))
         return against_cutoff(beliefs["log_odds"], cutoffs[index])
-
-    def _cutoff(self, length: float) -> float:
-        blend = self._blend(length)
-        if len(blend) == 1:
-            return float(blend[0][1].cutoff)
-        return float(belief_of(sum(share * log_odds_of(bandit.cutoff) for share, bandit in blend)))
 
     def _blend(self, length: float) -> list[tuple[float, Bandit]]:
         """Bandits to solve, and their shares. Reviews of 2.5 trials are some of 2 and some of 3."""

@@ -4,7 +4,8 @@ Each prior is a mixture of centred normals, so an estimate's law is that mixture
 """
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -41,48 +42,35 @@ def log_likelihood(observed: Floats, variance: Floats, lift: float, tails: float
     return float(top.sum() + np.log(np.exp(logs - top).sum(axis=1)).sum())
 
 
-@dataclass(frozen=True)
-class _Profile:
-    """The log-likelihood at one value of `tails`, along the log of the lift."""
+def _peak(curve: Callable[[float], float], grid: Floats) -> float:
+    """The curve is flat toward zero, so a coarse grid finds the hill first."""
+    from scipy.optimize import minimize_scalar
 
-    observed: Floats
-    variance: Floats
-    tails: float
-
-    def __call__(self, log_lift: float) -> float:
-        return log_likelihood(self.observed, self.variance, math.exp(log_lift), self.tails)
-
-    def peak(self, grid: Floats) -> float:
-        """The curve is flat toward zero, so a coarse grid finds the hill first."""
-        from scipy.optimize import minimize_scalar
-
-        best = int(np.argmax([self(x) for x in grid]))
-        bounds = grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)]
-        return float(minimize_scalar(lambda x: -self(x), bounds=bounds, options={"xatol": 1e-3}).x)
-
-    def falls_to(self, level: float, peak: float, end: float) -> float:
-        from scipy.optimize import brentq
-
-        return end if self(end) >= level else float(brentq(lambda x: self(x) - level, peak, end, xtol=1e-3))
+    best = int(np.argmax([curve(x) for x in grid]))
+    bounds = grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)]
+    return float(minimize_scalar(lambda x: -curve(x), bounds=bounds, options={"xatol": 1e-3}).x)
 
 
 def fit_prior(observed: Floats, variance: Floats) -> FittedPrior:
+    from scipy.optimize import brentq
+
+    def fit(tails: float, log_lift: float) -> float:
+        return log_likelihood(observed, variance, math.exp(log_lift), tails)
+
+    def falls(tails: float, end: float) -> float:
+        """The lift, between the peak and this end of the grid, at which the fit falls to the level."""
+        if fit(tails, end) < level:
+            end = brentq(lambda x: fit(tails, x) - level, peaks[tails], end, xtol=1e-3)
+        return math.exp(end)
+
     error = np.sqrt(variance)
     grid = np.linspace(np.log(_SMALLEST * error.min()), np.log(100 * np.max(np.abs(observed) + error)), 16)
-    curves = [_Profile(observed, variance, tails) for tails in _TAILS]
-    peaks = {curve.tails: curve.peak(grid) for curve in curves}
-    heights = {curve.tails: curve(peaks[curve.tails]) for curve in curves}
-    tails = max(heights, key=heights.__getitem__)
-    level = heights[tails] - _DROP
-    likely = [curve for curve in curves if heights[curve.tails] > level]
-    low = min(curve.falls_to(level, peaks[curve.tails], grid[0]) for curve in likely)
-    high = max(curve.falls_to(level, peaks[curve.tails], grid[-1]) for curve in likely)
+    peaks = {tails: _peak(partial(fit, tails), grid) for tails in _TAILS}
+    heights = {tails: fit(tails, peak) for tails, peak in peaks.items()}
+    best = max(heights, key=heights.__getitem__)
+    level = heights[best] - _DROP
+    likely = [tails for tails in _TAILS if heights[tails] > level]
     may_be_zero = log_likelihood(observed, variance, 0.0, math.inf) >= level
-    return FittedPrior(
-        lift=math.exp(peaks[tails]),
-        tails=tails,
-        lift_low=0.0 if may_be_zero else math.exp(low),
-        lift_high=math.exp(high),
-        tails_low=likely[0].tails,
-        tails_high=likely[-1].tails,
-    )
+    low = 0.0 if may_be_zero else min(falls(tails, grid[0]) for tails in likely)
+    high = max(falls(tails, grid[-1]) for tails in likely)
+    return FittedPrior(math.exp(peaks[best]), best, low, high, likely[0], likely[-1])

@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from bide._checks import Floats, Ints, readonly
+from bide._checks import Floats, Ints
 from bide._fields import Fields
-from bide._jit import Record, kernel, step
+from bide._jit import Record
 from bide.filtering.statespace.system import distinct
 from bide.stopping.bandit.model import Bandit
 from bide.stopping.bandit.odds import belief_of, log_odds_of
 from bide.stopping.bandit.solved import passage_of
 from bide.stopping.experiment.effect import check_horizon
 from bide.stopping.experiment.measures import Measure
-from bide.stopping.experiment.rows import Actions, against_cutoff
+from bide.stopping.experiment.rows import Actions, against_cutoff, rounded
 from bide.stopping.grids import alike, nodes_around
 
 _POINTS = 201
@@ -28,6 +28,7 @@ _BRIEF = 0.2  # events a review
 _NOISE_NODES = 2
 _ROW_NODES = 4
 _LATEST_NODES = 24
+_MOST_AMOUNT = 1e300  # of evidence a review, for rows that show no noise
 _MANY = 256  # trials a review, from which half a trial moves the cut-off by under 0.2%
 
 
@@ -86,7 +87,9 @@ class TypeDecider:
         """The amount of evidence is rounded, to within 2%."""
         if self.tabled:
             return against_cutoff(beliefs["log_odds"], self._read_cutoffs(beliefs, review, _ROW_NODES))
-        amount = self._amounts(beliefs, review, latest=False)
+        with np.errstate(all="ignore"):
+            amount = np.minimum(beliefs["pace"] * review / beliefs["noise"], _MOST_AMOUNT)
+        amount = rounded(np.where(amount > 0, amount, 1.0), 16)
         first, index = distinct(amount + 1j * review) if len(amount) else np.zeros((2, 0), int)
         cutoffs = [self.cutoff(float(amount[i]), float(review[i])) for i in first]
         return against_cutoff(beliefs["log_odds"], np.array(cutoffs)[index])
@@ -98,7 +101,8 @@ class TypeDecider:
             cutoff = self._read_cutoffs(beliefs, review, _LATEST_NODES)
             solved = list(_logs_around(beliefs["noise"], review, _LATEST_NODES))
         else:
-            amount = self._amounts(beliefs, review, latest=True)
+            each = np.vectorize(latest_amount, otypes=[float])
+            amount = each(beliefs["pace"] * review, beliefs["noise"], beliefs["exact"], self.measure.timed)
             cutoff, solved = np.empty(len(beliefs)), []
             for rows in alike(amount, review):
                 key = float(amount[rows[0]]), float(review[rows[0]])
@@ -113,12 +117,6 @@ class TypeDecider:
                 gain[rows[going]] += weight[going] * self.gain(*key, log_odds)
         return decisions, {"worth": gain * beliefs["pace"] * self.horizon}
 
-    def _amounts(self, beliefs: Record, review: Floats, latest: bool) -> Floats:
-        amounts = np.empty(len(beliefs))
-        size, noise = readonly(beliefs["pace"] * review), readonly(beliefs["noise"])
-        _find_amounts(size, noise, readonly(beliefs["exact"]), self.measure.timed, latest, amounts)
-        return amounts
-
     def _read_cutoffs(self, beliefs: Record, review: Floats, nodes: int) -> Floats:
         """Their log-odds are close to linear in the logarithms of the noise and the amount."""
         noise = beliefs["noise"]
@@ -127,7 +125,7 @@ class TypeDecider:
         log_odds = np.zeros(fresh.sum())
         for rows, weight, key in _logs_around(noise[fresh], review[fresh], nodes):
             log_odds[rows] += weight * log_odds_of(self.cutoff(*key))
-        return np.asarray(belief_of(log_odds))[np.cumsum(fresh) - 1]
+        return belief_of(log_odds)[np.cumsum(fresh) - 1]
 
     @lru_cache(4096)  # noqa: B019 - the decider is small and immutable
     def bandit(self, amount: float, review: float) -> Bandit:
@@ -170,9 +168,8 @@ class TypeDecider:
         p, gain = belief_of(log_odds), np.zeros(len(log_odds))
         for share, bandit in self._blend(amount, review):
             good, bad = _passage(bandit)(np.clip(log_odds - log_odds_of(bandit.cutoff), 1e-9, 1e3))
-            gain += share * (
-                p * abs(self.good - self.safe) * (1 - good) - (1 - p) * abs(self.safe - self.bad) * bad
-            )
+            won, lost = abs(self.good - self.safe) * (1 - good), abs(self.safe - self.bad) * bad
+            gain += share * (p * won - (1 - p) * lost)
         return np.maximum(gain, 0)
 
     @lru_cache(4096)  # noqa: B019
@@ -209,35 +206,16 @@ def _logs_around(
         yield rows, weight, (amount, amount * 2 ** (i / _NOISE_NODES))
 
 
-@step
-def _amount(size: float, noise: float) -> float:
-    """The evidence in a review of this size, in units of size with textbook noise."""
-    if not (size > 0 and noise >= 0):
-        return 1.0
-    amount = min(size / noise, 1e300) if noise > 0 else 1e300
-    return amount if amount > 0 else 1.0
-
-
-@step
-def _rounded(amount: float, steps: int) -> float:
-    """To one of so many steps in each doubling."""
-    return math.pow(2.0, round(steps * math.log2(amount)) / steps)
-
-
-@step
 def latest_amount(size: float, noise: float, exact: bool, timed: bool = False) -> float:
-    """The amount for a group's latest belief. It is rounded unless the noise and the size are both known."""
-    amount = _amount(size, noise)
-    return amount if exact and (timed or (size + 5e-7) % 1 < 1e-6) else _rounded(amount, 128)
+    """The evidence in a review of this size, in units of size with textbook noise.
 
-
-@kernel.without_allocation
-def _find_amounts(size: Floats, noise: Floats, exact: Floats, timed: bool, latest: bool, out: Floats) -> None:
-    for i in range(len(out)):
-        if latest:
-            out[i] = latest_amount(size[i], noise[i], exact[i] > 0, timed)
-        else:
-            out[i] = _rounded(_amount(size[i], noise[i]), 16)
+    It is rounded unless the noise and the size are both known.
+    """
+    amount = min(size / noise, _MOST_AMOUNT) if noise else _MOST_AMOUNT
+    if not (size > 0 and amount > 0):
+        return 1.0
+    whole = timed or (size + 5e-7) % 1 < 1e-6
+    return amount if exact and whole else 2.0 ** (round(128 * math.log2(amount)) / 128)
 
 
 @lru_cache(1024)

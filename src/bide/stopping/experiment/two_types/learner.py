@@ -23,7 +23,15 @@ from bide.stopping.experiment.rows import (
     tick,
     time_watched,
 )
-from bide.stopping.experiment.scatter import PERIODS, add_period, between_periods, between_units
+from bide.stopping.experiment.scatter import (
+    NOISE,
+    PERIODS,
+    add_period,
+    add_row_of_units,
+    between_periods,
+    between_units,
+    close_period,
+)
 from bide.stopping.experiment.two_types.likelihood import (
     BURSTS,
     PAYOFFS,
@@ -37,7 +45,7 @@ from bide.stopping.experiment.two_types.likelihood import (
     reading_size,
     weigh,
 )
-from bide.stopping.experiment.weighing import NOISE, add_unit, close_period, unit_noise
+from bide.stopping.experiment.weighing import unit_noise
 
 # `noise` is the variance of a value between the types, or else its ratio to the textbook's.
 # `pace` is the size that comes in one unit of time. `exact` says that the noise was not estimated.
@@ -124,9 +132,7 @@ def _learn(settings: Record, states: Record, spare: Record, rows: Rows, period: 
         arm, clock = sums["arm"], sums["clock"]
         for t in range(rows.starts[i], rows.starts[i + 1]):
             time, cell = rows.times[t], rows.cells[t, 0]
-            n, x, q = cell["size"], cell["total"], cell["squares"]
-            if given["opaque"]:
-                q = math.nan
+            n, x, q = cell["size"], cell["total"], math.nan if given["opaque"] else cell["squares"]
             seen = n == n and x == x
             if seen and clock["times"] == 0:
                 start(clock, time, rows.periods[t])
@@ -142,20 +148,15 @@ def _learn(settings: Record, states: Record, spare: Record, rows: Rows, period: 
                 if rows.periods[t] != clock["period"]:
                     _watch(sums, given, clock["latest"] if given["timed"] else time, 0.0)
                 tick(clock, time, rows.periods[t])
-                _take(arm, given, n, x, q)
+                add_row(arm, n, x)
+                if q == q:
+                    arm["squares"] += q
+                    arm["df"] = arm["df"] + n - 1
                 add_payoff(sums["payoffs"], given, n, x)
                 if not given["timed"]:
-                    add_unit(sums["noise"], n, x, q if given["free_noise"] else math.nan)
+                    add_row_of_units(sums["noise"]["units"], n, x, q if given["free_noise"] else math.nan)
             spare[0] = sums  # the period may go on, so the belief comes from closing a copy
             _believe(spare[0], given, period[i], out[t])
-
-
-@step
-def _take(arm: Record, given: Record, n: float, x: float, q: float) -> None:
-    add_row(arm, n, x)
-    if q == q:
-        arm["squares"] += q
-        arm["df"] = arm["df"] + n - 1
 
 
 @step
@@ -188,9 +189,8 @@ def _watch(sums: Record, given: Record, now: float, scatter: float) -> None:
     if scatter or not timed:
         steps = between_periods(sums["values"], 0.0, True)[0] / sums["values"]["variance"]
         least = steps if steps > 0 and not floor else 0.0
-        find_change(
-            change, Watching(floor, not given["free_noise"], timed, False, given["cycle"] * timed, least)
-        )
+        counted, shortest = not given["free_noise"], given["cycle"] * timed
+        find_change(change, Watching(floor, counted, timed, False, shortest, least))
 
 
 @step
@@ -243,12 +243,10 @@ def _since_change(sums: Record, given: Record, belief: Record) -> tuple[float, f
     arm, change, spread, k = sums["arm"], sums["change"], belief["spread"], int(sums["change"]["since"])
     belief["changed_at"], belief["before"] = change["time"][k], change["before"]
     if not (given["sigma"] or given["timed"]):
-        noise = change["noise"] / (1.0 if given["free_noise"] else _textbook(arm, given))
-        noise = (
-            max(noise, (given["good"] - given["bad"]) ** 2 / sums["clock"]["times"])
-            if given["free_noise"]
-            else noise
-        )
+        if given["free_noise"]:
+            noise = max(change["noise"], (given["good"] - given["bad"]) ** 2 / sums["clock"]["times"])
+        else:
+            noise = change["noise"] / _textbook(arm, given)
         spread["skew"]["dispersion"] *= noise / spread["scatter"]
         spread["scatter"], spread["df"] = noise, change["df"]
     return arm["size"] - change["size"][k], arm["total"] - change["total"][k]
@@ -333,7 +331,7 @@ def _count_noise(sums: Record, given: Record, spread: Record, n: float, x: float
         pieces = 1 + int(min(n / usual, 1000.0))
         sums["longest_gap"] = max(sums["longest_gap"], n)
         for piece in range(pieces):
-            add_unit(sums["noise"], n / pieces, x * (piece == pieces - 1), math.nan)
+            add_row_of_units(sums["noise"]["units"], n / pieces, x * (piece == pieces - 1), math.nan)
             close_period(sums["noise"])
     close_period(sums["noise"])
     textbook = _textbook(arm, given)

@@ -237,8 +237,7 @@ def doubt_bursts(spread: Record, given: Record, arm: Record, amounts: float, bur
 @step
 def noise_between(spread: Record, given: Record) -> float:
     """The variance between the types, by the law that weighs the evidence. The cut-off is solved for it."""
-    noise: float = spread["scatter"]
-    skew = spread["skew"]
+    noise, skew = spread["scatter"], spread["skew"]
     if skew["weight"] > 0:
         between = math.sqrt(_from_base(skew, given["good"]) * _from_base(skew, given["bad"]))
         skewed = skew["dispersion"] * skew["paid"] ** 2 * (between / skew["paid"]) ** skew["power"]
@@ -286,8 +285,7 @@ def _compared(good: float, bad: float, doubt: Record) -> tuple[float, float]:
 @step
 def _lost(misfit: float, doubt: Record) -> float:
     """The log-likelihood that a misfit costs, averaged over the noise with a flat prior on its size."""
-    hidden: float = doubt["hidden"]
-    usual = _student(misfit, doubt)
+    hidden, usual = doubt["hidden"], _student(misfit, doubt)
     if hidden == 0:
         return usual
     tailed = _student(misfit / doubt["wider"], doubt)
@@ -296,7 +294,7 @@ def _lost(misfit: float, doubt: Record) -> float:
 
 @step
 def _student(misfit: float, doubt: Record) -> float:
-    df: float = doubt["df"]
+    df = doubt["df"]
     if df == math.inf:
         return misfit / 2
     return float((df + doubt["tied"]) / 2 * math.log1p(misfit / df)) if df > 0 else 0.0
