@@ -11,6 +11,9 @@ from scipy import integrate, special
 
 import bide
 from benchmarks import skewed
+from bide.stopping.experiment.measures import EVENTS
+from bide.stopping.experiment.two_types.decider import TypeDecider
+from bide.stopping.experiment.two_types.learner import BELIEF
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*neither type fits")
 
@@ -197,3 +200,15 @@ def test_the_mean_that_would_flip_the_verdict_lies_the_right_way(seed, rows, sca
 def test_zeros_show_no_noise():
     found = last(np.zeros(28))
     assert (found["noise"], found["mean_to_flip"]) == (None, None)
+
+
+@pytest.mark.parametrize("safe", [1.8, 1.887])
+def test_an_arm_that_is_never_stopped_is_worth_its_average_payoff(safe):
+    """It may flip back, so its cut-off is 0. At the higher `safe`, that of some logs near it is not."""
+    beliefs, horizon, hazard = np.zeros(8, BELIEF), 200.0, 0.02
+    beliefs["noise"], beliefs["pace"], beliefs["log_odds"] = np.geomspace(0.3, 1.4, 8), 1, -2
+    decider = TypeDecider(EVENTS, 3.0, 1.0, safe, horizon, hazard, tabled=True)
+    decisions, figures = decider.appraise(beliefs, np.ones(8))
+    never, chance = decisions.lower == 0, 0.5 + (special.expit(-2) - 0.5) / (1 + 2 * hazard * horizon)
+    assert never.any()
+    assert figures["worth"][never] == pytest.approx((1 + 2 * chance - safe) * horizon, abs=0.5)

@@ -112,8 +112,10 @@ class TypeDecider:
         for rows, weight, key in solved:
             if (going := decisions.action[rows] == 0).any():
                 # The gain bends sharply at a cut-off, so each node is read equally far from its own.
-                shift = log_odds_of(self.cutoff(*key)) - log_odds_of(cutoff[rows[going]])
-                log_odds = np.nan_to_num(beliefs["log_odds"][rows[going]] + np.nan_to_num(shift))
+                # An arm that may flip can have a cut-off of 0, from which no distance can be measured.
+                with np.errstate(invalid="ignore"):
+                    shift = log_odds_of(self.cutoff(*key)) - log_odds_of(cutoff[rows[going]])
+                log_odds = np.nan_to_num(beliefs["log_odds"][rows[going]] + np.nan_to_num(shift, posinf=0))
                 gain[rows[going]] += weight[going] * self.gain(*key, log_odds)
         return decisions, {"worth": gain * beliefs["pace"] * self.horizon}
 
