@@ -64,8 +64,13 @@ class LevyDecider:
 
     def _decisions(self, beliefs: Record, lengths: Floats) -> Actions:
         distinct, index = np.unique(lengths, return_inverse=True)
-        cutoffs = belief_of(np.array([blended_log_odds(self._blend(length)) for length in distinct]))
+        cutoffs = np.array([self._cutoff(length) for length in distinct], float)
         return against_cutoff(beliefs["log_odds"], cutoffs[index])
+
+    def _cutoff(self, length: float) -> float:
+        """A lone bandit's is its own, to the last digit."""
+        blend = self._blend(length)
+        return blend[0][1].cutoff if len(blend) == 1 else belief_of(blended_log_odds(blend))
 
     def _blend(self, length: float) -> list[tuple[float, Bandit]]:
         """Bandits to solve, and their shares. Reviews of 2.5 trials are some of 2 and some of 3."""
