@@ -16,7 +16,7 @@ from bide.stopping.experiment.control.learner import EffectLearner
 from bide.stopping.experiment.measures import RATIO, SUCCESSES, VALUES
 from bide.stopping.experiment.rows import Rows, single_rows
 from bide.stopping.experiment.scatter import CORRELATIONS, PERIODS, add_period
-from bide.stopping.experiment.weighing import doubt_at
+from bide.stopping.experiment.weighing import t_factor
 
 seeded = settings(max_examples=15, derandomize=True, deadline=None)
 
@@ -46,7 +46,7 @@ def test_correlated_periods_match_dense_least_squares(seed):
 @pytest.mark.parametrize("df", [3, 10, 100])
 def test_doubt_gives_students_tail(df):
     for t in (0.5, 2, 4):
-        assert t / math.sqrt(doubt_at(t, df)) == pytest.approx(stats.norm.isf(stats.t.sf(t, df)), rel=0.02)
+        assert t / math.sqrt(t_factor(t, df)) == pytest.approx(stats.norm.isf(stats.t.sf(t, df)), rel=0.02)
 
 
 @pytest.mark.parametrize("measure", [RATIO, SUCCESSES])

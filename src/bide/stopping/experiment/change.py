@@ -20,7 +20,7 @@ import numpy as np
 
 from bide._jit import Record, step
 from bide.stopping.experiment.rows import floats
-from bide.stopping.experiment.weighing import doubt_at
+from bide.stopping.experiment.weighing import t_factor
 
 _MARKS = 32
 _FEWEST = 3  # periods in a part; fewer could be one odd day
@@ -120,7 +120,7 @@ def note_episode(change: Record, floor: float) -> None:
     first, squares = max(best - 2 * _LONGEST_EPISODE, 0), 0.0
     for k in range(first, best):
         squares += (mean_between(change, k, k + 1) - usual) ** 2 / _variance(change, k, k + 1)
-    if most > _ODD * doubt_at(math.sqrt(_ODD), best - first - 1.0) * squares / (best - first - 1):
+    if most > _ODD * t_factor(math.sqrt(_ODD), best - first - 1.0) * squares / (best - first - 1):
         for k in range(best + 1, last + 1):
             j = min(k, last - 1)
             excess = (mean_between(change, best, j) - usual) * (change["scale"][j] - change["scale"][best])
@@ -193,7 +193,7 @@ def _is_change(change: Record, first: int, k: int, last: int, given: Watching) -
     score = (late - early) ** 2 / max(variance, 1e-24 * (late * late + early * early), 1e-300)
     if given.fading and first == 0 and noise > floor:
         needed += _NO_WANDER * (1 - floor / noise)
-    return df > 0 and score > needed * doubt_at(math.sqrt(score), df)
+    return df > 0 and score > needed * t_factor(math.sqrt(score), df)
 
 
 @step

@@ -191,7 +191,7 @@ def _peak(df: float) -> float:
 
 
 @step
-def doubt_at(t: float, df: float) -> float:
+def t_factor(t: float, df: float) -> float:
     """The factor on a variance at which t is as surprising to a normal as it was to Student's t."""
     if df == math.inf:
         return 1.0

@@ -32,7 +32,7 @@ from bide.stopping.experiment.scatter import (
     close_period,
     close_units,
 )
-from bide.stopping.experiment.weighing import doubt_at, unit_noise
+from bide.stopping.experiment.weighing import t_factor, unit_noise
 
 # `seen` is the arm's whole size. `size` and `total` fade if arms may change. `lead` is its total beyond its
 # periods' levels, over the `shared` size that it had in company, last at the period numbered `met`.
@@ -322,11 +322,11 @@ def _noise(settings: Record, sums: Sums, levels_matter: bool, variance: Floats, 
             calm[places.start : places.stop] = min(max(2 * pooled / swinging - 1, 0.0), 1.0)
         pooled = pooled / weight if pooled > 0 else math.nan
         # One arm's lead follows from the others', so it adds no degrees of freedom.
-        doubt = doubt_at(_TELLING, all_df * (1 - 1 / max(known, 2.0)))
+        factor = t_factor(_TELLING, all_df * (1 - 1 / max(known, 2.0)))
         for a in places:
             borrowed = _BORROWED / (_BORROWED + df[a])
             mine = variance[a] if variance[a] >= 0 and sums.arms[a]["seen"] > 0 else pooled
-            variance[a] = doubt * (mine + borrowed * (pooled - mine))
+            variance[a] = factor * (mine + borrowed * (pooled - mine))
 
 
 class Changes(NamedTuple):

@@ -17,7 +17,7 @@ from bide.filtering.level.model import observe
 from bide.stopping.experiment.control.sums import SUMS, by_arm, close, floor_of, sparse_variance, take, watch
 from bide.stopping.experiment.measures import Measure
 from bide.stopping.experiment.rows import Rows, counts, floats, settings_of, start, tick, time_watched
-from bide.stopping.experiment.weighing import Noise, doubt_at, least_of, weigh
+from bide.stopping.experiment.weighing import Noise, least_of, t_factor, weigh
 
 BELIEF = floats(
     "rivals",  # the other variants' traffic over the control's, which only the caller knows
@@ -185,7 +185,7 @@ def _read(sums: Record, given: Record, belief: Record) -> None:
     # Under a wide prior the belief follows the tail of Student's t, and under a narrow one its slope.
     narrow, near = R / (R + given["lift"] ** 2), min(t, _ORDINARY)
     slope = 1 + (near * near - 1) / (noise.df + 1)
-    doubt = doubt_at(t, noise.df) + narrow * (slope - doubt_at(near, noise.df))
+    doubt = t_factor(t, noise.df) + narrow * (slope - t_factor(near, noise.df))
     belief["doubt"] = max(doubt, 1.0) / min(delta, 1.0)
 
 

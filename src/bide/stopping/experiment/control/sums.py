@@ -88,7 +88,7 @@ def _own_noise(sums: Record, given: Record, U: float) -> float:
         own += share * _steadied(variance, df, between_units(arm["units"]))
         usual += share * between_units(arm["units"])
         known += arm["units"]["df"]
-    if not (_units_speak(sums, given) and usual > 0):
+    if not (_units_show_noise(sums, given) and usual > 0):
         if given["free_noise"] or given["timed"]:
             return 1.0
         size = control["open_size"] + treatment["open_size"]
@@ -111,7 +111,7 @@ def _steadied(own: float, df: float, usual: float) -> float:
 
 
 @step
-def _units_speak(sums: Record, given: Record) -> bool:
+def _units_show_noise(sums: Record, given: Record) -> bool:
     """Whether the scatter of a period's rows can say more than the measure's law. Single trials cannot."""
     single_trials = given["whole"] and max(sums["control"]["largest"], sums["treatment"]["largest"]) <= 1
     return not (single_trials or given["timed"])
@@ -133,7 +133,7 @@ def floor_of(sums: Record, given: Record) -> Floor:
     a, b = sums["control"]["units"], sums["treatment"]["units"]
     old = sums["control"]["spread"] * between_units(a)
     new = sums["treatment"]["spread"] * between_units(b)
-    if not (_units_speak(sums, given) and old + new > 0):
+    if not (_units_show_noise(sums, given) and old + new > 0):
         return Floor(textbook, math.nan, 0.0, 1.0)
     welch = 1 / ((old / (old + new)) ** 2 / a["df"] + (new / (old + new)) ** 2 / b["df"])
     return Floor(textbook, old + new, welch, (a["rows"] + b["rows"]) / (a["periods"] + b["periods"]))

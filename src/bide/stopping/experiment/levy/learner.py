@@ -3,24 +3,19 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 import numpy as np
-import polars as pl
 
-from bide._checks import Bools, Floats, Ints
+from bide._checks import Floats, Ints
 from bide._errors import DataError
 from bide._jit import Record
 from bide.processes.jumps import Endless
 from bide.processes.laws import Process
 from bide.processes.likelihood import Likelihood
+from bide.stopping.experiment.levy.stretches import MARK, Along, of_events, of_path, of_periods, of_sizes
 from bide.stopping.experiment.measures import Measure
 from bide.stopping.experiment.rows import Rows, floats
-
-# The arm was last seen at `time`, which on a path was at `level` after `size` trials or exposure.
-# `jumped` is what it has jumped since. Nothing has been seen until it has `started`.
-MARK = floats("started", "first", "time", "level", "size", "jumped")
-_UNEVEN = 0.1  # of a period: months and the days on which clocks change differ by less
 
 # Sums over stretches of the squared error, in variances, and of its square.
 SCATTER = floats("squares", "fourths")
@@ -33,150 +28,6 @@ _TOTALS = ("evidence", "size", "looks", "change", "jumps", "jumped", "uneven")
 BELIEF = floats(
     "log_odds", "pace", "period", "misfit", "respaced", *_TOTALS, "first", "opening", "quiet", "time"
 )
-
-
-# Rows as stretches of a Lévy path: how long each one ran, how far it moved, and its jump.
-
-
-class Stretches(NamedTuple):
-    """One for each row. Lengths are on the table's clock, or in trials or exposure where rows have those.
-
-    Attributes:
-        run: NaN where the row ends no stretch.
-        change: Over the stretch, less its listed jumps.
-        jump: NaN for none.
-        uneven: Whether the row's time belies the length that it was taken to cover.
-    """
-
-    run: Floats
-    change: Floats
-    jump: Floats
-    uneven: Bools
-
-
-class Along:
-    """Running figures within each group, which carry on from those `before` its rows."""
-
-    def __init__(self, rows: Rows) -> None:
-        self.starts, self.lengths = rows.starts, np.diff(rows.starts)
-        self.owner = np.repeat(np.arange(len(self.lengths)), self.lengths)
-        self._some = self.lengths > 0
-        self._last = rows.starts[1:][self._some] - 1
-
-    def sum(self, x: Floats, before: Floats) -> Floats:
-        """Each group is added up by itself, so that an infinity in one does not reach the next."""
-        x = np.array(x, float)
-        with np.errstate(invalid="ignore"):
-            x[self.starts[:-1][self._some]] += before[self._some]
-        if len(x) == self._some.sum():
-            return x
-        frame = pl.DataFrame({"x": x, "owner": self.owner})
-        return frame.select(pl.col("x").cum_sum().over("owner")).to_series().to_numpy()
-
-    def carry(self, x: Floats, kept: Floats) -> Floats:
-        """The running sum. `kept` is moved on."""
-        total = self.sum(x, kept)
-        self.keep(total, kept)
-        return total
-
-    def latest(self, x: Floats, seen: Bools, before: Floats) -> Floats:
-        """At the latest row so far that was seen."""
-        at = np.maximum.accumulate(np.where(seen, np.arange(len(x)), -1))
-        return np.where(at >= self.starts[self.owner], x[at], before[self.owner])
-
-    def step(self, x: Floats, seen: Bools, kept: Floats) -> Floats:
-        """How far x has moved since the last row seen before this one. `kept` is moved on."""
-        latest = self.latest(x, seen, kept)
-        earlier = self.earlier(latest, kept)
-        self.keep(latest, kept)
-        return x - earlier
-
-    def earlier(self, x: Floats, before: Floats) -> Floats:
-        """At the row before each."""
-        earlier = np.roll(x, 1)
-        earlier[self.starts[:-1][self._some]] = before[self._some]
-        return earlier
-
-    def keep(self, x: Floats, kept: Floats) -> None:
-        kept[self._some] = x[self._last]
-
-
-def start(marks: Record, rows: Rows, along: Along, seen: Bools, since: float) -> None:
-    """Watching starts `since` a given time, or else with each group's first row that is `seen`."""
-    groups, at = np.unique(along.owner[seen], return_index=True)
-    new = marks["started"][groups] == 0
-    groups, at = groups[new], np.flatnonzero(seen)[at[new]]
-    marks["started"][groups] = 1.0
-    marks["first"][groups] = marks["time"][groups] = rows.times[at] if np.isnan(since) else since
-
-
-def of_events(marks: Record, rows: Rows, along: Along, since: float) -> Stretches:
-    """A row whose total is 0 only says that time has passed. Events that start the clock are not counted."""
-    seen = ~np.isnan(rows.total[:, 0])
-    start(marks, rows, along, seen, since)
-    counted = (rows.total[:, 0] > 0) & ((rows.times > marks["first"][along.owner]) | ~np.isnan(since))
-    run = np.where(seen, along.step(rows.times, seen, marks["time"]), np.nan)
-    jump = np.where(counted, rows.cells["jump"][:, 0], np.nan)
-    return Stretches(run, np.full(len(run), np.nan), jump, np.zeros(len(run), bool))
-
-
-def of_path(marks: Record, rows: Rows, along: Along, since: float, sized: bool) -> Stretches:
-    """Running totals. Without sizes or a time `since` which they have run, the first is only the origin."""
-    level, size = rows.total[:, 0], rows.size[:, 0]
-    seen = ~np.isnan(level + size)
-    seen &= _last_of_time(rows, along, seen)
-    start(marks, rows, along, seen, since)
-    first = np.where(marks["started"] > 0, marks["first"], np.inf)[along.owner]
-    counted = (rows.times > first) | ~np.isnan(since) | sized
-    jump = _jumps(rows, counted)
-    jumped = along.sum(np.nan_to_num(jump), marks["jumped"])
-    moved = along.step(level, seen, marks["level"])
-    listed = along.step(jumped, seen, np.zeros(len(marks)))
-    along.keep(jumped - along.latest(jumped, seen, np.zeros(len(marks))), marks["jumped"])
-    elapsed = along.step(rows.times, seen, marks["time"])
-    run = along.step(size, seen, marks["size"]) if sized else elapsed
-    # What is left of a level that moved only by its jumps is rounding error.
-    change = np.where(np.abs(moved - listed) > 1e-12 * np.abs(level), moved - listed, 0.0)
-    return Stretches(np.where(seen & counted, run, np.nan), change, jump, np.zeros(len(run), bool))
-
-
-def of_periods(marks: Record, rows: Rows, along: Along, period: Floats, listed: bool) -> Stretches:
-    """Each row covers one period. Where jumps are `listed`, several rows may share one, a jump to each."""
-    total = rows.total[:, 0]
-    seen = ~np.isnan(total)
-    jump = _jumps(rows, seen)
-    change = np.nan_to_num(total) - np.nan_to_num(jump)
-    if listed and len(total):
-        ends = _last_of_time(rows, along, np.ones(len(total), bool))
-        times: Ints = np.cumsum(ends) - ends
-        change = np.asarray(np.bincount(times, change)[times], float)
-        seen = seen & _last_of_time(rows, along, seen)
-    marks["time"][marks["started"] == 0] = np.nan
-    length = period[along.owner]
-    periods = along.step(rows.times, seen, marks["time"]) / length
-    along.keep(along.latest(np.ones(len(seen)), seen, marks["started"]), marks["started"])
-    uneven = seen & (np.abs(periods - np.maximum(np.rint(periods), 1)) > _UNEVEN)
-    return Stretches(np.where(seen, length, np.nan), change, jump, uneven)
-
-
-def of_sizes(rows: Rows) -> Stretches:
-    """Each row has its own trials or exposure."""
-    total, size = rows.total[:, 0], rows.size[:, 0]
-    jump = _jumps(rows, ~np.isnan(total + size))
-    run = np.where(np.isnan(total), np.nan, size)
-    return Stretches(run, total - np.nan_to_num(jump), jump, np.zeros(len(run), bool))
-
-
-def _jumps(rows: Rows, counted: Bools) -> Floats:
-    """NaN where a row has none, or it is not counted."""
-    return np.where(counted & (rows.cells["jump"][:, 0] != 0), rows.cells["jump"][:, 0], np.nan)
-
-
-def _last_of_time(rows: Rows, along: Along, seen: Bools) -> Bools:
-    """For rows that are seen: whether no later one of the group at the same time is."""
-    at, last = np.flatnonzero(seen), np.zeros(len(seen), bool)
-    last[at] = (np.diff(rows.times[at], append=np.nan) != 0) | (np.diff(along.owner[at], append=-1) != 0)
-    return last
 
 
 # Whether a type could have made the rows at all. A belief only says which of two is nearer.
@@ -211,7 +62,7 @@ def misfit(process: Process, listed: bool, sums: Record, scatter: Record, moves:
                 found.append((scatter["squares"] - looks) / np.sqrt(scatter["fourths"]))
         if listed and not any(isinstance(part, Endless) for part in process.jumps):
             found += _of_jumps(process, sums)
-        return np.asarray(np.fmax.reduce([np.zeros(len(sums)), *found]))
+        return np.fmax.reduce([np.zeros(len(sums)), *found])
 
 
 def jump_rate(process: Process) -> float:
@@ -268,7 +119,16 @@ class LevyLearner:
 
     def learn(self, sums: Record, rows: Rows, period: Floats) -> Record:
         along, beliefs = Along(rows), np.zeros(len(rows.times), BELIEF)
-        run, change, jump, uneven = self._stretches(sums, rows, along, period)
+        if self.measure.timed:
+            stretches = of_events(sums["mark"], rows, along, self.since)
+        elif self.cumulative:
+            stretches = of_path(sums["mark"], rows, along, self.since, self.sized)
+        elif self.sized:
+            stretches = of_sizes(rows)
+        else:
+            self._respace(sums, period)
+            stretches = of_periods(sums["mark"], rows, along, period, self.listed)
+        run, change, jump, uneven = stretches
         beliefs["first"], beliefs["time"] = sums["mark"]["first"][along.owner], rows.times
         beliefs["quiet"] = run
         run, before = self._own_time(run, rows.times), sums["evidence"].copy()
@@ -302,17 +162,7 @@ class LevyLearner:
         if not self.days:
             return run / self.unit
         first = times + self.month_ends - run if self.month_ends or self.cumulative else times
-        return days_in(first, run) / self.days
-
-    def _stretches(self, sums: Record, rows: Rows, along: Along, period: Floats) -> Stretches:
-        if self.measure.timed:
-            return of_events(sums["mark"], rows, along, self.since)
-        if self.cumulative:
-            return of_path(sums["mark"], rows, along, self.since, self.sized)
-        if self.sized:
-            return of_sizes(rows)
-        self._respace(sums, period)
-        return of_periods(sums["mark"], rows, along, period, self.listed)
+        return (_day(first + run) - _day(first)) / self.days
 
     def _respace(self, sums: Record, period: Floats) -> None:
         """A lone row does not show how long a period is, so it is weighed again once later ones do."""
@@ -343,7 +193,7 @@ class LevyLearner:
         seen = ~np.isnan(rows.total[:, 0] + rows.size[:, 0])
         sums["latest"][sums["times"] == 0] = np.nan
         times = along.carry(seen & (along.step(rows.times, seen, sums["latest"]) != 0), sums["times"])
-        return np.asarray(beliefs["size"] / np.maximum(times, 1) / beliefs["period"])
+        return beliefs["size"] / np.maximum(times, 1) / beliefs["period"]
 
 
 def _where_possible(weigh: Callable[..., Floats], owner: Ints, *columns: Floats) -> Floats:
@@ -367,12 +217,8 @@ def _where_possible(weigh: Callable[..., Floats], owner: Ints, *columns: Floats)
 _JANUARY_1970 = 1970 * 12 + 1  # on a table's clock of months
 
 
-def days_in(first: Floats, months: Floats) -> Floats:
-    """In so many `months`, from the start of the `first`. NaN stays NaN."""
-    return _day(first + months) - _day(first)
-
-
 def _day(month: Floats) -> Floats:
+    """From a time in months to one in days. NaN stays NaN."""
     whole = (np.floor(np.nan_to_num(month)).astype(np.int64) - _JANUARY_1970).astype("datetime64[M]")
     start, end = (edge.astype("datetime64[D]").astype(float) for edge in (whole, whole + 1))
-    return np.asarray(start + month % 1 * (end - start))
+    return start + month % 1 * (end - start)

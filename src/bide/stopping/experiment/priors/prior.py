@@ -8,12 +8,10 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from bide._checks import Floats, Ints
-from bide._jit import heavy, kernel, step
 from bide._normal import Z_95, normal_cdf, normal_gain
 from bide.stopping.experiment.effect import edges_at, values_at
 
 _WITHIN_LIFT = math.erf(1 / math.sqrt(2))  # as for a normal's standard deviation
-_ROOT_2PI = math.sqrt(2 * math.pi)
 
 
 # Student's t as a mixture of centred normals, and the posterior that such a mixture gives.
@@ -70,56 +68,6 @@ def lift_over_scale(tails: float) -> float:
         within = np.exp(log_weights) @ (2 * normal_cdf(middle / np.sqrt(variances)) - 1)
         low, high = (middle, high) if within < _WITHIN_LIFT else (low, middle)
     return low
-
-
-def summarise(prior: Mixture, z: Floats) -> Floats:
-    """After each estimate z, with unit noise, the posterior's mean, chance of a loss, expected loss,
-    and 2.5% and 97.5% quantiles. The estimates rise, so each quantile's search starts at the last.
-    """
-    posterior, out = prior.given(z[:, None], 1.0), np.empty((5, len(z)))
-    out[0] = (posterior.chances * posterior.means).sum(axis=1)
-    _tails(*posterior, out)
-    return out
-
-
-@kernel.without_allocation
-@heavy
-def _tails(all_weights: Floats, all_means: Floats, sd: Floats, out: Floats) -> None:
-    """Whole-array arithmetic is left to NumPy, since it would take seconds to compile."""
-    low = high = 0.0
-    for i in range(len(all_means)):
-        weights, means = all_weights[i], all_means[i]
-        low = _quantile(0.025, low, weights, means, sd)
-        high = _quantile(0.975, high, weights, means, sd)
-        harm = loss = 0.0
-        for k in range(len(sd)):
-            t = means[k] / sd[k]
-            below = 0.5 * math.erfc(t / math.sqrt(2))
-            harm += weights[k] * below
-            loss += weights[k] * sd[k] * (math.exp(-0.5 * t * t) / _ROOT_2PI - t * below)
-        out[1, i] = harm
-        out[2, i] = loss
-        out[3, i] = low
-        out[4, i] = high
-
-
-@step
-def _quantile(chance: float, x: float, weights: Floats, means: Floats, sd: Floats) -> float:
-    """Newton's method from x, kept inside a bracket because the posterior may have two peaks."""
-    low, high = -3.0, means[-1] + 3.0
-    for _ in range(200):
-        below = density = 0.0
-        for k in range(len(sd)):
-            if weights[k] > 1e-9:
-                t = (x - means[k]) / sd[k]
-                below += weights[k] * 0.5 * math.erfc(-t / math.sqrt(2))
-                density += weights[k] * math.exp(-0.5 * t * t) / (sd[k] * _ROOT_2PI)
-        low, high = (x, high) if below < chance else (low, x)
-        newton = x + (chance - below) / (density + 1e-300)
-        x = newton if low <= newton <= high else (low + high) / 2
-        if abs(chance - below) < 1e-5 and x == newton:
-            break
-    return x
 
 
 class Estimate(NamedTuple):

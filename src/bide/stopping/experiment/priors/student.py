@@ -12,7 +12,8 @@ from functools import lru_cache
 import numpy as np
 
 from bide._checks import Floats, Ints, readonly
-from bide.stopping.experiment.priors.prior import EffectPosterior, Estimate, Mixture, student, summarise
+from bide._jit import heavy, kernel, step
+from bide.stopping.experiment.priors.prior import EffectPosterior, Estimate, Mixture, student
 from bide.stopping.experiment.priors.walk import WalkTerms, solve_mixture
 from bide.stopping.grids import nodes_around
 from bide.stopping.normal_walk import SAMPLES, Table
@@ -26,6 +27,7 @@ _FLAT = 20.0  # ln(lift / standard error) beyond which either the prior or the d
 _LIFT_STEP, _RATE_STEP = 0.35, 0.5
 _MOST_PULL = 40.0  # standard errors; no prior here draws an estimate further toward zero
 _MEAN, _HARM, _LOSS, _LOW, _HIGH = range(5)
+_ROOT_2PI = math.sqrt(2 * math.pi)
 
 
 @dataclass(frozen=True)
@@ -123,4 +125,54 @@ def _place(ratio: Floats, spacing: float) -> Floats:
 
 @lru_cache(2048)
 def _posteriors(tails: float, node: int) -> Floats:
-    return summarise(student(tails, math.exp(node * _POSTERIOR_STEP), _Z[-1]), _Z)
+    """After each estimate in `_Z`, with unit noise: the posterior's mean, chance of a loss, expected loss,
+    and 2.5% and 97.5% quantiles.
+    """
+    posterior = student(tails, math.exp(node * _POSTERIOR_STEP), _Z[-1]).given(_Z[:, None], 1.0)
+    out = np.empty((5, len(_Z)))
+    out[_MEAN] = (posterior.chances * posterior.means).sum(axis=1)
+    _tails(*posterior, out)
+    return out
+
+
+@kernel.without_allocation
+@heavy
+def _tails(all_weights: Floats, all_means: Floats, sd: Floats, out: Floats) -> None:
+    """The estimates rise, so each quantile's search starts at the last.
+
+    Whole-array arithmetic is left to NumPy, since it would take seconds to compile.
+    """
+    low = high = 0.0
+    for i in range(len(all_means)):
+        weights, means = all_weights[i], all_means[i]
+        low = _quantile(0.025, low, weights, means, sd)
+        high = _quantile(0.975, high, weights, means, sd)
+        harm = loss = 0.0
+        for k in range(len(sd)):
+            t = means[k] / sd[k]
+            below = 0.5 * math.erfc(t / math.sqrt(2))
+            harm += weights[k] * below
+            loss += weights[k] * sd[k] * (math.exp(-0.5 * t * t) / _ROOT_2PI - t * below)
+        out[_HARM, i] = harm
+        out[_LOSS, i] = loss
+        out[_LOW, i] = low
+        out[_HIGH, i] = high
+
+
+@step
+def _quantile(chance: float, x: float, weights: Floats, means: Floats, sd: Floats) -> float:
+    """Newton's method from x, kept inside a bracket because the posterior may have two peaks."""
+    low, high = -3.0, means[-1] + 3.0
+    for _ in range(200):
+        below = density = 0.0
+        for k in range(len(sd)):
+            if weights[k] > 1e-9:
+                t = (x - means[k]) / sd[k]
+                below += weights[k] * 0.5 * math.erfc(-t / math.sqrt(2))
+                density += weights[k] * math.exp(-0.5 * t * t) / (sd[k] * _ROOT_2PI)
+        low, high = (x, high) if below < chance else (low, x)
+        newton = x + (chance - below) / (density + 1e-300)
+        x = newton if low <= newton <= high else (low + high) / 2
+        if abs(chance - below) < 1e-5 and x == newton:
+            break
+    return x

@@ -101,8 +101,9 @@ class TypeDecider:
             cutoff = self._read_cutoffs(beliefs, review, _LATEST_NODES)
             solved = list(_logs_around(beliefs["noise"], review, _LATEST_NODES))
         else:
-            each = np.vectorize(latest_amount, otypes=[float])
-            amount = each(beliefs["pace"] * review, beliefs["noise"], beliefs["exact"], self.measure.timed)
+            timed = self.measure.timed
+            each = np.c_[beliefs["pace"] * review, beliefs["noise"], beliefs["exact"]].tolist()
+            amount = np.array([latest_amount(size, noise, exact, timed) for size, noise, exact in each])
             cutoff, solved = np.empty(len(beliefs)), []
             for rows in alike(amount, review):
                 key = float(amount[rows[0]]), float(review[rows[0]])
