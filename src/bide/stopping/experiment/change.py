@@ -20,7 +20,7 @@ import numpy as np
 
 from bide._jit import Record, step
 from bide.stopping.experiment.rows import floats
-from bide.stopping.experiment.weighing import doubt_at
+from bide.stopping.experiment.weighing import t_factor
 
 _MARKS = 32
 _FEWEST = 3  # periods in a part; fewer could be one odd day
@@ -86,13 +86,15 @@ def note_period(change: Record, mark: Mark) -> None:
     last = int(change["last"])
     if not mark.variance > change["variance"][last]:
         return
+    c = change
+    columns = c["time"], c["periods"], c["total"], c["scale"], c["variance"], c["size"], c["level"], c["odd"]
     if last == _MARKS - 1:
         gone = _least_needed(change["periods"], mark.periods)
-        for sums in _columns(change):
+        for sums in columns:
             for k in range(gone, last):
                 sums[k] = sums[k + 1]
         last -= 1
-    for sums, latest in zip(_columns(change), mark):  # noqa: B905 - Numba's zip has no strict
+    for sums, latest in zip(columns, mark):  # noqa: B905 - Numba's zip has no strict
         sums[last + 1] = latest
     change["odd"][last + 1] = change["odd"][last]
     change["last"] = last + 1
@@ -106,11 +108,10 @@ def note_episode(change: Record, floor: float) -> None:
     for k in range(last - 2, _FEWEST, -1):
         if periods[last - 1] - periods[k] > _LONGEST_EPISODE:
             break
-        level = _steady_mean(change, max(k - _LONGEST_EPISODE, 0), k)
+        before = max(k - _LONGEST_EPISODE, 0)
+        level = _steady_mean(change, before, k)
         gap = _steady_mean(change, k, last - 1) - level
-        score = (
-            gap * gap / (_variance(change, k, last - 1) + _variance(change, max(k - _LONGEST_EPISODE, 0), k))
-        )
+        score = gap * gap / (_variance(change, k, last - 1) + _variance(change, before, k))
         if score > most and abs(_steady_mean(change, last - 1, last) - level) < abs(gap) / 3:
             best, most, usual = k, score, level
     if not most > _ODD * floor:
@@ -119,7 +120,7 @@ def note_episode(change: Record, floor: float) -> None:
     first, squares = max(best - 2 * _LONGEST_EPISODE, 0), 0.0
     for k in range(first, best):
         squares += (mean_between(change, k, k + 1) - usual) ** 2 / _variance(change, k, k + 1)
-    if most > _ODD * doubt_at(math.sqrt(_ODD), best - first - 1.0) * squares / (best - first - 1):
+    if most > _ODD * t_factor(math.sqrt(_ODD), best - first - 1.0) * squares / (best - first - 1):
         for k in range(best + 1, last + 1):
             j = min(k, last - 1)
             excess = (mean_between(change, best, j) - usual) * (change["scale"][j] - change["scale"][best])
@@ -134,12 +135,6 @@ def _least_needed(periods: Record, now: float) -> int:
         if gap < least:
             gone, least = k, gap
     return gone
-
-
-@step
-def _columns(change: Record) -> tuple[Record, ...]:
-    c = change
-    return c["time"], c["periods"], c["total"], c["scale"], c["variance"], c["size"], c["level"], c["odd"]
 
 
 class Watching(NamedTuple):
@@ -198,7 +193,7 @@ def _is_change(change: Record, first: int, k: int, last: int, given: Watching) -
     score = (late - early) ** 2 / max(variance, 1e-24 * (late * late + early * early), 1e-300)
     if given.fading and first == 0 and noise > floor:
         needed += _NO_WANDER * (1 - floor / noise)
-    return df > 0 and score > needed * doubt_at(math.sqrt(score), df)
+    return df > 0 and score > needed * t_factor(math.sqrt(score), df)
 
 
 @step

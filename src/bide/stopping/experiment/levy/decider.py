@@ -9,8 +9,10 @@ from bide._checks import Floats
 from bide._fields import Fields
 from bide._jit import Record
 from bide.stopping.bandit.model import Bandit
-from bide.stopping.bandit.odds import belief_of, log_odds_of
-from bide.stopping.experiment.rows import Actions, against_cutoff, alike, rounded
+from bide.stopping.bandit.odds import belief_of
+from bide.stopping.experiment.rows import Actions, against_cutoff, rounded
+from bide.stopping.experiment.two_types.decider import blended_log_odds
+from bide.stopping.grids import alike
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,27 +51,26 @@ class LevyDecider:
             lengths = np.where(np.round(lengths, 6) % 1 == 0, np.rint(lengths), rounded(lengths, 128))
         decisions = self._decisions(beliefs, lengths)
         going = np.flatnonzero(decisions.action == 0)
-        for i, rows in alike(lengths[going], lengths[going]):
-            belief = belief_of(beliefs["log_odds"][going[rows]])
-            for share, bandit in self._blend(float(lengths[going[i]])):
-                worth[going[rows]] += share * (bandit.value(belief) - bandit.safe) * self.horizon
+        for rows in (going[same] for same in alike(lengths[going])):
+            belief = belief_of(beliefs["log_odds"][rows])
+            for share, bandit in self._blend(float(lengths[rows[0]])):
+                worth[rows] += share * (bandit.value(belief) - bandit.safe) * self.horizon
         return decisions, {"worth": worth, "review": shown}
 
     def lengths(self, beliefs: Record, review: Floats) -> Floats:
         """Of each review, in the bandit's own time."""
         asked = np.full(len(review), self.bandit.review) if self.own else review * beliefs["pace"]
-        return np.asarray(np.maximum(asked, beliefs["period"] * beliefs["pace"] * self.periodic))
+        return np.maximum(asked, beliefs["period"] * beliefs["pace"] * self.periodic)
 
     def _decisions(self, beliefs: Record, lengths: Floats) -> Actions:
         distinct, index = np.unique(lengths, return_inverse=True)
-        cutoffs = np.array([self._cutoff(float(length)) for length in distinct], float)
+        cutoffs = np.array([self._cutoff(length) for length in distinct], float)
         return against_cutoff(beliefs["log_odds"], cutoffs[index])
 
     def _cutoff(self, length: float) -> float:
+        """A lone bandit's is its own, to the last digit."""
         blend = self._blend(length)
-        if len(blend) == 1:
-            return float(blend[0][1].cutoff)
-        return float(belief_of(sum(share * log_odds_of(bandit.cutoff) for share, bandit in blend)))
+        return blend[0][1].cutoff if len(blend) == 1 else belief_of(blended_log_odds(blend))
 
     def _blend(self, length: float) -> list[tuple[float, Bandit]]:
         """Bandits to solve, and their shares. Reviews of 2.5 trials are some of 2 and some of 3."""

@@ -8,15 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from bide._checks import Floats, Ints, readonly
+from bide._checks import Floats, Ints
 from bide._fields import Fields
-from bide._jit import Record, kernel, step
+from bide._jit import Record
+from bide.filtering.statespace.system import distinct
 from bide.stopping.bandit.model import Bandit
 from bide.stopping.bandit.odds import belief_of, log_odds_of
 from bide.stopping.bandit.solved import passage_of
 from bide.stopping.experiment.effect import check_horizon
 from bide.stopping.experiment.measures import Measure
-from bide.stopping.experiment.rows import Actions, against_cutoff, alike, distinct_pairs
+from bide.stopping.experiment.rows import Actions, against_cutoff, rounded
+from bide.stopping.grids import alike, nodes_around
 
 _POINTS = 201
 
@@ -26,6 +28,7 @@ _BRIEF = 0.2  # events a review
 _NOISE_NODES = 2
 _ROW_NODES = 4
 _LATEST_NODES = 24
+_MOST_AMOUNT = 1e300  # of evidence a review, for rows that show no noise
 _MANY = 256  # trials a review, from which half a trial moves the cut-off by under 0.2%
 
 
@@ -84,8 +87,10 @@ class TypeDecider:
         """The amount of evidence is rounded, to within 2%."""
         if self.tabled:
             return against_cutoff(beliefs["log_odds"], self._read_cutoffs(beliefs, review, _ROW_NODES))
-        amount = self._amounts(beliefs, review, latest=False)
-        first, index = distinct_pairs(amount, review)
+        with np.errstate(all="ignore"):
+            amount = np.minimum(beliefs["pace"] * review / beliefs["noise"], _MOST_AMOUNT)
+        amount = rounded(np.where(amount > 0, amount, 1.0), 16)
+        first, index = distinct(amount + 1j * review) if len(amount) else np.zeros((2, 0), int)
         cutoffs = [self.cutoff(float(amount[i]), float(review[i])) for i in first]
         return against_cutoff(beliefs["log_odds"], np.array(cutoffs)[index])
 
@@ -94,27 +99,26 @@ class TypeDecider:
         check_horizon(self.horizon / review)
         if self.tabled:
             cutoff = self._read_cutoffs(beliefs, review, _LATEST_NODES)
-            solved = list(_nodes_around(beliefs["noise"], review, _LATEST_NODES))
+            solved = list(_logs_around(beliefs["noise"], review, _LATEST_NODES))
         else:
-            amount = self._amounts(beliefs, review, latest=True)
+            timed = self.measure.timed
+            each = np.c_[beliefs["pace"] * review, beliefs["noise"], beliefs["exact"]].tolist()
+            amount = np.array([latest_amount(size, noise, exact, timed) for size, noise, exact in each])
             cutoff, solved = np.empty(len(beliefs)), []
-            for i, rows in alike(amount, review):
-                solved.append((rows, np.ones(len(rows)), (float(amount[i]), float(review[i]))))
-                cutoff[rows] = self.cutoff(*solved[-1][2])
+            for rows in alike(amount, review):
+                key = float(amount[rows[0]]), float(review[rows[0]])
+                solved.append((rows, np.ones(len(rows)), key))
+                cutoff[rows] = self.cutoff(*key)
         decisions, gain = against_cutoff(beliefs["log_odds"], cutoff), np.zeros(len(beliefs))
         for rows, weight, key in solved:
             if (going := decisions.action[rows] == 0).any():
                 # The gain bends sharply at a cut-off, so each node is read equally far from its own.
-                shift = log_odds_of(self.cutoff(*key)) - log_odds_of(cutoff[rows[going]])
-                log_odds = np.nan_to_num(beliefs["log_odds"][rows[going]] + np.nan_to_num(shift))
+                # An arm that may flip can have a cut-off of 0, from which no distance can be measured.
+                with np.errstate(invalid="ignore"):
+                    shift = log_odds_of(self.cutoff(*key)) - log_odds_of(cutoff[rows[going]])
+                log_odds = np.nan_to_num(beliefs["log_odds"][rows[going]] + np.nan_to_num(shift, posinf=0))
                 gain[rows[going]] += weight[going] * self.gain(*key, log_odds)
         return decisions, {"worth": gain * beliefs["pace"] * self.horizon}
-
-    def _amounts(self, beliefs: Record, review: Floats, latest: bool) -> Floats:
-        amounts = np.empty(len(beliefs))
-        size, noise = readonly(beliefs["pace"] * review), readonly(beliefs["noise"])
-        _find_amounts(size, noise, readonly(beliefs["exact"]), self.measure.timed, latest, amounts)
-        return amounts
 
     def _read_cutoffs(self, beliefs: Record, review: Floats, nodes: int) -> Floats:
         """Their log-odds are close to linear in the logarithms of the noise and the amount."""
@@ -122,9 +126,9 @@ class TypeDecider:
         # Most rows have the noise of the row before, so each run of them is read once.
         fresh = (np.diff(noise, prepend=np.nan) != 0) | (np.diff(review, prepend=np.nan) != 0)
         log_odds = np.zeros(fresh.sum())
-        for rows, weight, key in _nodes_around(noise[fresh], review[fresh], nodes):
+        for rows, weight, key in _logs_around(noise[fresh], review[fresh], nodes):
             log_odds[rows] += weight * log_odds_of(self.cutoff(*key))
-        return np.asarray(belief_of(log_odds))[np.cumsum(fresh) - 1]
+        return belief_of(log_odds)[np.cumsum(fresh) - 1]
 
     @lru_cache(4096)  # noqa: B019 - the decider is small and immutable
     def bandit(self, amount: float, review: float) -> Bandit:
@@ -167,9 +171,8 @@ class TypeDecider:
         p, gain = belief_of(log_odds), np.zeros(len(log_odds))
         for share, bandit in self._blend(amount, review):
             good, bad = _passage(bandit)(np.clip(log_odds - log_odds_of(bandit.cutoff), 1e-9, 1e3))
-            gain += share * (
-                p * abs(self.good - self.safe) * (1 - good) - (1 - p) * abs(self.safe - self.bad) * bad
-            )
+            won, lost = abs(self.good - self.safe) * (1 - good), abs(self.safe - self.bad) * bad
+            gain += share * (p * won - (1 - p) * lost)
         return np.maximum(gain, 0)
 
     @lru_cache(4096)  # noqa: B019
@@ -195,50 +198,27 @@ def blended_log_odds(blend: list[tuple[float, Bandit]]) -> float:
     return float(sum(share * log_odds_of(bandit.cutoff) for share, bandit in blend))
 
 
-def _nodes_around(
+def _logs_around(
     noise: Floats, review: Floats, nodes: int
 ) -> Iterator[tuple[Ints, Floats, tuple[float, float]]]:
     """The solved logs that surround these: rows, their weights, and an amount and a review."""
     noise = np.clip(np.where(noise > 0, noise, review), 1e-100, 1e100)
     x, y = _NOISE_NODES * np.log2(noise), nodes * np.log2(review / noise)
-    for first, rows in alike(np.floor(x), np.floor(y)):
-        for i in (math.floor(x[first]), math.floor(x[first]) + 1):
-            for j in (math.floor(y[first]), math.floor(y[first]) + 1):
-                weight = (1 - np.abs(x[rows] - i)) * (1 - np.abs(y[rows] - j))
-                if (near := weight > 0).any():
-                    amount = 2 ** (j / nodes)
-                    yield rows[near], weight[near], (amount, amount * 2 ** (i / _NOISE_NODES))
+    for rows, weight, (i, j) in nodes_around([x, y]):
+        amount = 2 ** (j / nodes)
+        yield rows, weight, (amount, amount * 2 ** (i / _NOISE_NODES))
 
 
-@step
-def _amount(size: float, noise: float) -> float:
-    """The evidence in a review of this size, in units of size with textbook noise."""
-    if not (size > 0 and noise >= 0):
-        return 1.0
-    amount = min(size / noise, 1e300) if noise > 0 else 1e300
-    return amount if amount > 0 else 1.0
-
-
-@step
-def _rounded(amount: float, steps: int) -> float:
-    """To one of so many steps in each doubling."""
-    return math.pow(2.0, round(steps * math.log2(amount)) / steps)
-
-
-@step
 def latest_amount(size: float, noise: float, exact: bool, timed: bool = False) -> float:
-    """The amount for a group's latest belief. It is rounded unless the noise and the size are both known."""
-    amount = _amount(size, noise)
-    return amount if exact and (timed or (size + 5e-7) % 1 < 1e-6) else _rounded(amount, 128)
+    """The evidence in a review of this size, in units of size with textbook noise.
 
-
-@kernel.without_allocation
-def _find_amounts(size: Floats, noise: Floats, exact: Floats, timed: bool, latest: bool, out: Floats) -> None:
-    for i in range(len(out)):
-        if latest:
-            out[i] = latest_amount(size[i], noise[i], exact[i] > 0, timed)
-        else:
-            out[i] = _rounded(_amount(size[i], noise[i]), 16)
+    It is rounded unless the noise and the size are both known.
+    """
+    amount = min(size / noise, _MOST_AMOUNT) if noise else _MOST_AMOUNT
+    if not (size > 0 and amount > 0):
+        return 1.0
+    whole = timed or (size + 5e-7) % 1 < 1e-6
+    return amount if exact and whole else 2.0 ** (round(128 * math.log2(amount)) / 128)
 
 
 @lru_cache(1024)
