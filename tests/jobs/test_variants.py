@@ -47,7 +47,8 @@ def test_the_chance_of_being_best_is_that_of_plain_monte_carlo(tails, observed, 
     prior = NormalPrior(1.0) if tails == np.inf else StudentPrior(1.0, tails)
     variance = np.add(own, shared)
     standing = {"observed": np.array(observed), "variance": variance, "shared": shared / variance}
-    contest = Contest.of(standing | {"reviews": np.ones(len(own))}, np.zeros(len(own), int), prior)
+    standing |= {"reviews": np.ones(len(own)), "began": np.zeros(len(own)), "ended": np.ones(len(own))}
+    contest = Contest.of(standing, np.zeros(len(own), int), prior)
     error = np.sqrt((weights**2).sum()) / weights.sum() / 2
     assert contest.best(prior) == pytest.approx(expected, abs=0.003 + 3 * error)
 
@@ -126,3 +127,21 @@ def test_a_ship_cost_is_spread_over_every_arms_traffic():
     options = {"arm": "arm", "control": "A", "successes": "won", "trials": "n", "lift": 0.01, "horizon": 100}
     found = bide.stop(frame, absolute=True, ship_cost=500, **options)
     assert found["break_even"].to_list() == pytest.approx([500 / (5000 * 100)] * 4)
+
+
+@pytest.mark.parametrize("start", [0, 10, 20, 25])
+def test_variants_share_only_the_luck_of_the_days_that_they_share(start, tmp_path):
+    """B runs on the first 20 days, and C on 20 days from `start`."""
+    days = {"A": range(45), "B": range(20), "C": range(start, start + 20)}
+    rows = [(day, arm, 10 + {"A": 0, "B": 0.5, "C": 0.8}[arm]) for arm in days for day in days[arm]]
+    frame = pl.DataFrame(rows, ["day", "arm", "x"], orient="row")
+    asked = {"time": "day", "arm": "arm", "control": "A", "value": "x", "sigma": 1, "horizon": 200}
+    asked |= {"lift": 100, "absolute": True, "tails": "normal"}
+    covariance = max(20 - start, 0) / 400
+    gains = stats.multivariate_normal([0.5, 0.8], [[0.1, covariance], [covariance, 0.1]]).rvs(400_000, 1)
+    expected = np.bincount(np.c_[np.zeros(len(gains)), gains].argmax(axis=1))[1:] / len(gains)
+    whole = bide.stop(frame, **asked)
+    assert whole["best"].to_numpy() == pytest.approx(expected, abs=0.005)
+    for part in (frame.filter(pl.col("day") < 30), frame.filter(pl.col("day") >= 30)):
+        nightly = bide.stop(part, state=tmp_path / "s.json", **asked)
+    assert nightly["best"].to_numpy() == pytest.approx(whole["best"].to_numpy())

@@ -121,7 +121,6 @@ PAIRS = Measure(
     "pairs",
     "pairs",
     pair_law,
-    "paired",
     pair_variance,
     pooled_pair_variance,
     pair_misfit,

@@ -212,3 +212,5 @@ def test_an_arm_that_is_never_stopped_is_worth_its_average_payoff(safe):
     never, chance = decisions.lower == 0, 0.5 + (special.expit(-2) - 0.5) / (1 + 2 * hazard * horizon)
     assert never.any()
     assert figures["worth"][never] == pytest.approx((1 + 2 * chance - safe) * horizon, abs=0.5)
+    alone = TypeDecider(EVENTS, 3.0, 1.0, safe, horizon, hazard, tabled=False).appraise(beliefs, np.ones(8))
+    assert figures["worth"] == pytest.approx(alone[1]["worth"], rel=0.1)

@@ -36,6 +36,7 @@ from bide.jobs.stop.stages import (
     end_at_adoption,
     followed,
     guarded,
+    last_run,
     plain_figures,
     split_findings,
 )
@@ -153,6 +154,9 @@ class ControlRule(StopRule[EffectLearner, EffectDecider]):
 
         if shape.control is not None or len(shape.arms) > 2:
             standing["verdict"] = verdict
+            if not (shape.numbered or shape.measure.timed):  # otherwise all are taken to run throughout
+                standing["began"] = state.sums["clock"]["first"][looks.owner]
+                standing["ended"] = last_run(looks, main.fresh.size[:, 1] > 0, state.standing["ended"])
             standing["counts"] = (beliefs["treatment_size"] > 0) & ~withheld & np.isfinite(verdict)
             for finding in own:
                 standing["counts"][now][finding.groups] *= finding.kind == "warning"

@@ -184,6 +184,14 @@ class Rivals:
         return np.where(np.isnan(standing["verdict"]), np.nan, verdicts)
 
 
+def last_run(looks: Looks, ran: Bools, saved: Floats) -> Floats:
+    """At each look, the end of the last cell in which its variant `ran`, or else the end that was `saved`."""
+    starts, owner = looks.cells.starts, looks.owner
+    latest = np.r_[-1, np.maximum.accumulate(np.where(ran, np.arange(len(ran)), -1))]
+    latest = np.r_[latest[1:], latest[starts[1:]]]
+    return np.where(latest >= starts[owner], looks.times[latest] + looks.period[owner], saved[owner])
+
+
 def decide_now(
     decider: EffectDecider, looks: Looks, standing: Record, verdicts: Floats, figures: dict[str, Any]
 ) -> None:

@@ -16,7 +16,6 @@ class Measure:
     Attributes:
         column: The option that names the totals' column.
         law: The payoffs of one unit of size with a given mean, for a `Bandit`.
-        textbook: What the noise that this law implies is called.
         variance: A step: the textbook variance of one unit of size, given the mean.
         pooled_variance: A step: the same, estimated from all arms' size, total and squares.
         misfit: A step: for a total and size, twice the log-likelihood that a mean loses to the best one.
@@ -32,7 +31,6 @@ class Measure:
     name: str
     column: str
     law: Callable[[float], Process]
-    textbook: str
     variance: Callable[[float], float]
     pooled_variance: Callable[[float, float, float], float]
     misfit: Callable[[float, float, float], float]
@@ -67,7 +65,6 @@ VALUES = Measure(
     "values",
     "value",
     Brownian,
-    "within-period",
     _value_variance,
     _value_pooled_variance,
     _value_misfit,
@@ -102,7 +99,6 @@ SUCCESSES = Measure(
     name="successes",
     column="successes",
     law=Bernoulli,
-    textbook="binomial",
     variance=_success_variance,
     pooled_variance=_success_pooled_variance,
     misfit=_success_misfit,
@@ -135,7 +131,6 @@ COUNTS = Measure(
     name="counts",
     column="counts",
     law=Poisson,
-    textbook="Poisson",
     variance=_count_variance,
     pooled_variance=_count_pooled_variance,
     misfit=_count_misfit,

@@ -38,9 +38,10 @@ _HASTY = 30.0  # a review that costs this many times the stake is never worth wa
 
 # How a variant stands. `shared` is the control's part of its variance, `odds` its size over the control's.
 # It has its own `verdict`, and may take part (`counts`), be `ready` to be compared, and be `safe` to adopt.
+# It ran from the time `began` until `ended`.
 STANDING = floats(
     *("observed", "variance", "shared", "reviews", "review", "ship", "run", "due", "odds"),
-    *("verdict", "counts", "ready", "safe"),
+    *("verdict", "counts", "ready", "safe", "began", "ended"),
 )
 
 
@@ -184,7 +185,7 @@ class Contest(NamedTuple):
         first, owner = np.flatnonzero(new), np.cumsum(new) - 1
         x, v = standing["observed"], standing["variance"]
         # A late variant shares only the later control rows, which makes the covariance the smaller part.
-        shared = np.minimum.reduceat(v * standing["shared"], first)
+        shared = np.minimum.reduceat(v * standing["shared"], first) * _overlap(standing, first)
         own = v - shared[owner]
         # Under fat tails, each gain takes the normal prior that pulls its estimate in by as much.
         size = np.maximum(np.abs(x), 0.01 * np.sqrt(v))
@@ -244,6 +245,14 @@ class Contest(NamedTuple):
     def _total(self, amounts: Floats | Bools) -> Floats:
         """For each variant, the sum over its experiment."""
         return np.bincount(self.owner, amounts).astype(float)[self.owner]
+
+
+def _overlap(standing: Record, first: Ints) -> Floats:
+    """The share of the shortest run in which all ran. Variants that never met share none of the luck."""
+    began, ended = standing["began"], standing["ended"]
+    common = np.minimum.reduceat(ended, first) - np.maximum.reduceat(began, first)
+    shortest = np.minimum.reduceat(ended - began, first)
+    return np.divide(common, shortest, out=np.ones(len(first)), where=shortest > 0).clip(_LOPSIDED, 1)
 
 
 def _edge(n: Floats, P: Floats, cost: Floats, rate: float) -> Floats:

@@ -112,11 +112,11 @@ class TypeDecider:
         decisions, gain = against_cutoff(beliefs["log_odds"], cutoff), np.zeros(len(beliefs))
         for rows, weight, key in solved:
             if (going := decisions.action[rows] == 0).any():
-                # The gain bends sharply at a cut-off, so each node is read equally far from its own.
-                # An arm that may flip can have a cut-off of 0, from which no distance can be measured.
-                with np.errstate(invalid="ignore"):
-                    shift = log_odds_of(self.cutoff(*key)) - log_odds_of(cutoff[rows[going]])
-                log_odds = np.nan_to_num(beliefs["log_odds"][rows[going]] + np.nan_to_num(shift, posinf=0))
+                # The gain bends sharply at a cut-off, so each node is read equally far from its own. That of
+                # an arm that may flip can be all but 0, and then the distance from it says nothing.
+                log_odds = np.nan_to_num(beliefs["log_odds"][rows[going]])
+                if not self.hazard:
+                    log_odds += log_odds_of(self.cutoff(*key)) - log_odds_of(cutoff[rows[going]])
                 gain[rows[going]] += weight[going] * self.gain(*key, log_odds)
         return decisions, {"worth": gain * beliefs["pace"] * self.horizon}
 
