@@ -37,6 +37,7 @@ from bide.prepare.source import Source
 from bide.prepare.stacked import check_experiments, check_stacked
 from bide.stopping.experiment.rows import CELL
 from bide.tables import Reading, Table
+from bide.tables.cells import hashed, plain
 from bide.tables.totals import without_totals
 from bide.tables.where import NoRows
 
@@ -227,8 +228,8 @@ def _reduced(spare: list[str], share: float, layout: Layout, source: Source) -> 
     sample = source.at(drawn(len(table), share))
     if np.isnan([*least.values()]).any():
         check_blanks(sample)
-    names = dict.fromkeys([*map(table.find, (*spec.by, *filter(None, [spec.arm]))), *spare])
-    extra = pl.DataFrame([sample.table.cells(name).alias(name) for name in names]), table.notes
+    names = [*spec.by, *filter(None, [spec.arm]), *spare]
+    extra = pl.DataFrame({table.find(name): sample.table.cells(name) for name in names}), table.notes
     if not spec.unit_column:
         return summed(rows, layout, least, len(table)), extra
     arm = {"arm": table.text(spec.arm).cast(pl.String).cast(pl.Categorical)} if spec.arm else {}
@@ -237,11 +238,14 @@ def _reduced(spare: list[str], share: float, layout: Layout, source: Source) -> 
 
 def _ask(source: Source, spec: ExperimentSpec, sample: pl.DataFrame, share: float) -> None:
     """Users who come back look like stacked series, so the question of units is asked before that one."""
-    table, explained = source.table, check_repeats(source, spec, sample, share)
+    table, columns = source.table, {cells.name: plain(cells) for cells in sample}
+    explained = check_repeats(source, spec, columns, share)
     if not (spec.pooled or source.summed):
         spare = [name for name in source.spare if name not in explained]
         check_stacked(source, spare)
-        check_experiments(source, sample.drop(explained), spare)
+        if suspected := {name: cells for name, cells in columns.items() if name in spare}:
+            series = hashed(*(columns[table.find(name)] for name in (*spec.by, str(spec.arm))))
+            check_experiments(source, series, suspected)
     check_blanks(source)
     if spec.cumulative is None and not (table.earlier or spec.unit_column or spec.events):
         ask_if_cumulative(source, spec)

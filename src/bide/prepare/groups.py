@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -13,6 +13,9 @@ from bide._errors import Choice, DataError
 from bide._jit import kernel
 from bide._text import quoted, some
 from bide.tables import Table, Times
+from bide.tables.cells import hashed
+
+Keys: TypeAlias = dict[str, pl.Series]  # a frame would take a name such as * for a pattern
 
 # Capitals where no word has them, as in aB3x.
 _ODD_CASE = r"[a-z]\d*[A-Z]|[A-Z]\d*[A-Z]\d*[a-z]"
@@ -139,21 +142,23 @@ def key_text(key: dict[str, Any]) -> str:
     return ", ".join(f"{name}={'(blank)' if value is None else value}" for name, value in key.items())
 
 
-def keys_of(table: Table, by: Sequence[str], times: Times, arm: str | None) -> pl.DataFrame:
-    """Each row's keys."""
-    keys = pl.DataFrame([table.text(name).alias(name) for name in dict.fromkeys(map(table.find, by))])
-    if keys.width and (filled := filled_down(table, keys, times, arm)) is not None:
-        keys = filled
-    for column in keys:
-        _check_filled(table, column)
+def keys_of(table: Table, by: Sequence[str], times: Times, arm: str | None) -> Keys:
+    """Each row's keys, by the names of their columns."""
+    keys = {name: table.text(name) for name in map(table.find, by)}
+    keys = filled_down(table, keys, times, arm) or keys
+    for name, key in keys.items():
+        if _stands_once(key):
+            raise DataError(
+                f"{table.place(key.is_null().arg_true()[0])} has nothing under {quoted(name)}, where each "
+                "name stands only once. Repeat it on each of its rows."
+            )
     return keys
 
 
 def group(table: Table, by: Sequence[str], times: Times, arm: str | None = None) -> Groups:
     """Arrange the rows. Rows at one time keep the file's order, read backwards if the newest are first."""
-    keys, ids = keys_of(table, by, times, arm), np.zeros(len(table), np.uint32)
-    if keys.width:
-        keys, ids = _number(keys)
+    columns = keys_of(table, by, times, arm)
+    keys, ids = _number(columns) if columns else (pl.DataFrame(), np.zeros(len(table), np.uint32))
     for column in keys:
         check_spelling(column)
     if times.turn:
@@ -166,34 +171,20 @@ def group(table: Table, by: Sequence[str], times: Times, arm: str | None = None)
     return Groups(keys, readonly(starts, np.int64), order)
 
 
-def filled_down(table: Table, keys: pl.DataFrame, times: Times, arm: str | None) -> pl.DataFrame | None:
+def filled_down(table: Table, keys: Keys, times: Times, arm: str | None) -> Keys | None:
     """The keys with a pivot table's names on all their rows, if that alone leaves one row a date."""
-    once = [key.forward_fill() for key in keys if _stands_once(key)]
+    once = {name: key.forward_fill() for name, key in keys.items() if _stands_once(key)}
     if not once or times.unit != "day" or table.partial:
         return None
-    rest = [pl.Series("\0time", times.values), *([table.text(arm).alias("\0arm")] if arm else [])]
-    filled = keys.with_columns(once)
-    settled = keys.hstack(rest).is_duplicated().any() and not filled.hstack(rest).is_duplicated().any()
-    return filled if settled else None
+    rest = [pl.Series(times.values), *([table.text(arm)] if arm else [])]
+    before, after = (hashed(*own.values(), *rest).is_unique().all() for own in (keys, keys | once))
+    return keys | once if after and not before else None
 
 
 def _stands_once(key: pl.Series) -> bool:
     """Whether each name stands only on the first of its rows, as in a pivot table."""
-    key, named = key.alias(""), len(key) - key.null_count()
-    return (
-        1 < named <= key.null_count()
-        and key[0] is not None
-        and key[-1] is None
-        and key.n_unique() == named + 1
-    )
-
-
-def _check_filled(table: Table, key: pl.Series) -> None:
-    if _stands_once(key):
-        raise DataError(
-            f"{table.place(key.is_null().arg_true()[0])} has nothing under {quoted(key.name)}, where each "
-            "name stands only once. Repeat it on each of its rows."
-        )
+    pivoted = 1 < key.count() <= key.null_count() and key[0] is not None and key[-1] is None
+    return pivoted and key.n_unique() == key.count() + 1
 
 
 def _check_turns(table: Table, times: Times, series: pl.DataFrame) -> None:
@@ -210,16 +201,14 @@ def _check_turns(table: Table, times: Times, series: pl.DataFrame) -> None:
         )
 
 
-def _number(keys: pl.DataFrame) -> tuple[pl.DataFrame, NDArray[Any]]:
+def _number(columns: Keys) -> tuple[pl.DataFrame, NDArray[Any]]:
     """The distinct keys in order, and each row's place among them."""
-    # A join takes a name such as * for a pattern.
-    names = keys.columns
-    keys = keys.rename({name: str(i) for i, name in enumerate(names)})
+    keys = pl.DataFrame({str(i): key for i, key in enumerate(columns.values())})
     distinct = keys.lazy().unique().collect(engine="streaming").sort(pl.all(), nulls_last=True)
     numbered = distinct.lazy().with_row_index("place")
     joined = keys.lazy().join(numbered, on=keys.columns, how="left", nulls_equal=True, maintain_order="left")
     places = joined.select("place").collect(engine="streaming").to_series().to_numpy()
-    return distinct.rename(dict(zip(keys.columns, names, strict=True))), places
+    return distinct.rename(dict(zip(keys.columns, columns, strict=True))), places
 
 
 @kernel

@@ -20,12 +20,13 @@ from bide.options.experiment import ExperimentSpec, Guard, kind_of
 from bide.prepare.blanks import check_zeros
 from bide.prepare.cells import Cells, Experiments, Shape
 from bide.prepare.covariates import Covariate
+from bide.prepare.groups import Keys
 from bide.prepare.reducing import Layout
 from bide.prepare.selecting import guessed
 from bide.prepare.source import Roles, Source
 from bide.prepare.stacked import is_label, typed
 from bide.tables import Table
-from bide.tables.cells import is_flat
+from bide.tables.cells import hashed, is_flat
 from bide.tables.guess import ROW_COUNT, id_columns, names_a_time
 
 _COLUMNS = 30  # bounds the work
@@ -109,7 +110,7 @@ def find_segments(source: Source, periods: Floats) -> list[str]:
         cells = table.cells(name)
         if not is_flat(cells):
             continue
-        finer = rows.with_columns(segment=pl.DataFrame([rows["segment"], cells.alias("cell")]).hash_rows())
+        finer = rows.with_columns(segment=hashed(rows["segment"], cells))
         left, paired = _fit(finer)
         if left < repeats and paired >= (_PAIRED_BY_LABEL if labelled[name] else _PAIRED_BY_NUMBER):
             rows, repeats = finer, left
@@ -236,7 +237,7 @@ def suspects(source: Source) -> list[str]:
     return found
 
 
-def check_repeats(source: Source, spec: ExperimentSpec, sample: pl.DataFrame, share: float) -> list[str]:
+def check_repeats(source: Source, spec: ExperimentSpec, sample: Keys, share: float) -> list[str]:
     """Ask for --unit where it seems to be needed. Returns the columns that `--unit none` has explained.
 
     The `sample` holds that `share` of the rows, with their keys, their arm and the `suspects`.
@@ -245,14 +246,13 @@ def check_repeats(source: Source, spec: ExperimentSpec, sample: pl.DataFrame, sh
         return []
     table, named = source.table, _named(source.table)
     keys, arm = [*map(table.find, spec.by)], table.find(spec.arm)
-    rows = pl.DataFrame({"arm": sample[arm], "group": sample[keys].hash_rows() if keys else 0})
+    rows = pl.DataFrame({"arm": sample[arm], "group": hashed(*(sample[key] for key in keys)) if keys else 0})
     counts = {}
-    for ids in (
-        cells for cells in sample if cells.name not in (*keys, arm) and cells.n_unique() < len(cells)
-    ):
-        cells = rows.with_columns(id=ids).drop_nulls().group_by("group", "arm", "id").len()
-        if _are_units(table, ids.name, cells, share):
-            counts[ids.name] = cells.height
+    for name, ids in sample.items():
+        if name not in (*keys, arm) and ids.n_unique() < len(ids):
+            cells = rows.with_columns(id=ids).drop_nulls().group_by("group", "arm", "id").len()
+            if _are_units(table, name, cells, share):
+                counts[name] = cells.height
     if counts and spec.unit is None:
         # Sessions lie within users, so the column with the fewest ids is the one that was randomised.
         name = min(counts, key=lambda name: (name not in named, counts[name]))

@@ -25,6 +25,7 @@ from bide.prepare.groups import keys_of
 from bide.prepare.numbers import amounts, numbers_of
 from bide.prepare.source import Source
 from bide.tables import Table
+from bide.tables.cells import hashed
 
 _BLOCKS = 200  # into which a group's undated rows are cut: enough to draw how the evidence came in
 _STREAMED = 100_000  # rows, from which streaming is quicker. It does not add them up in a fixed order.
@@ -92,12 +93,11 @@ def keyed(source: Source, layout: Layout) -> pl.LazyFrame:
     """Each row's number, its "time", and the columns that say which cell it is in."""
     table, spec, times = source.table, layout.spec, source.times
     keys = keys_of(table, spec.by, times, spec.arm)
-    columns = dict(zip(layout.keys, keys, strict=True)) | {"time": pl.Series(times.values)}
+    columns = dict(zip(layout.keys, keys.values(), strict=True)) | {"time": pl.Series(times.values)}
     if spec.arm:
         columns["arm"] = table.cells(spec.arm)
     if layout.segments:
-        labels = {name: table.cells(name).cast(pl.String) for name in layout.segments}
-        columns["segment"] = pl.DataFrame(labels).hash_rows()
+        columns["segment"] = hashed(*(table.cells(name).cast(pl.String) for name in layout.segments))
     place, count = (x.over(layout.keys) if layout.keys else x for x in (pl.int_range(pl.len()), pl.len()))
     rows = pl.LazyFrame(columns).with_row_index("row")
     if table.kept is not None:
@@ -119,7 +119,7 @@ def with_numbers(source: Source, layout: Layout) -> tuple[pl.LazyFrame, dict[str
     for covariate in layout.covariates:
         values = covariate.read(source.table)
         numbers |= {covariate.line: values.to_numpy()} if covariate.numeric else {}
-        levels |= {covariate.level: values.alias(covariate.level)} if covariate.coded else {}
+        levels |= {covariate.level: values} if covariate.coded else {}
     columns = pl.LazyFrame(numbers | levels)
     least = {name: float(x.min()) for name, x in numbers.items()}
     return pl.concat([keyed(source, layout), columns], how="horizontal"), least

@@ -15,6 +15,7 @@ from bide.filtering.series import spacing
 from bide.options.spec import TableSpec
 from bide.prepare.groups import Groups, group
 from bide.tables import Reading, Table, Times
+from bide.tables.cells import hashed
 from bide.tables.guess import ROW_COUNT
 
 
@@ -87,12 +88,8 @@ class Source:
 
     def series_at(self, places: Ints) -> pl.Series:
         """A number for each group and arm, at these positions in the groups."""
-        series = pl.DataFrame({"group": np.searchsorted(self.groups.starts, places, "right")})
-        if self.roles.arm:
-            series = series.with_columns(
-                arm=self.table.text(self.roles.arm).gather(self.groups.order[places])
-            )
-        return series.hash_rows()
+        arms = [self.table.text(self.roles.arm).gather(self.groups.order[places])] if self.roles.arm else []
+        return hashed(pl.Series(np.searchsorted(self.groups.starts, places, "right")), *arms)
 
     def sorted_times(self) -> Floats:
         """By position. Without a time column, each group counts its own rows from 0."""

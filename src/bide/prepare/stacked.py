@@ -2,7 +2,9 @@
 
 import re
 import shlex
+from collections.abc import Iterable
 from dataclasses import replace
+from itertools import product
 from typing import NoReturn
 
 import numpy as np
@@ -12,10 +14,10 @@ from numpy.typing import NDArray
 from bide._checks import Ints
 from bide._errors import Choice, DataError
 from bide._text import folded, printable, some
-from bide.prepare.groups import Groups, filled_down
+from bide.prepare.groups import Keys, filled_down
 from bide.prepare.source import Source
 from bide.tables import Table
-from bide.tables.cells import WEEKDAY, is_flat, is_value
+from bide.tables.cells import WEEKDAY, hashed, is_flat, is_value
 from bide.tables.guess import names_a_time
 from bide.tables.months import ENGLISH
 
@@ -33,7 +35,6 @@ _SEASON = re.compile(r"season|holiday|shift|(is)?week(day|end)|day(type|ofweek)"
 _TIES = 0.2  # of rows; with more than this at repeated times, they are order lines or the like
 _WITHIN = 0.1  # of the variance; with this left within two labels, their levels are six deviations apart
 _CALENDAR = rf"(?i)^(?:{WEEKDAY}|{'|'.join(ENGLISH)})$"
-_SERIES, _STEP = "\0series", "\0step"
 
 
 def check_stacked(source: Source, spare: list[str]) -> None:
@@ -50,22 +51,18 @@ def check_stacked(source: Source, spare: list[str]) -> None:
     if keys:
         _refuse(source, keys, dated=bool(source.time_names))
     if named := [name for name in spare if EXPERIMENT.fullmatch(folded(name))]:
-        check_experiments(source, _sample(source, _spread(source.groups), named), named)
+        places = _spread(source)
+        check_experiments(source, source.series_at(places), _sample(source, places, named))
 
 
-def check_experiments(source: Source, sample: pl.DataFrame, spare: list[str]) -> None:
-    """Refuse a column named for an experiment that varies within an arm, even if those share no time.
-
-    The columns of the `sample` that are not `spare` tell the groups and arms apart.
-    """
-    series = sample.drop(spare, strict=False).with_columns(pl.lit(0).alias(_STEP)).hash_rows()
+def check_experiments(source: Source, series: pl.Series, sample: Keys) -> None:
+    """Refuse a column named for an experiment that varies within a `series`, even if those share no time."""
     keys = [
-        cells.name
-        for cells in sample
-        if cells.name in spare
-        and EXPERIMENT.fullmatch(folded(cells.name))
-        and series.n_unique() < pl.DataFrame([series, cells]).drop_nulls().n_unique()
-        and 2 * cells.n_unique() <= sample.height
+        name
+        for name, cells in sample.items()
+        if EXPERIMENT.fullmatch(folded(name))
+        and series.n_unique() < hashed(series, cells).filter(cells.is_not_null()).n_unique()
+        and 2 * cells.n_unique() <= len(cells)
     ]
     if keys:
         _refuse(source, keys)
@@ -93,15 +90,15 @@ def _refuse(source: Source, keys: list[str], pivot: bool = False, dated: bool = 
     )
 
 
-def _sample(source: Source, places: Ints, names: list[str]) -> pl.DataFrame:
-    """Columns at these positions, and a number for each group and arm."""
-    columns = (source.table.cells(name).gather(source.groups.order[places]).alias(name) for name in names)
-    return pl.DataFrame([source.series_at(places).alias(_SERIES), *filter(is_flat, columns)])
+def _sample(source: Source, places: Ints, names: list[str]) -> Keys:
+    """Columns at these positions."""
+    columns = {name: source.table.cells(name).gather(source.groups.order[places]) for name in names}
+    return {name: cells for name, cells in columns.items() if is_flat(cells)}
 
 
-def _spread(groups: Groups) -> Ints:
+def _spread(source: Source) -> Ints:
     """Positions from all over the table."""
-    return np.arange(0, len(groups.order), -(-len(groups.order) // _WINDOW))
+    return np.arange(0, len(source.table), -(-len(source.table) // _WINDOW))
 
 
 def _at_repeated_times(source: Source, names: list[str]) -> list[str]:
@@ -117,26 +114,29 @@ def _at_repeated_times(source: Source, names: list[str]) -> list[str]:
     first = int(fresh.argmin()) - 1
     later = np.append(np.flatnonzero(fresh[first:])[: _SHORTEST + 1], len(t) - first)
     places = np.arange(first, min(first + max(_WINDOW, later[: _SHORTEST + 1][-1]), len(t)))
-    step = pl.Series(_STEP, np.cumsum(fresh[places]))
-    repeats = _repeats(_sample(source, places, []).with_columns(step), [])
-    if repeats < max(_SHORTEST, _STRAY * len(places)):
+    series, step = source.series_at(places), pl.Series(np.cumsum(fresh[places]))
+
+    def repeats(keys: Iterable[pl.Series]) -> int:
+        return len(places) - hashed(series, step, *keys).n_unique()
+
+    if (at_first := repeats([])) < max(_SHORTEST, _STRAY * len(places)):
         return []
-    rows = _sample(source, places, names).with_columns(step)
-    keys = [name for name in names if name in rows and not is_amount(rows[name]) and _recurs(rows, [name])]
-    left = _repeats(rows, keys)
-    if left > _STRAY * repeats:
+    keys = {
+        name: cells
+        for name, cells in _sample(source, places, names).items()
+        if not _is_amount(folded(name), cells) and _recurs(hashed(series, cells), step)
+    }
+    if (left := repeats(keys.values())) > _STRAY * at_first:
         return []
-    for name in reversed(keys.copy()):  # keys usually stand before what describes them
-        others = [key for key in keys if key != name]
-        if _repeats(rows, others) <= left + _STRAY * repeats / 2:
-            keys = others
-    return keys if _recurs(rows, keys) else []
+    for name in reversed([*keys]):  # keys usually stand before what describes them
+        if repeats(keys[other] for other in keys if other != name) <= left + _STRAY * at_first / 2:
+            del keys[name]
+    return [*keys] if _recurs(hashed(series, *keys.values()), step) else []
 
 
-def is_amount(cells: pl.Series) -> bool:
+def _is_amount(name: str, cells: pl.Series) -> bool:
     """Numbers with fractions, or under a name such as Total. They never name a series."""
-    name = folded(cells.name)
-    text = cells.alias("").drop_nulls().head(20).cast(pl.String, strict=False).drop_nulls()
+    text = cells.drop_nulls().head(20).cast(pl.String, strict=False).drop_nulls()
     if KEY.fullmatch(name) or not all(is_value(cell) for cell in text if cell.strip()):
         return False
     cents = r"^[^.]*\d\.(?:\d\d|[1-9]\d*)$"
@@ -150,7 +150,7 @@ def _in_pivot(source: Source, names: list[str]) -> list[str]:
         head = table.head(name, 2)
         if [cell in (None, "") for cell in head.to_list()] != [False, True] or not is_label(table, name):
             continue
-        keys = pl.DataFrame([table.text(key).alias(key) for key in (*source.groups.keys.columns, name)])
+        keys = {key: table.text(key) for key in (*source.groups.keys.columns, name)}
         if filled_down(table, keys, source.times, source.roles.arm) is not None:
             return [name]
     return []
@@ -195,14 +195,9 @@ def _far_apart(source: Source, labels: pl.Series, rows: NDArray[np.uint32]) -> b
     return bool(frame.select((value - value.mean().over("label")).var() < _WITHIN * value.var()).item())
 
 
-def _repeats(rows: pl.DataFrame, keys: list[str]) -> int:
-    return rows.height - rows.select(_SERIES, _STEP, *map(pl.selectors.by_name, keys)).hash_rows().n_unique()
-
-
-def _recurs(rows: pl.DataFrame, keys: list[str]) -> bool:
-    """Whether most of the keys' appearances are within two times of their last."""
-    key = rows.select(_SERIES, *map(pl.selectors.by_name, keys)).hash_rows()
-    seen = pl.DataFrame({"key": key, "step": rows[_STEP]})
+def _recurs(key: pl.Series, step: pl.Series) -> bool:
+    """Whether most of a key's appearances are within two steps of its last."""
+    seen = pl.DataFrame({"key": key, "step": step})
     if (share := key.approx_n_unique() // (_WINDOW // 10)) > 1:  # type: ignore[operator]
         seen = seen.filter(pl.col("key") % share == 0)
     seen = seen.unique().sort("key", "step")
@@ -217,16 +212,14 @@ def _in_blocks_or_turns(source: Source, names: list[str]) -> list[str]:
         return []
     # A summary of an arm is a whole experiment's, so there one row is enough.
     shortest = 1 if source.roles.arm else _SHORTEST
-    spread = _sample(source, _spread(source.groups), labels)
-    start = _sample(source, np.arange(min(len(source.table), _WINDOW)), labels)
-
-    for name in start.columns[1:]:
-        for rows in (start, spread):
-            first = rows[name].filter(rows[_SERIES] == rows[_SERIES][0])
-            kinds = first.n_unique()
-            several = kinds > 1 and len(first) >= shortest * kinds and rows[name].is_duplicated().any()
-            if several and (len(first.rle()) == kinds or _in_turns(first)):
-                return [name]
+    spans = np.arange(min(len(source.table), _WINDOW)), _spread(source)
+    start, spread = ((source.series_at(places), _sample(source, places, labels)) for places in spans)
+    for name, (series, sample) in product(start[1], (start, spread)):
+        first = sample[name].filter(series == series[0])
+        kinds = first.n_unique()
+        several = kinds > 1 and len(first) >= shortest * kinds and sample[name].is_duplicated().any()
+        if several and (len(first.rle()) == kinds or _in_turns(first)):
+            return [name]
     return []
 
 

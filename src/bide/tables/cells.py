@@ -44,6 +44,11 @@ def is_value(cell: str) -> bool:
     )
 
 
+def hashed(*columns: pl.Series) -> pl.Series:
+    """A number for each row, the same for rows that agree in all the columns."""
+    return pl.DataFrame({str(i): cells for i, cells in enumerate(columns)}).hash_rows()
+
+
 # The rarer types of frames and Parquet files, as the text or the dates that they stand for.
 
 
@@ -53,6 +58,8 @@ def is_flat(cells: pl.Series) -> bool:
 
 
 def plain(cells: pl.Series) -> pl.Series:
+    """In an ordinary type, and with no name, since Polars would take one such as * or ^x$ for a pattern."""
+    cells = cells.alias("")
     if isinstance(cells.dtype, pl.Extension):
         if cells.dtype.ext_name() == "pandas.period":
             return _periods(cells.ext.storage(), json.loads(cells.dtype.ext_metadata() or "")["freq"])
@@ -60,7 +67,7 @@ def plain(cells: pl.Series) -> pl.Series:
     if cells.dtype in (pl.Categorical, pl.Enum):
         return cells.cast(pl.String)
     if cells.dtype == pl.Object and all(isinstance(cell, UUID | None) for cell in cells):
-        return pl.Series(cells.name, [cell and str(cell) for cell in cells], pl.String)
+        return pl.Series([cell and str(cell) for cell in cells], dtype=pl.String)
     return _spelt(cells) if cells.dtype == pl.Binary else cells
 
 
@@ -90,4 +97,4 @@ def _periods(ordinals: pl.Series, frequency: str) -> pl.Series:
         ) from None
 
     periods = pd.PeriodIndex.from_ordinals(ordinals.fill_null(pd.NaT.value).to_numpy(), freq=frequency)
-    return pl.Series(ordinals.name, periods.to_timestamp().to_numpy().astype("datetime64[us]"))
+    return pl.Series(periods.to_timestamp().to_numpy().astype("datetime64[us]"))

@@ -265,7 +265,7 @@ def _plain(x: Floats, name: str, integers: pl.Series | None, all_seen: bool) -> 
         if np.abs(x * 24 - halves).max() < 0.13 and len(np.unique(halves % 2)) == 1:
             x = halves / 24
     if integers is not None:
-        stamps = integers.cast(pl.Int64).alias("")
+        stamps = integers.cast(pl.Int64)
     elif (
         all_seen
         and (x[:1000] % 1 == 0).all()

@@ -116,7 +116,6 @@ class Table:
 
     def cells(self, name: str) -> pl.Series:
         cells = self.fetch(self.find(name))
-        cells = cells.alias("")  # Polars would take a name such as ^x$ for a pattern
         return plain(cells if self.kept is None else cells.gather(self.kept))
 
     def holding(self, names: Sequence[str]) -> "Table":

@@ -15,7 +15,7 @@ import polars as pl
 from bide._checks import Floats
 from bide._errors import DataError
 from bide._text import count, folded, quoted
-from bide.tables.cells import is_missing, is_value
+from bide.tables.cells import hashed, is_missing, is_value
 from bide.tables.months import MONTHS
 from bide.tables.table import Table
 
@@ -165,7 +165,7 @@ def _shortest_periods(table: Table, name: str, asked: set[str]) -> Table:
     shortest, *longer = (kind for kind, rows in kinds.items() if rows.any())
     if not longer:
         return table
-    repeats = pl.DataFrame([kinds[kind].alias(kind) for kind in longer]).max_horizontal()
+    repeats = pl.DataFrame({kind: kinds[kind] for kind in longer}).max_horizontal()
     years = cells.str.extract(r"(\d{4})")
     if (
         kinds[shortest].sum() <= repeats.sum() / 10  # a few slips, which are for the parser to name
@@ -256,14 +256,10 @@ class _TotalRows:
             return False
         return any(x[at[0]] and _equal(x[at], x[~found].mean())[0] for x in self.amounts)
 
-    def _shared(self, at: np.ndarray, name: str) -> list[str]:
+    def _shared(self, at: np.ndarray, name: str) -> dict[str, pl.Series]:
         """The other keys, as far as these rows have them."""
         others = [key for key in self.columns.keys if key != name and key not in self.columns.figures]
-        return [key for key in others if 2 * _blank(self.keys[key][at]).sum() < len(at)]
-
-    def _peers(self, shared: list[str]) -> pl.Series:
-        """A number for each row, the same for rows with the same keys."""
-        return pl.DataFrame([self.keys[name].alias(str(i)) for i, name in enumerate(shared)]).hash_rows()
+        return {key: self.keys[key] for key in others if 2 * _blank(self.keys[key][at]).sum() < len(at)}
 
     def _in_margin(self, at: np.ndarray, name: str) -> bool:
         """Whether rows stand where totals do: at an end or beside a set of rows, at no time of their own."""
@@ -275,7 +271,7 @@ class _TotalRows:
             return True
         if not shared:
             return len(at) == 1
-        peers = self._peers(shared)
+        peers = hashed(*shared.values())
         others = peers.filter(self.keys[name].ne_missing(self.keys[name][int(at[0])]))
         return peers[at].is_unique().all() and 2 * peers[at].is_in(others.implode()).sum() > len(at)
 
@@ -287,7 +283,7 @@ class _TotalRows:
         best = np.zeros(len(at), bool)
         if not data.any() or not len(at):
             return best
-        peers = self._peers(shared).rank("dense").to_numpy() if shared else None
+        peers = hashed(*shared.values()).rank("dense").to_numpy() if shared else None
         for x in self.amounts:
             parts = np.where(data, x, 0.0)
             ways = zip(_around(parts, at, peers), _around(1.0 * (parts != 0), at, peers), strict=True)

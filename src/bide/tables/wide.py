@@ -13,7 +13,7 @@ import polars as pl
 from bide._checks import Ints
 from bide._errors import DataError
 from bide._text import count, folded, quoted, some
-from bide.tables.cells import is_flat, is_value
+from bide.tables.cells import hashed, is_flat, is_value
 from bide.tables.dates import MONTH_NUMBERS
 from bide.tables.guess import guess_time, is_dated, is_numeric
 from bide.tables.months import MONTHS, in_english
@@ -208,8 +208,7 @@ def telling_apart(table: Table, labels: Sequence[str], known: Sequence[str]) -> 
     """A few of the labels that, with the `known` columns, differ from row to row. None if all do not."""
 
     def distinct(names: Sequence[str]) -> int:
-        columns = {name: table.text(name) for name in (*known, *names)}
-        return pl.DataFrame(columns).n_unique() if columns else 1
+        return hashed(*map(table.text, (*known, *names))).n_unique() if known or names else 1
 
     if known and distinct([]) == len(table):
         return []
@@ -228,9 +227,7 @@ def _stacked(table: Table, columns: list[str], made: dict[str, pl.Series], label
 
     @cache
     def fetch(name: str) -> pl.Series:
-        if name in made:
-            return made[name].alias(name)
-        return table.cells(name).gather(np.tile(np.arange(height), len(columns)))
+        return made[name] if name in made else table.cells(name)[np.tile(np.arange(height), len(columns))]
 
     def places(row: int) -> str:
         return f"{table.places(table.source_row(row % height))}, column {quoted(columns[row // height])}"
