@@ -352,6 +352,13 @@ def test_a_name_is_never_a_pattern(answer, job, name, column):
     assert same(answer(job, content, **{option: name}), answer(job, frame))
 
 
+@jobs
+def test_nor_is_the_name_of_a_column_that_nobody_asked_for(job):
+    call, options, _ = JOBS[job]
+    frame, options = long(9, days(20)), options | {"where": "units>=0"}
+    assert call(frame.with_columns(pl.lit("x").alias("^x$")), **options).equals(call(frame, **options))
+
+
 def test_a_very_long_cell_does_not_hide_the_delimiter(answer):
     frame = long(1, days(20))
     notes = frame.with_columns(note=pl.Series(["x" * 140_000, *[""] * 39]))

@@ -116,7 +116,7 @@ class Table:
 
     def cells(self, name: str) -> pl.Series:
         cells = self.fetch(self.find(name))
-        return plain(cells if self.kept is None else cells.gather(self.kept))
+        return plain(cells if self.kept is None else cells[self.kept])
 
     def holding(self, names: Sequence[str]) -> "Table":
         """This table, with these columns of the source fetched in one pass."""
@@ -155,7 +155,7 @@ class Table:
         if self.peek is not None:
             return plain(self.peek(name, rows, 0))
         cells = self.fetch(self.find(name))
-        return plain(cells.head(rows) if self.kept is None else cells.gather(self.kept.head(rows)))
+        return plain(cells.head(rows) if self.kept is None else cells[self.kept.head(rows)])
 
     def source_row(self, row: int) -> int:
         return row if self.kept is None else self.kept[row]
