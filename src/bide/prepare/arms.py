@@ -128,9 +128,7 @@ def _control(table: Table, spec: ExperimentSpec, names: list[str]) -> int:
     before = table.learnt.setdefault("control", guesses[0])
     if as_before(pl.Series(guesses), pl.Series([before]))[0] != before:
         raise DataError(f"Earlier runs had the control {quoted(before)}. Keep it, or use a new --state file.")
-    places = equal(
-        Table(table.source, [name], len(names), lambda _: pl.Series(names)), name, before
-    ).arg_true()
+    places = equal(pl.Series(names, dtype=pl.String), before).arg_true()
     if not (len(places) or table.partial or table.earlier):
         raise DataError(
             f"No row has the control {quoted(before)} under {quoted(name)}. {nearest(before, names)}",

@@ -44,6 +44,10 @@ def is_value(cell: str) -> bool:
     )
 
 
+def has_text(cells: pl.Series) -> pl.Series:
+    return cells.str.contains(r"\S").fill_null(False)
+
+
 def hashed(*columns: pl.Series) -> pl.Series:
     """A number for each row, the same for rows that agree in all the columns."""
     return pl.DataFrame({str(i): cells for i, cells in enumerate(columns)}).hash_rows()

@@ -95,6 +95,11 @@ class Times:
         return replace(self, values=self.values[rows], stamps=self.stamps[rows], local=local)
 
     @property
+    def instants(self) -> Floats:
+        """The values, but in days on any calendar."""
+        return in_days(self.stamps) if self.unit == "month" else self.values
+
+    @property
     def shown(self) -> pl.Series:
         """The stamps for a result. Dates that came with no year are text, since theirs is made up."""
         if self.format not in YEARLESS:
@@ -111,7 +116,7 @@ class Times:
         if "quarter" in self.format:
             return f"{stamp.year}Q{(stamp.month + 2) // 3}"
         if self.format in YEARLESS:
-            return str(self.shown[row])
+            return str(replace(self, stamps=self.stamps[[row]]).shown[0])
         text = stamp.isoformat()[:19].replace("T", " ").removesuffix(":00")
         if self.unit == "month" and stamp.day == 1:
             return text[:7]
@@ -194,20 +199,18 @@ def _numeric(text: pl.Series) -> bool:
     """2022.9 and 2022.10 are months, not numbers."""
     if not text[:3].str.contains(NUMBER_LIKE).all():
         return False
-    months = (
-        text[:1].str.contains(r"^\d{4}\.").all() and text.str.contains(r"^\d{4}\.(0?[1-9]|1[0-2])$").all()
-    )
-    return not (months and text.str.contains(r"\.\d\d$").any())
+    if not text[:1].str.contains(r"^\d{4}\.").all():
+        return True
+    return not (text.str.contains(r"^\d{4}\.(0?[1-9]|1[0-2])$").all() and text.str.contains(r"\.\d\d$").any())
 
 
 def _typed(cells: pl.Series) -> Stamps:
     if (zone := getattr(cells.dtype, "time_zone", None)) is None:
         return Stamps(cells, None, "year-first")
     if zone == "UTC":  # asking each row is slow
-        return Stamps(
-            cells.dt.replace_time_zone(None), pl.zeros(len(cells), pl.Int64, eager=True), "year-first"
-        )
-    offset = (cells.dt.base_utc_offset() + cells.dt.dst_offset()).dt.total_minutes()
+        offset = pl.zeros(len(cells), pl.Int64, eager=True)
+    else:
+        offset = (cells.dt.base_utc_offset() + cells.dt.dst_offset()).dt.total_minutes()
     return Stamps(cells.dt.replace_time_zone(None), offset, "year-first")
 
 
@@ -223,15 +226,7 @@ def _coded(column: Parsed, x: Floats, name: str, like: dict[str, Any]) -> Stamps
         return Stamps(_from_unix(np.rint(days * 86_400) * 1e6), None, "spreadsheet")
     if 1500_00 < low <= high < 2300_00 and (order == "week" or WEEK_NAME.search(name)):
         return parse_stamps(column, _digits(x).str.replace(r"^(\d{4})", "${1}w"), "week")
-    # As Unix time, 2025030314 is in 2034, and its neighbours would not all spell a date and an hour.
-    hours = order != "unix" and 1.9e9 < low <= high < 2.1e9
-    if hours and _digits(x[:50]).str.contains(rf"^{DATE_DIGITS}(?:[01]\d|2[0-4])$").mean() > 0.9:  # type: ignore[operator]
-        return parse_stamps(column, _digits(x), "digits")
-    for first, last in ((1500_01, 2300_00), (1500_01_01, 2300_00_00)):
-        month = x[:50] // (1 if last < 1e6 else 100) % 100
-        if first <= x[0] < last and ((month >= 1) & (month <= 12) & (x[:50] % 1 == 0)).mean() > 0.9:
-            return parse_stamps(column, _digits(x), "digits")
-    if 1.9e11 < low <= high < 2.2e11 or 1.9e13 < low <= high < 2.2e13:  # with the time of day
+    if _spells_dates(x, low, high, order):
         return parse_stamps(column, _digits(x), "digits")
     may_end_in_year = 1e6 < low <= high < 3.2e7 and _DATE_NAME.search(name) and order != "ordinal"
     if may_end_in_year and (abs(x % 10_000 - 2000) < 200).all():
@@ -242,6 +237,18 @@ def _coded(column: Parsed, x: Floats, name: str, like: dict[str, Any]) -> Stamps
         if 3e14 < low * scale <= high * scale < 5e15 and _TIME_NAME.search(name):
             return Stamps(_from_unix(x * scale), None, "unix")
     return None
+
+
+def _spells_dates(x: Floats, low: float, high: float, order: str | None) -> bool:
+    """Whether the digits are a year and a month, and perhaps a day and a time of day."""
+    head = x[:50]
+    if 1500_01 <= x[0] < 2300_00 or 1500_01_01 <= x[0] < 2300_00_00:
+        month = head // (1 if x[0] < 1e6 else 100) % 100
+        return bool(((month >= 1) & (month <= 12) & (head % 1 == 0)).mean() > 0.9)
+    # As Unix time, 2025030314 is in 2034, and its neighbours would not all spell a date and an hour.
+    if order != "unix" and 1.9e9 < low <= high < 2.1e9:
+        return _digits(head).str.contains(rf"^{DATE_DIGITS}(?:[01]\d|2[0-4])$").sum() > 0.9 * len(head)
+    return 1.9e11 < low <= high < 2.2e11 or 1.9e13 < low <= high < 2.2e13
 
 
 def _digits(x: Floats) -> pl.Series:
@@ -266,11 +273,7 @@ def _plain(x: Floats, name: str, integers: pl.Series | None, all_seen: bool) -> 
             x = halves / 24
     if integers is not None:
         stamps = integers.cast(pl.Int64)
-    elif (
-        all_seen
-        and (x[:1000] % 1 == 0).all()
-        and (whole := stamps.cast(pl.Int64, strict=False)).equals(stamps)
-    ):
+    elif all_seen and (whole := stamps.cast(pl.Int64, strict=False)).equals(stamps):
         stamps = whole
     cycles = _CYCLES.get("day" if re.search("date|datum", name.lower()) else unit or "", ())
     turn = next((least for least, top in cycles if low >= 0 and least <= high <= top), 0)
@@ -286,18 +289,14 @@ def _on_calendar(column: Parsed, stamps: Stamps, like: dict[str, Any]) -> Times:
     elif stamps.offset is not None and not one_hour:  # whole days stay whole across a clock change
         shift = (stamps.offset * 60_000_000).cast(pl.Duration("us"))
         local = (local.dt.cast_time_unit("us") - shift).dt.replace_time_zone("UTC")
-    monthly = stamps.format in _BY_MONTH
-    if (
-        "lone" in like
-        and one_hour
-        and _monthly(pl.concat([local.dt.date(), pl.Series([like["lone"]]).cast(pl.Date)]))
-    ):
+    lone = pl.Series([like.get("lone")]).cast(pl.Date)
+    if "lone" in like and one_hour and _monthly(pl.concat([local.dt.date(), lone])):
         column.refuse(
             local.is_not_null(),
             "which makes the times monthly, but the state began with one date and counts in days. Start a "
             "new --state file with two dates or more",
         )
-    if unit == "month" or (unit is None and (monthly or (one_hour and _monthly(local)))):
+    if unit == "month" or (unit is None and (stamps.format in _BY_MONTH or (one_hour and _monthly(local)))):
         if not _monthly(local, least=1):
             column.refuse(
                 local.is_not_null(), "but earlier runs had one time a month. Use a new --state file"
@@ -311,6 +310,12 @@ def _on_calendar(column: Parsed, stamps: Stamps, like: dict[str, Any]) -> Times:
 
 def in_days(local: pl.Series) -> Floats:
     return local.dt.epoch("us").to_numpy() / _MICROSECONDS
+
+
+def on_open_clock(t: Floats, seen: Floats, week: float) -> Floats:
+    """The times `t` on a clock that ticks only at those times of the `week` that were `seen`."""
+    open_at = np.unique(seen % week)
+    return t // week * len(open_at) + np.searchsorted(open_at, t % week)
 
 
 def _monthly(local: pl.Series, least: int = 2) -> bool:

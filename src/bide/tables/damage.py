@@ -18,14 +18,9 @@ _IMPORTED_BY = os.getpid()
 _PATIENCE = 3.0  # seconds, for work that takes milliseconds
 
 
-def damaged(source: str, error: BaseException) -> DataError:
-    cause = printable(str(error).partition("\n")[0][:200]).rstrip(".") or "it ends too soon"
-    return DataError(f"{source} is damaged or cut short: {cause}. Save or download it again.")
-
-
 @contextmanager
 def guarded(source: str, *errors: type[Exception]) -> Iterator[None]:
-    """For readers written in Rust. Some damage makes them panic, and print a trace of their own."""
+    """Any of the `errors` means damage. Some makes a reader in Rust panic, and print a trace of its own."""
     with _ONE_AT_A_TIME, ExitStack() as undo, open(os.devnull, "wb") as nowhere:
         with suppress(OSError):  # there may be no standard error
             kept = os.dup(2)
@@ -40,7 +35,9 @@ def guarded(source: str, *errors: type[Exception]) -> Iterator[None]:
             # Each Rust library has its own class for a panic, and none is an Exception.
             panic = type(error).__name__ == "PanicException"
             if panic or isinstance(error, (pl.exceptions.PolarsError, *errors)):
-                raise damaged(source, error) from None
+                cause = printable(str(error).partition("\n")[0][:200]).rstrip(".") or "it ends too soon"
+                message = f"{source} is damaged or cut short: {cause}. Save or download it again."
+                raise DataError(message) from None
             raise
 
 

@@ -66,6 +66,10 @@ MONTH_NUMBERS = ENGLISH | {
 }
 _STAMP = pl.Datetime("us")
 
+# The way out of any doubt about the times, as a choice and as advice.
+NO_TIME = Choice("Take the rows in the order given", {"time": "none"})
+ADD_NO_TIME = "To take the rows in the order given, add --time none"
+
 
 class Stamps(NamedTuple):
     """Local times, their offsets from UTC in minutes if they have any, and the format that they had."""
@@ -122,10 +126,7 @@ def parse_stamps(column: Parsed, text: pl.Series, order: str | None) -> Stamps:
         bad = distinct if best is None else distinct.filter(best.local.is_null())
         why = "which is not a time"
         if len(bad) == len(distinct):
-            why += ". To take the rows in the order given, add --time none"
-            column.refuse(
-                text.is_not_null(), why, choices=[Choice("Take the rows in order", {"time": "none"})]
-            )
+            column.refuse(text.is_not_null(), f"{why}. {ADD_NO_TIME}", choices=[NO_TIME])
         column.refuse(text.is_in(bad.implode()), f"{why} in the format of the other rows", footer=True)
     stamps = _likeliest(column, text, distinct, whole)
     at = text.replace_strict(distinct, pl.int_range(len(distinct), eager=True))
@@ -152,11 +153,8 @@ def _likeliest(column: Parsed, text: pl.Series, distinct: pl.Series, whole: list
             Choice(f"{differ[0]} is {_in_words(stamps, distinct == differ[0])}", {"dates": order})
             for stamps, order in zip(rivals, orders, strict=True)
         ]
-        column.refuse(
-            text.is_in(differ.implode()),
-            f"which can be read in more than one way. Add {flags}",
-            choices=choices,
-        )
+        why = f"which can be read in more than one way. Add {flags}"
+        column.refuse(text.is_in(differ.implode()), why, choices=choices)
     column.note(f"read dates {even[0].format}, which alone spaces them evenly")
     return even[0]
 

@@ -11,6 +11,7 @@ import polars as pl
 
 from bide._errors import DataError
 from bide._text import count
+from bide.tables.cells import has_text
 from bide.tables.layout import SAMPLE, find_header, line_range, tidy
 from bide.tables.table import Reading, Table
 from bide.tables.totals import SURE_LABEL, TIME_WORD
@@ -19,8 +20,6 @@ LONGEST_LINE = 1 << 20
 MOST_COLUMNS = 20_000
 csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
 _NUMBER = re.compile(r"[-+(]?[$€£]?\d[\d.]*(?:,\d+)+(?:\.\d+)?[%)€]?")
-
-
 _ONE_VALUE = re.compile(r"-?\d{1,3}( \d{3})+([.,]\d+)?|.*(\d:\d\d|[A-Za-z€$£%]).*")  # though it holds spaces
 
 
@@ -54,7 +53,9 @@ def read_delimited(source: str, text: str, reading: Reading) -> Table:
         if len(header) == width - 1 and _has_row_names(header, body) and not _split_number(body, delimiter):
             header = ["", *header]  # R and others leave the first column's name out
         extra = body.to_series(len(header))
-        if (long := _filled(extra) & ~extra.str.contains(SURE_LABEL)).any():  # a totals row may add its label
+        if (
+            long := has_text(extra) & ~extra.str.contains(SURE_LABEL)
+        ).any():  # a totals row may add its label
             line = line_of(long.arg_true()[0])
             raise DataError(
                 f"{source}, line {line}, has more fields than the header's {len(header)}. Name every "
@@ -69,9 +70,9 @@ def read_delimited(source: str, text: str, reading: Reading) -> Table:
 
 def _has_row_names(header: list[str], body: pl.DataFrame) -> bool:
     """Whether the field that has no name can only be the first, which then differs from row to row."""
-    head = body.head(50).filter(_filled(body.head(50).to_series(len(header))))
+    head = body.head(50).filter(has_text(body.head(50).to_series(len(header))))
     first = head.to_series()
-    if head.is_empty() or first.is_duplicated().any() or not _filled(first).all():
+    if head.is_empty() or first.is_duplicated().any() or not has_text(first).all():
         return False
     for j, name in enumerate(header):
         # A name such as "Date" must fit the next column, and not the one that it stands over.
@@ -114,10 +115,6 @@ def _line_start(text: str, line: int) -> int:
     return at
 
 
-def _filled(cells: pl.Series) -> pl.Series:
-    return cells.str.contains(r"\S").fill_null(False)
-
-
 def _split(lines: list[str], delimiter: str) -> tuple[list[list[str]], list[int]]:
     """The rows of a sample, and the line at which each starts."""
     if delimiter == " ":
@@ -142,9 +139,8 @@ def _delimiter(lines: list[str]) -> str:
         rows = _split(lines, delimiter)[0]
         groups = [list(run) for width, run in itertools.groupby(rows, len) if width > 1]
         run = max(groups, key=len, default=[])
-        if delimiter == " " and any(
-            re.search("[,;|]", c) and not _NUMBER.fullmatch(c) for r in run for c in r
-        ):
+        marked = (cell for row in run for cell in row if re.search("[,;|]", cell))
+        if delimiter == " " and not all(map(_NUMBER.fullmatch, marked)):
             run = []
         headed = bool(run) and (
             rows[0] is run[0] or len(run[0]) > 2 or find_header(run) is not None or _named(rows, run)

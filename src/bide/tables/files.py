@@ -18,7 +18,7 @@ from charset_normalizer import CharsetMatch, from_bytes
 from bide._errors import DataError
 from bide._text import folded
 from bide.tables import table as tables
-from bide.tables.damage import check_fork, damaged, guarded
+from bide.tables.damage import check_fork, guarded
 from bide.tables.delimited import check_lines, read_delimited
 from bide.tables.layout import line_range
 from bide.tables.packed import ZIP, unpack
@@ -68,10 +68,9 @@ def read(path: str | os.PathLike[str], reading: Reading | None = None) -> Table:
     else:
         check_lines(source, data)
     del data
+    parse = _json_lines if re.match(r"\s*\{", text) else read_delimited
     with guarded(source):
-        return _headed(
-            partial(_json_lines if re.match(r"\s*\{", text) else read_delimited, source, text), reading
-        )
+        return _headed(partial(parse, source, text), reading)
 
 
 def _headed(parse: Callable[[Reading], Table], reading: Reading) -> Table:
@@ -121,10 +120,8 @@ def _preference(match: CharsetMatch) -> tuple[bool, int]:
 
 
 def _array_as_lines(source: str, text: str) -> str:
-    try:
+    with guarded(source, ValueError, RecursionError):
         rows = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise damaged(source, error) from None
     if not rows:
         raise DataError(f"{source} has no rows of data.")
     return "\n".join(json.dumps(row, ensure_ascii=False) for row in rows)
@@ -207,9 +204,8 @@ def _stack(tables: list[Table], labels: list[str]) -> Table:
         if name == ARM:
             return pl.Series(labels).gather(np.repeat(np.arange(len(tables)), np.diff(starts)))
         columns = [table.cells(name) for table in tables]
-        return pl.concat(
-            columns if len({c.dtype for c in columns}) == 1 else [c.cast(pl.String) for c in columns]
-        )
+        alike = len({cells.dtype for cells in columns}) == 1
+        return pl.concat(cells if alike else cells.cast(pl.String) for cells in columns)
 
     def places(row: int) -> str:
         i = int(np.searchsorted(starts, row, "right")) - 1

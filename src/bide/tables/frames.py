@@ -77,9 +77,8 @@ def _spells_times(index: Any) -> bool:
         return False
     check_fork()
     head = pl.Series(labels[:20].tolist(), dtype=pl.String, strict=False)
-    return head.str.contains(r"^(?:FY ?)?(?:1[6-9]|2[01])\d\d$").all() or is_dated(
-        str(index.name or "time"), head
-    )
+    years = head.str.contains(r"^(?:FY ?)?(?:1[6-9]|2[01])\d\d$").all()
+    return years or is_dated(str(index.name or "time"), head)
 
 
 def _pandas_table(source: str, columns: list[tuple[Any, Any]], height: int, reading: Reading) -> Table:

@@ -10,7 +10,7 @@ from bide._errors import Choice, DataError, one_of
 from bide._text import folded, quoted, some
 from bide.tables.cells import TRUTHS, is_flat, is_missing, is_value
 from bide.tables.clock import DATE_DIGITS, NUMBER_LIKE, WEEK_NAME, is_fiscal
-from bide.tables.dates import CLOCK, fitting
+from bide.tables.dates import ADD_NO_TIME, CLOCK, NO_TIME, fitting
 from bide.tables.numeric import cleaned
 from bide.tables.table import Table
 
@@ -58,33 +58,36 @@ def guess_time(table: Table, exclude: Sequence[str]) -> list[str]:
             one_of("time", found),
         )
     for name in heads if not dated else ():
-        if doubt := _doubt(table.head(name, 1000), name in found):
-            raise DataError(
-                f"In {table.source}, {quoted(name)} {doubt}. To keep the rows' order, add --time none.",
-                [*one_of("time", found), Choice("Take the rows in the order given", {"time": "none"})],
-            )
+        head = table.head(name, 1000)
+        if not is_flat(head) or len(text := head.cast(pl.String).drop_nulls()) < _FEWEST:
+            continue
+        if name in found and _wanders(text):
+            doubt = "rises and falls like a reading. If it is the time, name it with --time"
+        elif name not in found and _runs_back(text):
+            doubt = "runs back in time, in no form that bide reads. Write it as dates, oldest first"
+        else:
+            continue
+        raise DataError(
+            f"In {table.source}, {quoted(name)} {doubt}. {ADD_NO_TIME}.", [*one_of("time", found), NO_TIME]
+        )
     return found
 
 
-def _doubt(head: pl.Series, timed: bool) -> str:
-    """Why a column that is taken for the time may be none, or one that is not may order the rows."""
-    text = head.cast(pl.String).drop_nulls() if is_flat(head) else pl.Series(dtype=pl.String)
-    if len(text) < _FEWEST:
-        return ""
-    if timed:
-        x = text.cast(pl.Float64, strict=False).to_numpy()
-        steps, turns = np.diff(x), len(x) / 10
-        both_ways = (steps < 0).sum() > turns and (steps > 0).sum() > turns
-        wanders = both_ways and (x % 1).any() and np.quantile(abs(steps), 0.9) < x.std() / 2
-        return "rises and falls like a reading. If it is the time, name it with --time" * bool(wanders)
-    year, part = (
-        text.str.extract(rf"(?:^|\D)({n})(?:\D|$)").cast(int, strict=False)
-        for n in (r"19\d\d|20\d\d", r"\d\d?")
-    )
+def _wanders(text: pl.Series) -> bool:
+    """Whether numbers with fractions move both ways by small steps, as times never do."""
+    x = text.cast(pl.Float64, strict=False).to_numpy()
+    steps = np.diff(x)
+    both_ways = min((steps < 0).sum(), (steps > 0).sum()) > len(x) / 10
+    return bool(both_ways and (x % 1).any() and np.quantile(abs(steps), 0.9) < x.std() / 2)
+
+
+def _runs_back(text: pl.Series) -> bool:
+    """Whether the labels hold years, newest first, or one year and a part of it that falls."""
+    year = text.str.extract(r"(?:^|\D)(19\d\d|20\d\d)(?:\D|$)").cast(int, strict=False)
+    part = text.str.extract(r"(?:^|\D)(\d\d?)(?:\D|$)").cast(int, strict=False)
     if year.null_count() or not year.is_sorted(descending=True) or text.str.contains(NUMBER_LIKE).any():
-        return ""
-    backward = text.is_unique().all() and (year[0] > year[-1] or 2 * (part.diff() < 0).sum() > len(text))
-    return "runs back in time, in no form that bide reads. Write it as dates, oldest first" * backward
+        return False
+    return text.is_unique().all() and (year[0] > year[-1] or 2 * (part.diff() < 0).sum() > len(text))
 
 
 def has_time(table: Table) -> bool:
@@ -134,9 +137,8 @@ def not_an_amount(table: Table, name: str) -> str:
     if len(steps) >= _FEWEST and (steps == 1).sum() >= 0.9 * len(steps) and (in_order or x.is_unique().all()):
         return "a serial number"
     # Amounts of that many digits would not keep coming back to the same few.
-    recurring = (
-        widths.n_unique() == 1 and widths[0] > 3 and len(x.rle()) > 4 * len(steps) and (x % 10).sum() > 0
-    )
+    one_width = widths.n_unique() == 1 and widths[0] > 3
+    recurring = one_width and len(x.rle()) > 4 * len(steps) and (x % 10).sum() > 0
     padded = text.str.contains(r"^0\d\d").any()
     named = _ID_NAME.search(name) or _KEY_NAME.fullmatch(folded(name))
     return "an id or a code" if named or padded or (recurring and steps.median() > 100) else ""  # type: ignore[operator]
@@ -159,10 +161,8 @@ def id_columns(table: Table) -> list[str]:
 
 def flag_columns(table: Table) -> list[str]:
     """Those that say whether something applies. The cells alone would not tell them from sparse sales."""
-    cells = {
-        name: table.head(name, 1000).cast(pl.String) for name in filter(_FLAG_NAME.search, set(table.names))
-    }
-    return [name for name in cells if cells[name].str.to_lowercase().is_in(["0", "1", *TRUTHS]).all()]
+    texts = {name: table.head(name, 1000).cast(pl.String) for name in filter(_FLAG_NAME.search, table.names)}
+    return [name for name, text in texts.items() if text.str.to_lowercase().is_in(["0", "1", *TRUTHS]).all()]
 
 
 def names_a_time(table: Table, name: str) -> bool:
@@ -213,11 +213,8 @@ def _clock(name: str, head: pl.Series) -> bool:
 def holds_labels(table: Table, name: str) -> bool:
     """Whether a column is of words, and not of numbers, or yes and no. Saved state remembers a yes."""
     cells, habits = table.cells(name), table.habits(name)
-    if (
-        not habits.get("labels")
-        and cells.dtype == pl.String
-        and cells.cast(pl.Float64, strict=False).count() < cells.count()
-    ):
+    undecided = cells.dtype == pl.String and not habits.get("labels")
+    if undecided and cells.cast(pl.Float64, strict=False).count() < cells.count():
         text = cleaned(cells, table.reading.missing or ())
         # A stray word among numbers is a mistake, which reading them as numbers will point out.
         numeric = text.str.contains(r"^[^\p{L}]*\d|^\p{L}{3} \d") | text.is_in(list(TRUTHS))

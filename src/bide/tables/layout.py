@@ -8,7 +8,7 @@ import polars as pl
 
 from bide._errors import DataError
 from bide._text import count, quoted
-from bide.tables.cells import is_missing, is_value
+from bide.tables.cells import has_text, is_missing, is_value
 from bide.tables.months import is_foreign_date
 from bide.tables.table import Reading, Table
 from bide.tables.totals import TIME_WORD, ends_in_sum
@@ -106,27 +106,26 @@ def _are_times(row: Sequence[str]) -> bool:
     """Whether a row's values are all different times. Whole numbers have to be in order to count."""
     cells = [cell.strip() for cell in row if is_value(cell)]
     if not all(map(str.isdecimal, cells)):
-        return len(set(cells)) == len(cells) and all(
-            _PERIOD.fullmatch(x) or is_foreign_date(x) for x in cells
-        )
+        dated = all(_PERIOD.fullmatch(cell) or is_foreign_date(cell) for cell in cells)
+        return dated and len(set(cells)) == len(cells)
     steps = {int(b) - int(a) for a, b in itertools.pairwise(cells)}
     if not (min(steps) > 0 or max(steps) < 0):
         return False
     if all(map(_YEAR.fullmatch, cells)):
         return len(cells) > 4 or steps <= {1, -1, 5, 10}
-    return (len(cells) > 2 and all(map(_PERIOD.fullmatch, cells))) or (
-        steps == {1} and len(cells) >= (4 if int(cells[0]) < 2 and not is_value(row[0]) else 12)
-    )
+    if len(cells) > 2 and all(map(_PERIOD.fullmatch, cells)):
+        return True
+    return steps == {1} and len(cells) >= (4 if int(cells[0]) < 2 and not is_value(row[0]) else 12)
 
 
 def _under_header(body: pl.DataFrame) -> int:
     """How many rows of further names, units or details stand between the header and the data."""
-    rows = _as_text(body[:SAMPLE, :_WIDEST])
+    rows = _as_text(head := body[:SAMPLE, :_WIDEST])
     columns = value_columns(rows)
     start = next((i for i, row in enumerate(rows) if _is_data(row, columns)), 0)
     # A row of units may have only dashes, for columns that have none.
     extra = [i for i in range(start) if _is_prose(rows[i], columns) or {*rows[i], ""} == {"", "-"}]
-    return extra[-1] + 1 if extra and sum(map(_has_text, body[:SAMPLE, :_WIDEST])) > 1 else 0
+    return extra[-1] + 1 if extra and sum(map(_is_used, head)) > 1 else 0
 
 
 def _names(rows: list[list[str]]) -> list[str]:
@@ -167,7 +166,7 @@ def tidy(
     names = _names([top, *(row for row in more if {*row} - {"", "-"})])
     if under:
         notes.append(f"took {count(under, 'more line')} as part of the header")
-    used = [j for j, cells in enumerate(body) if names[j] or _has_text(cells[under:])]
+    used = [j for j, cells in enumerate(body) if names[j] or _is_used(cells[under:])]
     body, names = body[:, used], [names[j] or f"column_{j + 1}" for j in used]
     if header is None:
         notes.append("found no header, so named the columns column_1 and on")
@@ -227,22 +226,20 @@ def _repeats(row: Sequence[str]) -> bool:
     return len({cell.strip() for cell in row} - {""}) < _filled(row)
 
 
-def _has_text(cells: pl.Series) -> bool:
-    return cells.null_count() < len(cells) and bool(
-        (cells[:1].str.strip_chars() != "").any() or (cells.str.strip_chars() != "").any()
-    )
+def _is_used(cells: pl.Series) -> bool:
+    """The first cell usually settles it."""
+    return cells.count() > 0 and (has_text(cells[:1]).any() or has_text(cells).any())
 
 
 def _not_blank(body: pl.DataFrame) -> pl.Series:
     if not body.width:
         return pl.Series(dtype=pl.UInt32)
+    filled = has_text(body.to_series())
     if body.width == 1:  # there, a quoted empty cell is how a missing value is written
-        cells = body.to_series()
-        return ((cells == "") | (cells.str.strip_chars() != "")).fill_null(False).arg_true()
-    filled = body.to_series().str.contains(r"\S").fill_null(False)
-    if len(doubtful := (~filled).arg_true()):
+        filled |= body.to_series().eq_missing("")
+    elif len(doubtful := (~filled).arg_true()):
         joined = body[doubtful].select(pl.concat_str(pl.all(), ignore_nulls=True)).to_series()
-        filled.scatter(doubtful, joined.str.contains(r"\S"))
+        filled.scatter(doubtful, has_text(joined))
     return filled.arg_true()
 
 

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn, Protocol
+from typing import Any, NoReturn, Protocol, TypeAlias, cast
 
 import numpy as np
 import polars as pl
@@ -12,11 +12,15 @@ from bide._checks import Floats
 from bide._errors import Choice
 from bide._text import quoted
 from bide.tables.cells import CURRENCY, MISSING, TRUTHS
+from bide.tables.quantities import LARGEST
 
 # Codes that publishers put for a missing value.
 CODES = (-99, -99.9, -99.99, -200, -999, -999.9, -999.99, -9999, -9999.9, -99999, -999999)
 _EITHER = r"^-?[1-9]\d{0,2}[.,]\d{3}$"
 _UNIT = r"\s*([\p{L}°]+[23]?(?:/\p{L}+[23]?)?)$"
+
+# From the mark in 1,234 or 1.234 to the decimal mark to assume, or None.
+Usual: TypeAlias = Callable[[str], str | None]
 
 
 class Parsed(Protocol):
@@ -41,9 +45,25 @@ def cleaned(cells: pl.Series, missing: tuple[str, ...]) -> pl.Series:
 
 
 def parse_numbers(
-    column: Parsed, missing: tuple[str, ...], decimal: str | None, usual: Callable[[str], str | None]
-) -> pl.Series:
-    """`usual(mark)` gives the decimal mark to assume where 1,234 or 1.234 could be either, or None."""
+    column: Parsed, missing: tuple[str, ...] | None, decimal: str | None, usual: Usual
+) -> Floats:
+    """NaN where missing. Until `missing` has a code, or "none", or is empty, a likely code is refused."""
+    marks = missing or ()
+    numbers = _parsed(column, marks, decimal, usual)
+    codes = pl.Series(marks, dtype=pl.String).str.replace(",", ".").cast(pl.Float64, strict=False)
+    if codes.count():
+        numbers = numbers.set(numbers.is_in(codes.implode()), None)
+    low, high = (cast(float, end or 0.0) for end in (numbers.min(), numbers.max()))
+    if max(-low, high) >= LARGEST:
+        huge = numbers.abs().is_between(LARGEST, math.inf)
+        why = f"which is infinite or past {LARGEST:g}. Give it to --missing if it was not observed"
+        column.refuse(huge, why, choices=_as_missing(column.cells.filter(huge), marks))
+    if low in CODES and not (codes.count() or "none" in marks or missing == ()):
+        _check_codes(column, numbers.to_numpy(), low, marks)
+    return numbers.to_numpy()
+
+
+def _parsed(column: Parsed, missing: tuple[str, ...], decimal: str | None, usual: Usual) -> pl.Series:
     cells = column.cells
     if cells.dtype != pl.String:
         if not (cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Null)):
@@ -52,10 +72,13 @@ def parse_numbers(
     plain = cells.cast(pl.Float64, strict=False)
     if plain.null_count() == cells.null_count() and (decimal or usual(".")) == ".":
         return _as_before(column, plain, "")
-    if decimal != "." and not missing and (plain := _plain_commas(cells)).count() == cells.count() > 0:
-        if decimal is None:
-            column.learn(",")
-        return _as_before(column, plain, "")
+    # The quick way for bare digits, where a comma before one or two of them can only be for decimals.
+    if decimal != "." and not missing and cells.str.contains(r",\d\d?$").any():
+        plain = cells.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+        if plain.count() == cells.count() and not cells.str.contains(".", literal=True).any():
+            if decimal is None:
+                column.learn(",")
+            return _as_before(column, plain, "")
     text = cleaned(cells, missing)
     if text.drop_nulls().is_in(list(TRUTHS)).all():
         return text.replace_strict(TRUTHS, default=None, return_dtype=pl.Float64)
@@ -69,7 +92,7 @@ def parse_numbers(
         if bad.sum() == cells.count():
             choices, way = [], "Name a column of numbers"
         else:
-            choices = as_missing(cells.filter(bad), missing)
+            choices = _as_missing(cells.filter(bad), missing)
             way = "If it stands for a missing value, give it to --missing" if choices else "Write it as one"
         column.refuse(bad, f'which is not a number with "{decimal}" for decimals. {way}', True, choices)
     if below.any():
@@ -79,19 +102,11 @@ def parse_numbers(
     return pl.Series(numbers.to_numpy() / 100) if sign == "%" else numbers
 
 
-def as_missing(bad: pl.Series, missing: tuple[str, ...]) -> list[Choice]:
+def _as_missing(bad: pl.Series, missing: tuple[str, ...]) -> list[Choice]:
     """The offer to take the first of the cells as a mark, unless it holds a figure."""
     mark = bad.cast(pl.String).str.normalize("NFKC")[0].strip()
     figure = re.match(r"\W*\d", mark)
     return [] if figure else [Choice(f"{quoted(mark)} means missing", {"missing": [*missing, mark]})]
-
-
-def _plain_commas(cells: pl.Series) -> pl.Series:
-    """The quick way for bare digits, where a comma before one or two of them can only be for decimals."""
-    sure = cells.str.contains(r",\d\d?$").any() and not cells.str.contains(".", literal=True).any()
-    return (
-        (cells if sure else cells.clear()).str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
-    )
 
 
 def _as_before(column: Parsed, numbers: pl.Series, sign: str) -> pl.Series:
@@ -112,31 +127,21 @@ def _hundreds(sizes: pl.Series) -> bool:
     return bool(2 * (sizes >= 100).sum() > len(sizes))
 
 
-def without_codes(column: Parsed, numbers: Floats, missing: tuple[str, ...] | None) -> Floats:
-    """Blank the `missing` codes. Until one is given, or "none", refuse a column that seems to use one."""
-    marks = missing or ()
-    codes = (
-        pl.Series(marks, dtype=pl.String).str.replace(",", ".").cast(pl.Float64, strict=False).drop_nulls()
-    )
-    if len(codes) or "none" in marks or missing == ():
-        return np.where(np.isin(numbers, codes.to_numpy()), np.nan, numbers) if len(codes) else numbers
-    lowest = np.fmin.reduce(numbers)
-    if lowest in CODES:
-        coded, rest = numbers == lowest, numbers[numbers > lowest]
-        # Among a few values, a round loss or a refunded price may well be real.
-        odd = len(np.unique(rest[:1000])) > 5 or (len(rest) and lowest != -200 and -lowest not in rest)
-        if (coded.sum() > 1 or lowest < -900) and odd and rest.min() > lowest / 2:
-            column.refuse(
-                pl.Series(coded),
-                f"which looks like a code for a missing value: it stands {coded.sum():,} times, and the "
-                f"next lowest is {rest.min():g}. Add --missing {lowest:g}, or --missing none if it is a "
-                "real value",
-                choices=[
-                    Choice(f"{lowest:g} means missing", {"missing": [*marks, f"{lowest:g}"]}),
-                    Choice(f"{lowest:g} is a real value", {"missing": [*marks, "none"]}),
-                ],
-            )
-    return numbers
+def _check_codes(column: Parsed, numbers: Floats, lowest: float, marks: tuple[str, ...]) -> None:
+    """Refuse a column that seems to use its `lowest` value as a code for a missing one."""
+    coded, rest = numbers == lowest, numbers[numbers > lowest]
+    # Among a few values, a round loss or a refunded price may well be real.
+    odd = len(np.unique(rest[:1000])) > 5 or (len(rest) and lowest != -200 and -lowest not in rest)
+    if (coded.sum() > 1 or lowest < -900) and odd and rest.min() > lowest / 2:
+        column.refuse(
+            pl.Series(coded),
+            f"which looks like a code for a missing value: it stands {coded.sum():,} times, and the next "
+            f"lowest is {rest.min():g}. Add --missing {lowest:g}, or --missing none if it is a real value",
+            choices=[
+                Choice(f"{lowest:g} means missing", {"missing": [*marks, f"{lowest:g}"]}),
+                Choice(f"{lowest:g} is a real value", {"missing": [*marks, "none"]}),
+            ],
+        )
 
 
 def _without_unit(column: Parsed, text: pl.Series) -> tuple[pl.Series, str]:
@@ -191,7 +196,7 @@ def _with_mark(text: pl.Series, decimal: str) -> pl.Series:
     return text.to_frame().select(pl.when(fits).then(number.cast(pl.Float64, strict=False))).to_series()
 
 
-def _decimal_mark(column: Parsed, text: pl.Series, usual: Callable[[str], str | None]) -> str:
+def _decimal_mark(column: Parsed, text: pl.Series, usual: Usual) -> str:
     point, comma = _with_mark(text, "."), _with_mark(text, ",")
     if point.null_count() != comma.null_count():
         column.learn(shown := "." if point.null_count() < comma.null_count() else ",")
@@ -205,8 +210,9 @@ def _decimal_mark(column: Parsed, text: pl.Series, usual: Callable[[str], str | 
     bare = point.filter(~either).abs().drop_nulls()
     bare = bare.filter(bare > 0)
     large = _hundreds(bare) if len(bare) else column.habits.get("hundreds")
-    by_neighbours = other if large and _small(text, either) else None
-    decimal = usual(mark) if usual(mark) == "." else by_neighbours or usual(mark)
+    decimal = usual(mark)
+    if decimal != "." and large and text.filter(either).str.contains(r"^-?\d[.,]").any():
+        decimal = other
     if decimal is None:
         column.refuse(
             either,
@@ -220,7 +226,3 @@ def _decimal_mark(column: Parsed, text: pl.Series, usual: Callable[[str], str | 
         value = (point if decimal == "." else comma).filter(either)[0]
         column.note(f"read {example} as {value:g} (--decimal changes that)")
     return decimal
-
-
-def _small(text: pl.Series, either: pl.Series) -> bool:
-    return bool(text.filter(either).str.contains(r"^-?\d[.,]").any())

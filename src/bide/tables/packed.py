@@ -14,7 +14,7 @@ from typing import Any
 
 from bide._errors import DataError, one_of
 from bide._text import folded, some
-from bide.tables.damage import damaged
+from bide.tables.damage import guarded
 from bide.tables.table import Reading
 
 MOST_UNPACKED = 4 << 30
@@ -45,7 +45,7 @@ _NO_TABLE = re.compile(
 def unpack(source: str, data: bytes, reading: Reading) -> tuple[bytes, Reading]:
     """The file inside, or `data` if it is not packed. --sheet is used up if it chose among several."""
     packed = io.BytesIO(data)
-    try:
+    with guarded(source, *UNPACKING_ERRORS):
         for start, opened in _STREAMS.items():
             if re.match(start, data):
                 return _limited(source, opened(packed), packed), reading
@@ -61,10 +61,6 @@ def unpack(source: str, data: bytes, reading: Reading) -> tuple[bytes, Reading]:
         if archive.getinfo(names[0]).flag_bits & 1:
             raise DataError(f"{source} has a password. Unpack it first.")
         return _limited(source, _pieces(archive.open(names[0])), packed), reading
-    except DataError:
-        raise
-    except UNPACKING_ERRORS as error:
-        raise damaged(source, error) from None
 
 
 def _chosen(source: str, names: list[str], wanted: str | None) -> str:

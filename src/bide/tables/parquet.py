@@ -23,22 +23,8 @@ ARROW_STREAM = b"\xff\xff\xff\xff"
 _NO_KEY = "__HIVE_DEFAULT_PARTITION__"
 _UNNAMED_INDEX = re.compile(r"__(index_level_\d+|null_dask_index)__")
 _ANY_ZONE = "POLARS_IGNORE_TIMEZONE_PARSE_ERROR"
-
-
-class _PandasPeriod(NamedTuple):
-    unit: str
-    start: pl.Expr = pl.datetime(1970, 1, 1)
-
-
-# pandas stores a period as a count. Those of rarer kinds stay counts, which at least are in order.
-_PERIODS = {
-    "h": _PandasPeriod("h"),
-    "D": _PandasPeriod("d"),
-    "W-SUN": _PandasPeriod("w", pl.datetime(1969, 12, 22)),
-    "M": _PandasPeriod("mo"),
-    "Q-DEC": _PandasPeriod("q"),
-    "Y-DEC": _PandasPeriod("y"),
-}
+# pandas stores a period as a count of these. Those of rarer kinds stay counts, which at least are in order.
+_PERIODS = {"h": "h", "D": "d", "W-SUN": "w", "M": "mo", "Q-DEC": "q", "Y-DEC": "y"}
 
 
 class Part(NamedTuple):
@@ -74,13 +60,12 @@ def read_parts(source: str, parts: Sequence[Part], reading: Reading) -> Table:
         names = frame.collect_schema().names()
         height = frame.select(pl.len()).collect().item()
 
-    def fetch(name: str, rows: int | None = None, first: int = 0) -> pl.Series:
+    def batch(wanted: Sequence[str], rows: int | None = None, first: int = 0) -> pl.DataFrame:
         with scanning(source):
-            return frame.select(pl.selectors.by_name(name)).slice(first, rows).collect().to_series()
+            return frame.select(pl.selectors.by_name(wanted)).slice(first, rows).collect()
 
-    def batch(wanted: Sequence[str]) -> pl.DataFrame:
-        with scanning(source):
-            return frame.select(pl.selectors.by_name(wanted)).collect()
+    def fetch(name: str, rows: int | None = None, first: int = 0) -> pl.Series:
+        return batch([name], rows, first).to_series()
 
     return Table(source, names, height, fetch, replace(reading, delimiter=None), peek=fetch, batch=batch)
 
@@ -162,6 +147,7 @@ def _plain(cells: pl.Expr, kind: pl.DataType) -> pl.Expr | None:
         return at_offset(cells, kind.time_zone)
     if isinstance(kind, pl.Extension) and kind.ext_name() == "pandas.period":
         counts = cells.ext.storage()
-        period = _PERIODS.get(json.loads(kind.ext_metadata() or "{}").get("freq"))
-        return counts if period is None else period.start.dt.offset_by(counts.cast(pl.String) + period.unit)
+        unit = _PERIODS.get(json.loads(kind.ext_metadata() or "{}").get("freq"))
+        start = pl.datetime(1969, 12, 22) if unit == "w" else pl.datetime(1970, 1, 1)
+        return start.dt.offset_by(counts.cast(pl.String) + unit) if unit else counts
     return None

@@ -1,6 +1,5 @@
 """Named columns, each parsed when it is asked for."""
 
-import math
 import re
 from collections.abc import Callable, Iterable, Sequence
 from copy import deepcopy
@@ -18,8 +17,7 @@ from bide._text import folded, nearest, quoted
 from bide._threads import in_chunks
 from bide.tables.cells import is_flat, plain
 from bide.tables.clock import Times, parse_times
-from bide.tables.numeric import as_missing, cleaned, parse_numbers, without_codes
-from bide.tables.quantities import LARGEST
+from bide.tables.numeric import cleaned, parse_numbers
 
 _LEARNT = ("decimal", "habits", "value", "control", "scattered", "arms", "pooled")
 PART_ROWS = 2_000_000  # tens of MB, and enough that the fixed cost of a query does not show
@@ -118,12 +116,17 @@ class Table:
         cells = self.fetch(self.find(name))
         return plain(cells if self.kept is None else cells[self.kept])
 
+    def with_columns(self, columns: dict[str, pl.Series]) -> "Table":
+        """With these in place of the source's columns of their names."""
+        return replace(self, fetch=lambda name: columns[name] if name in columns else self.fetch(name))
+
     def holding(self, names: Sequence[str]) -> "Table":
         """This table, with these columns of the source fetched in one pass."""
-        if self.batch is None:
-            return self
-        held = self.batch(names).to_dict()
-        return replace(self, fetch=lambda name: held[name] if name in held else self.fetch(name))
+        return self.with_columns(self.batch(names).to_dict()) if self.batch else self
+
+    def without_codes(self) -> "Table":
+        """For figures that were worked out or checked already, among which -999 is a number."""
+        return replace(self, reading=replace(self.reading, missing=self.reading.missing or ()))
 
     def in_parts(self) -> "Table":
         """The first rows of a long table, with the `rest` to be worked through on all cores."""
@@ -140,6 +143,11 @@ class Table:
             return in_chunks(lambda i, _: work(part(later[i])), len(later), 1, "Reading")
 
         return replace(part(0), notes=[*self.notes], rest=rest, whole=lambda: self)
+
+    def later(self, work: Work, record: dict[str, Any]) -> list[Any]:
+        """Work on each later part, if there are any, read in the light of the first one's `record`."""
+        rest = self.rest or (lambda _: ())
+        return list(rest(lambda part: work(replace(part.recalling(record), partial=True))))
 
     def part(self, first: int, height: int, fetch: Fetch) -> "Table":
         """So many of the source's rows, from the `first` on, with no notes yet."""
@@ -160,9 +168,13 @@ class Table:
     def source_row(self, row: int) -> int:
         return row if self.kept is None else self.kept[row]
 
+    def line(self, row: int) -> str:
+        """Where a row is in the source, as in "line 12"."""
+        return self.places(self.source_row(row))
+
     def place(self, row: int) -> str:
         """Where a row is, to start a sentence."""
-        return f"{self.source}, {self.places(self.source_row(row))},"
+        return f"{self.source}, {self.line(row)},"
 
     def text(self, name: str) -> pl.Series:
         """A column of keys. Text stays text, so 058875 keeps its zero; a frame's own types are kept."""
@@ -178,7 +190,7 @@ class Table:
     def numbers(self, name: str) -> Floats:
         """NaN where missing."""
         column = _TableColumn(self, self.find(name), self.cells(name))
-        return without_codes(column, self._numbers(column, self.reading.missing or ()), self.reading.missing)
+        return parse_numbers(column, self.reading.missing, self.reading.decimal, self._usual_decimal)
 
     def times(self, names: Sequence[str]) -> Times:
         """The time in one column, or split over several."""
@@ -190,9 +202,11 @@ class Table:
         like = self.earlier | {"from_1904": self.from_1904}
         if self.reading.dates:
             like["format"] = self.reading.dates
-        times = parse_times(
-            column, names[0], lambda text: self._numbers(replace(column, cells=text), ()), like
-        )
+
+        def numbers(text: pl.Series) -> Floats:
+            return parse_numbers(replace(column, cells=text), (), self.reading.decimal, self._usual_decimal)
+
+        times = parse_times(column, names[0], numbers, like)
         if like.get("unit", times.unit) != times.unit:
             column.refuse(
                 cells.is_not_null(), "but earlier runs had another kind of time. Use a new --state file"
@@ -205,20 +219,15 @@ class Table:
 
     def recalling(self, record: dict[str, Any] | None) -> "Table":
         """This table, read in the light of an earlier run's `record`."""
-        record = record or {}
-        return replace(
-            self, earlier=record, learnt={key: deepcopy(record[key]) for key in _LEARNT if key in record}
-        )
+        learnt = {key: deepcopy(value) for key, value in (record or {}).items() if key in _LEARNT}
+        return replace(self, earlier=record or {}, learnt=learnt)
 
     def record(self, times: Times) -> dict[str, Any]:
         """How this table was read, for saved state."""
         day, record = int(times.values[0]), {"unit": times.unit, "format": times.format} | self.learnt
         # One date does not show whether the times are monthly.
-        lone = (
-            times.unit == "day"
-            and np.ptp(times.values) == 0
-            and (self.earlier or {"lone": day}).get("lone") == day
-        )
+        one_date = times.unit == "day" and np.ptp(times.values) == 0
+        lone = one_date and (not self.earlier or self.earlier.get("lone") == day)
         return record | {"lone": day} if lone else record
 
     def only(self, mask: pl.Series, note: str) -> "Table":
@@ -236,18 +245,6 @@ class Table:
         for name in self.names:
             names.setdefault(folded(name), []).append(name)
         return names
-
-    def _numbers(self, column: "_TableColumn", missing: tuple[str, ...]) -> Floats:
-        parsed = parse_numbers(column, missing, self.reading.decimal, self._usual_decimal)
-        ends: tuple[Any, Any] = parsed.min(), parsed.max()
-        if any(abs(end or 0) >= LARGEST for end in ends):
-            marked = pl.Series(missing, dtype=pl.String).cast(pl.Float64, strict=False)
-            parsed = parsed.set(parsed.is_in(marked.implode()), None)
-            if (huge := parsed.abs().is_between(LARGEST, math.inf)).any():
-                way = "Give it to --missing if it was not observed"
-                choices = as_missing(column.cells.filter(huge), missing)
-                column.refuse(huge, f"which is infinite or past {LARGEST:g}. {way}", choices=choices)
-        return parsed.to_numpy()
 
     def _usual_decimal(self, mark: str) -> str | None:
         """The convention of this kind of file, or else what any column of it shows."""

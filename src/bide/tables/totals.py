@@ -99,7 +99,7 @@ def without_totals(table: Table, keys: Sequence[str] = (), where: Sequence[str] 
     if not found.any() or found.all():
         return table
     at = np.flatnonzero(found)
-    places = ", ".join(table.places(table.source_row(int(row))) for row in at[:3])
+    places = ", ".join(table.line(int(row)) for row in at[:3])
     more = f" and {len(at) - 3:,} more" * (len(at) > 3)
     return table.only(pl.Series(~found), f"left out {count(len(at), 'row')} of totals ({places}{more})")
 

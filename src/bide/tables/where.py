@@ -48,9 +48,12 @@ def filtered_on(table: Table, conditions: Sequence[str]) -> list[str]:
     return [table.find(column_of(text)) for text in conditions if re.search("[<>=]", text)]
 
 
-def equal(table: Table, name: str, value: str) -> pl.Series:
+def equal(keys: pl.Series, value: str) -> pl.Series:
     """The same text; failing that, the same apart from case; failing that, the same number."""
-    text = table.text(name).cast(pl.String).fill_null("")
+    if keys.dtype != pl.String:  # writing every row out as text is slow
+        distinct = keys.unique()
+        return keys.is_in(distinct.filter(equal(distinct.cast(pl.String), value)).implode(), nulls_equal=True)
+    text = keys.fill_null("")
     mask = text == value
     if not mask.any():
         mask = text.str.to_lowercase() == value.lower()
@@ -68,7 +71,7 @@ def _meets(table: Table, name: str, sign: str, value: str) -> pl.Series:
     if not is_dated(name, table.head(name, 20)):
         if sign in _ORDERS:
             return pl.Series(_ORDERS[sign](table.numbers(name), parse_number(value)))
-        return equal(table, name, value) != (sign == "!=")
+        return equal(table.text(name), value) != (sign == "!=")
     # A year, a month or a day stands for the whole of it.
     times = table.times([name])
     typed = moment("--where", value, times)

@@ -190,18 +190,13 @@ def stack_series(table: Table, names: Sequence[str]) -> Long:
     if (more := len(table.notes) - noted - _MOST_NOTES) > 0:
         table.notes[-more:] = [f"made {more:,} more such choices in other columns"]
     # Each column has been checked for codes such as -999. One's real values must not pass for another's code.
-    reading = replace(table.reading, missing=table.reading.missing or ())
-    return Long(replace(_stacked(table, names, made, labels), reading=reading), series, value, labels)
+    return Long(_stacked(table, names, made, labels).without_codes(), series, value, labels)
 
 
 def numbered(table: Table) -> tuple[Table, str]:
     """The table with a column that numbers its rows from 1, and that column's name."""
     name, numbers = _unused("row", table.names), pl.int_range(1, table.height + 1, eager=True)
-
-    def fetch(wanted: str) -> pl.Series:
-        return numbers if wanted == name else table.fetch(wanted)
-
-    return replace(table, names=[name, *table.names], fetch=fetch, peek=None), name
+    return replace(table.with_columns({name: numbers}), names=[name, *table.names], peek=None), name
 
 
 def telling_apart(table: Table, labels: Sequence[str], known: Sequence[str]) -> list[str] | None:
@@ -230,7 +225,7 @@ def _stacked(table: Table, columns: list[str], made: dict[str, pl.Series], label
         return made[name] if name in made else table.cells(name)[np.tile(np.arange(height), len(columns))]
 
     def places(row: int) -> str:
-        return f"{table.places(table.source_row(row % height))}, column {quoted(columns[row // height])}"
+        return f"{table.line(row % height)}, column {quoted(columns[row // height])}"
 
     long = table.remade([*labels, *made], height * len(columns), fetch, places)
     return replace(long, partial=table.partial)
