@@ -51,7 +51,7 @@ def clock_of(table: Table, names: list[str]) -> Times:
     habits["format"] = times.format
     if times.unit != "month":
         return times
-    return replace(times, values=in_days(times.stamps.cast(pl.Datetime("us"))), unit="day", days_per_unit=1.0)
+    return replace(times, values=times.instants, unit="day", days_per_unit=1.0)
 
 
 def on_one_clock(entry: Times, event: Times) -> tuple[Floats, Floats]:
@@ -61,7 +61,7 @@ def on_one_clock(entry: Times, event: Times) -> tuple[Floats, Floats]:
     if (entry.local is None) != (event.local is None):
         zoned, plain = (event, entry) if entry.local is None else (entry, event)
         assert zoned.local is not None
-        wall = in_days(zoned.local.cast(pl.Datetime("us")))
+        wall = in_days(zoned.local)
         if plain.stamps.dtype != pl.Date and not np.array_equal(wall, zoned.values):
             raise DataError(
                 "One table's times have a time zone, and the other's have none, so it is unclear which "

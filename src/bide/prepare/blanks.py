@@ -12,6 +12,8 @@ from bide._findings import Finding, noted
 from bide._text import quoted
 from bide.prepare.source import Roles, Source
 from bide.tables import Table, Times
+from bide.tables.cells import plain
+from bide.tables.clock import on_open_clock
 from bide.tables.quantities import parse_duration
 
 _BLANKS = ("", "-", "\N{EN DASH}", "\N{EM DASH}")  # NA and its like say that a value is unknown
@@ -34,21 +36,24 @@ def with_zeros(table: Table, roles: Roles) -> Table:
     """The table with 0 in its amounts' empty cells."""
     filled, notes = {}, []
     for name in dict.fromkeys(map(table.find, roles.amounts)):
-        cells = table.fetch(name)
         if count := int(_empty(table.cells(name)).sum()):
-            cells = cells.cast(pl.String) if cells.dtype in (pl.Categorical, pl.Enum, pl.Null) else cells
-            zero = pl.Series([0]).cast(cells.dtype)
-            filled[name] = zero.zip_with(_empty(cells), cells)
+            cells = plain(table.fetch(name))
+            cells = cells.cast(pl.String) if cells.dtype == pl.Null else cells
+            filled[name] = pl.Series([0]).cast(cells.dtype).zip_with(_empty(cells), cells)
             notes += noted(f"read {{n}} blank{{s}} under {quoted(name)} as zero", count)
-    return replace(
-        table,
-        fetch=lambda name: filled[name] if name in filled else table.fetch(name),
-        notes=[*table.notes, *notes],
-    )
+    return replace(table.with_columns(filled), notes=[*table.notes, *notes])
+
+
+def check_blanks(source: Source) -> None:
+    """Ask about blanks, and periods with no row, that may stand for zeros."""
+    table = source.table
+    for place, name in enumerate(source.roles.amounts):
+        size = source.roles.size_of(place)
+        check_zeros(source, name, table.numbers(name), table.numbers(size) if size else None)
 
 
 def check_zeros(source: Source, name: str, amounts: Floats, size: Floats | None) -> None:
-    """Ask about blanks and gaps that may stand for zeros, unless that is settled."""
+    """The same for one column that has been read, unless the matter is settled."""
     table, roles = source.table, source.roles
     if source.summed or roles.events or not roles.amounts or table.learnt.get("blank") == "skip":
         return
@@ -132,9 +137,7 @@ def _check_gaps(source: Source, name: str, least: float) -> None:
     for period in np.unique(periods[(_WEEK % periods == 0) & (periods < _WEEK)]) if dated else ():
         # Days and hours that never have a row are closed, not absent.
         ends = np.stack([start, end])[:, periods == period]
-        open_at = np.unique(ends % _WEEK)
-        clock = ends // _WEEK * len(open_at) + np.searchsorted(open_at, ends % _WEEK)
-        spanned[periods == period] = clock[1] - clock[0]
+        spanned[periods == period] = np.diff(on_open_clock(ends, ends, _WEEK), axis=0)[0]
     spanned[spanned.argmax()] = np.median(spanned)  # one long gap is a closure
     absent = 1 - len(spanned) / spanned.sum()
     if absent >= least:
@@ -172,6 +175,16 @@ def _as_length(times: Times, period: int) -> str:
 def lacking(column: Floats, what: str) -> list[Finding]:
     """A note on the rows that have nothing in this column, if any."""
     return noted(f"{{n}} row{{s}} lack{{verb}} {what}", np.isnan(column).sum())
+
+
+def note_to_come(table: Table, to_come: Ints, assumed: str, purpose: str) -> None:
+    """Of the rows after each series' last reading. Where there are none, say what is `assumed` instead."""
+    table.notes.extend(noted("looked ahead at {n} row{s} with no reading yet", to_come.sum()))
+    if none := int((to_come == 0).sum()):
+        whose = f" in {none:,} of the groups" * (len(to_come) > 1)
+        table.notes.append(
+            f"no row follows the last reading{whose}, so {assumed} (add rows with a blank reading {purpose})"
+        )
 
 
 def _empty(cells: pl.Series) -> pl.Series:

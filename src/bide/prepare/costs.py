@@ -10,12 +10,12 @@ import polars as pl
 from bide._checks import Bools, Floats
 from bide._errors import DataError, ModelError
 from bide._fields import Fields
-from bide._findings import noted
 from bide._text import quoted
 from bide.filtering.series import GIVEN, LABEL, rows_read
 from bide.options.amounts import BOUNDS, CHECKS, could_be_shares, is_relative
 from bide.options.series import SeriesSpec
 from bide.options.spec import flag_of
+from bide.prepare.blanks import note_to_come
 from bide.prepare.panel import ticks
 from bide.prepare.source import Source
 from bide.tables import Table
@@ -63,16 +63,11 @@ def read_given(spec: SeriesSpec, source: Source, what: str, readings: Floats) ->
 
 
 def rows_to_come(source: Source, readings: Floats) -> int:
-    """How many follow a series' last reading. A note says which have none: a decision needs one most."""
-    groups, notes = source.groups, source.table.notes
+    """How many follow a series' last reading."""
+    groups = source.groups
     to_come = np.diff(groups.starts) - rows_read(groups.take(readings), groups.starts)
-    notes.extend(noted("looked ahead at {n} row{s} with no reading yet", to_come.sum()))
-    if lacking := int((to_come == 0).sum()):
-        whose = f" in {lacking:,} of the groups" * (len(groups) > 1)
-        notes.append(
-            f"no row follows the last reading{whose}, so the given columns are taken to drift back to their "
-            "usual values (add rows with a blank reading to say what is planned)"
-        )
+    assumed = "the given columns are taken to drift back to their usual values"
+    note_to_come(source.table, to_come, assumed, "to say what is planned")
     return int(to_come.sum())
 
 
@@ -112,11 +107,8 @@ def _check_leak(source: Source, name: str, column: Floats, what: str, readings: 
     # Leave out the moves from one series to the next, which any column of the right size would match.
     within = np.diff(source.groups.put(source.groups.owners)[rows]) == 0
     moves = np.diff(x)[within], np.diff(y)[within]
-    if (
-        within.sum() >= _DISTINCT
-        and min(map(np.ptp, moves)) > 0
-        and abs(np.corrcoef(moves)[0, 1]) > _TOO_GOOD
-    ):
+    both_move = within.sum() >= _DISTINCT and min(map(np.ptp, moves)) > 0
+    if both_move and abs(np.corrcoef(moves)[0, 1]) > _TOO_GOOD:
         source.table.notes.append(
             f"{quoted(name)} moves almost exactly with {quoted(what)}: check that it is known beforehand"
         )

@@ -6,7 +6,7 @@ over its size (Deng, Xu, Kohavi and Walker, 2013). Each period keeps its total, 
 """
 
 import math
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -111,10 +111,7 @@ def _adjust_one(
     share, scale = usual(treated), np.sqrt(squares.sum(axis=1))
     # A term that only marks periods leaves nothing but rounding.
     varied = scale > _COLLINEAR * np.array([np.sqrt(k @ term.mean**2) for term in terms])
-    for term, x, own in zip(
-        *(np.compress(varied, a, 0) for a in (np.arange(len(terms)), X, squares)), strict=True
-    ):
-        name, mean, column, _ = terms[term]
+    for (name, mean, column, _), x, own in compress(zip(terms, X, squares, strict=True), varied):
         ends = [sums[f"{end} line {name}"].to_numpy() for end in ("low", "high")] if column >= 0 else [mean]
         largest = np.nanmax(np.abs(np.array(ends) - (mean - x)))
         _check_balance(name, k * x @ treated, own @ (share * (1 - share)), largest, groups * len(terms))
@@ -165,9 +162,7 @@ def _terms(k: Floats, total: Floats, sums: pl.DataFrame, covariates: list[Covari
 def _fit(XX: Floats, Xy: Floats, used: Bools) -> Floats:
     """Least squares on the `used` terms, as correlations so that no term's units matter."""
     scale = np.where(used, np.sqrt(XX.diagonal().clip(0)), np.inf)
-    return np.asarray(
-        np.linalg.pinv(XX / np.outer(scale, scale), _COLLINEAR, hermitian=True) @ (Xy / scale) / scale
-    )
+    return np.linalg.pinv(XX / np.outer(scale, scale), _COLLINEAR, hermitian=True) @ (Xy / scale) / scale
 
 
 def _check_balance(name: str, drawn: Any, variance: Any, largest: float, tests: int) -> None:

@@ -17,6 +17,7 @@ from bide.options.experiment import ExperimentSpec
 from bide.prepare.cells import Experiments
 from bide.prepare.numbers import amounts, numbers_of
 from bide.prepare.source import Source
+from bide.tables.clock import on_open_clock
 
 _GROUPS = 50  # that are looked at
 _MANY_USERS = 100  # undated rows in one arm; few tests run for so many periods
@@ -157,9 +158,8 @@ def ask_if_running_total(source: Source, name: str, x: Floats) -> None:
             starts = bool(source.time_names) and 0 <= own[0] <= _FIRST_STEPS * rises.mean()
             busy = not seldom and 2 * len(rises) > len(steps)
             even = np.isclose(steps, np.median(rises)).mean() > _EVEN
-            votes.append(
-                bool(climbs and (starts or busy or resets.any() or _COUNTER.search(name)) and not even)
-            )
+            counts_up = starts or busy or resets.any() or _COUNTER.search(name)
+            votes.append(bool(climbs and counts_up and not even))
     if 2 * sum(votes) > len(votes):
         raise DataError(
             f"{quoted(name)} in {source.table.source} only climbs, but for any resets, so it looks like a "
@@ -188,8 +188,7 @@ def increments(source: Source, name: str, per_step: bool) -> Source:
     table.learnt["total_at"] = float(t.max())
     added, gaps = np.where(_resets(total), total[1:], np.diff(total)), np.diff(t)
     if times.stamps.dtype == pl.Date and times.unit == "day":  # days that never have a row add nothing
-        days = t.astype("datetime64[D]")
-        gaps = np.busday_count(days[:-1], days[1:], np.isin(range(7), (t + 3) % 7)) * 1.0
+        gaps = np.diff(on_open_clock(t, t, 7))
     if per_step and (later & (gaps > 0)).any():
         added /= np.maximum(np.rint(gaps / np.median(gaps[later & (gaps > 0)])), 1)
     x = np.full(len(x), np.nan)
@@ -197,12 +196,9 @@ def increments(source: Source, name: str, per_step: bool) -> Source:
     kept = np.setdiff1d(np.arange(len(x)), rows[np.r_[True, ~later]])
     if not later.any():
         raise DataError(f"--cumulative needs two readings of a series, and {table.source} has only one.")
-    column = pl.Series(np.full(table.height, np.nan)).scatter(
-        np.arange(len(x)) if table.kept is None else table.kept, x
-    )
-    table = replace(
-        table, fetch=lambda wanted: column if wanted == name else source.table.fetch(wanted), peek=None
-    )
+    column = np.full(table.height, np.nan)
+    column[slice(None) if table.kept is None else table.kept.to_numpy()] = x
+    table = replace(table.with_columns({name: pl.Series(column)}), peek=None)
     table.notes.append(f"took what {quoted(name)} adds from each series' second row on")
     table.notes.extend(noted("met {n} fall{s} in that total", (later & (np.diff(total) < 0)).sum()))
     table = replace(table.at(pl.Series(kept)), reading=replace(table.reading, missing=()))

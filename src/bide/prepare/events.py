@@ -27,14 +27,6 @@ _QUIET_SHARE, _QUIET_GAPS = 3, 20
 ROUNDING = 1e-11  # of a day: more than the error in a time, and less than a microsecond
 
 
-class Tally(NamedTuple):
-    """What one part of the events adds to each "place" among the units."""
-
-    sums: pl.DataFrame
-    extent: "Extent"
-    notes: Sequence[Finding | str]
-
-
 class Extent(NamedTuple):
     """How many `rows` one part of the events has, and the few `latest` of their times."""
 
@@ -46,6 +38,14 @@ class Extent(NamedTuple):
         return cls(len(times), pl.Series(times).top_k(_STRAYS + 1).to_numpy())
 
 
+class Tally(NamedTuple):
+    """What one part of the events adds to each "place" among the units."""
+
+    sums: pl.DataFrame
+    extent: Extent
+    notes: Sequence[Finding | str]
+
+
 def end_of(extents: list[Extent], units: Units, window: float) -> tuple[float, list[Finding | str]]:
     """Up to when outcomes are known, with any note on that. As a rule, the last time in either table."""
     first, rows = float(units.keys["entry"].to_numpy().min()), sum(extent.rows for extent in extents)
@@ -53,17 +53,11 @@ def end_of(extents: list[Extent], units: Units, window: float) -> tuple[float, l
     # A mistyped date would close every window. It is known by a gap longer than all the test before it.
     leaps = np.flatnonzero(np.diff(latest) > np.maximum(np.maximum(latest[:-1], units.last) - first, window))
     strays = len(latest) - 1 - leaps[0] if len(leaps) and rows >= _MANY else 0
-    last, notes = (
-        float(latest[-1 - strays]),
-        noted("took {n} far later time{s} for no sign of the data's end", strays),
-    )
-    if units.clock and units.last - last > max(
-        window / _QUIET_SHARE, _QUIET_GAPS * (last - first) / rows, 1.0
-    ):
-        return last, [
-            *notes,
-            f"the events end {units.clock.describe(units.last - last)} before the assignments do",
-        ]
+    notes = noted("took {n} far later time{s} for no sign of the data's end", strays)
+    last = float(latest[-1 - strays])
+    quiet = units.last - last
+    if units.clock and quiet > max(window / _QUIET_SHARE, _QUIET_GAPS * (last - first) / rows, 1.0):
+        return last, [*notes, f"the events end {units.clock.describe(quiet)} before the assignments do"]
     return max(last, units.last), [*notes]
 
 
@@ -73,7 +67,7 @@ def kind_column(events: Table, name: str) -> str | None:
         return None
     for column in dict.fromkeys(events.names):
         cells = events.cells(column)
-        if cells.dtype in (pl.String, pl.Categorical, pl.Enum) and (cells.cast(pl.String) == name).any():
+        if cells.dtype == pl.String and name in cells:
             return column
     raise DataError(
         f"Neither table has a column {quoted(name)}, and no event is of that kind. "
@@ -113,7 +107,7 @@ class EventReader:
         ids = as_numbers(ids) if keys["unit"].dtype.is_integer() else as_text(ids)
         on = {"unit": ids.str.to_lowercase() if self.units.caseless else ids}
         on |= {name: as_text(part.text(name[3:])) for name in keys.columns if name.startswith("by ")}
-        amounts = {f"x {i}": self._amounts(part, name) for i, name in enumerate(self.summed)}
+        amounts = {f"sum {name}": self._amounts(part, name) for name in self.summed}
         time = time if part.kept is None else time[part.kept]
         rows = pl.LazyFrame(on | amounts | {"time": time}, nan_to_null=True)
         lag = pl.col("time") - pl.col("entry") + ROUNDING
@@ -122,9 +116,9 @@ class EventReader:
         sums = {"rows": pl.len(), "early": (lag < 0).sum(), "counted": after.sum()}
         for name in amounts:
             sums[name] = pl.when(after).then(name).sum()
-        for i in self._averaged:
-            sums[f"known {i}"] = pl.when(after).then(f"x {i}").count()
-        sums |= {"before": pl.when(before).then("x 0").sum()} if amounts else {}
+        for name in filter(self._is_averaged, self.summed):
+            sums[f"known {name}"] = pl.when(after).then(f"sum {name}").count()
+        sums |= {"before": pl.when(before).then(f"sum {self.summed[0]}").sum()} if amounts else {}
         pairs = rows.join(keys.lazy().with_columns(entry=entry), list(on), how="left")
         found = collected(pairs.group_by("place").agg(**sums), len(part))
         strays, found = found.filter(pl.col("place").is_null()), found.drop_nulls("place")
@@ -147,14 +141,12 @@ class EventReader:
             )
 
         def total(name: str) -> Floats:
-            return np.bincount(sums["place"].to_numpy(), sums[name].to_numpy(), len(self.units.rows)).astype(
-                float
-            )
+            return np.bincount(sums["place"], sums[name], len(self.units.rows)).astype(float)
 
-        totals = {name: total(f"x {i}") for i, name in enumerate(self.summed)}
-        for i in self._averaged:
-            known = total(f"known {i}")
-            totals[self.summed[i]] /= np.where(known > 0, known, np.nan)
+        totals = {name: total(f"sum {name}") for name in self.summed}
+        for name in filter(self._is_averaged, self.summed):
+            known = total(f"known {name}")
+            totals[name] /= np.where(known > 0, known, np.nan)
         if (main := spec.totals[0]) in totals:
             totals[main + BEFORE] = total("before")
         for name in {main, main + BEFORE} & totals.keys() if spec.successes and not spec.trials else ():
@@ -167,13 +159,9 @@ class EventReader:
         plain = [guard.name for guard in self.spec.guard if not (guard.ratio or guard.name in self.kinds)]
         return [name for name in plain if name in self.summed and not self.spec.may_be_average(name)]
 
-    @property
-    def _averaged(self) -> list[int]:
-        """The columns of which a unit has the mean."""
-        spec = self.spec
-        return [
-            i for i, name in enumerate(self.summed) if spec.may_be_average(name) and name not in spec.sizes
-        ]
+    def _is_averaged(self, name: str) -> bool:
+        """Whether a unit has the mean of this column."""
+        return self.spec.may_be_average(name) and name not in self.spec.sizes
 
     def _times(self, part: Table) -> tuple[Floats, Floats]:
         """Of the units' entries, and of the events. With none, all the events come after."""

@@ -17,38 +17,34 @@ from bide._text import quoted, some
 from bide.filtering.forecasts import HORIZON
 from bide.filtering.series import AHEAD, MADE, STEP, Series, rows_read, spacing
 from bide.options.series import TableSeriesSpec
+from bide.prepare.blanks import note_to_come
 from bide.prepare.panel import ticks
 from bide.prepare.source import Source
 from bide.prepare.stacked import is_label, typed
-from bide.tables import Times
 from bide.tables.guess import names_a_time
 
 _EARLY = 0.1  # of a step, so that a long month is still one step
 
 
-def with_paths(spec: TableSeriesSpec, source: Source, series: Series) -> Series:
-    """The table's own rows, where each time has one forecast."""
-    forecasts, owners = source.groups.take(source.table.numbers(str(spec.forecast))), source.groups.owners
+def with_paths(spec: TableSeriesSpec, source: Source, series: Series, forecasts: Floats) -> Series:
+    """The table's own rows, where each time has one forecast. The `forecasts` are by position."""
+    owners = source.groups.owners
     if (repeated := (np.diff(series.times) == 0) & (np.diff(owners) == 0)).any():
         _refuse_repeats(spec, source, int(source.groups.order[repeated.argmax() + 1]))
     read = series.lengths if spec.value is None else np.maximum(rows_read(series.values, series.starts), 1)
+    assumed = "the last forecast is taken to stand"
+    note_to_come(source.table, series.lengths - read, assumed, "for the forecasts to come")
     rows, last = np.arange(len(owners)), (series.starts[:-1] + read - 1)[owners]
     later = rows > series.starts[owners]
-    if lacking := int((read == series.lengths).sum()):
-        whose = f" in {lacking:,} of the groups" * (len(read) > 1)
-        source.table.notes.append(
-            f"no row follows the last reading{whose}, so the last forecast is taken to stand (add rows with "
-            "a blank reading for the forecasts to come)"
-        )
-    source.table.notes.extend(noted("looked ahead at {n} row{s} with no reading yet", (rows > last).sum()))
     step, at = _steps(series)[owners], np.minimum(rows - 1, last)[later]
     ahead = (series.times[later] - series.times[at]) / step[later]
-    return series._replace(
-        columns={**series.columns, **_paths(rows <= last, step, at, ahead, forecasts[later])}
-    )
+    paths = _paths(rows <= last, step, at, ahead, forecasts[later])
+    return series._replace(columns={**series.columns, **paths})
 
 
-def by_making(spec: TableSeriesSpec, source: Source, series: Series) -> tuple[Series, pl.Series]:
+def by_making(
+    spec: TableSeriesSpec, source: Source, series: Series, forecasts: Floats
+) -> tuple[Series, pl.Series]:
     """A row for each time of making and each reading, and its stamp."""
     table, groups, clock = source.table, source.groups, source.times
     made = table.recalling(None).times([str(spec.made)])
@@ -56,11 +52,11 @@ def by_making(spec: TableSeriesSpec, source: Source, series: Series) -> tuple[Se
         raise DataError(
             f"--made and --time must be on one clock, but have {made.label(0)} and {clock.label(0)}."
         )
-    wait = (_instants(clock) - _instants(made)) / (1 if clock.unit == "number" else clock.days_per_unit)
+    wait = (clock.instants - made.instants) / (1 if clock.unit == "number" else clock.days_per_unit)
     rows = pl.DataFrame(
         {"owner": groups.owners, "time": series.times, "made": made.stamps.gather(groups.order)}
         | {"wait": ticks(clock, groups.take(wait)), "y": series.values}
-        | {"f": groups.take(table.numbers(str(spec.forecast))), "stamp": clock.stamps.gather(groups.order)},
+        | {"f": forecasts, "stamp": clock.stamps.gather(groups.order)},
         nan_to_null=True,
     ).with_row_index("at")
     if (repeated := ~rows.select(pl.struct("owner", "time", "made").is_first_distinct()).to_series()).any():
@@ -87,16 +83,12 @@ def by_making(spec: TableSeriesSpec, source: Source, series: Series) -> tuple[Se
     lines = _timeline(decisions, _readings(source, rows), spec.looks_ahead, len(groups))
     paths = paths.join(lines.with_row_index("row").select("owner", "made", "row"), on=["owner", "made"])
     at, times, steps = paths["row"].to_numpy(), lines["time"].to_numpy(), lines["step"].to_numpy()
-    ahead, places = (
-        (paths["time"].to_numpy() - times[at]) / steps[at],
-        lines["at"].to_numpy().astype(np.int64),
-    )
-    columns = {name: column[places] for name, column in series.columns.items()}
+    ahead = (paths["time"].to_numpy() - times[at]) / steps[at]
+    columns = {name: column[lines["at"].to_numpy()] for name, column in series.columns.items()}
     columns |= _paths(lines["made"].is_not_null().to_numpy(), steps, at, ahead, paths["f"].to_numpy())
     starts = readonly(np.searchsorted(lines["owner"].to_numpy(), np.arange(len(groups) + 1)), np.int64)
-    series = Series(
-        readonly(lines["y"].to_numpy()), readonly(times), starts, series.step_days, columns=columns
-    )
+    values = readonly(lines["y"].to_numpy())
+    series = Series(values, readonly(times), starts, series.step_days, columns=columns)
     return series, lines.select(pl.coalesce("made", "stamp")).to_series()
 
 
@@ -123,23 +115,17 @@ def _timeline(
             f"{count - owners:,} of the series have no forecast made before the time that it is for. "
             "Leave them out with --where."
         )
-    lines = decisions.join(readings, on=["owner", "time"], how="full", coalesce=True).sort(
-        "owner", "time", "made"
-    )
+    lines = decisions.join(readings, on=["owner", "time"], how="full", coalesce=True)
     making = pl.when(pl.col("made").is_not_null()).then("time")
     wanted = pl.col("time") >= making.min().over("owner")
-    return lines.filter(
-        wanted & ((pl.col("time") <= making.max().over("owner")) | (not to_last_made))
-    ).with_columns(
+    if to_last_made:
+        wanted &= pl.col("time") <= making.max().over("owner")
+    lines = lines.sort("owner", "time", "made").filter(wanted)
+    return lines.with_columns(
         at=pl.coalesce("at", "at_right"),
         step=pl.col("step").max().over("owner"),
         y=pl.when(pl.struct("owner", "time").is_first_distinct()).then("y"),
     )
-
-
-def _instants(times: Times) -> Floats:
-    """In days, where there is a calendar."""
-    return times.values if times.unit == "number" else times.stamps.dt.epoch("us").to_numpy() / 86_400e6
 
 
 def _steps(series: Series, otherwise: float = 1.0) -> Floats:

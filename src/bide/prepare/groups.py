@@ -9,11 +9,12 @@ import polars as pl
 from numpy.typing import NDArray
 
 from bide._checks import Floats, Ints, readonly
-from bide._errors import Choice, DataError
+from bide._errors import DataError
 from bide._jit import kernel
 from bide._text import quoted, some
 from bide.tables import Table, Times
 from bide.tables.cells import hashed
+from bide.tables.dates import ADD_NO_TIME, NO_TIME
 
 Keys: TypeAlias = dict[str, pl.Series]  # a frame would take a name such as * for a pattern
 
@@ -33,9 +34,8 @@ def plain(names: pl.Series) -> pl.Series:
 
 def untyped(names: pl.Series) -> pl.Series:
     """Without the zeros that only a column's type adds, as to 1.0 or to a time in nanoseconds."""
-    return names.str.replace(r"^(-?\d+)\.0+$|(:\d\d)\.0+\b|(:\d\d\.\d*[1-9])0+\b", "$1$2$3").str.strip_suffix(
-        " 00:00:00"
-    )
+    zeros = r"^(-?\d+)\.0+$|(:\d\d)\.0+\b|(:\d\d\.\d*[1-9])0+\b"
+    return names.str.replace(zeros, "$1$2$3").str.strip_suffix(" 00:00:00")
 
 
 def as_before(names: pl.Series, earlier: pl.Series) -> pl.Series:
@@ -118,9 +118,6 @@ class Groups:
         rows[self.order] = column
         return rows
 
-    def name(self, index: int) -> str:
-        return name_of(self.keys, index)
-
     def between(self, first: int, stop: int) -> "Groups":
         """Groups `first` up to `stop` alone."""
         starts = self.starts[first : stop + 1]
@@ -135,10 +132,7 @@ def keys_at(keys: pl.DataFrame, groups: NDArray[Any] | pl.Series) -> pl.DataFram
 
 def name_of(keys: pl.DataFrame, index: int) -> str:
     """A group as in "city=Austin", or "" if there are no keys."""
-    return key_text(keys.row(index, named=True)) if keys.width else ""
-
-
-def key_text(key: dict[str, Any]) -> str:
+    key = keys.row(index, named=True) if keys.width else {}
     return ", ".join(f"{name}={'(blank)' if value is None else value}" for name, value in key.items())
 
 
@@ -196,8 +190,8 @@ def _check_turns(table: Table, times: Times, series: pl.DataFrame) -> None:
         row = turns.arg_true()[0]
         raise DataError(
             f"{table.place(row)} has the time {times.label(row)}, where the count seems to start again. Add "
-            "the year, as in --time year,week; or --by for several series; or --time none for this order.",
-            [Choice("Keep the rows in this order", {"time": "none"})],
+            f"the year, as in --time year,week; or --by for several series. {ADD_NO_TIME}.",
+            [NO_TIME],
         )
 
 

@@ -20,14 +20,6 @@ from bide.tables import Table
 from bide.tables.guess import guess_time, guess_value, has_amounts, id_columns
 from bide.tables.where import column_of, where
 
-_ALREADY_DONE: dict[str, Any] = {
-    "outcomes": None,
-    "window": None,
-    "unit": "none",
-    "where": (),
-    "cumulative": False,
-}
-
 
 class Joined(NamedTuple):
     """A row for each unit, and the `spec` that reads it.
@@ -62,9 +54,8 @@ def joined(assigned: Table, events: Table, spec: ExperimentSpec, adjusting: bool
     units = units_of(assigned, events, spec, entry)
 
     kinds = {name: kind_column(events, name) for name in summed if not events.has(name)}
-    reader = EventReader(
-        units, spec, when * bool(entry), summed, kinds, [x for x in spec.where if x not in own]
-    )
+    on_events = [text for text in spec.where if text not in own]
+    reader = EventReader(units, spec, when * bool(entry), summed, kinds, on_events)
     window = units.clock.span(spec.window) if spec.window and units.clock else 0.0
     end = math.nan if window else end_of(_each(events, reader.extent), units, window)[0]
     tallies: list[Tally] = _each(events, lambda part: reader.tally(part, window or math.inf, end))
@@ -84,23 +75,21 @@ def joined(assigned: Table, events: Table, spec: ExperimentSpec, adjusting: bool
 
     before = spec.totals[0] + BEFORE
     adjusted = [before] * bool(adjusting and before in totals and totals[before][ripe].any())
-    columns = {name: pl.Series(totals[name][ripe]) for name in (*summed, *adjusted)}
-    table = _table_of(assigned.at(units.rows.filter(ripe)), kept, columns, notes)
-    table = replace(table, source=f"{assigned.source} joined to {events.source}")
-    spec = spec.changed(**_ALREADY_DONE, covariate=(*spec.covariate, *adjusted), blank=spec.blank or "skip")
+    firsts = assigned.at(units.rows.filter(ripe))
+    columns = {firsts.find(name): firsts.cells(name) for name in kept}
+    columns |= {name: pl.Series(totals[name][ripe]) for name in (*summed, *adjusted)}
+    table = firsts.remade(list(columns), len(firsts), columns.__getitem__, firsts.line).without_codes()
+    source = f"{assigned.source} joined to {events.source}"
+    table = replace(table, source=source, notes=notes, reshaped=True, from_1904=firsts.from_1904)
+    spec = spec.changed(outcomes=None, window=None, unit="none", where=(), cumulative=False)  # all done here
+    spec = spec.changed(covariate=(*spec.covariate, *adjusted), blank=spec.blank or "skip")
     at_once = np.ptp(entered) < 1  # a day, or one step of a clock of numbers
     return Joined(table, spec, guessed, FollowUp(end, window, (window or end - entered.min()) * at_once))
 
 
 def _each(table: Table, work: Callable[[Table], Any]) -> list[Any]:
     """On each part of a table. The later ones are read as the first was."""
-    first = work(table)
-    learnt = table.learnt
-
-    def on_part(part: Table) -> Any:
-        return work(replace(part.recalling(learnt), source=table.source, partial=True))
-
-    return [first, *(table.rest(on_part) if table.rest else ())]
+    return [work(table), *table.later(lambda part: work(replace(part, source=table.source)), table.learnt)]
 
 
 def _whole(table: Table, names: Sequence[str]) -> Table:
@@ -111,15 +100,6 @@ def _whole(table: Table, names: Sequence[str]) -> Table:
     parts = _each(table, lambda part: pl.DataFrame({name: part.cells(name) for name in names}))
     frame = pl.concat(parts, how="vertical_relaxed")
     return table.remade(names, frame.height, frame.get_column, table.places)
-
-
-def _table_of(firsts: Table, kept: list[str], columns: dict[str, pl.Series], notes: list[Any]) -> Table:
-    columns = {firsts.find(name): firsts.cells(name) for name in kept} | columns
-    table = firsts.remade(
-        list(columns), len(firsts), columns.__getitem__, lambda row: firsts.places(firsts.source_row(row))
-    )
-    reading = replace(table.reading, missing=table.reading.missing or ())  # a sum is no code for a blank
-    return replace(table, notes=notes, reading=reading, reshaped=True, from_1904=firsts.from_1904)
 
 
 def _time_columns(assigned: Table, events: Table, spec: ExperimentSpec) -> tuple[list[str], list[str]]:

@@ -15,7 +15,7 @@ from bide.prepare.groups import keys_at
 from bide.prepare.source import Roles, Source
 from bide.tables import Table, Times
 from bide.tables.cells import CURRENCY
-from bide.tables.clock import in_days
+from bide.tables.clock import in_days, on_open_clock
 from bide.tables.guess import ROW_COUNT, holds_labels
 from bide.tables.quantities import MONTH, Duration
 
@@ -50,12 +50,10 @@ class Edges(NamedTuple):
         days = np.unique(np.floor(self.times))
         if len(days) < _FEWEST_DAYS:
             return self
-        week = np.isin(np.arange(7), days % 7)
-        before: Ints = np.cumsum(week) - week
 
         def clock(x: Floats) -> Floats:
-            weekday = np.floor(x).astype(np.int64) % 7
-            return np.asarray(x // 7 * week.sum() + before[weekday] + x % 1 * week[weekday])
+            day, part = np.divmod(x, 1)
+            return on_open_clock(day, days, 7) + part * np.isin(day % 7, days % 7)
 
         return Edges(clock(self.times), self.period, clock(self.opens), clock(self.closes))
 
@@ -245,7 +243,6 @@ def _sums(
     table: Table, roles: Roles, lines: Ints, target: Ints, to_come: Bools
 ) -> tuple[dict[str, pl.Series], int]:
     """Each column's sums, and how many lines were left out. A period with only such lines is unknown."""
-
     height = len(to_come)
 
     def read(name: str) -> Floats:
@@ -260,13 +257,9 @@ def _sums(
     known = ~np.isnan(sum(columns.values()))
     given, usable = (np.bincount(at, minlength=height) > 0 for at in (target, target[known]))
     unknown = (given & ~usable) | to_come
-    sums = {
-        name: pl.Series(
-            name, np.where(unknown, np.nan, np.bincount(target[known], x[known], height)), nan_to_null=True
-        )
-        for name, x in columns.items()
-    }
-    return sums, len(lines) - int(np.sum(known))
+    sums = {name: np.bincount(target[known], x[known], height) for name, x in columns.items()}
+    frame = pl.DataFrame({name: np.where(unknown, np.nan, x) for name, x in sums.items()}, nan_to_null=True)
+    return frame.to_dict(), len(lines) - int(np.sum(known))
 
 
 def _check_one_currency(source: Source) -> None:

@@ -17,7 +17,6 @@ from bide._errors import Choice, DataError, ModelError
 from bide._jit import Record
 from bide._text import folded, printable, quoted, some
 from bide.options.experiment import ExperimentSpec, Guard, kind_of
-from bide.prepare.blanks import check_zeros
 from bide.prepare.cells import Cells, Experiments, Shape
 from bide.prepare.covariates import Covariate
 from bide.prepare.groups import Keys
@@ -122,9 +121,8 @@ def find_segments(source: Source, periods: Floats) -> list[str]:
 
 def _fit(rows: pl.DataFrame) -> tuple[int, float]:
     """How many rows repeat an arm's segment in a period, and the share whose segment has several arms."""
-    count, arms = (
-        rows.group_by(_CELL).agg(pl.len(), pl.col("arm").n_unique()).select("len", "arm").to_numpy().T
-    )
+    cells = rows.group_by(_CELL).agg(pl.len(), pl.col("arm").n_unique())
+    count, arms = cells["len"].to_numpy(), cells["arm"].to_numpy()
     paired = (arms > 1) | rows["arm"].is_null().all()  # a row with no label holds every arm
     return int(count.sum() - arms.sum()), float(count[paired].sum() / count.sum())
 
@@ -140,16 +138,15 @@ def pinned(spec: ExperimentSpec, table: Table) -> dict[str, Any]:
 
 
 def roles_of(spec: ExperimentSpec) -> Roles:
-    amounts = () if spec.mean else (*spec.totals, *spec.guarded, *spec.guard_sizes)
+    measures = (*spec.totals, *spec.guarded, *spec.guard_sizes)
     may_be_averages = (*spec.value, *spec.guarded) if spec.sizes else ()
     return Roles(
-        amounts=amounts,
+        amounts=() if spec.mean else measures,
         sizes=spec.sizes,
-        summaries=(*spec.mean, *spec.variance, *(*spec.guarded, *spec.guard_sizes) * bool(spec.mean)),
         arm=spec.arm,
         units=not spec.sizes or bool(spec.about_units),
         events=bool(spec.events),
-        others=(*spec.about_units, *filter(None, [spec.jumps])),
+        others=(*measures, *spec.variance, *spec.about_units, *filter(None, [spec.jumps])),
         averages=tuple(name for name in may_be_averages if spec.may_be_average(name)),
     )
 
@@ -215,14 +212,6 @@ def _apart(sample: Source) -> bool:
     if arm.n_unique() > 1 and shared < smallest["len"].sum() / len(t) / 2:  # type: ignore[operator]
         return True
     return not sample.roles.sizes and len(t) > 2 and bool((np.diff(t) > 0).mean() > 0.6)
-
-
-def check_blanks(sample: Source) -> None:
-    """Ask about blanks, and periods with no row, that may stand for zeros."""
-    table = sample.table
-    for place, name in enumerate(sample.roles.amounts):
-        size = sample.roles.size_of(place)
-        check_zeros(sample, name, table.numbers(name), table.numbers(size) if size else None)
 
 
 def suspects(source: Source) -> list[str]:
@@ -323,12 +312,8 @@ def check_guards(table: Table, spec: ExperimentSpec, cells: Cells) -> None:
 
 
 def _check_margin(guard: Guard, sums: Record) -> None:
-    if (
-        guard.margin > 0
-        and not guard.absolute
-        and sums["negative"].any()
-        and (sums["total"] <= sums["negative"] * (1 - 1e-9)).all()
-    ):
+    never_positive = sums["negative"].any() and (sums["total"] <= sums["negative"] * (1 - 1e-9)).all()
+    if never_positive and guard.margin > 0 and not guard.absolute:
         raise DataError(
             f"{quoted(guard.name)} is never above zero, so a rise takes it toward zero. If it may not grow "
             f"more negative, write {guard.name}:-{str(guard.written)[1:]}. If a rise is meant, give a margin "

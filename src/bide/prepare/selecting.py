@@ -8,7 +8,7 @@ import numpy as np
 
 from bide._errors import Choice, ModelError
 from bide.options.spec import TableSpec
-from bide.prepare.blanks import check_zeros, with_zeros
+from bide.prepare.blanks import check_blanks, with_zeros
 from bide.prepare.periods import add_up
 from bide.prepare.source import Roles, Source
 from bide.prepare.strays import check_strays
@@ -70,18 +70,15 @@ def select(
 def _summed(lines: Source, whole: Table, spec: TableSpec, of_part: bool) -> Source:
     """The `lines` are those that --where kept of the `whole`. Of a part's, only the times are known."""
     table, names, times, roles = lines.table, lines.time_names, lines.times, lines.roles
-    for place, name in enumerate(roles.amounts):
-        if (size := roles.size_of(place)) and size != ROW_COUNT:
-            check_zeros(lines, name, table.numbers(name), table.numbers(size))
+    if roles.sizes and ROW_COUNT not in roles.sizes:
+        check_blanks(lines)
     # A product that --where picks has sold nothing from its last line to the end of the whole table.
     on_time = [
         condition
         for condition in spec.where
         if any(name in names or names_a_time(whole, name) for name in filtered_on(whole, [condition]))
     ]
-    dated = table
-    if of_part or len(on_time) < len(spec.where):
-        dated = where(whole, on_time)
+    dated = where(whole, on_time) if of_part or len(on_time) < len(spec.where) else table
     span = times if dated is table else dated.times(names)
     if roles.ahead and roles.amounts[0] != ROW_COUNT and not of_part:
         read = np.flatnonzero(~np.isnan(dated.numbers(roles.amounts[0])))

@@ -21,7 +21,7 @@ from bide.prepare.blanks import check_zeros, lacking
 from bide.prepare.costs import given_names, own_names, read_costs, rows_to_come, texts_of
 from bide.prepare.cumulative import ask_if_running_total, increments
 from bide.prepare.forecasts import by_making, with_paths
-from bide.prepare.groups import Groups
+from bide.prepare.groups import Groups, name_of
 from bide.prepare.panel import SENSOR, Earlier, Panel, tick_days, ticks
 from bide.prepare.selecting import guessed, select
 from bide.prepare.shape import by_series, by_time, series_columns
@@ -81,14 +81,12 @@ def prepare(table: Table, spec: TableSeriesSpec) -> tuple[TableSeriesSpec, Panel
     table, groups, clock = source.table, source.groups, source.times
     what = list(map(table.find, readings or [str(spec.forecast)]))
     values, trials, sensors = _readings(spec, source, what)
-    numbers = (table.numbers(spec.forecast),) if spec.forecast else (values, *sensors.values())
-    costs, relative = read_costs(spec, source, what[0], sensors.get(SENSOR + what[0], numbers[0]))
+    followed = [table.numbers(spec.forecast)] if spec.forecast else [*sensors.values()] or [values]
+    costs, relative = read_costs(spec, source, what[0], followed[0])
     to_come = rows_to_come(source, values) if spec.given and spec.looks_ahead else 0
-    missing = sum(int(np.isnan(x).sum()) for x in numbers) - to_come
+    missing = sum(int(np.isnan(x).sum()) for x in followed) - to_come
     if missing and spec.missing and not (spec.has_states or spec.forecast or source.summed):
-        costs[CODED] = (
-            1.0 * table.cells(what[0]).cast(pl.Float64, strict=False).is_finite().fill_null(False).to_numpy()
-        )
+        costs[CODED] = 1.0 * np.isfinite(table.cells(what[0]).cast(pl.Float64, strict=False).to_numpy())
     series = Series(
         groups.take(values),
         readonly(ticks(clock, source.sorted_times())),
@@ -100,10 +98,10 @@ def prepare(table: Table, spec: TableSeriesSpec) -> tuple[TableSeriesSpec, Panel
     kept = range(len(table)) if table.kept is None else table.kept
     stamps, order = clock.stamps[groups.order], groups.order
     if spec.made:
-        series, stamps = by_making(spec, source, series)
+        series, stamps = by_making(spec, source, series, groups.take(followed[0]))
         reshaped, order = True, np.arange(len(stamps), dtype=np.uint32)
     elif spec.forecast:
-        series = with_paths(spec, source, series)
+        series = with_paths(spec, source, series, groups.take(followed[0]))
     series, cover = _covered(spec, series, clock)
     return spec, Panel(
         keys=groups.keys,
@@ -188,9 +186,9 @@ def _current(spec: TableSeriesSpec, source: Source) -> Floats:
         raise ModelError(f"--current needs a column for each of the {states} states, and has {len(names)}.")
     current = np.column_stack([_last_entries(groups, source.table.numbers(name)) for name in names])
     if (partly := np.ptp(np.isnan(current) * 1, axis=1) > 0).any():
+        whose = name_of(groups.keys, int(partly.argmax())) or "it"
         raise ModelError(
-            f"--current has values for only some states of {groups.name(int(partly.argmax())) or 'it'}. "
-            "Fill in all of its columns, or none."
+            f"--current has values for only some states of {whose}. Fill in all of its columns, or none."
         )
     return current if spec.has_states else current[:, 0]
 
@@ -220,9 +218,8 @@ def from_array(y: Any, spec: TableSeriesSpec) -> tuple[Panel, Ints | slice]:
         order = np.argsort(clock.values, kind="stable")  # type: ignore[assignment]
     times = timestamps(ticks(clock, clock.values[order]), len(values))
     if spec.has_states:
-        sensors = {
-            f"{SENSOR}{i}": x for i, x in enumerate(checked_rows(values[order], spec.model, times)[0].T)
-        }
+        rows = checked_rows(values[order], spec.model, times)[0]
+        sensors = {f"{SENSOR}{i}": x for i, x in enumerate(rows.T)}
         series = Series.from_columns(np.zeros(len(times)), times)._replace(columns=sensors)
     else:
         series = Series.from_columns(values[order], times, None if trials is None else trials[order])

@@ -13,7 +13,7 @@ from bide._checks import Floats, Ints
 from bide._text import count
 from bide.filtering.series import spacing
 from bide.options.spec import TableSpec
-from bide.prepare.groups import Groups, group
+from bide.prepare.groups import Groups, group, name_of
 from bide.tables import Reading, Table, Times
 from bide.tables.cells import hashed
 from bide.tables.guess import ROW_COUNT
@@ -25,28 +25,22 @@ class Roles(NamedTuple):
     Attributes:
         amounts: Readings, counts or successes.
         sizes: What those are out of: one for all of them, or one for each arm in turn.
-        summaries: Means and variances, which do not add up, and where a blank is never zero.
         arm: Which arm each row is in.
         units: Whether a row may be one user, rather than one period.
         events: Whether each row is an event, so that times may repeat and gaps mean that none came.
-        others: Columns that say more about a row, and so do not tell series apart.
+        others: Columns that do not tell series apart either, such as costs, or means, which do not add up.
         ahead: Columns that are known ahead. Rows after the last amount then say what is planned.
         averages: The amounts that are given for one unit of their size, and not as totals.
     """
 
     amounts: tuple[str, ...] = ()
     sizes: tuple[str, ...] = ()
-    summaries: tuple[str, ...] = ()
     arm: str | None = None
     units: bool = False
     events: bool = False
     others: tuple[str, ...] = ()
     averages: tuple[str, ...] = ()
     ahead: tuple[str, ...] = ()
-
-    @property
-    def named(self) -> list[str]:
-        return [*self.amounts, *self.sizes, *self.summaries, *self.others, *([self.arm] if self.arm else [])]
 
     def size_of(self, place: int) -> str | None:
         """The size that goes with the amount at this place."""
@@ -76,14 +70,15 @@ class Source:
         """A sample of the rows."""
         if len(rows) == len(self.table):
             return self
-        return replace(
-            self, table=replace(self.table.at(pl.Series(rows)), notes=[]), times=self.times.of(rows)
-        )
+        table = replace(self.table.at(pl.Series(rows)), notes=[])
+        return replace(self, table=table, times=self.times.of(rows))
 
     @property
     def spare(self) -> list[str]:
         """The columns that nobody has named."""
-        used = {*self.time_names, *map(self.table.find, (*self.by, *self.roles.named))}
+        roles = self.roles
+        named = (*self.by, *roles.amounts, *roles.sizes, *roles.others, *filter(None, [roles.arm]))
+        used = {*self.time_names, *map(self.table.find, named)}
         return [name for name, count in Counter(self.table.names).items() if count == 1 and name not in used]
 
     def series_at(self, places: Ints) -> pl.Series:
@@ -104,7 +99,9 @@ class Source:
         of = f" of {what}" * (what != ROW_COUNT)
         parts = [f"Read {count(self.summed or len(table), 'row')}{of} from {table.source}"]
         if groups.keys.width:
-            parts.append(f"{len(groups):,} groups" if len(groups) > 1 else f"one group, {groups.name(0)}")
+            parts.append(
+                f"{len(groups):,} groups" if len(groups) > 1 else f"one group, {name_of(groups.keys, 0)}"
+            )
         if self.time_names:
             sample = groups.between(0, 1000)
             gaps = np.sort(spacing(sample.take(self.times.values), sample.starts, np.diff(sample.starts)))
