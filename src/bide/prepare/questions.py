@@ -1,8 +1,4 @@
-"""What a sample of an experiment's rows settles, or shows must be asked, whatever the table's size.
-
-Rows of one user are not independent, so one question is whether users come back. Whoever was randomised
-repeats within an arm and never across arms. A date, a segment or a measure that repeats is in every arm.
-"""
+"""What a sample of an experiment's rows settles, or shows must be asked, whatever the table's size."""
 
 import math
 import re
@@ -29,102 +25,6 @@ from bide.tables.cells import hashed, is_flat
 from bide.tables.guess import ROW_COUNT, id_columns, names_a_time
 
 _COLUMNS = 30  # bounds the work
-SUMMARY = 20  # rows of a smaller mean size are more likely single users and their views
-_PAIRED_BY_LABEL = 0.5  # of the rows; a segment may lack an arm
-_PAIRED_BY_NUMBER = 0.9  # a number is more often a measure, which pairs some rows by chance
-_FALSE_ALARMS = 1e-3  # of sound tables
-_MOST_CLUMPED = 20.0  # views come in clumps, but a share that swings more than this was moved on purpose
-_LEAST_VARIANCE = 5.0  # of a count, for the normal law to describe it
-
-_CELL = ("group", "period", "segment")
-
-_WHOLE = 30_000  # rows. A table that has no more is its own sample.
-_EARLY = 3000  # rows from a longer one's start, or from each of its first times
-_TIMES = 4  # enough to see series come back
-_MINUTE = 1 / 1440  # in days. Times that lie closer are when each row came, and are not periods.
-_EDGE = 128  # rows: saved state knows the last 64 of a control and its variant, among other arms' rows
-
-
-_REPEATS = 0.01  # of the rows; fewer add too little to the noise to matter
-_CROSSING = 0.2  # of the ids that chance would put in two arms; real logs leak a few
-_FEWEST = 3.5  # ids that chance would put in two arms: two shops in each arm are enough
-_FEWEST_NUMBERS = 20  # the same for numbers that are not named as ids, which are more often a measure
-_WHO = re.compile(r"user|uid|visitor|customer|client|account|player|member|device|cookie|store|shop")
-
-_FAR = 10  # times the measure's own level; no one means to allow such a change
-_UNEVEN = 1.5  # the largest size over the smallest; with less, an average and a total tell much the same
-
-
-# Summary rows that are segments, such as countries. Their own differences are neither noise nor effect.
-
-
-def check_shares(data: Experiments, names: list[str], by: list[str]) -> None:
-    """Refuse to pool segments that were split differently, which is Simpson's paradox."""
-    entries = data.cells.entries
-    sizes = entries["sums"]["size"][:, 0].T
-    cell = {"group": data.cells.owners, "period": entries["period"], "segment": entries["segment"]}
-    rows = pl.DataFrame(cell | {"old": sizes[0], "new": sizes[1]}, nan_to_null=True)
-    n, new = pl.col("old") + pl.col("new"), pl.col("new")
-    excess, variance = pl.col("excess"), pl.col("variance")
-    whole = n.sum().over("group", "period")
-    share = new.sum().over("group", "period") / whole
-    cells = rows.group_by(_CELL).agg(pl.col("old", "new").sum())
-    cells = cells.with_columns(
-        excess=new - n * share, variance=n * share * (1 - share) * (1 - n / whole)
-    ).filter(variance > 0)
-    found = cells.group_by("group", "segment").agg(
-        variance.sum(),
-        lasting=excess.sum() ** 2 / variance.sum(),
-        squares=(excess**2 / variance).sum(),
-        df=pl.len() - 1,
-        share=new.sum() / n.sum(),
-    )
-    swing = (pl.col("squares") - pl.col("lasting")).sum() / pl.col("df").sum().clip(1)
-    limit = 2 * math.log(max(found.height, 1) / _FALSE_ALARMS) * swing.over("group").clip(1, _MOST_CLUMPED)
-    uneven = found.filter(pl.col("lasting") > limit, variance >= _LEAST_VARIANCE)
-    if uneven.height:
-        shares = found.filter(pl.col("group") == uneven["group"].min())["share"].to_numpy()
-        keys = [*by, *names]
-        raise DataError(
-            f"In {data.source}, the treatment's share of the traffic differs by "
-            f"{some(names)}, from {shares.min():.1%} to {shares.max():.1%}. Pooled, the segments' "
-            "own differences would pass for an effect. Decide each on its own with --by "
-            f"{typed(keys)}.",
-            [Choice(f"Decide each {' and '.join(names)} on its own", {"by": keys})],
-        )
-
-
-def find_segments(source: Source, periods: Floats) -> list[str]:
-    """The columns that leave each arm one row a period, and that pair the arms' rows."""
-    table, groups, roles = source.table, source.groups, source.roles
-    if not np.nanmean(np.r_[table.numbers(roles.sizes[0]), SUMMARY]) > SUMMARY:
-        return []
-    arm = table.text(roles.arm) if roles.arm else None
-    rows = pl.DataFrame({"group": groups.put(groups.owners), "period": periods, "arm": arm})
-    rows = rows.with_columns(segment=pl.lit(0, pl.UInt64))
-    repeats, _ = _fit(rows)
-    labelled = {name: is_label(table, name) for name in source.spare[: _COLUMNS * bool(repeats)]}
-    names = []
-    for name in sorted(labelled, key=lambda name: not labelled[name]):
-        cells = table.cells(name)
-        if not is_flat(cells):
-            continue
-        finer = rows.with_columns(segment=hashed(rows["segment"], cells))
-        left, paired = _fit(finer)
-        if left < repeats and paired >= (_PAIRED_BY_LABEL if labelled[name] else _PAIRED_BY_NUMBER):
-            rows, repeats = finer, left
-            names.append(name)
-        if not repeats:
-            return names
-    return []
-
-
-def _fit(rows: pl.DataFrame) -> tuple[int, float]:
-    """How many rows repeat an arm's segment in a period, and the share whose segment has several arms."""
-    cells = rows.group_by(_CELL).agg(pl.len(), pl.col("arm").n_unique())
-    count, arms = cells["len"].to_numpy(), cells["arm"].to_numpy()
-    paired = (arms > 1) | rows["arm"].is_null().all()  # a row with no label holds every arm
-    return int(count.sum() - arms.sum()), float(count[paired].sum() / count.sum())
 
 
 def pinned(spec: ExperimentSpec, table: Table) -> dict[str, Any]:
@@ -149,6 +49,15 @@ def roles_of(spec: ExperimentSpec) -> Roles:
         others=(*measures, *spec.variance, *spec.about_units, *filter(None, [spec.jumps])),
         averages=tuple(name for name in may_be_averages if spec.may_be_average(name)),
     )
+
+
+# The samples, and the layout that the first rows settle.
+
+_WHOLE = 30_000  # rows. A table that has no more is its own sample.
+_EARLY = 3000  # rows from a longer one's start, or from each of its first times
+_TIMES = 4  # enough to see series come back
+_MINUTE = 1 / 1440  # in days. Times that lie closer are when each row came, and are not periods.
+_EDGE = 128  # rows: saved state knows the last 64 of a control and its variant, among other arms' rows
 
 
 def share_drawn(height: int) -> float:
@@ -212,6 +121,97 @@ def _apart(sample: Source) -> bool:
     if arm.n_unique() > 1 and shared < smallest["len"].sum() / len(t) / 2:  # type: ignore[operator]
         return True
     return not sample.roles.sizes and len(t) > 2 and bool((np.diff(t) > 0).mean() > 0.6)
+
+
+# Summary rows that are segments, such as countries. Their own differences are neither noise nor effect.
+
+SUMMARY = 20  # rows of a smaller mean size are more likely single users and their views
+_PAIRED_BY_LABEL = 0.5  # of the rows; a segment may lack an arm
+_PAIRED_BY_NUMBER = 0.9  # a number is more often a measure, which pairs some rows by chance
+_FALSE_ALARMS = 1e-3  # of sound tables
+_MOST_CLUMPED = 20.0  # views come in clumps, but a share that swings more than this was moved on purpose
+_LEAST_VARIANCE = 5.0  # of a count, for the normal law to describe it
+
+_CELL = ("group", "period", "segment")
+
+
+def find_segments(source: Source, periods: Floats) -> list[str]:
+    """The columns that leave each arm one row a period, and that pair the arms' rows."""
+    table, groups, roles = source.table, source.groups, source.roles
+    if not np.nanmean(np.r_[table.numbers(roles.sizes[0]), SUMMARY]) > SUMMARY:
+        return []
+    arm = table.text(roles.arm) if roles.arm else None
+    rows = pl.DataFrame({"group": groups.put(groups.owners), "period": periods, "arm": arm})
+    rows = rows.with_columns(segment=pl.lit(0, pl.UInt64))
+    repeats, _ = _fit(rows)
+    labelled = {name: is_label(table, name) for name in source.spare[: _COLUMNS * bool(repeats)]}
+    names = []
+    for name in sorted(labelled, key=lambda name: not labelled[name]):
+        cells = table.cells(name)
+        if not is_flat(cells):
+            continue
+        finer = rows.with_columns(segment=hashed(rows["segment"], cells))
+        left, paired = _fit(finer)
+        if left < repeats and paired >= (_PAIRED_BY_LABEL if labelled[name] else _PAIRED_BY_NUMBER):
+            rows, repeats = finer, left
+            names.append(name)
+        if not repeats:
+            return names
+    return []
+
+
+def _fit(rows: pl.DataFrame) -> tuple[int, float]:
+    """How many rows repeat an arm's segment in a period, and the share whose segment has several arms."""
+    cells = rows.group_by(_CELL).agg(pl.len(), pl.col("arm").n_unique())
+    count, arms = cells["len"].to_numpy(), cells["arm"].to_numpy()
+    paired = (arms > 1) | rows["arm"].is_null().all()  # a row with no label holds every arm
+    return int(count.sum() - arms.sum()), float(count[paired].sum() / count.sum())
+
+
+def check_shares(data: Experiments, names: list[str], by: list[str]) -> None:
+    """Refuse to pool segments that were split differently, which is Simpson's paradox."""
+    entries = data.cells.entries
+    sizes = entries["sums"]["size"][:, 0].T
+    cell = {"group": data.cells.owners, "period": entries["period"], "segment": entries["segment"]}
+    rows = pl.DataFrame(cell | {"old": sizes[0], "new": sizes[1]}, nan_to_null=True)
+    n, new = pl.col("old") + pl.col("new"), pl.col("new")
+    excess, variance = pl.col("excess"), pl.col("variance")
+    whole = n.sum().over("group", "period")
+    share = new.sum().over("group", "period") / whole
+    cells = rows.group_by(_CELL).agg(pl.col("old", "new").sum())
+    cells = cells.with_columns(
+        excess=new - n * share, variance=n * share * (1 - share) * (1 - n / whole)
+    ).filter(variance > 0)
+    found = cells.group_by("group", "segment").agg(
+        variance.sum(),
+        lasting=excess.sum() ** 2 / variance.sum(),
+        squares=(excess**2 / variance).sum(),
+        df=pl.len() - 1,
+        share=new.sum() / n.sum(),
+    )
+    swing = (pl.col("squares") - pl.col("lasting")).sum() / pl.col("df").sum().clip(1)
+    limit = 2 * math.log(max(found.height, 1) / _FALSE_ALARMS) * swing.over("group").clip(1, _MOST_CLUMPED)
+    uneven = found.filter(pl.col("lasting") > limit, variance >= _LEAST_VARIANCE)
+    if uneven.height:
+        shares = found.filter(pl.col("group") == uneven["group"].min())["share"].to_numpy()
+        keys = [*by, *names]
+        raise DataError(
+            f"In {data.source}, the treatment's share of the traffic differs by "
+            f"{some(names)}, from {shares.min():.1%} to {shares.max():.1%}. Pooled, the segments' "
+            "own differences would pass for an effect. Decide each on its own with --by "
+            f"{typed(keys)}.",
+            [Choice(f"Decide each {' and '.join(names)} on its own", {"by": keys})],
+        )
+
+
+# Rows of one user are not independent, so ask whether users come back. Whoever was randomised repeats within
+# an arm and never across arms. A date, a segment or a measure that repeats is in every arm.
+
+_REPEATS = 0.01  # of the rows; fewer add too little to the noise to matter
+_CROSSING = 0.2  # of the ids that chance would put in two arms; real logs leak a few
+_FEWEST = 3.5  # ids that chance would put in two arms: two shops in each arm are enough
+_FEWEST_NUMBERS = 20  # the same for numbers that are not named as ids, which are more often a measure
+_WHO = re.compile(r"user|uid|visitor|customer|client|account|player|member|device|cookie|store|shop")
 
 
 def suspects(source: Source) -> list[str]:
@@ -294,6 +294,10 @@ def _differ_in_size(cells: pl.DataFrame) -> bool:
 
 
 # Refuse a guard that would hold whatever the variant did, and tell averages from totals.
+
+
+_FAR = 10  # times the measure's own level; no one means to allow such a change
+_UNEVEN = 1.5  # the largest size over the smallest; with less, an average and a total tell much the same
 
 
 def check_guards(table: Table, spec: ExperimentSpec, cells: Cells) -> None:
