@@ -359,6 +359,12 @@ def test_nor_is_the_name_of_a_column_that_nobody_asked_for(job):
     assert call(frame.with_columns(pl.lit("x").alias("^x$")), **options).equals(call(frame, **options))
 
 
+def test_a_negative_lead_is_quoted_as_it_was_written():
+    frame = long(9, days(20)).with_columns(wait=-2)
+    with pytest.raises(bide.BideError, match='has -2 under "wait"'):
+        bide.track(frame, **JOBS["track"][1], value="units", lead="wait")
+
+
 def test_a_very_long_cell_does_not_hide_the_delimiter(answer):
     frame = long(1, days(20))
     notes = frame.with_columns(note=pl.Series(["x" * 140_000, *[""] * 39]))

@@ -185,22 +185,20 @@ def _column(source: Source, option: str, name: str, readings: Floats) -> Floats:
         if too_low(column, 0).any():
             refuse(too_low(column, 0), f"but {flag} must be {wanted}")
     blank = np.isnan(column)
-    if not blank.any():
-        return column
-    filled = _carried(source, column)
+    filled = _carried(source, column) if blank.any() else column
     if (lacking := np.isnan(filled) if source.summed else blank & ~np.isnan(readings)).any():
         refuse(lacking, f"which gives {flag}. Fill it in, or leave such rows out with --where")
-    return filled
+    return ticks(source.times, filled) if option == "lead" else filled
 
 
 def _lengths(source: Source, name: str) -> Floats:
-    """Numbers in the times' own unit, or lengths such as 2d, in ticks."""
+    """In the times' own unit, from numbers or from lengths such as 2d."""
     table, clock = source.table, source.times
     cells = table.cells(name)
     if cells.dtype == pl.Duration:
         cells = (cells.dt.total_microseconds() / 86_400e6).cast(pl.String) + "d"
     if cells.dtype != pl.String or not cells.str.contains(r"\d\s*[A-Za-z]+\s*$").any():
-        return np.asarray(ticks(clock, table.numbers(name)), float)
+        return table.numbers(name)
     cells, spans = table.text(name) if table.cells(name).dtype == pl.String else cells, {}
     for text in cells.drop_nulls().unique(maintain_order=True):
         is_zero = re.fullmatch(r"[0.]+\s*[A-Za-z]*", text)
@@ -209,7 +207,7 @@ def _lengths(source: Source, name: str) -> Floats:
         except ModelError as error:
             row = (cells == text).arg_true()[0]
             raise DataError(f"{table.place(row)} under {quoted(name)}: {error}") from None
-    return np.asarray(ticks(clock, cells.replace_strict(spans, return_dtype=pl.Float64).to_numpy()))
+    return cells.replace_strict(spans, return_dtype=pl.Float64).to_numpy()
 
 
 def _carried(source: Source, column: Floats) -> Floats:
