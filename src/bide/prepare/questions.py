@@ -2,7 +2,6 @@
 
 import math
 import re
-import shlex
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ import polars as pl
 from bide._checks import Floats, Ints
 from bide._errors import Choice, DataError, ModelError
 from bide._jit import Record
-from bide._text import folded, printable, quoted, some
+from bide._text import folded, quoted, some
 from bide.options.experiment import ExperimentSpec, Guard, kind_of
 from bide.prepare.cells import Cells, Experiments, Shape
 from bide.prepare.covariates import Covariate
@@ -247,7 +246,7 @@ def check_repeats(source: Source, spec: ExperimentSpec, sample: Keys, share: flo
         name = min(counts, key=lambda name: (name not in named, counts[name]))
         raise DataError(
             f"In {table.source}, the same {quoted(name)} is on several rows, all in one arm. If that is "
-            f"who was randomised, add --unit {printable(shlex.quote(name))}. If the rows are independent, "
+            f"who was randomised, add --unit {typed([name])}. If the rows are independent, "
             "add --unit none.",
             [
                 Choice(f"Each {name} was randomised", {"unit": name}),
