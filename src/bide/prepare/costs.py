@@ -10,12 +10,12 @@ import polars as pl
 from bide._checks import Bools, Floats
 from bide._errors import DataError, ModelError
 from bide._fields import Fields
-from bide._findings import noted
 from bide._text import quoted
 from bide.filtering.series import GIVEN, LABEL, rows_read
 from bide.options.amounts import BOUNDS, CHECKS, could_be_shares, is_relative
 from bide.options.series import SeriesSpec
 from bide.options.spec import flag_of
+from bide.prepare.blanks import note_to_come
 from bide.prepare.panel import ticks
 from bide.prepare.source import Source
 from bide.tables import Table
@@ -63,16 +63,11 @@ def read_given(spec: SeriesSpec, source: Source, what: str, readings: Floats) ->
 
 
 def rows_to_come(source: Source, readings: Floats) -> int:
-    """How many follow a series' last reading. A note says which have none: a decision needs one most."""
-    groups, notes = source.groups, source.table.notes
+    """How many follow a series' last reading."""
+    groups = source.groups
     to_come = np.diff(groups.starts) - rows_read(groups.take(readings), groups.starts)
-    notes.extend(noted("looked ahead at {n} row{s} with no reading yet", to_come.sum()))
-    if lacking := int((to_come == 0).sum()):
-        whose = f" in {lacking:,} of the groups" * (len(groups) > 1)
-        notes.append(
-            f"no row follows the last reading{whose}, so the given columns are taken to drift back to their "
-            "usual values (add rows with a blank reading to say what is planned)"
-        )
+    assumed = "the given columns are taken to drift back to their usual values"
+    note_to_come(source.table, to_come, assumed, "to say what is planned")
     return int(to_come.sum())
 
 
@@ -112,11 +107,8 @@ def _check_leak(source: Source, name: str, column: Floats, what: str, readings: 
     # Leave out the moves from one series to the next, which any column of the right size would match.
     within = np.diff(source.groups.put(source.groups.owners)[rows]) == 0
     moves = np.diff(x)[within], np.diff(y)[within]
-    if (
-        within.sum() >= _DISTINCT
-        and min(map(np.ptp, moves)) > 0
-        and abs(np.corrcoef(moves)[0, 1]) > _TOO_GOOD
-    ):
+    both_move = within.sum() >= _DISTINCT and min(map(np.ptp, moves)) > 0
+    if both_move and abs(np.corrcoef(moves)[0, 1]) > _TOO_GOOD:
         source.table.notes.append(
             f"{quoted(name)} moves almost exactly with {quoted(what)}: check that it is known beforehand"
         )
@@ -193,22 +185,20 @@ def _column(source: Source, option: str, name: str, readings: Floats) -> Floats:
         if too_low(column, 0).any():
             refuse(too_low(column, 0), f"but {flag} must be {wanted}")
     blank = np.isnan(column)
-    if not blank.any():
-        return column
-    filled = _carried(source, column)
+    filled = _carried(source, column) if blank.any() else column
     if (lacking := np.isnan(filled) if source.summed else blank & ~np.isnan(readings)).any():
         refuse(lacking, f"which gives {flag}. Fill it in, or leave such rows out with --where")
-    return filled
+    return ticks(source.times, filled) if option == "lead" else filled
 
 
 def _lengths(source: Source, name: str) -> Floats:
-    """Numbers in the times' own unit, or lengths such as 2d, in ticks."""
+    """In the times' own unit, from numbers or from lengths such as 2d."""
     table, clock = source.table, source.times
     cells = table.cells(name)
     if cells.dtype == pl.Duration:
         cells = (cells.dt.total_microseconds() / 86_400e6).cast(pl.String) + "d"
     if cells.dtype != pl.String or not cells.str.contains(r"\d\s*[A-Za-z]+\s*$").any():
-        return np.asarray(ticks(clock, table.numbers(name)), float)
+        return table.numbers(name)
     cells, spans = table.text(name) if table.cells(name).dtype == pl.String else cells, {}
     for text in cells.drop_nulls().unique(maintain_order=True):
         is_zero = re.fullmatch(r"[0.]+\s*[A-Za-z]*", text)
@@ -217,7 +207,7 @@ def _lengths(source: Source, name: str) -> Floats:
         except ModelError as error:
             row = (cells == text).arg_true()[0]
             raise DataError(f"{table.place(row)} under {quoted(name)}: {error}") from None
-    return np.asarray(ticks(clock, cells.replace_strict(spans, return_dtype=pl.Float64).to_numpy()))
+    return cells.replace_strict(spans, return_dtype=pl.Float64).to_numpy()
 
 
 def _carried(source: Source, column: Floats) -> Floats:
