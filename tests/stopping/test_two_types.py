@@ -214,3 +214,9 @@ def test_an_arm_that_is_never_stopped_is_worth_its_average_payoff(safe):
     assert figures["worth"][never] == pytest.approx((1 + 2 * chance - safe) * horizon, abs=0.5)
     alone = TypeDecider(EVENTS, 3.0, 1.0, safe, horizon, hazard, tabled=False).appraise(beliefs, np.ones(8))
     assert figures["worth"] == pytest.approx(alone[1]["worth"], rel=0.1)
+
+
+@given(st.integers(0, 1000), st.floats(0.02, 0.15), st.sampled_from([1, -1]))
+def test_rare_sales_are_never_taken_for_a_running_total_that_starts_again(seed, chance, sign):
+    rng = np.random.default_rng(seed)
+    assert last(sign * (rng.random(300) < chance) * rng.lognormal(2, 1, 300))["rows"] == 300

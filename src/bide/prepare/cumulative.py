@@ -110,8 +110,9 @@ def _piles_up(size: Floats, total: Floats) -> bool:
 
 
 def only_rises(x: Floats) -> bool:
+    """But for a few resets. Rare sales also fall back to 0, but spend no time above it."""
     rises, resets = np.diff(x), _resets(x)
-    rises = rises[~resets] if _RISES * resets.sum() < len(x) else rises
+    rises = rises[~resets] if _RISES * resets.sum() < np.count_nonzero(x) else rises
     return bool((rises >= 0).all() and (x[-1] > 1.6 * x[0] or (rises > 0).sum() >= 6))
 
 
