@@ -107,3 +107,10 @@ def test_the_text_and_the_page_total_the_catalogue(run, answers, flags, said):
     if not flags:
         with open("page.html") as page:
             assert "from where bide does worst</h2>" in page.read()
+
+
+def test_a_rival_on_the_top_rung_is_within_its_bound():
+    """Three steps of 0.1 are a rounding error above 0.3."""
+    y, terms = walks(0) / 170, {"model": "level", "step": 0.1, "review": 5, "shared_cost": 0.01}
+    exact, roomy = (bide.backtest(y, 0.001, max=top, **terms).total for top in (0.3, 0.300001))
+    assert exact == pytest.approx(roomy)

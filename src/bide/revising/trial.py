@@ -138,7 +138,7 @@ def _allowed(value: float, held: float, limits: Limits, rung: float, nudge: floa
     if rung > 0:
         base = lowest if lowest > -math.inf else 0.0
         value = held if value == held else base + rung * np.floor((value - base) / rung + nudge)
-        highest = base + rung * np.floor((highest - base) / rung + _SLACK)
+        highest = min(base + rung * np.floor((highest - base) / rung + _SLACK), highest)
     return clip(value, lowest, highest)
 
 
