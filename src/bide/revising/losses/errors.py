@@ -11,10 +11,9 @@ import math
 
 import numpy as np
 
-from bide._checks import Floats
 from bide._jit import Record, inlined, record, step
 from bide.filtering.learner import Context
-from bide.revising.losses.shape import KNOTS, NORMAL, SD, quantile, shortfall, take
+from bide.revising.losses.shape import KNOTS, NORMAL, SD, fit_curve, quantile, shortfall, take
 
 _NORMAL_ROWS = 10.0  # the scaled shape starts out normal, with the weight of this many errors
 _SPELL_ROWS = 30.0  # calm and busy spells are followed quickly, and are expected to pass as quickly
@@ -53,10 +52,11 @@ ERRORS = np.dtype(
 
 
 @step
-def learn_error(errors: Record, context: Context, expected_sd: float, above: float, spare: Floats) -> None:
+def learn_error(errors: Record, context: Context, expected_sd: float, above: float, spare: Record) -> None:
     """Take in an outcome, which may be NaN. Until there is an error to go by, the model's own SD serves.
 
     `above` is the share of outcomes that are meant to exceed the value, or NaN under squared costs.
+    `spare` is a `CURVE` to work in.
     """
     if not errors["count"] > 0:
         _start(errors, expected_sd / SD if math.isfinite(expected_sd) else 0.0)
@@ -143,7 +143,7 @@ def _lead(account: Record, gain: float, most: float) -> None:
 
 @step
 def _learn_account(
-    account: Record, x: float, unit: float, above: float, weight: float, spare: Floats
+    account: Record, x: float, unit: float, above: float, weight: float, spare: Record
 ) -> None:
     """Whenever its knots no longer lie close about the quantile, they are laid again."""
     S = account["shortfall"]
@@ -153,8 +153,7 @@ def _learn_account(
         account["count"] = account["lead"] = account["used"] = 0.0
         account["origin"] = account["top"] = x
         account["unit"] = unit
-        for j in range(len(KNOTS)):
-            S[j] = 0.0
+        S.fill(0.0)
     account["count"] += weight
     account["top"] = max(account["top"], x)
     take(S, (x - account["origin"]) / account["unit"], weight / min(account["count"], _SHAPE_ROWS))
@@ -162,19 +161,26 @@ def _learn_account(
     if unit > 0 and (
         abs(aim - account["origin"]) > _OFF_CENTRE * unit or not 0.5 < unit / account["unit"] < 2
     ):
-        knot = 0
+        fit_curve(S, spare)
         for j in range(len(KNOTS)):
             at = aim + unit * KNOTS[j]
-            short, knot = shortfall(S, at - account["origin"], account["unit"], knot)
-            spare[j] = short / unit if at < account["top"] else 0.0
+            short = shortfall(spare, at - account["origin"], account["unit"])
+            S[j] = short / unit if at < account["top"] else 0.0
         account["origin"], account["unit"] = aim, unit
-        for j in range(len(KNOTS)):
-            S[j] = spare[j]
 
 
 @inlined
 def is_steady(errors: Record) -> bool:
     return bool(errors["steady"]["used"] > 0)
+
+
+@step
+def fit_shape(errors: Record, above: float, curve: Record) -> float:
+    """Fill in the `CURVE` of the account in use, and return what a share `above` of its errors exceeds."""
+    account = errors["steady"] if is_steady(errors) else errors["plain"]
+    S = account["shortfall"] if account["used"] > 0 else errors["shortfall"]
+    fit_curve(S, curve)
+    return quantile(S, above)
 
 
 @step

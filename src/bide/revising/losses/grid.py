@@ -12,21 +12,35 @@ revisions are applied to x, as if there had been no news.
 import math
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from bide._checks import Floats
-from bide._jit import Record, inlined, step
+from bide._jit import Record, inlined, record, step
 from bide.filtering.learner import Belief, Known
 from bide.revising.losses.errors import departure, is_steady, spread_at, steady_move, widened
-from bide.revising.losses.limits import limits_of
-from bide.revising.losses.relative import forget, weighed
-from bide.revising.losses.shape import quantile, shortfall
+from bide.revising.losses.limits import limits_of, rung_below, top_rung
+from bide.revising.losses.relative import RESOLVED, forget, weighed
+from bide.revising.losses.shape import CURVE, add_shortfalls, shortfall
 
-MOST_STAGES = 40  # enough to reach tens of thousands of steps
+_MOST_STAGES = 40  # enough to reach tens of thousands of steps
 _GROWTH = 3.0  # a stage is this many times shorter than the time before it
 _FINER = 6.0  # or so many times, where the forecasts swing by more than an error
 _REVISIONS = 8.0  # once never revising would waste the cost of so many, later steps have no bearing on now
 _LARGEST_JUMP = 3.0  # in mean errors. A larger one forces a revision whatever is held, so it sways nothing
 
-POINTS = 64
+_POINTS = 64
+
+# A stage is some steps of the future, from the first at which a value ordered now is in force.
+_STAGE = record(
+    weight=(),  # how many steps it has, each weighted by what an error then costs
+    mean=(),  # with "size", the centre and the unit of the readings' shape, as seen from its start
+    size=(),
+    news=(),  # the variance by which forecasts move between its start and the next stage's
+    reviewed=(),  # 1 if the value can be revised at its start
+)
+# All that one decision works in. "shape" is that of the readings about each stage's mean.
+_LINES = record(W=_POINTS, spare=3 * _POINTS + 2)
+WORK = np.dtype([*_LINES.descr, ("stages", _STAGE, _MOST_STAGES), ("shape", CURVE), ("seen", RESOLVED)])
 
 
 # One series' costs and allowed values, in the form that the general decider works with.
@@ -37,7 +51,6 @@ class Prices(NamedTuple):
 
     Attributes:
         over: With `under`, NaN if the loss is squared.
-        base: The value from which rungs are counted.
         rung: 0 if there is no ladder.
     """
 
@@ -47,7 +60,6 @@ class Prices(NamedTuple):
     under: float
     lowest: float
     highest: float
-    base: float
     rung: float
     lead: float
     review: float
@@ -56,29 +68,13 @@ class Prices(NamedTuple):
 @step
 def prices_of(costs: Record, cost_ratio: float, floor: float, is_rate: bool, pause: float) -> Prices:
     """Fill in each term that was not asked for with the value that changes nothing."""
-    scale, rung, base = costs["error"], _given(costs["rung"], 0.0), _given(costs["lowest"], 0.0)
-    limits = limits_of(costs)
-    highest = min(limits.highest, max(1.0, limits.lowest)) if is_rate else limits.highest
-    lowest = _given(costs["lowest"], floor if highest >= floor else -math.inf)
-    if rung > 0 and highest < math.inf:
-        highest = min(base + rung * math.floor((highest - base) / rung + 1e-9), highest)
-    return Prices(
-        switch=cost_ratio,
-        move=_given(costs["move"], 0.0) / scale,
-        over=costs["over"] / scale,
-        under=costs["under"] / scale,
-        lowest=lowest,
-        highest=highest,
-        base=base,
-        rung=rung,
-        lead=limits.lead,
-        review=float(round(max(limits.review, pause))),
-    )
-
-
-@inlined
-def _given(value: float, otherwise: float) -> float:
-    return value if value == value else otherwise
+    scale, (lowest, highest, rung, lead, review) = costs["error"], limits_of(costs)
+    highest = min(highest, max(1.0, lowest)) if is_rate else highest
+    lowest = floor if math.isnan(costs["lowest"]) and highest >= floor else lowest
+    move = costs["move"] / scale if costs["move"] > 0 else 0.0
+    over, under = costs["over"] / scale, costs["under"] / scale
+    highest, review = top_rung(lowest, highest, rung), np.rint(max(review, pause))
+    return Prices(cost_ratio, move, over, under, lowest, highest, rung, lead, review)
 
 
 @inlined
@@ -90,46 +86,28 @@ def is_squared(prices: Prices) -> bool:
 def allowed(prices: Prices, value: float) -> float:
     """The nearest value that may be published."""
     if prices.rung > 0:
-        rungs = (value - prices.base) / prices.rung + 0.5
-        value = prices.base + prices.rung * (rungs - rungs % 1)
+        value = rung_below(value, prices.lowest, prices.rung, 0.5)
     return min(max(value, prices.lowest), prices.highest)
 
 
 @inlined
-def loss(prices: Prices, S: Floats, surplus: float, size: float, knot: int) -> tuple[float, int]:
-    """A step's expected cost, up to a constant, at `surplus` above the forecast. See `shortfall`."""
+def _loss(prices: Prices, shape: Record, surplus: float, size: float) -> float:
+    """A step's expected cost, up to a constant, at `surplus` above the forecast."""
     if is_squared(prices):
-        return surplus * surplus, knot
-    short, knot = shortfall(S, surplus, size, knot)
-    return prices.over * surplus + (prices.over + prices.under) * short, knot
+        return surplus * surplus
+    return prices.over * surplus + (prices.over + prices.under) * shortfall(shape, surplus, size)
 
 
 # The future that a decision must weigh: a learner's forecasts, gathered into ever longer stages.
 
 
-class Stages(NamedTuple):
-    """One entry a stage, from the first step at which a value ordered now is in force.
-
-    Attributes:
-        weight: How many steps it has, each weighted by what an error then costs.
-        mean: With `size`, the centre and the unit of the readings' shape, as seen from its start.
-        news: The variance by which forecasts move between its start and the next stage's.
-        reviewed: 1 if the value can be revised at its start, or else 0.
-    """
-
-    weight: Floats
-    mean: Floats
-    size: Floats
-    news: Floats
-    reviewed: Floats
-
-
 @inlined
 def gather(
-    stages: Stages, prices: Prices, run: Record, seen: Record, belief: Belief, forecast: Any, known: Known
+    work: Record, prices: Prices, run: Record, belief: Belief, forecast: Any, known: Known
 ) -> tuple[int, float]:
     """Fill in the stages, and count them and their steps. Notes the forecast of the next reading."""
     errors, stretch = run["errors"], forecast(known, belief, 0.0)
+    stages, seen = work["stages"], work["seen"]
     forget(seen)
     first = errors["forecast"] = stretch.mean if stretch.steps > 0 else belief.level
     size, left, covered = errors["size"], stretch.steps, stretch.steps
@@ -137,12 +115,12 @@ def gather(
     T = weights = total = squares = gathered = v = lead_news = 0.0
     count = -1 if prices.lead > 0 else 0  # the lead is passed over as a stage of its own
     f, closed = 0.0, stretch.closed
-    while count < MOST_STAGES:
+    while count < _MOST_STAGES:
         wanted = prices.lead if count < 0 else _stage_after(T, prices.review)
         steps = weight = stage_total = stage_squares = news = 0.0
         while steps < wanted and stretch.steps > 0:
             swings = count >= 0 and weight > 0 and abs(stretch.mean - first - stage_total / weight) > size
-            if swings and steps >= T // _FINER and steps % prices.review == 0:
+            if swings and steps >= np.floor(T / _FINER) and _since_review(steps, prices.review) == 0:
                 break
             if count < 0 and closed > 0:  # the lead runs on while no readings come
                 wanted -= closed
@@ -151,11 +129,8 @@ def gather(
             n, (w, f, scatter) = min(left, wanted - steps), weighed(run, seen, stretch)
             move = stretch.move + min(stretch.jumps, stretch.jump_rate * most_jump)
             if is_steady(errors):
-                f, scatter, move = (
-                    errors["usual"]["forecast"] + departure(errors, f),
-                    0.0,
-                    steady_move(errors),
-                )
+                f = errors["usual"]["forecast"] + departure(errors, f)
+                scatter, move = 0.0, steady_move(errors)
             f -= first
             steps += n
             weight += w * n
@@ -174,10 +149,10 @@ def gather(
             continue
         if steps == 0:
             break
-        mean, stages.weight[count], stages.news[count] = stage_total / weight, weight, news
+        stage, mean = stages[count], stage_total / weight
         variance = lead_news + max(stage_squares / weight - mean * mean, 0.0)
-        stages.mean[count], stages.size[count] = spread_at(errors, first + mean, prices.lead + T, variance)
-        stages.reviewed[count] = T % prices.review == 0
+        stage["mean"], stage["size"] = spread_at(errors, first + mean, prices.lead + T, variance)
+        stage["weight"], stage["news"], stage["reviewed"] = weight, news, _since_review(T, prices.review) == 0
         count += 1
         T += steps
         weights += weight
@@ -186,21 +161,26 @@ def gather(
         gathered += weight * v
         v += news
         variance = max((squares + gathered) / weights - (total / weights) ** 2, 0.0)
-        if prices.review < T and T % prices.review == 0 and _far_enough(prices, weights, size, variance):
+        at_review = prices.review < T and _since_review(T, prices.review) == 0
+        if at_review and _far_enough(prices, weights, size, variance):
             break
     if count == 0:  # the learner cannot see so far, and its furthest forecast must do
-        stages.mean[0], stages.size[0] = spread_at(errors, first + f, prices.lead, lead_news)
-        stages.weight[0], stages.news[0], stages.reviewed[0] = 1.0, 0.0, 1.0
+        stages[0]["mean"], stages[0]["size"] = spread_at(errors, first + f, prices.lead, lead_news)
+        stages[0]["weight"], stages[0]["news"], stages[0]["reviewed"] = 1.0, 0.0, 1.0
     return max(count, 1), T
+
+
+@inlined
+def _since_review(T: float, review: float) -> float:
+    """T % review, which on floats is a slow call."""
+    return T - review * np.floor(T / review)
 
 
 @step
 def _stage_after(T: float, review: float) -> float:
     """The length of the stage that starts after T steps. It spans whole reviews, or ends by the next."""
-    steps = max(T // _GROWTH, 1.0)
-    if steps < review or T % review > 0:
-        return min(steps, review - T % review)
-    return steps // review * review
+    steps, since = max(np.floor(T / _GROWTH), 1.0), _since_review(T, review)
+    return min(steps, review - since) if steps < review or since > 0 else steps - _since_review(steps, review)
 
 
 @step
@@ -226,21 +206,23 @@ class Grid(NamedTuple):
 
 
 @step
-def grid_for(stages: Stages, count: int, prices: Prices, S: Floats) -> Grid:
-    """Cover each stage's best value and the reach of the news, with a point at the first stage's best."""
-    z = 0.0 if is_squared(prices) else quantile(S, prices.over / (prices.over + prices.under))
-    anchor = low = high = allowed(prices, stages.mean[0] + z * stages.size[0])
+def _grid_for(stages: Record, prices: Prices, z: float) -> Grid:
+    """Cover each stage's best value, which is z units above its mean, and the reach of the news.
+
+    There is a point at the first stage's best.
+    """
+    anchor = low = high = allowed(prices, stages[0]["mean"] + z * stages[0]["size"])
     # The last review's forecasts may leap so far that to cover them would blur all the rest.
-    last = count - 1
-    while not stages.reviewed[last]:
+    last = len(stages) - 1
+    while not stages[last]["reviewed"]:
         last -= 1
     news = 0.0
-    for k in range(last if last > 0 else count):
-        best = allowed(prices, stages.mean[k] + z * stages.size[k])
+    for stage in stages[: last or len(stages)]:
+        best = allowed(prices, stage["mean"] + z * stage["size"])
         low, high = min(low, best), max(high, best)
-        news += stages.news[k]
-    reach = 2 * math.sqrt(news) + prices.rung + (0.0 if is_squared(prices) else stages.size[0])
-    points = POINTS if prices.rung > 0 or prices.move > 0 else POINTS // 2  # those two have finer choices
+        news += stage["news"]
+    reach = 2 * math.sqrt(news) + prices.rung + (0.0 if is_squared(prices) else stages[0]["size"])
+    points = _POINTS if prices.rung > 0 or prices.move > 0 else _POINTS // 2  # those two have finer choices
     # A series that has never varied still needs points that differ.
     spacing = max((high - low + 2 * reach) / (points - 2), 1e-12 * abs(anchor), 1e-100)
     stride = max(int(prices.rung / spacing), 1)
@@ -249,41 +231,40 @@ def grid_for(stages: Stages, count: int, prices: Prices, S: Floats) -> Grid:
 
 
 @step
-def solve(
-    W: Floats, spare: Floats, grid: Grid, stages: Stages, count: int, prices: Prices, S: Floats
-) -> None:
-    """Fill W with the cost of having each of the grid's values in force through the first stage."""
-    for i in range(len(W)):
-        W[i] = 0.0
+def solve(work: Record, count: int, prices: Prices, z: float) -> Grid:
+    """Lay a grid, and fill in W: the cost of having each of its values in force through the first stage."""
+    grid = _grid_for(work["stages"][:count], prices, z)
+    W, spare = work["W"][: grid.points], work["spare"][: grid.points]
+    W.fill(0.0)
     for k in range(count - 1, -1, -1):
+        stage = work["stages"][k]
         # Two unequal three-point moves make a passable normal one.
-        variance, slope = stages.news[k] / grid.spacing**2, prices.move * grid.spacing
-        _diffuse(W, spare, variance * 2 / 3, slope)
-        _diffuse(spare, W, variance / 3, slope)
-        knot, surplus, size, weight = 0, grid.start - stages.mean[k], stages.size[k], stages.weight[k]
-        for i in range(len(W)):
-            cost, knot = loss(prices, S, surplus + i * grid.spacing, size, knot)
-            W[i] += weight * cost
-        if k > 0 and stages.reviewed[k]:
+        variance, slope = stage["news"] / grid.spacing**2, prices.move * grid.spacing
+        _diffuse(W, work["spare"], variance * 2 / 3, slope)
+        _diffuse(W, work["spare"], variance / 3, slope)
+        surplus, size, weight = grid.start - stage["mean"], stage["size"], stage["weight"]
+        for i in range(len(W)):  # each point's `_loss`
+            spare[i] = x = surplus + i * grid.spacing
+            W[i] += weight * x * (x if is_squared(prices) else prices.over)
+        if not is_squared(prices):
+            add_shortfalls(work["shape"], spare, size, weight * (prices.over + prices.under), W)
+        if k > 0 and stage["reviewed"]:
             _revise(W, spare, grid, prices)
+    return grid
 
 
 @step
-def _diffuse(V: Floats, out: Floats, variance: float, slope: float) -> None:
-    """The mean of V after a move of this variance. Off the grid, V rises only by the cost of moving back."""
+def _diffuse(V: Floats, padded: Floats, variance: float, slope: float) -> None:
+    """V becomes its mean after a move of this variance. Off the grid, it rises by the cost of moving back."""
     jump = int(min(math.sqrt(3 * variance), len(V))) + 1
     p = min(variance / (2 * jump * jump), 0.5)
+    middle, upper, beyond = padded[jump:], padded[2 * jump :], padded[jump + len(V) :]
+    for i in range(jump):
+        padded[i], beyond[i] = V[0] + slope * (jump - i), V[-1] + slope * (i + 1)
     for i in range(len(V)):
-        out[i] = (1 - 2 * p) * V[i]
-    # Each side is a plain shift, which compiles to vector instructions.
-    inside, upper, higher = max(len(V) - jump, 0), V[jump:], out[jump:]
-    for i in range(inside):
-        higher[i] += p * V[i]
-    for i in range(inside):
-        out[i] += p * upper[i]
-    for i in range(len(V) - inside):
-        out[i] += p * (V[0] + slope * (jump - i))
-        out[len(V) - 1 - i] += p * (V[len(V) - 1] + slope * (jump - i))
+        middle[i] = V[i]
+    for i in range(len(V)):
+        V[i] = (1 - 2 * p) * V[i] + p * (padded[i] + upper[i])
 
 
 @step
@@ -291,10 +272,8 @@ def _revise(W: Floats, best: Floats, grid: Grid, prices: Prices) -> None:
     """Turn W into V. A revision reaches only the points that are a whole number of strides away."""
     stride = grid.stride
     slack, fare = stride * grid.spacing / 2, prices.move * stride * grid.spacing
-    low, high = (
-        (prices.lowest - slack - grid.start) / grid.spacing,
-        (prices.highest + slack - grid.start) / grid.spacing,
-    )
+    low = (prices.lowest - slack - grid.start) / grid.spacing
+    high = (prices.highest + slack - grid.start) / grid.spacing
     for first in range(min(stride, len(W))):
         least, last = math.inf, first
         for last in range(first, len(W), stride):
@@ -308,9 +287,21 @@ def _revise(W: Floats, best: Floats, grid: Grid, prices: Prices) -> None:
             W[i] = min(W[i], prices.switch + least)
 
 
-@inlined
-def between(W: Floats, grid: Grid, value: float) -> float:
-    """W at a value within the grid."""
-    at = (value - grid.start) / grid.spacing
-    i = min(max(int(at), 0), len(W) - 2)
-    return float(W[i] + (at - i) * (W[i + 1] - W[i]))
+@step
+def cost_at(work: Record, grid: Grid, prices: Prices, value: float) -> float:
+    """W at any value. One that is off the grid is so far out that it lasts only until the next review."""
+    inside = min(max(value, grid.start), grid.start + (grid.points - 1) * grid.spacing)
+    if prices.rung > 0 and value != inside:
+        # Come in by whole rungs. The grid's end may lie between two, on a better ladder than the real one.
+        inside += math.copysign(-abs(inside - value) % prices.rung, inside - value)
+    W, at = work["W"], (inside - grid.start) / grid.spacing
+    i = min(max(int(at), 0), grid.points - 2)
+    cost = W[i] + (at - i) * (W[i + 1] - W[i])
+    if value != inside:
+        mean, size = work["stages"][0]["mean"], work["stages"][0]["size"]
+        there, here = (
+            _loss(prices, work["shape"], value - mean, size),
+            _loss(prices, work["shape"], inside - mean, size),
+        )
+        cost += prices.review * abs(there - here) + prices.move * abs(value - inside)
+    return cost

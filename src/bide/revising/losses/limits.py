@@ -1,4 +1,4 @@
-"""Bounds, a lead, reviews and relative errors, as the squared loss meets them.
+"""Bounds, a ladder, a lead and reviews, and the forecasts as a decider that is bound by them sees them.
 
 The forecasts that fall within the lead are past helping, and are skipped. The rest are averaged over each
 review, which makes a coarser series that can be revised at every one of its steps.
@@ -32,21 +32,20 @@ _PLACE = record(
 )
 _CURSOR = np.dtype([*_PLACE.descr, ("seen", RESOLVED)])
 CURSOR = _CURSOR.itemsize // 8  # the floats of scratch space that it takes
-_CRUMB = 1e-9  # of a step: rounding error in a review that is not whole
+_CRUMB = 1e-9  # of a step or a rung: rounding error, as in a review that is not whole
 
 
 class Limits(NamedTuple):
-    """The least and the greatest value allowed, and the lead and the time between reviews in steps."""
+    """The values allowed, and the lead and the time between reviews in steps. No ladder has a `rung` of 0."""
 
     lowest: float
     highest: float
+    rung: float
     lead: float
     review: float
 
 
-@inlined
-def no_limits() -> Limits:
-    return Limits(-math.inf, math.inf, 0.0, 1.0)
+NO_LIMITS = Limits(-math.inf, math.inf, 0.0, 0.0, 1.0)
 
 
 @step
@@ -55,6 +54,7 @@ def limits_of(costs: Record) -> Limits:
     return Limits(
         costs["lowest"] if costs["lowest"] == costs["lowest"] else -math.inf,
         costs["highest"] if costs["highest"] == costs["highest"] else math.inf,
+        costs["rung"] if costs["rung"] > 0 else 0.0,
         float(math.ceil(costs["lead"] - 1e-6)) if costs["lead"] > 0 else 0.0,
         costs["review"] if costs["review"] > 1 else 1.0,
     )
@@ -64,6 +64,19 @@ def limits_of(costs: Record) -> Limits:
 def clip(value: float, lowest: float, highest: float) -> float:
     """The nearest value allowed. NaN stays NaN."""
     return lowest if value < lowest else highest if value > highest else value
+
+
+@inlined
+def rung_below(value: float, lowest: float, rung: float, nudge: float) -> float:
+    """A value raised by `nudge` of a rung, and rounded down. Rungs count from the lowest value, or from 0."""
+    base = lowest if lowest > -math.inf else 0.0
+    return base + rung * np.floor((value - base) / rung + nudge)
+
+
+@inlined
+def top_rung(lowest: float, highest: float, rung: float) -> float:
+    """The greatest value allowed. Rounding error, as in 0.3 / 0.1, costs no rung and passes no bound."""
+    return min(rung_below(highest, lowest, rung, _CRUMB), highest) if rung > 0 else highest
 
 
 @step
@@ -76,28 +89,6 @@ def is_barred(value: float, lowest: float, highest: float, rung: float) -> bool:
     # A rung that was typed in, such as 0.3, need not be the one computed, 3 * 0.1, to the last digit.
     rungs = (value - (lowest if math.isfinite(lowest) else 0.0)) / rung
     return bool(abs(rungs - np.rint(rungs)) > 1e-9 + 1e-15 * abs(value) / rung)
-
-
-@step
-def felt_move(move: float, beyond: float, cost_ratio: float) -> float:
-    """The variance that sizes the band, when the forecast lies so far `beyond` a bound.
-
-    The target stays at the bound until the forecast comes back, so a revision lasts longer. Smooth pasting
-    far from the bound says that a regret of 1.5 lambda move / beyond^2 a step is just worth ending. A band
-    puts up with sqrt(6 lambda move), and this variance makes the one tend to the other: it has
-    the forecast travel to the bound, and then across the usual band.
-    """
-    if beyond == 0 or not move * cost_ratio > 0:
-        return move
-    return move / (1 + abs(beyond) * (8 / (3 * cost_ratio * move)) ** 0.25) ** 4
-
-
-@step
-def reach_within(target: float, edge: float) -> float:
-    """The distance to an edge, shortened if rounding would carry target +/- distance past it."""
-    distance = abs(edge - target)
-    passes = target + distance > edge if edge > target else target - distance < edge
-    return distance * (1 - 2.0**-52) if passes else distance
 
 
 @inlined
@@ -113,10 +104,9 @@ def by_review(
     forecast: Any, known: Known, belief: Belief, covered: float, limits: Limits, room: Floats, run: Record
 ) -> tuple[Stretch, float]:
     """The stretch after the lead and `covered` reviews, and its errors' weight. Its steps are reviews."""
-    cursor: Record = room[:CURSOR].view(_CURSOR)[0]
+    cursor: Record = room.view(_CURSOR)[0]
     if covered == 0:
-        for i in range(CURSOR):
-            room[i] = 0.0
+        room.fill(0.0)
         cursor["mean"] = belief.level
     skip, length = limits.lead if covered == 0 else 0.0, limits.review
     reviews = 1.0

@@ -10,51 +10,42 @@ import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from bide._checks import Floats
-from bide._jit import inlined, step
+from bide._jit import Record, inlined, step
 from bide.filtering.learner import Belief, Context, Known, Steps
 from bide.revising.decider import Decide, Decider, Proposal, Terms, around
-from bide.revising.losses.errors import is_steady, learn_error
+from bide.revising.losses.errors import fit_shape, learn_error
 from bide.revising.losses.grid import (
-    MOST_STAGES,
-    POINTS,
+    WORK,
     Grid,
     Prices,
-    Stages,
     allowed,
-    between,
+    cost_at,
     gather,
-    grid_for,
     is_squared,
-    loss,
     prices_of,
     solve,
 )
 from bide.revising.losses.limits import is_barred
-from bide.revising.losses.relative import RESOLVED
 
 _HALVINGS = 4  # to well within a point of the grid, where the saving is nearly straight
 _FIRST_POINTS = 4  # from the target, where the search for an edge starts
 _HOLDS = 3.0  # the stages cover about so many holds
-_SEEN = RESOLVED.itemsize // 8
 
 
 @dataclass(frozen=True)
 class Priced(Decider):
     """Follows every term in a series' record of costs, and learns its errors in the same record."""
 
-    scratch = 2 * POINTS + len(Stages._fields) * MOST_STAGES + _SEEN
+    scratch = WORK.itemsize // 8
 
     def step_for(self, learner: Steps) -> Decide:
         return decide_priced
 
 
 class _Values(NamedTuple):
-    W: Floats
+    work: Record
     grid: Grid
-    stages: Stages
     prices: Prices
-    S: Floats
     context: Context
 
 
@@ -62,22 +53,19 @@ class _Values(NamedTuple):
 def decide_priced(belief: Belief, terms: Terms, forecast: Any, known: Known) -> Proposal:
     if math.isnan(belief.level):
         return around(math.nan, math.nan)
-    errors, context, scratch = terms.run["errors"], terms.context, terms.scratch
+    work: Record = terms.scratch.view(WORK)[0]
+    errors, context = terms.run["errors"], terms.context
     prices = prices_of(terms.run["costs"], terms.cost_ratio, belief.floor, terms.is_rate, context.pause)
     # In a local level's steady state, this is the SD of the next reading's error.
     expected_sd = (belief.standard_error**2 + belief.move) / math.sqrt(belief.move)
     if context.overlap > 1:  # a total of so many readings: their noise adds up more slowly than the rest
         expected_sd = math.sqrt(expected_sd**2 / context.overlap + belief.standard_error**2)
-    learn_error(errors, context, expected_sd, prices.over / (prices.over + prices.under), scratch)
-    seen, room, n = scratch[-_SEEN:].view(RESOLVED)[0], scratch[2 * POINTS :], MOST_STAGES
-    stages = Stages(room[:n], room[n : 2 * n], room[2 * n : 3 * n], room[3 * n : 4 * n], room[4 * n :])
-    count, horizon = gather(stages, prices, terms.run, seen, belief, forecast, known)
-    account = errors["steady"] if is_steady(errors) else errors["plain"]
-    S = account["shortfall"] if account["used"] > 0 else errors["shortfall"]
-    grid = grid_for(stages, count, prices, S)
-    W = scratch[: grid.points]
-    solve(W, scratch[POINTS : POINTS + grid.points], grid, stages, count, prices, S)
-    return _decision(_Values(W, grid, stages, prices, S, context), terms.held, max(horizon / _HOLDS, 1.0))
+    above = prices.over / (prices.over + prices.under)
+    learn_error(errors, context, expected_sd, above, work["shape"])
+    count, horizon = gather(work, prices, terms.run, belief, forecast, known)
+    z = 0.0 if is_squared(prices) else fit_shape(errors, above, work["shape"])
+    grid = solve(work, count, prices, z)
+    return _decision(_Values(work, grid, prices, context), terms.held, max(horizon / _HOLDS, 1.0))
 
 
 @step
@@ -100,23 +88,10 @@ def _decision(solved: _Values, held: float, steps: float) -> Proposal:
 
 @inlined
 def _cost(solved: _Values, value: float) -> float:
-    cost, chance = _cost_as_forecast(solved, value), solved.context.chance
-    return cost + chance * (_cost_as_forecast(solved, value - solved.context.jump) - cost) if chance else cost
-
-
-@step
-def _cost_as_forecast(solved: _Values, value: float) -> float:
-    """W at any value. One that is off the grid is so far out that it lasts only until the next review."""
-    grid, stages, prices = solved.grid, solved.stages, solved.prices
-    inside = min(max(value, grid.start), grid.start + (grid.points - 1) * grid.spacing)
-    if prices.rung > 0:
-        # Come in by whole rungs. The grid's end may lie between two, on a better ladder than the real one.
-        inside += math.copysign(-abs(inside - value) % prices.rung, inside - value)
-    cost = between(solved.W, grid, inside)
-    if value != inside:
-        there, _ = loss(prices, solved.S, value - stages.mean[0], stages.size[0], 0)
-        here, _ = loss(prices, solved.S, inside - stages.mean[0], stages.size[0], 0)
-        cost += prices.review * abs(there - here) + prices.move * abs(value - inside)
+    work, grid, prices, context = solved
+    cost = cost_at(work, grid, prices, value)
+    if context.chance:
+        cost += context.chance * (cost_at(work, grid, prices, value - context.jump) - cost)
     return cost
 
 
@@ -129,14 +104,14 @@ def _saving(solved: _Values, held: float, target: float) -> float:
 @step
 def _target(solved: _Values, tilt: float) -> float:
     """The allowed value x at which W + tilt x is least."""
-    grid, prices, context = solved.grid, solved.prices, solved.context
+    work, grid, prices, context = solved
     best, least = math.nan, math.inf
     shifts = 0.0, context.jump, context.chance * context.jump
     for k in range(len(shifts) if context.chance else 1):
         for i in range(grid.points):
             x = allowed(prices, grid.start + i * grid.spacing + shifts[k])
             on_grid = x == grid.start + i * grid.spacing and not context.chance
-            cost = (solved.W[i] if on_grid else _cost(solved, x)) + tilt * (x - grid.start)
+            cost = (work["W"][i] if on_grid else _cost(solved, x)) + tilt * (x - grid.start)
             if cost < least:
                 best, least = x, cost
     if is_squared(prices) and prices.rung == 0 and not context.chance:

@@ -21,21 +21,10 @@ import numpy as np
 
 from bide._checks import Floats
 from bide._jit import Record, inlined, step
-from bide.filtering.learner import Belief, Context, Known, Steps, flat
+from bide.filtering.learner import Belief, Known, Steps, flat
 from bide.revising.bands.stepped import band_table, half_width
 from bide.revising.decider import Decide, Decider, Proposal, Terms, around
-from bide.revising.losses.limits import (
-    CURSOR,
-    LIMITS,
-    Limits,
-    by_review,
-    by_step,
-    clip,
-    felt_move,
-    limits_of,
-    no_limits,
-    reach_within,
-)
+from bide.revising.losses.limits import CURSOR, LIMITS, NO_LIMITS, Limits, by_review, by_step, clip, limits_of
 
 _MOST_PLANS = 500  # lengths of hold: enough to go step by step through a year of days
 PLAN = 4  # the floats that each takes: its length, mean, running cost and weight a step
@@ -118,6 +107,20 @@ def stepped(belief: Belief, terms: Terms, forecast: Any, known: Known) -> Propos
     return Proposal(belief.level, b, b, value, terms.cost_ratio / (b * b) * 2 if b > 0 else 1.0)
 
 
+@step
+def _felt_move(move: float, beyond: float, cost_ratio: float) -> float:
+    """The variance that sizes the band, when the forecast lies so far `beyond` a bound.
+
+    The target stays at the bound until the forecast comes back, so a revision lasts longer. Smooth pasting
+    far from the bound says that a regret of 1.5 lambda move / beyond^2 a step is just worth ending. A band
+    puts up with sqrt(6 lambda move), and this variance makes the one tend to the other: it has
+    the forecast travel to the bound, and then across the usual band.
+    """
+    if beyond == 0 or not move * cost_ratio > 0:
+        return move
+    return move / (1 + abs(beyond) * (8 / (3 * cost_ratio * move)) ** 0.25) ** 4
+
+
 @inlined
 def _stepped_within(belief: Belief, terms: Terms, forecast: Any, known: Known) -> Proposal:
     """The band of a walk that is seen once a review. A lead adds the same error to every choice."""
@@ -125,7 +128,7 @@ def _stepped_within(belief: Belief, terms: Terms, forecast: Any, known: Known) -
     level, cost = belief.level, terms.cost_ratio / limits.review
     target = clip(level, limits.lowest, limits.highest)
     beyond = level - target
-    move = felt_move(belief.move * limits.review, beyond, cost)
+    move = _felt_move(belief.move * limits.review, beyond, cost)
     b = band(terms.constants, move, cost)
     slack = math.hypot(b, beyond)
     value = worth((target - terms.held) * (target - terms.held + 2 * beyond), b, cost)
@@ -136,9 +139,9 @@ def _stepped_within(belief: Belief, terms: Terms, forecast: Any, known: Known) -
 @inlined
 def look_ahead(belief: Belief, terms: Terms, forecast: Any, known: Known) -> Proposal:
     """The best plan, when any value can be published at any step."""
-    plan = _best_plan(belief, terms, forecast, known, by_step, no_limits())
+    plan = _best_plan(belief, terms, forecast, known, by_step, NO_LIMITS)
     if terms.context.chance > 0:
-        return _hedged(plan, terms.context, terms.held, terms.cost_ratio)
+        return _hedged(plan, terms.context.jump, terms.context.chance, terms.held, terms.cost_ratio)
     return plan
 
 
@@ -148,28 +151,26 @@ def _look_ahead_within(belief: Belief, terms: Terms, forecast: Any, known: Known
     plan = _best_plan(belief, terms, forecast, known, by_review, limits)
     if terms.context.chance > 0:
         jump = clip(plan.target + terms.context.jump, limits.lowest, limits.highest) - plan.target
-        context = Context(math.nan, math.nan, 1.0, jump, terms.context.chance, 1.0)
-        plan = _hedged(plan, context, terms.held, terms.cost_ratio / limits.review)
+        plan = _hedged(plan, jump, terms.context.chance, terms.held, terms.cost_ratio / limits.review)
     return _within(plan, limits)
 
 
 @step
-def _hedged(plan: Proposal, context: Context, held: float, cost: float) -> Proposal:
-    """The plan, given that the next reading may prove a jump, and so move it and its band that far.
+def _hedged(plan: Proposal, jump: float, p: float, held: float, cost: float) -> Proposal:
+    """The plan, given a chance p that the next reading proves a jump, and so moves it and its band that far.
 
     To hedge saves some error for one step, but then takes another revision whichever way it turns out.
     """
-    target, p, jump = plan.target, context.chance, context.jump
-    least = _regret(plan, context, target, cost)
+    target, least = plan.target, _regret(plan, jump, p, plan.target, cost)
     for other in (plan.target + p * jump, plan.target + jump):
-        regret = _regret(plan, context, other, cost)
+        regret = _regret(plan, jump, p, other, cost)
         if regret < least:
             target, least = other, regret
     # Outside both bands, the regret is a parabola about the mean.
     centre, b = plan.target + (plan.above - plan.below) / 2 + p * jump, (plan.above + plan.below) / 2
     slack = math.sqrt(max(least - p * (1 - p) * jump**2 + b * b, 0.0))
     low, high = min(centre - slack, target), max(centre + slack, target)
-    value = _regret(plan, context, held, cost) - least - cost
+    value = _regret(plan, jump, p, held, cost) - least - cost
     if value <= 0:
         low, high = min(low, held), max(high, held)
     elif low <= held <= high:
@@ -178,20 +179,28 @@ def _hedged(plan: Proposal, context: Context, held: float, cost: float) -> Propo
 
 
 @step
-def _regret(plan: Proposal, context: Context, value: float, cost: float) -> float:
+def _regret(plan: Proposal, jump: float, p: float, value: float, cost: float) -> float:
     """What having this value in force costs, over having the best one whichever way a jump turns out."""
     gap, b = value - plan.target - (plan.above - plan.below) / 2, (plan.above + plan.below) / 2
-    without, with_jump = _one_step(gap**2, b, cost), _one_step((gap - context.jump) ** 2, b, cost)
-    return cost + without + context.chance * (with_jump - without)
+    without, with_jump = _one_step(gap**2, b, cost), _one_step((gap - jump) ** 2, b, cost)
+    return cost + without + p * (with_jump - without)
 
 
 @step
 def _within(free: Proposal, limits: Limits) -> Proposal:
     """From reviews back to steps, with edges that keep no value beyond the bounds."""
     target = clip(free.target, limits.lowest, limits.highest)
-    below = min(free.below, reach_within(target, limits.lowest))
-    above = min(free.above, reach_within(target, limits.highest))
+    below = min(free.below, _reach_within(target, limits.lowest))
+    above = min(free.above, _reach_within(target, limits.highest))
     return Proposal(target, below, above, free.value * limits.review, free.steps * limits.review)
+
+
+@step
+def _reach_within(target: float, edge: float) -> float:
+    """The distance to an edge, shortened if rounding would carry target +/- distance past it."""
+    distance = abs(edge - target)
+    passes = target + distance > edge if edge > target else target - distance < edge
+    return distance * (1 - 2.0**-52) if passes else distance
 
 
 @inlined
@@ -214,7 +223,7 @@ def _best_plan(
     while stretch.steps > 0 and made < _MOST_PLANS:
         n, f = stretch.steps, stretch.mean - first
         beyond = f - clip(f, lowest, highest)
-        move = factor * felt_move(stretch.move + jumps, beyond, cost / w)
+        move = factor * _felt_move(stretch.move + jumps, beyond, cost / w)
         T += n
         weight += w * n
         total += w * n * f
@@ -243,9 +252,8 @@ def _best_plan(
             low, high = min(low, mean - slack), max(high, mean + slack)
     value = first_weight * _outside(value / first_weight, b, cost / first_weight)
     if target in (lowest, highest):  # adding `first` back could miss the bound by a rounding error
-        return Proposal(
-            limits.lowest if target == lowest else limits.highest, target - low, high - target, value, best_T
-        )
+        bound = limits.lowest if target == lowest else limits.highest
+        return Proposal(bound, target - low, high - target, value, best_T)
     target += first
     return Proposal(target, target - (first + low), (first + high) - target, value, best_T)
 
