@@ -25,7 +25,7 @@ CERTAIN = Context(np.nan, np.nan, 1.0, 0.0, 0.0, 1.0)
 
 
 def terms(cost, held):
-    return Terms(cost, held, 1.0, Squared().constants, np.full(Squared.scratch, np.nan), None, CERTAIN, False)
+    return Terms(cost, held, Squared().constants, np.full(Squared.scratch, np.nan), None, CERTAIN, False)
 
 
 @given(st.integers(0, 10**6), st.sampled_from([0.5, 8, 90]), st.sampled_from([1, 3]))

@@ -16,7 +16,6 @@ class Terms(NamedTuple):
     Attributes:
         cost_ratio: The switch cost over the error cost of one step.
         held: The value in force, or NaN.
-        rows: How many the series has had in this run, this one included.
         constants: The decider's own.
         scratch: Floats that the decider may overwrite. They start as 0.
         run: The series' record of `RUN`, with all its "costs". None for a decider that needs only the ratio.
@@ -26,7 +25,6 @@ class Terms(NamedTuple):
 
     cost_ratio: float
     held: float
-    rows: float
     constants: Any
     scratch: Floats
     run: Record = None

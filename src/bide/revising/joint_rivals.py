@@ -6,7 +6,7 @@ are too many, the calendar takes those that have waited longest, and the others 
 
 import heapq
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +17,7 @@ from bide._threads import in_chunks
 from bide.filtering.series import Series, ranges
 from bide.revising.loop import review_due
 from bide.revising.losses.limits import limits_of
-from bide.revising.rivals import Lineup, intervals, published, score_held, with_margin
+from bide.revising.rivals import Lineup, intervals, published, with_margin
 from bide.revising.smoother import Smoother, best_smoother, season_lengths, watching
 from bide.revising.together.replay import Catalogue, ReviewCalendar
 from bide.revising.together.review import Joint
@@ -65,7 +65,6 @@ class JointTrial:
     joint: Joint
     calendar: ReviewCalendar
     ticks: Floats
-    _diary: _Diary = field(init=False)
 
     def __post_init__(self) -> None:
         rows, starts = ranges(self.trial.first, self.trial.stop)
@@ -81,29 +80,30 @@ class JointTrial:
         seasons = season_lengths(series, lineup.season)
         smoother = best_smoother(trial, seasons)
         smoothed, sd = watching(smoother, trial, seasons)
-        level = with_margin(series, trial, trial.signal) if lineup.lopsided else trial.signal
-        signals = (level, smoothed.signal)
-
-        calendar, which = self._best(signals, sd, in_turn=True)
-        largest, other = self._best(signals, sd, in_turn=False)
-        forecasts = (published(series, trial, series.columns[key]) for key in lineup.forecasts.values())
+        level = with_margin(trial, trial.signal)
+        # Only the calendar may skip reviews.
+        ks = [int(k) for k in intervals(series).values if k <= self._diary.due.sum()]
+        calendar, in_turn = self._best((level, smoothed.signal), sd, ks, CalendarSetting(in_turn=True))
+        largest, by_size = self._best((level, smoothed.signal), sd, [1], CalendarSetting())
+        forecasts = (published(trial, series.columns[key]) for key in lineup.forecasts.values())
         paths = [
             _Path(ours.decisions.held, self.calendar.tick(np.array(ours.paid))),
             self._follow(level, sd, CalendarSetting()),
-            self._follow(signals[which], sd, calendar),
-            self._follow(signals[other], sd, largest),
+            self._follow(in_turn, sd, calendar),
+            self._follow(by_size, sd, largest),
             *(self._follow(forecast, sd, CalendarSetting()) for forecast in forecasts),
         ]
         scores = np.stack([self._score(path) for path in paths], axis=1)
         scores["setting"][:, 2], scores["setting"][:, 3] = calendar.every, largest.width * sd
         return scores, smoother
 
-    def _best(self, signals: tuple[Floats, ...], sd: Floats, in_turn: bool) -> tuple[CalendarSetting, int]:
-        """The cheapest setting, and the place of its signal. Only the calendar may skip reviews."""
-        ks = [int(k) for k in intervals(self.series).values if k <= self._diary.due.sum()] if in_turn else [1]
-        found = [self._descend(signal, sd, ks, CalendarSetting(in_turn=in_turn)) for signal in signals]
-        which = int(np.argmin([total for _, total in found]))
-        return found[which][0], which
+    def _best(
+        self, signals: tuple[Floats, ...], sd: Floats, ks: list[int], first: CalendarSetting
+    ) -> tuple[CalendarSetting, Floats]:
+        """The cheapest setting, and the signal that it watches."""
+        found = [(*self._descend(signal, sd, ks, first), signal) for signal in signals]
+        setting, _, signal = min(found, key=lambda each: each[1])
+        return setting, signal
 
     def _descend(
         self, signal: Floats, sd: Floats, ks: list[int], best: CalendarSetting
@@ -135,13 +135,13 @@ class JointTrial:
         return _Path(held, self._diary.ticks[paid])
 
     def _total(self, path: _Path) -> float:
-        score = score_held(self.series, self.trial, path.held)
+        score = self.trial.holding(path.held)
         own = float((score["revision_cost"] + score["error_cost"]).sum())
         return own + self.joint.shared_cost * len(path.paid)
 
     def _score(self, path: _Path) -> Record:
         """The series that a review revises split its shared cost equally."""
-        score, diary = score_held(self.series, self.trial, path.held), self._diary
+        score, diary = self.trial.holding(path.held), self._diary
         moved = abs(path.held[diary.rows] - path.held[diary.rows - 1]) > 0
         if moved.any():
             review = np.searchsorted(path.paid, self.ticks[diary.rows[moved]])
@@ -160,8 +160,9 @@ def _revise(
     revised_at, pending = np.empty(count), np.empty(count, np.int64)
     for i in range(count):
         t = trial.first[i] - 1
-        costs = trial.costs[t if by_row else i]
-        held[i] = out[t] = nearest_allowed(trial.signal[t], math.nan, limits_of(costs), costs["rung"])
+        held[i] = out[t] = nearest_allowed(
+            trial.signal[t], math.nan, limits_of(trial.costs[t if by_row else i])
+        )
         revised_at[i], pending[i] = -1.0, -1
     reviews = 0
     queue = [(0.0, 0)]  # of a priority and a series; this first entry only tells Numba the type
@@ -178,7 +179,7 @@ def _revise(
             costs = trial.costs[t if by_row else i]
             limits, gap = limits_of(costs), trial.signal[t] - held[i]
             target = trial.signal[t] if gap == gap else held[i]
-            wanted[i] = nearest_allowed(target, held[i], limits, costs["rung"])
+            wanted[i] = nearest_allowed(target, held[i], limits)
             if held[i] < limits.lowest or held[i] > limits.highest:  # a bound cannot wait
                 queue.append((-math.inf, i))
             elif due and abs(gap) > setting.width * sd[i] and wanted[i] != held[i]:

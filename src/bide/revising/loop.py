@@ -201,12 +201,13 @@ def _loop(
                 follow_level(runs[i], belief.level, forecast(known, belief, 0.0).mean, told.outcome)
                 if len(rows.prices):
                     rows.prices[t] = costs
-            count, is_rate = float(np.int64(t) - first + 1), len(rows.trials) > 0
-            terms = Terms(costs["ratio"], held, count, tools.decider, tools.scratch, runs[i], told, is_rate)
+            terms = Terms(
+                costs["ratio"], held, tools.decider, tools.scratch, runs[i], told, len(rows.trials) > 0
+            )
             decision = decide(belief, terms, forecast, known)
             note_hold(known, decision.steps)
             target, previous = decision.target, held
-            afresh = terms.rows == live and target == target
+            afresh = np.int64(t) - first + 1 == live and target == target
             # No value below the floor is worth keeping, unless the caller's own bounds allow it.
             floor = belief.floor if math.isnan(costs["lowest"]) and target >= belief.floor else -math.inf
             lowest = floor if math.isnan(costs["lowest"]) else costs["lowest"]

@@ -1,4 +1,4 @@
-"""The simple deciders that a backtest sets beside bide's, all scored alike.
+"""The simple rules that a backtest sets beside bide's, all scored alike.
 
 All of them keep to the user's bounds, ladder, lead and reviews, and pay the user's costs.
 
@@ -9,7 +9,7 @@ held by more than a tolerance, which is a share of that value.
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -17,15 +17,13 @@ from bide._checks import Bools, Floats, Ints, readonly
 from bide._jit import Record, inlined, kernel
 from bide._normal import Z_95
 from bide.filtering.auto.search import suggested
-from bide.filtering.learner import Belief
 from bide.filtering.level.model import LevelLearner
 from bide.filtering.series import Series
-from bide.revising.decider import Decide, Proposal, Terms, around
 from bide.revising.loop import Rule, State, blank_runs, review_due
 from bide.revising.losses.squared import Squared
-from bide.revising.smoother import Smoother, best_smoother, score_smoother, season_lengths
+from bide.revising.smoother import Smoother, best_smoother, season_lengths, watching
 from bide.revising.together.review import Joint
-from bide.revising.trial import Candidates, Trial, as_it_is, deadband, next_allowed
+from bide.revising.trial import Candidates, Trial, Width, deadband, next_allowed
 
 # Up to two days of five-minute rows. `_peaks` needs each to be at most twice the one before.
 WINDOWS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 36, 48, 72, 96, 144, 288, 576)
@@ -41,8 +39,8 @@ _LEAST_LIKENESS = 0.2  # a correlation that even a forecast of sparse demand rea
 
 
 @inlined
-def tolerant(belief: Belief, terms: Terms, forecast: Any, known: Any) -> Proposal:
-    return around(belief.level, terms.constants * abs(terms.held))
+def tolerant(setting: float, held: float, error: float, reviews: int) -> float:
+    return setting * abs(held)
 
 
 def score_autoscaler(series: Series, trial: Trial) -> Record:
@@ -51,7 +49,7 @@ def score_autoscaler(series: Series, trial: Trial) -> Record:
     grid = Candidates.of(tolerance.ravel(), np.ones(len(trial.first)), headroom=headroom.ravel())
     scores = []
     for window, peak in _peaks(series):
-        scores.append(trial._replace(signal=readonly(peak)).cheapest(tolerant, next_allowed, grid, series))
+        scores.append(trial._replace(signal=readonly(peak)).cheapest(tolerant, grid, next_allowed))
         scores[-1]["window"] = window
     tried = np.stack(scores)
     best = (tried["revision_cost"] + tried["error_cost"]).argmin(axis=0)
@@ -87,42 +85,51 @@ def intervals(signal: Series) -> Candidates:
 
 
 @inlined
-def calendar(belief: Belief, terms: Terms, forecast: Any, known: Any) -> Proposal:
-    turns = terms.rows / terms.constants
-    return around(belief.level, 0.0 if turns == np.floor(turns) else math.inf)
+def calendar(setting: float, held: float, error: float, reviews: int) -> float:
+    turns = reviews / setting
+    return 0.0 if turns == np.floor(turns) else math.inf
 
 
 @inlined
-def z_test(belief: Belief, terms: Terms, forecast: Any, known: Any) -> Proposal:
-    return around(belief.level, terms.constants * belief.standard_error)
+def z_test(setting: float, held: float, error: float, reviews: int) -> float:
+    return setting * error
+
+
+def z_95(signal: Series) -> Candidates:
+    return Candidates.of([Z_95], np.ones(len(signal.lengths)))
 
 
 class Rival(NamedTuple):
-    """A decider's step with one setting.
+    """A rule with one setting.
 
     Attributes:
-        watches: A local level fitted to the training rows, the readings themselves, or what bide held.
-        grid: The settings to try in place of `setting`, given the rows that it is tuned on.
+        grid: The settings to try, given the rows that it is tuned on.
+        watches: A local level fitted to the training rows, or the readings themselves.
         hindsight: Whether it is tuned on the very rows that it is scored on.
     """
 
     name: str
-    decide: Decide
-    watches: Literal["level", "readings", "bide"] = "level"
-    setting: float = 0.0
-    grid: Callable[[Series], Candidates] | None = None
+    width: Width
+    grid: Callable[[Series], Candidates]
+    watches: Literal["level", "readings"] = "level"
     hindsight: bool = False
+
+    def score(self, series: Series, trial: Trial, signal: Floats) -> Record:
+        series, trial = series._replace(values=signal), trial._replace(signal=signal)
+        grid = self.grid(series if self.hindsight else series.head(trial.first - trial.starts))
+        if not self.hindsight and len(grid.values) > 1:
+            training = trial._replace(first=trial.starts, stop=trial.first)
+            grid = Candidates.of([1.0], training.cheapest(self.width, grid)["setting"])
+        return trial.cheapest(self.width, grid)
 
 
 RIVALS = (
-    Rival("bide", deadband, watches="bide"),
-    Rival("always revise", deadband),
-    Rival("every k rows", calendar, grid=intervals),
-    Rival("raw deadband", deadband, watches="readings", grid=widths),
-    Rival("5% z-test", z_test, setting=Z_95),
-    Rival("hindsight deadband", deadband, grid=widths, hindsight=True),
+    Rival("every k rows", calendar, intervals),
+    Rival("raw deadband", deadband, widths, watches="readings"),
+    Rival("5% z-test", z_test, z_95),
+    Rival("hindsight deadband", deadband, widths, hindsight=True),
 )
-RULES = tuple(rival.name for rival in RIVALS)
+RULES = ("bide", "always revise", *(rival.name for rival in RIVALS))
 
 SEASONAL = "seasonal naive"
 SMOOTHER = "hindsight smoother"
@@ -198,22 +205,18 @@ def trial_of(series: Series, train: Ints, runs: Record, prices: Record | None = 
 
 def score_rivals(series: Series, trial: Trial, ours: Floats, lineup: Lineup) -> tuple[Record, Smoother]:
     """A `SCORE` for each series and rule, and the smoother's setting. bide held the values `ours`."""
-    signals = {"level": trial.signal, "readings": trial.readings}
-    if lineup.lopsided:
-        signals = {name: with_margin(series, trial, signal) for name, signal in signals.items()}
-    scores = [score_held(series, trial, ours)]
-    scores += [_score(rival, series, trial._replace(signal=signals[rival.watches])) for rival in RIVALS[1:]]
+    signals = {"level": with_margin(trial, trial.signal), "readings": with_margin(trial, trial.readings)}
+    scores = [trial.holding(ours), trial.following(signals["level"])]
+    scores += [rival.score(series, trial, signals[rival.watches]) for rival in RIVALS]
     seasons = season_lengths(series, lineup.season)
     smoother = lineup.smoother or best_smoother(trial, seasons)
-    scores.append(score_smoother(smoother, series, trial, seasons))
-    for key in lineup.forecasts.values():
-        signal = published(series, trial, series.columns[key])
-        scores.append(_score(RIVALS[1], series, trial._replace(signal=signal)))
+    smoothed, sd = watching(smoother, trial, seasons)
+    scores.append(smoothed.cheapest(deadband, Candidates.of([smoother.width], sd)))
+    scores += [trial.following(published(trial, series.columns[key])) for key in lineup.forecasts.values()]
     if lineup.lopsided:
         scores.append(score_autoscaler(series, trial))
-    signal = last_season(series, trial, lineup.season)
-    signal = with_margin(series, trial, signal) if lineup.lopsided else signal
-    scores.append(_score(Rival(SEASONAL, deadband, grid=widths), series, trial._replace(signal=signal)))
+    signal = with_margin(trial, last_season(series, trial, lineup.season))
+    scores.append(Rival(SEASONAL, deadband, widths).score(series, trial, signal))
     return np.stack(scores, axis=1), smoother
 
 
@@ -261,39 +264,14 @@ def _lag(trial: Trial, start: int, stop: int, lag: float, ahead: float, out: Flo
         out[t] = trial.readings[u] if abs(times[u] - then) <= 0.5 else math.nan
 
 
-def score_held(series: Series, trial: Trial, held: Floats) -> Record:
-    """The charge for exactly these values."""
-    due = readonly(np.ones(len(held)), np.bool_)
-    return _score(RIVALS[0], series, trial._replace(signal=readonly(held), due=due))
-
-
-def published(series: Series, trial: Trial, forecast: Floats) -> Floats:
+def published(trial: Trial, forecast: Floats) -> Floats:
     """At each row, the user's forecast for the first row that a revision would meet. A blank one holds."""
-    lead = trial.leads.astype(np.int64)
-    met = np.arange(len(forecast)) + np.repeat(lead + 1, series.lengths)
-    signal = forecast[np.minimum(met, np.repeat(trial.stop - 1, series.lengths))]
+    met = np.arange(len(forecast)) + np.repeat(trial.leads.astype(np.int64) + 1, trial.lengths)
+    signal = forecast[np.minimum(met, np.repeat(trial.stop - 1, trial.lengths))]
     # Something must be in force from the start, or a blank forecast would cost nothing.
     blank = (trial.first - 1)[np.isnan(signal[trial.first - 1])]
     signal[blank] = trial.signal[blank]
     return readonly(signal)
-
-
-def _score(rival: Rival, series: Series, trial: Trial) -> Record:
-    allowed = as_it_is if rival.watches == "bide" else trial.allowed
-    signal = series._replace(values=trial.signal)
-    grid = Candidates.of([1.0], np.full(len(trial.first), rival.setting))
-    if rival.grid and rival.hindsight:
-        grid = rival.grid(signal)
-    elif rival.grid:
-        training = trial._replace(first=trial.starts, stop=trial.first)
-        choices = rival.grid(signal.head(trial.first - trial.starts))
-        tuned = training.cheapest(rival.decide, allowed, choices, series)
-        grid = Candidates.of([1.0], tuned["setting"])
-    score = trial.cheapest(rival.decide, allowed, grid, series)
-    score["headroom"] = np.nan
-    if not (rival.grid or rival.setting):
-        score["setting"] = np.nan
-    return score
 
 
 def _reviews(series: Series, review: Floats) -> Bools:
@@ -304,16 +282,16 @@ def _reviews(series: Series, review: Floats) -> Bools:
     return readonly(due, np.bool_)
 
 
-def with_margin(series: Series, trial: Trial, signal: Floats) -> Floats:
+def with_margin(trial: Trial, signal: Floats) -> Floats:
     """The signal plus what a planner would add to it: the newsvendor's quantile of its training errors.
 
-    Without it a rival would aim at the middle, and be too easy to beat.
+    Without it a rival would aim at the middle, and be too easy to beat. Squared costs call for none.
     """
-    margins = np.zeros(len(trial.first))
-    for i, terms in enumerate(trial.costs_in_training):
-        rows, ahead = slice(trial.starts[i], trial.first[i]), 1 + int(np.nan_to_num(terms["lead"]))
+    costs, margins = trial.costs_in_training, np.zeros(len(trial.first))
+    shares = costs["under"] / (costs["over"] + costs["under"])
+    for i in np.flatnonzero(~np.isnan(shares)):
+        rows, ahead = slice(trial.starts[i], trial.first[i]), 1 + int(np.nan_to_num(costs["lead"][i]))
         errors = trial.readings[rows][ahead:] - signal[rows][:-ahead]
-        errors, share = errors[~np.isnan(errors)], terms["under"] / (terms["over"] + terms["under"])
-        if errors.size and share == share:
-            margins[i] = np.quantile(errors, share, method="inverted_cdf")
-    return readonly(signal + np.repeat(margins, series.lengths))
+        if (errors := errors[~np.isnan(errors)]).size:
+            margins[i] = np.quantile(errors, shares[i], method="inverted_cdf")
+    return readonly(signal + np.repeat(margins, trial.lengths)) if margins.any() else signal

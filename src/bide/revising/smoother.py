@@ -61,38 +61,27 @@ def sample_of(lengths: Ints) -> Ints:
 
 def best_smoother(trial: Trial, seasons: Floats) -> Smoother:
     """The setting with the least total cost on the scored rows."""
-    chosen = sample_of(trial.stop - trial.starts)
+    chosen = sample_of(trial.lengths)
     trial, seasons = trial.part(chosen), readonly(seasons[chosen])
     trial = trial._replace(stop=readonly(np.minimum(trial.stop, trial.first + TUNED_ROWS), np.int64))
     season_gains = SEASON_GAINS if np.isfinite(seasons).any() else (0.0,)
     tried = [Smoother(*gains) for gains in product(LEVEL_GAINS, TREND_GAINS, season_gains)]
-    allowed = trial.allowed
 
     def totals(a: int, b: int) -> list[Floats]:
         runs = (watching(smoother, trial, seasons) for smoother in tried[a:b])
-        return [run.totals(deadband, allowed, Candidates.of(WIDTHS, sd)) for run, sd in runs]
+        return [run.totals(deadband, Candidates.of(WIDTHS, sd)) for run, sd in runs]
 
-    at_once = 4 * TUNED_ROWS // int((trial.stop - trial.starts).sum())
+    at_once = 4 * TUNED_ROWS // int(trial.lengths.sum())
     costs = np.concatenate(in_chunks(totals, len(tried), at_once, "Backtesting"))
     gains, width = np.unravel_index(costs.argmin(), costs.shape)
     return tried[gains]._replace(width=WIDTHS[width])
 
 
-def score_smoother(smoother: Smoother, series: Series, trial: Trial, seasons: Floats) -> Record:
-    """A `SCORE` for each series, whose setting is the half-width in that series' own units."""
-    run, sd = watching(smoother, trial, seasons)
-    score = run.cheapest(deadband, trial.allowed, Candidates.of([smoother.width], sd), series)
-    score["headroom"] = np.nan
-    return score
-
-
 def watching(smoother: Smoother, trial: Trial, seasons: Floats) -> tuple[Trial, Floats]:
     """The trial with the smoother's forecasts as its signal, and each series' error SD."""
-    costs = trial.costs_in_training
     forecasts, sd = np.empty(len(trial.readings)), np.empty(len(seasons))
-    ahead = readonly(trial.leads)
-    table = np.empty((2, round(np.nan_to_num(seasons).max()) + 1))
-    _smooth(trial, smoother, seasons, ahead, _margins(costs), table, forecasts, sd)
+    table, margins = np.empty((2, round(np.nan_to_num(seasons).max()) + 1)), _margins(trial.costs_in_training)
+    _smooth(trial, smoother, seasons, readonly(trial.leads), margins, table, forecasts, sd)
     return trial._replace(signal=readonly(forecasts)), sd
 
 
@@ -117,8 +106,7 @@ def _start_season(y: Floats, times: Floats, per_step: float, season: Floats, cou
         if not math.isnan(y[t] - y[t - slots]):
             rise, run = rise + y[t] - y[t - slots], run + times[t] - times[t - slots]
     slope, total, readings = rise / run if run else 0.0, 0.0, 0.0
-    for slot in range(slots):
-        season[slot] = counts[slot] = 0.0
+    season[:] = counts[:] = 0.0
     for t in range(len(y)):
         if y[t] == y[t]:
             slot, flat = _slot(times[t], per_step, slots), y[t] - slope * times[t]

@@ -1,4 +1,4 @@
-"""A simple decider on trial: each of its settings is run over the same rows, and the cheapest is kept.
+"""A simple rule on trial: each of its settings is run over the same rows, and the cheapest is kept.
 
 It publishes afresh at the row before the first that is scored. After that it pays for each revision, and
 for the gap between each reading and the value that was in force when the reading came.
@@ -12,10 +12,9 @@ import numpy as np
 
 from bide._checks import Bools, Floats, Ints, readonly
 from bide._jit import Record, inlined, kernel, record
-from bide.filtering.learner import Belief
-from bide.filtering.series import Series
-from bide.revising.decider import Decide, Proposal, Terms, around, reach, settle
-from bide.revising.losses.limits import Limits, clip, limits_of
+from bide._threads import in_chunks
+from bide.revising.decider import settle
+from bide.revising.losses.limits import Limits, clip, limits_of, rung_below, top_rung
 
 # `short` is the share of the `readings` scored that were above the value in force, with lopsided costs.
 SCORE = record(
@@ -25,8 +24,10 @@ _SLACK = 1e-9  # so that rounding error, as in 0.3 / 0.1, costs no rung and no r
 _TALLIES = 7  # the rows of `_cheapest`'s work space. The last sums each setting's costs over the series
 
 
-Allowed = Callable[[float, float, Limits, float], float]
-"""A compiled step: what to publish in place of a value, given the one held, the bounds and any rung."""
+Width = Callable[[float, float, float, int], float]
+"""A compiled step: a half-width, from a setting, the value held, the signal's error and the reviews so far."""
+Allowed = Callable[[float, float, Limits], float]
+"""A compiled step: what to publish in place of a value, given the one held."""
 
 
 class Candidates(NamedTuple):
@@ -51,7 +52,7 @@ class Trial(NamedTuple):
     """Rows `first[i]` up to `stop[i]` of series i, which starts at `starts[i]`.
 
     Attributes:
-        signal: What the decider watches, with its standard `error`.
+        signal: What the rule watches, with its standard `error`.
         due: Whether each row is a review.
         costs: A record of them for each series, or for each row if they can differ within a series.
     """
@@ -67,6 +68,10 @@ class Trial(NamedTuple):
     stop: Ints
 
     @property
+    def lengths(self) -> Ints:
+        return self.stop - self.starts
+
+    @property
     def by_row(self) -> bool:
         return len(self.costs) == len(self.readings)
 
@@ -78,7 +83,7 @@ class Trial(NamedTuple):
     @property
     def leads(self) -> Floats:
         """In whole steps, for each series."""
-        return np.ceil(np.nan_to_num(self.costs_in_training["lead"]) - 1e-6)  # type: ignore[no-any-return]
+        return np.ceil(np.nan_to_num(self.costs_in_training["lead"]) - 1e-6)
 
     @property
     def allowed(self) -> Allowed:
@@ -92,54 +97,68 @@ class Trial(NamedTuple):
         costs = self.costs if self.by_row else self.costs[chosen]
         return self._replace(costs=costs, starts=starts, first=first, stop=stop)
 
-    def totals(self, decide: Decide, allowed: Allowed, grid: Candidates) -> Floats:
+    def totals(self, width: Width, grid: Candidates) -> Floats:
         """Each setting's cost over all the series."""
         work, score = np.zeros((_TALLIES, len(grid.values))), np.empty(len(self.first), SCORE)
-        _cheapest.using(decide=decide, allowed=allowed)(self, grid, work, score, 0, len(score))
-        return work[-1]  # type: ignore[no-any-return]
+        _cheapest.using(width=width, allowed=self.allowed)(self, grid, work, score, 0, len(score))
+        return work[-1]
 
-    def cheapest(self, decide: Decide, allowed: Allowed, grid: Candidates, series: Series) -> Record:
-        """A `SCORE` for each series."""
-        score = np.full(len(self.first), np.nan, SCORE)
-        run, lanes = _cheapest.using(decide=decide, allowed=allowed), len(grid.values)
-        series.each(
-            lambda a, b: run(self, grid, np.zeros((_TALLIES, lanes)), score, a, b),
-            "Backtesting",
-            8_000_000 // (lanes + 15),
+    def cheapest(self, width: Width, grid: Candidates, allowed: Allowed | None = None) -> Record:
+        """A `SCORE` for each series. By default a rule publishes the nearest value allowed."""
+        count, lanes = len(self.first), len(grid.values)
+        score, run = (
+            np.full(count, np.nan, SCORE),
+            _cheapest.using(width=width, allowed=allowed or self.allowed),
         )
+        chunk = 8_000_000 // (lanes + 15) * count // len(self.readings)
+        in_chunks(
+            lambda a, b: run(self, grid, np.zeros((_TALLIES, lanes)), score, a, b),
+            count,
+            chunk,
+            "Backtesting",
+        )
+        if (grid.headroom == 1).all():
+            score["headroom"] = np.nan
         return score
 
+    def following(self, signal: Floats, allowed: Allowed | None = None) -> Record:
+        """The `SCORE`, with no setting, of revising to this signal at every review."""
+        grid = Candidates.of([0.0], np.ones(len(self.first)))
+        score = self._replace(signal=readonly(signal)).cheapest(deadband, grid, allowed)
+        score["setting"] = np.nan
+        return score
+
+    def holding(self, held: Floats) -> Record:
+        """The `SCORE` of exactly these values."""
+        return self._replace(due=readonly(np.ones(len(held)), np.bool_)).following(held, as_it_is)
+
 
 @inlined
-def deadband(belief: Belief, terms: Terms, forecast: Any, known: Any) -> Proposal:
-    return around(belief.level, terms.constants)
+def deadband(setting: float, held: float, error: float, reviews: int) -> float:
+    return setting
 
 
 @inlined
-def as_it_is(value: float, held: float, limits: Limits, rung: float) -> float:
+def as_it_is(value: float, held: float, limits: Limits) -> float:
     return value
 
 
 @inlined
-def nearest_allowed(value: float, held: float, limits: Limits, rung: float) -> float:
-    return _allowed(value, held, limits, rung, 0.5)
+def nearest_allowed(value: float, held: float, limits: Limits) -> float:
+    return _allowed(value, held, limits, 0.5)
 
 
 @inlined
-def next_allowed(value: float, held: float, limits: Limits, rung: float) -> float:
+def next_allowed(value: float, held: float, limits: Limits) -> float:
     """Rounded up, as replicas are."""
-    return _allowed(value, held, limits, rung, 1 - _SLACK)
+    return _allowed(value, held, limits, 1 - _SLACK)
 
 
 @inlined
-def _allowed(value: float, held: float, limits: Limits, rung: float, nudge: float) -> float:
-    """Within the bounds, and `nudge` of a rung higher before it is rounded down."""
-    lowest, highest = limits.lowest, limits.highest
-    if rung > 0:
-        base = lowest if lowest > -math.inf else 0.0
-        value = held if value == held else base + rung * np.floor((value - base) / rung + nudge)
-        highest = min(base + rung * np.floor((highest - base) / rung + _SLACK), highest)
-    return clip(value, lowest, highest)
+def _allowed(value: float, held: float, limits: Limits, nudge: float) -> float:
+    if limits.rung > 0 and value != held:
+        value = rung_below(value, limits.lowest, limits.rung, nudge)
+    return clip(value, limits.lowest, top_rung(limits.lowest, limits.highest, limits.rung))
 
 
 @inlined
@@ -152,7 +171,7 @@ def _last_met(times: Floats, t: int, stop: int, lead: float, met: int) -> int:
 
 
 # `Trial.cheapest` puts a rival's steps in place of these.
-decide: Any = None
+width: Any = None
 allowed: Any = None
 
 
@@ -170,19 +189,17 @@ def _cheapest(trial: Trial, grid: Candidates, work: Floats, score: Record, a: in
         for t in range(max(first - 1, trial.starts[i]), stop):
             costs = trial.costs[t if by_row else i]
             switch, move = costs["switch"], costs["move"] if costs["move"] > 0 else 0.0
-            limits, rung = limits_of(costs), costs["rung"]
-            signal, error = trial.signal[t], trial.error[t]
+            limits, signal, error = limits_of(costs), trial.signal[t], trial.error[t]
             reviews += t >= first and trial.due[t]
             due = trial.due[t] or held[0] != held[0]
             bounds_move = by_row and (limits.lowest > -math.inf or limits.highest < math.inf)
             for j in range(lanes if due or bounds_move else 0):
                 before = held[j]
-                belief = Belief(grid.headroom[j] * signal, error, math.nan)
-                terms = Terms(math.nan, before, float(reviews), settings[j], work, None, None, False)
-                decision = decide(belief, terms, None, None)
-                wanted, _ = settle(before, decision.target, reach(decision, before))
+                wanted, _ = settle(
+                    before, grid.headroom[j] * signal, width(settings[j], before, error, reviews)
+                )
                 free = due | (before < limits.lowest) | (before > limits.highest)  # a bound cannot wait
-                held[j] = after = allowed(wanted, before, limits, rung) if free else before
+                held[j] = after = allowed(wanted, before, limits) if free else before
                 moved = abs(after - before)
                 revisions[j] += 1.0 if moved > 0 else 0.0
                 paid[j] += switch + move * moved if moved > 0 else 0.0

@@ -244,7 +244,7 @@ def _lead(outlook: NextMove, axes: Floats, desk: Desk, out: Decided, t: int) -> 
     still = band(desk.table, forecast(outlook, belief, 0.0).move, desk.switch_cost) ** 2
     desk.asked[0] = 0
     certain = Context(math.nan, math.nan, 1.0, 0.0, 0.0, 1.0)
-    terms = Terms(desk.switch_cost, 0.0, 0.0, desk.table, priced, None, certain, False)
+    terms = Terms(desk.switch_cost, 0.0, desk.table, priced, None, certain, False)
     best = look_ahead(belief, terms, forecast, outlook)  # type: ignore[arg-type]
     g = best.above**2
     # What drift adds to g is the same in every direction, so a strong drift leaves a ball.
