@@ -25,7 +25,7 @@ _TALLIES = 7  # the rows of `_cheapest`'s work space. The last sums each setting
 
 
 Width = Callable[[float, float, float, int], float]
-"""A compiled step: a half-width, from a setting, the value held, the signal's error and the reviews so far."""
+"""A compiled step: a half-width from a setting, the value held, the signal's error and the reviews so far."""
 Allowed = Callable[[float, float, Limits], float]
 """A compiled step: what to publish in place of a value, given the one held."""
 

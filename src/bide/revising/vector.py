@@ -1,15 +1,15 @@
 """Hold or revise several values together under a `StateSpace`, at one cost for revising them all.
 
-One row at a time of a constant `StateSpace`, through the steps that a batch takes.
-
-Handing forty arrays to compiled code takes longer than the row itself. So they are handed once to a compiled
-generator, and each update writes its reading in place and resumes it. It pauses for what only some rows need.
+A stream on a constant model takes the steps that a batch takes. But handing forty arrays to compiled code
+takes longer than a row does. So they are handed once to a compiled generator, and each update writes its
+reading in place and resumes it. It pauses for what only some rows need.
 """
 
 import math
 import struct
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,17 +37,7 @@ from bide.filtering.statespace.system import (
 from bide.revising.bands.ellipsoid import Ellipsoid, Pricing
 from bide.revising.bands.stepped import band_table
 from bide.revising.losses.squared import Squared
-from bide.revising.vector_loop import (
-    Ahead,
-    Bands,
-    Decided,
-    Desk,
-    Horizon,
-    Plans,
-    decide_planning,
-    decide_rows,
-    size_bands,
-)
+from bide.revising.vector_loop import Ahead, Bands, Decided, Horizon, Plans, Working, decide_rows, size_bands
 from bide.revising.vector_track import Snapshot, VectorTrack, row_type
 
 # Why the generator paused. Compiled code yields only numbers cheaply.
@@ -71,48 +61,36 @@ class _Room(NamedTuple):
     work: Work
     sized_at: Floats
     bands: Bands
-    desk: Desk
+    working: Working
     out: Decided
 
 
 class VectorStream:
-    """Moves on, in place, a belief in which every state has been seen, and the desk."""
+    """Carries on a run in which every state has been seen. It moves the run's arrays on in place."""
 
-    def __init__(
-        self,
-        model: StateSpace,
-        belief: StateBelief,
-        desk: Desk,
-        horizon: Horizon,
-        ahead: Ahead,
-        pricing: Pricing,
-        time: float,
-    ) -> None:
-        (sensors, n), size = model.shape, len(belief.m)
-        self.time = time
-        self._model = model
-        self._horizon = horizon
-        self._integrated = size > n
-        self._series = taylor(*dynamics(model, self._integrated, 0))
-        self._period = self._gap = ahead.period
+    def __init__(self, run: "VectorRun", ahead: Ahead, horizon: Horizon) -> None:
+        (sensors, n), size = run._model.shape, len(run.belief.m)
+        self.time = run._time
+        self._model, self._integrated, self._horizon = run._model, run._integrated, horizon
+        self._series = taylor(*dynamics(run._model, run._integrated, 0))
+        self._period = self._gap = run._step
         row = np.zeros(1, row_type(n))
         self._layout, self._row = row.dtype, row.view(float)
         # The band's radii are for no drift, and the row's own come from them.
         still = Ellipsoid(row["axes"], np.empty((1, n)), row["s"], row["tau"])
-        variance = np.empty((1, n, n))
         self._room = room = _Room(
             np.zeros((1, sensors)),
             Transitions._make(x.copy() for x in ahead.steps),
             Sensors._make(x.copy() for x in ahead.sensors),
-            belief,
+            run.belief,
             (row["estimate"], row["cov"], np.empty((1, sensors)), np.empty((0, 0, 0))),
-            Work.blank(model, size),
+            Work.blank(run._model, size),
             np.full((1, n, n), np.nan),
-            Bands(readonly(still.axes), readonly(still.radii), readonly(variance), np.zeros(1, np.int64)),
-            desk,
+            Bands(still, np.empty((1, n, n)), np.zeros(1, np.int64)),
+            run._working,
             Decided._make(row[name] for name in Decided._fields),
         )
-        self._sizing = readonly(room.sized_at), ahead.steps, ahead.sensors, pricing, still, variance
+        self._sizing = readonly(room.sized_at), ahead, run._pricing, room.bands
         self._gaps, self._W = np.zeros(1), np.empty((1, size, size))
         self._gaps_read, self._W_read = readonly(self._gaps), readonly(self._W)
         self._y, self._pack = room.y[0].data, struct.Struct(f"{sensors}d").pack_into
@@ -152,7 +130,7 @@ class VectorStream:
 
     def _start(self) -> None:
         self._plans = self._horizon.plans  # the generator counts no references, so they are kept alive here
-        self._resume = resumable(_each_row, self._room, self._plans, self._horizon.complete)
+        self._resume = resumable(_each_row, self._room, self._plans)
 
     def _take(self, y: Any) -> None:
         self._room.y[:] = checked_rows(np.atleast_1d(y)[None], self._model, None)[0]
@@ -187,9 +165,7 @@ class VectorStream:
                 raise
             pause = self._resume()
         if pause == _LONGER_PLANS:
-            decide_planning(
-                readonly(room.filtered[0]), (0, 1), room.bands, self._horizon, room.desk, room.out
-            )
+            self._horizon.decide(readonly(room.filtered[0]), 0, 1, room.bands, room.working, room.out)
             self._start()
 
 
@@ -198,14 +174,14 @@ def _sensors_without(model: StateSpace, missing: bytes, integrated: bool) -> Sen
     return sensors_at(model, np.zeros(1), np.frombuffer(missing, np.bool_)[None], integrated)
 
 
-def _each_row(room: _Room, plans: Plans, complete: bool) -> Iterator[int]:
+def _each_row(room: _Room, plans: Plans) -> Iterator[int]:
     while True:
         pause = _before_row(room.y[0], room.sensors.h[0])
         if pause == _DONE:
             filter_rows(room.y, room.steps, room.sensors, room.belief, room.filtered, room.work)
             if _noted_anew(room.filtered[1][0], room.sized_at[0]):
                 yield _NEW_BAND
-            decided = decide_rows(room.filtered[0], (0, 1), room.bands, plans, complete, room.desk, room.out)
+            decided = decide_rows(room.filtered[0], 0, 1, room.bands, plans, room.working, room.out)
             pause = _DONE if decided else _LONGER_PLANS
         yield pause
 
@@ -257,7 +233,7 @@ class VectorRun:
         self.belief = StateBelief.prior(model, self._integrated)
         self._step = positive("period", period)
         self._time = math.nan
-        self._desk = Desk(
+        self._working = Working(
             float(self.switch_cost),
             drifts=model.varies("F") or bool(model.F.any()),
             table=band_table(),
@@ -266,11 +242,12 @@ class VectorRun:
             spare=np.empty(n),
             asked=np.zeros(1, np.int64),
         )
-        self._varies = model.varies("FAQR")
         self._pricing = Pricing.of(self.switch_cost, self.error_cost, 1.0)
-        self._usual = None if self._varies else Ahead.of(model, np.zeros(1), self._step, self._integrated)
+        self._usual = (
+            None if model.varies("FAQR") else Ahead.of(model, np.zeros(1), self._step, self._integrated)
+        )
         self._horizon: Horizon | None = None
-        blank, held = np.full(n, math.nan), self._desk.held.copy()
+        blank, held = np.full(n, math.nan), self._working.held.copy()
         self._last = VectorTrack(blank, blank, held, False, math.nan, blank, None, blank, blank, blank, blank)  # type: ignore[arg-type]
 
     def update(self, y: Any, time: float | None = None, trials: Any = None) -> VectorTrack:
@@ -280,9 +257,7 @@ class VectorRun:
         time = (self._time + self._step if self._time == self._time else 0.0) if time is None else time
         self._last = VectorTrack.of(pick(self.run(np.atleast_1d(y)[None], [time]).fields(), 0))
         if self._usual and self._horizon and not self.belief.B.any() and compiling_has_begun():
-            self._stream = VectorStream(
-                self._model, self.belief, self._desk, self._horizon, self._usual, self._pricing, self._time
-            )
+            self._stream = VectorStream(self, self._usual, self._horizon)
         return self._last
 
     def __getstate__(self) -> dict[str, Any]:
@@ -301,20 +276,25 @@ class VectorRun:
         filtered = run_filter(self._model, self.belief, y, start, t, self._integrated).filtered
         self._time, known = float(t[-1]), np.isfinite(filtered.mean.sum(axis=1, keepdims=True))
         estimate = np.where(known, filtered.mean, np.nan)
-        bands = self._bands_for(np.where(known[..., None], filtered.cov, 0.0), t)
+        ahead = self._usual or Ahead.of(self._model, t, self._step, self._integrated)
+        bands = self._bands_for(np.where(known[..., None], filtered.cov, 0.0), ahead)
         out = Decided(*np.empty((len(Decided._fields) - 1, *estimate.shape)), np.empty(len(y)))  # type: ignore[call-arg]
-        self._decide(readonly(estimate), t, bands, out)
+        self._decide(readonly(estimate), t, ahead.steps, bands, out)
         fields = out._asdict()
-        band = Ellipsoid._make(x[bands.entry] for x in self._still)._replace(radii=fields.pop("radii"))
+        band = Ellipsoid._make(x[bands.entry] for x in bands.still)._replace(radii=fields.pop("radii"))
         return VectorTrack(estimate, revised=out.distance > 1, cov=filtered.cov, band=band, **fields)
 
     def resume(self, belief: StateBelief, time: float, held: Floats) -> None:
         """Carry on from where another run stood."""
-        self.belief, self._time, self._desk.held[:] = StateBelief._make(x.copy() for x in belief), time, held
+        self.belief, self._time, self._working.held[:] = (
+            StateBelief._make(x.copy() for x in belief),
+            time,
+            held,
+        )
 
     def decided_from(self, held: Floats) -> VectorTrack:
         """One more row, in which no time passes and nothing is read. NaN is for no value in force."""
-        self._desk.held[:] = held
+        self._working.held[:] = held
         return self.run(np.full((1, self._model.shape[0]), np.nan), [self._time])
 
     def _checked(self, current: Any) -> Floats:
@@ -323,25 +303,19 @@ class VectorRun:
             raise ModelError(f"Give a current value for each of the {n} states, not {current!r}.")
         return np.full(n, finite("current", current))
 
-    def _decide(self, estimate: Floats, t: Floats, bands: Bands, out: Decided) -> None:
+    def _decide(self, estimate: Floats, t: Floats, steps: Transitions, bands: Bands, out: Decided) -> None:
         """All the rows at once, unless F varies and each has its own plans."""
-        row, own = 0, self._model.varies("F")
-        while row < len(t):
+        own, n = self._model.varies("F"), estimate.shape[1]
+        for row, stop in pairwise(range(len(t) + 1) if own else (0, len(t))):
             if own or self._horizon is None:
-                T = self._first_steps[row if own else 0]
+                T = steps.T[steps.index[row], :n, :n]
                 self._horizon = Horizon(self._model, T, self.error_cost, t[row], self._step)
-            horizon, stop = self._horizon, row + 1 if own else len(t)
-            decide_planning(estimate, (row, stop), bands, horizon, self._desk, out)
-            row = stop
+            self._horizon.decide(estimate, row, stop, bands, self._working, out)
 
-    def _bands_for(self, P: Floats, t: Floats) -> Bands:
+    def _bands_for(self, P: Floats, ahead: Ahead) -> Bands:
         """In the steady state, long runs of rows share one band."""
-        new = np.append(True, (P[1:] != P[:-1]).any(axis=(1, 2)) | self._varies)
-        count, n = int(new.sum()), P.shape[1]
-        ahead = self._usual or Ahead.of(self._model, t, self._step, self._integrated)
-        self._first_steps = ahead.steps.T[ahead.steps.index, :n, :n]
-        self._still, variance = Ellipsoid.empty(count, n), np.empty((count, n, n))
-        size_bands(readonly(P[new]), ahead.steps, ahead.sensors, self._pricing, self._still, variance)
-        return Bands(
-            readonly(self._still.axes), readonly(self._still.radii), readonly(variance), np.cumsum(new) - 1
-        )
+        new = np.append(True, (P[1:] != P[:-1]).any(axis=(1, 2)) | (self._usual is None))
+        P = readonly(P[new])
+        bands = Bands(Ellipsoid.empty(*P.shape[:2]), np.empty(P.shape), np.cumsum(new) - 1)
+        size_bands(P, ahead, self._pricing, bands)
+        return bands

@@ -5,11 +5,9 @@ finds the best hold and its cost g a step, and a value is kept if some hold can 
 Each hold's region is that ellipsoid about its mean forecast, resized by what g leaves to spare.
 A value is also kept while it suits the next step better than the target does: waiting then costs nothing.
 
-A linear state's forecasts, in the form that the look-ahead of `losses/squared.py` takes.
-
 The forecast k steps on is Phi_k m. Over a hold, their mean is linear in m, their spread is quadratic in m,
-and the variance that they gather is linear in that of m's next move. So the matrices are made once, and
-the look-ahead sees a single series whose scatter and variance are what the whole vector's cost.
+and the variance that they gather is linear in that of m's next move. So the matrices are made once, and the
+look-ahead of `losses/squared.py` sees one series whose scatter and variance are what the whole vector's cost.
 """
 
 import math
@@ -37,6 +35,9 @@ _LARGEST = 1e60  # an unstable state is followed no further, so that squares sta
 # more than this many times a walk's. An offset that is left costs about 1% of what that walk costs.
 _REACH = 50.0
 
+# The one series that the look-ahead sees.
+_CENTRED, _NO_JUMP = Belief(0.0, 0.0, 0.0), Context(math.nan, math.nan, 1.0, 0.0, 0.0, 1.0)
+
 
 class Hold(NamedTuple):
     """Over so many steps: the last Phi, the mean one, and the sum of their costs about that mean."""
@@ -62,12 +63,14 @@ class Plans(NamedTuple):
         mean: Takes the estimate to the mean forecast of the whole hold.
         scatter: The quadratic form for what each step of the stretch adds to the hold's spread.
         move: The mean of Phi' Gamma Phi over the stretch.
+        complete: Whether there are no longer ones to make.
     """
 
     steps: Floats
     mean: Floats
     scatter: Floats
     move: Floats
+    complete: bool
 
 
 class NextMove(NamedTuple):
@@ -92,15 +95,18 @@ class Horizon:
         self._time = time
         self._period = period
         self._first = Hold(1.0, T, T, np.zeros_like(T))
-        self._count = 0
-        self.extend()
+        self.plans = self._first_plans(_FIRST_PLANS)
 
-    def extend(self) -> None:
-        """Make twice as many plans. They are `complete` if there are no more to make."""
-        self._count = 2 * self._count or _FIRST_PLANS
-        made = list(islice(self._plans(), self._count))
-        self.plans = Plans._make(readonly(part) for part in zip(*made, strict=True))
-        self.complete = len(made) < self._count
+    def decide(
+        self, estimate: Floats, row: int, stop: int, bands: "Bands", work: "Working", out: "Decided"
+    ) -> None:
+        """Decide a range of rows, and make twice as many plans whenever one asks for more."""
+        while (row := _decide(estimate, row, stop, bands, self.plans, work, out)) < stop:
+            self.plans = self._first_plans(2 * len(self.plans.steps))
+
+    def _first_plans(self, count: int) -> Plans:
+        steps, mean, scatter, move = map(readonly, zip(*islice(self._plans(), count), strict=True))
+        return Plans(steps, mean, scatter, move, complete=len(steps) < count)
 
     def _plans(self) -> Iterator[tuple[float, Floats, Floats, Floats]]:
         Gamma, hold, stretch = self._Gamma, self._first, self._first
@@ -157,8 +163,7 @@ def mean_forecast(plans: Plans, plan: int, estimate: Floats, out: Floats) -> Non
 class Bands(NamedTuple):
     """The ellipsoids for no drift, with the covariance of the estimate's next move. Rows share entries."""
 
-    axes: Floats
-    radii: Floats
+    still: Ellipsoid
     variance: Floats
     entry: Ints
 
@@ -176,7 +181,7 @@ class Decided(NamedTuple):
     distance: Floats
 
 
-class Desk(NamedTuple):
+class Working(NamedTuple):
     """What lasts from row to row: the costs, the value in force, and room to work in."""
 
     switch_cost: float
@@ -188,36 +193,21 @@ class Desk(NamedTuple):
     asked: Ints
 
 
-def decide_planning(
-    estimate: Floats, rows: tuple[int, int], bands: Bands, horizon: Horizon, desk: Desk, out: Decided
-) -> None:
-    """Decide a range of rows, and make longer plans when one asks for them."""
-    row, stop = rows
-    while (row := _decide(estimate, (row, stop), bands, horizon.plans, horizon.complete, desk, out)) < stop:
-        horizon.extend()
-
-
 @step
 def decide_rows(
-    estimate: Floats,
-    rows: tuple[int, int],
-    bands: Bands,
-    plans: Plans,
-    complete: bool,
-    desk: Desk,
-    out: Decided,
+    estimate: Floats, first: int, stop: int, bands: Bands, plans: Plans, work: Working, out: Decided
 ) -> int:
     """Decide a range of rows. Stops early, and says where, at one that needs longer plans."""
-    held, n = desk.held, len(desk.held)
-    for t in range(rows[0], rows[1]):
-        m, axes, radii = estimate[t], bands.axes[bands.entry[t]], out.radii[t]
+    held, n = work.held, len(work.held)
+    for t in range(first, stop):
+        entry = bands.entry[t]
+        m, axes, radii, variance = estimate[t], bands.still.axes[entry], out.radii[t], bands.variance[entry]
         for i in range(n):
-            radii[i] = bands.radii[bands.entry[t], i]
+            radii[i] = bands.still.radii[entry, i]
             out.forecast[t, i] = out.target[t, i] = out.centre[t, i] = m[i]
-        if desk.drifts and m[0] == m[0]:
-            variance = bands.variance[bands.entry[t]]
-            _lead(NextMove(plans, m, variance, desk.asked, _reach(variance, axes, desk)), axes, desk, out, t)
-            if desk.asked[0] > len(plans.steps) and not complete:
+        if work.drifts and m[0] == m[0]:
+            _lead(NextMove(plans, m, variance, work.asked, _reach(variance, axes, work)), axes, work, out, t)
+            if work.asked[0] > len(plans.steps) and not plans.complete:
                 return t
         total = _squared_distance(out.centre[t], held, axes, radii)
         out.distance[t] = math.sqrt(total)
@@ -229,35 +219,33 @@ def decide_rows(
             for j in range(n):
                 alone += (axes[i, j] / radii[j]) ** 2 if axes[i, j] != 0 else 0.0
             out.half_width[t, i] = 1 / math.sqrt(alone) if m[0] == m[0] else math.nan
-    return rows[1]
+    return stop
 
 
 _decide = kernel.without_allocation(decide_rows)
 
 
 @inlined
-def _lead(outlook: NextMove, axes: Floats, desk: Desk, out: Decided, t: int) -> None:
+def _lead(outlook: NextMove, axes: Floats, work: Working, out: Decided, t: int) -> None:
     """Set the target, and the centre and radii of the hold that suits the value in force best."""
-    plans, m, radii, priced = outlook.plans, outlook.estimate, out.radii[t], desk.scratch
-    belief = Belief(0.0, 0.0, 0.0, -math.inf)
-    desk.asked[0] = 0
-    still = band(desk.table, forecast(outlook, belief, 0.0).move, desk.switch_cost) ** 2
-    desk.asked[0] = 0
-    certain = Context(math.nan, math.nan, 1.0, 0.0, 0.0, 1.0)
-    terms = Terms(desk.switch_cost, 0.0, desk.table, priced, None, certain, False)
-    best = look_ahead(belief, terms, forecast, outlook)  # type: ignore[arg-type]
+    plans, m, radii, priced = outlook.plans, outlook.estimate, out.radii[t], work.scratch
+    work.asked[0] = 0
+    still = band(work.table, forecast(outlook, _CENTRED, 0.0).move, work.switch_cost) ** 2
+    work.asked[0] = 0
+    terms = Terms(work.switch_cost, 0.0, work.table, priced, None, _NO_JUMP, False)
+    best = look_ahead(_CENTRED, terms, forecast, outlook)  # type: ignore[arg-type]
     g = best.above**2
     # What drift adds to g is the same in every direction, so a strong drift leaves a ball.
     for i in range(len(m)):
         radii[i] = math.sqrt(radii[i] ** 2 + g - still if g >= still else radii[i] ** 2 * g / still)
     chosen = nearest = 0
     least, room = math.inf, 1.0
-    for plan in range(desk.asked[0] - 1):  # the look-ahead leaves each one's length, mean and running cost
+    for plan in range(work.asked[0] - 1):  # the look-ahead leaves each one's length, mean and running cost
         chosen = plan if priced[PLAN * plan] <= best.steps else chosen
         if priced[PLAN * plan + 2] < g:
             left = 1 - priced[PLAN * plan + 2] / g
-            mean_forecast(plans, plan, m, desk.spare)
-            distance = _squared_distance(desk.spare, desk.held, axes, radii) / left
+            mean_forecast(plans, plan, m, work.spare)
+            distance = _squared_distance(work.spare, work.held, axes, radii) / left
             if distance < least:
                 least, nearest, room = distance, plan, left
     mean_forecast(plans, 0, m, out.forecast[t])
@@ -268,22 +256,22 @@ def _lead(outlook: NextMove, axes: Floats, desk: Desk, out: Decided, t: int) -> 
     if least > 1:
         ahead = out.forecast[t]
         revising = _error_cost(ahead, out.target[t], axes)
-        if _error_cost(ahead, desk.held, axes) < revising:
+        if _error_cost(ahead, work.held, axes) < revising:
             for i in range(len(m)):
                 out.centre[t, i] = ahead[i]
                 radii[i] = math.sqrt(revising)
 
 
 @inlined
-def _reach(variance: Floats, axes: Floats, desk: Desk) -> float:
+def _reach(variance: Floats, axes: Floats, work: Working) -> float:
     """The most steps in which a revision must repay its cost, from a walk that moves as the estimate does."""
     move = 0.0
     for j in range(len(axes)):
         for i in range(len(axes)):
             for k in range(len(axes)):
                 move += axes[i, j] * variance[i, k] * axes[k, j]
-    cost_a_step = band(desk.table, move, desk.switch_cost) ** 2
-    return _REACH * 2 * desk.switch_cost / cost_a_step if cost_a_step > 0 else math.inf
+    cost_a_step = band(work.table, move, work.switch_cost) ** 2
+    return _REACH * 2 * work.switch_cost / cost_a_step if cost_a_step > 0 else math.inf
 
 
 @step
@@ -319,28 +307,25 @@ class Ahead(NamedTuple):
 
     steps: Transitions
     sensors: Sensors
-    period: float
 
     @classmethod
     def of(cls, model: StateSpace, times: Floats, period: float, integrated: bool) -> Self:
         starts = times if model.varies("FAQR" if integrated else "FQ") else np.zeros(len(times))
         steps = steps_over(model, starts, starts + period, integrated)
         missing = np.zeros((len(times), model.shape[0]), np.bool_)
-        return cls(steps, sensors_at(model, times + period, missing, integrated), period)
+        return cls(steps, sensors_at(model, times + period, missing, integrated))
 
 
 @kernel
-def size_bands(
-    P: Floats, steps: Transitions, sensors: Sensors, pricing: Pricing, out: Ellipsoid, variance: Floats
-) -> None:
-    """For each covariance, its band and the covariance of the estimate's move. A lone table serves all."""
-    Ts, Gs, qs, step_of = steps
-    _, Zs, hs, sensors_of = sensors
+def size_bands(P: Floats, ahead: Ahead, pricing: Pricing, out: Bands) -> None:
+    """An entry for each covariance. A lone table of steps or of sensors serves them all."""
+    Ts, Gs, qs, step_of = ahead.steps
+    _, Zs, hs, sensors_of = ahead.sensors
     n, size = P.shape[1], Ts.shape[1]
     U, d = np.zeros((1, size, size)), np.zeros((1, size))
     scratch, K = np.empty((size + 2, 2 * size)), np.empty(size)
     for entry in range(len(P)):
-        s, o, move = step_of[entry % len(step_of)], sensors_of[entry % len(sensors_of)], variance[entry]
+        s, o, move = step_of[entry % len(step_of)], sensors_of[entry % len(sensors_of)], out.variance[entry]
         U.fill(0.0)
         d.fill(0.0)
         for i in range(size):
@@ -353,4 +338,4 @@ def size_bands(
             for i in range(n):
                 for j in range(n):
                     move[i, j] += K[i] * K[j] * F
-        fill_ellipsoid(transformed(pricing.root.T, transformed(Ts[s, :n, :n], move)), pricing, out, entry)
+        fill_ellipsoid(transformed(Ts[s, :n, :n], move), pricing, out.still, entry)

@@ -14,7 +14,7 @@ import numpy as np
 from bide._checks import Floats, readonly
 from bide._jit import inlined, kernel, step
 from bide.filtering.statespace.system import add_product
-from bide.revising.bands.stepped import width_from, width_series
+from bide.revising.bands.stepped import band_table, half_width
 
 
 class Ellipsoid(NamedTuple):
@@ -51,23 +51,18 @@ class Pricing(NamedTuple):
     root: Floats
     switch_cost: float
     period: float
-    series: Floats
+    table: Floats
 
     @classmethod
     def of(cls, switch_cost: float, Gamma: Floats, period: float) -> Self:
-        return cls(readonly(square_root(Gamma)), float(switch_cost), float(period), width_series())
+        return cls(readonly(square_root(Gamma)), float(switch_cost), float(period), band_table())
 
 
 def ellipsoid(variance: Floats, switch_cost: float, Gamma: Floats, step: float) -> Ellipsoid:
     """The band for one variance."""
-    out = Ellipsoid.empty(1, len(Gamma))
-    _fill_one(readonly(variance), Pricing.of(switch_cost, Gamma, step), out)
+    out, pricing = Ellipsoid.empty(1, len(Gamma)), Pricing.of(switch_cost, Gamma, step)
+    _fill(readonly(variance), pricing, out, 0)
     return Ellipsoid._make(x[0, ...] for x in out)
-
-
-@kernel
-def _fill_one(variance: Floats, pricing: Pricing, out: Ellipsoid) -> None:
-    fill_ellipsoid(transformed(pricing.root.T, variance), pricing, out, 0)
 
 
 @step
@@ -80,9 +75,9 @@ def transformed(A: Floats, X: Floats) -> Floats:
 
 
 @step
-def fill_ellipsoid(S: Floats, pricing: Pricing, out: Ellipsoid, entry: int) -> None:
-    """One entry of a stack, from S: the variance as seen through the root of Gamma."""
-    values, vectors = np.linalg.eigh(S)
+def fill_ellipsoid(variance: Floats, pricing: Pricing, out: Ellipsoid, entry: int) -> None:
+    """One entry of a stack."""
+    values, vectors = np.linalg.eigh(transformed(pricing.root.T, variance))
     s, axes, total = out.s[entry], out.axes[entry], 0.0
     axes.fill(0.0)
     add_product(pricing.root, vectors, axes)
@@ -95,6 +90,9 @@ def fill_ellipsoid(S: Floats, pricing: Pricing, out: Ellipsoid, entry: int) -> N
         if pricing.period > 0 and squared > 0:
             squared = _stepped(squared, s[i], pricing)
         out.radii[entry, i] = math.sqrt(squared)
+
+
+_fill = kernel(fill_ellipsoid)
 
 
 @inlined
@@ -133,5 +131,5 @@ def _stepped(squared: float, s: float, pricing: Pricing) -> float:
     switch_cost, period = pricing.switch_cost, pricing.period
     s = max(s, 1e-12 * squared**2 / switch_cost)
     cost = squared**2 / (6 * s)
-    b: float = width_from(pricing.series, cost / (s * period**2))
-    return 1 / (1 / (b * b * s * period) + period * (1 / switch_cost - 1 / cost))
+    b = half_width(pricing.table, s * period, cost / period)
+    return 1 / (1 / (b * b) + period * (1 / switch_cost - 1 / cost))

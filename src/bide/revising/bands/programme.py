@@ -80,10 +80,14 @@ class ExactBand:
 
 
 class _Programme(NamedTuple):
+    """The equation over one step of time."""
+
     Gamma: float
     cost: float
     F: float  # less than 0 under mean reversion
     k: float
+    dt: float
+    Sigma: float
 
 
 def solve_band(
@@ -142,7 +146,9 @@ def solve_band(
     edges = np.zeros((3, len(levels)))
     for i in range(1, len(grid)):
         dt, middle = grid[i - 1] - grid[i], (grid[i - 1] + grid[i]) / 2
-        _step_back(u, rate, e, levels, dt, Sigma(middle), _Programme(Gamma, cost, F, k), edges)
+        later, u = u, u + dt * rate  # the first guess
+        _step_back(u, later, e, levels, _Programme(Gamma, cost, F, k, dt, Sigma(middle)), edges)
+        rate = (u - later) / dt
         if (len(grid) - 1 - i) % max(len(grid) // _KEPT, 1) == 0:
             rows.append((grid[i], *edges.copy()))
     times, lower, upper, reset = (np.array(column[::-1]) for column in zip(*rows, strict=True))
@@ -172,23 +178,11 @@ def _vertex(e: Floats, f: Floats, i: int) -> tuple[float, float]:
 
 
 @kernel
-def _step_back(
-    u: Floats,
-    rate: Floats,
-    e: Floats,
-    levels: Floats,
-    dt: float,
-    Sigma: float,
-    terms: _Programme,
-    edges: Floats,
-) -> None:
-    Gamma, cost, F, k = terms
+def _step_back(u: Floats, later: Floats, e: Floats, levels: Floats, terms: _Programme, edges: Floats) -> None:
+    """Improve a guess at u until it follows from the `later` one, and fill in its edges and resets."""
+    Gamma, cost, F, k, dt, Sigma = terms
     count, n = u.shape
-    later, G = u.copy(), np.empty(count)
-    line, ceiling, sweep = np.empty(n), np.empty(n), np.empty(n)
-    for j in range(count):
-        for i in range(n):
-            u[j, i] += dt * rate[j, i]
+    G, line, ceiling, sweep = np.empty(count), np.empty(n), np.empty(n), np.empty(n)
     for _ in range(200):
         for j in range(count):
             best = n // 2
@@ -227,9 +221,6 @@ def _step_back(
             _find_edges(e, v, ceiling, line, edges[:, j])
         if change < 1e-7 * min(cost, dt * math.sqrt(cost * Sigma * Gamma) * 100):
             break
-    for j in range(count):
-        for i in range(n):
-            rate[j, i] = (u[j, i] - later[j, i]) / dt
 
 
 @step

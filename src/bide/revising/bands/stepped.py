@@ -25,24 +25,8 @@ _WIDEST = 32.0  # the quadrature below resolves a step's density up to this half
 
 def stepped_width(c: Floats) -> Floats:
     """The best half-width b, at c = lambda/(Gamma Sigma D^2)."""
-    return np.asarray(width_from(width_series(), c))[()]
-
-
-@cache
-def width_series() -> Floats:
-    """The interpolant's coefficients, for `width_from`."""
-    return readonly(_interpolants()[0].coef)
-
-
-@inlined
-def width_from(series: Floats, c: Any) -> Any:
-    """`stepped_width` as a step, by Clenshaw's sum."""
-    w = 1 / (1 + np.sqrt(np.sqrt(c)))
-    x = 2 * w - 1
-    last = before = 0.0 * x
-    for k in range(len(series) - 1, 0, -1):
-        last, before = 2 * x * last + (series[k] - before), last
-    return (series[0] + x * last - before) * w * np.sqrt(c)
+    w = 1 / (1 + c**0.25)
+    return _interpolants()[0](w) * w * np.sqrt(c)
 
 
 def stepped_cost(c: Floats) -> Floats:
