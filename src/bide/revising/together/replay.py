@@ -15,16 +15,7 @@ from bide.filtering.series import Series
 from bide.revising.loop import EARLY, Decisions, review_due
 from bide.revising.losses.limits import is_barred
 from bide.revising.together.review import Joint, Review, review
-from bide.revising.together.stakes import (
-    CHARGED,
-    OWN,
-    Loss,
-    Position,
-    Stakes,
-    blank_paces,
-    learn_paces,
-    stakes_of,
-)
+from bide.revising.together.stakes import CHARGED, OWN, Loss, Position, Stakes, blank_paces, learn_paces
 
 
 class ReviewCalendar(NamedTuple):
@@ -111,7 +102,7 @@ class Catalogue:
         """The series that took part, and the outcome. When none is due, only a bound cannot wait."""
         at = np.flatnonzero(self.pending >= 0)
         if not due:
-            at = at[self._out_of_bounds(at)]
+            at = at[(self.held[at] < self._cost("lowest", at)) | (self.held[at] > self._cost("highest", at))]
         if not len(at):
             return at, Review(np.zeros(0, bool), np.zeros(0), np.zeros(0, bool), np.zeros(0))
         rows = self.pending[at]
@@ -126,28 +117,23 @@ class Catalogue:
     def _cost(self, name: str, at: Ints) -> Floats:
         return self._costs[name][at] if self.prices is None else self.prices[name][self.pending[at]]
 
-    def _out_of_bounds(self, at: Ints) -> Bools:
-        return (self.held[at] < self._cost("lowest", at)) | (self.held[at] > self._cost("highest", at))
-
     def _stakes(self, at: Ints, calendar: ReviewCalendar) -> Stakes:
         rows, decisions = self.pending[at], self.decisions
         held, target = self.held[at], decisions.estimate[rows]
         steps = np.maximum(calendar.every * calendar.step / self._step[at], 1.0)
         error, over, under = (self._cost(name, at) for name in ("error", "over", "under"))
-        mean_loss = self._pace.loss[rows] if len(self._pace.loss) else np.zeros(len(rows))
-        loss = Loss(error * steps, over * steps, under * steps, mean_loss)
+        loss = Loss(error * steps, over * steps, under * steps, self._pace.loss[rows])
+        lowest, highest, rung = (self._cost(name, at) for name in ("lowest", "highest", "rung"))
         # A rung that was typed in need not be the computed one to the last digit.
-        slack = np.fmax(1e-9 * self._cost("rung", at), 0.0)
+        slack = np.fmax(1e-9 * rung, 0.0)
         below = np.fmax(target - decisions.keep_low[rows], 0.0) + slack
         above = np.fmax(decisions.keep_high[rows] - target, 0.0) + slack
         barred = np.empty(len(at), bool)
-        _mark_barred(
-            held, self._cost("lowest", at), self._cost("highest", at), self._cost("rung", at), barred
-        )
-        standing = Position(held - target, below, above, self._pace.move[rows] * steps, barred)
+        _mark_barred(held, lowest, highest, rung, barred)
+        position = Position(held - target, below, above, self._pace.move[rows] * steps, barred)
         if OWN not in (columns := self.series.columns):
-            return stakes_of(standing, loss, self._cost("switch", at), None)
-        return stakes_of(standing, loss, columns[OWN][rows], columns[CHARGED][rows])
+            return position.stakes(loss, self._cost("switch", at), None)
+        return position.stakes(loss, columns[OWN][rows], columns[CHARGED][rows])
 
 
 @kernel.without_allocation
@@ -158,12 +144,9 @@ def _mark_barred(held: Floats, lowest: Floats, highest: Floats, rung: Floats, ba
 
 def _by_step(times: Floats, open_rows: Bools, calendar: ReviewCalendar) -> list[Ints]:
     """The open rows of each step that has any, in time order."""
-    ticks = _compact(calendar.tick(times[open_rows]))
+    ticks = calendar.tick(times[open_rows])
+    if len(ticks) and np.ptp(ticks) < 2**16:  # NumPy sorts 16 bits in linear time
+        ticks = (ticks - ticks.min()).astype(np.uint16)
     ends = np.cumsum(np.unique(ticks, return_counts=True)[1])
     order = np.argsort(ticks, kind="stable")
     return np.split(order if open_rows.all() else np.flatnonzero(open_rows)[order], ends)[:-1]
-
-
-def _compact(ticks: Floats) -> Floats | Ints:
-    """In 16 bits if they fit, which NumPy sorts in linear time."""
-    return (ticks - ticks.min()).astype(np.uint16) if len(ticks) and np.ptp(ticks) < 2**16 else ticks

@@ -54,14 +54,6 @@ class Review(NamedTuple):
     waiting: Floats
 
 
-class _Queue(NamedTuple):
-    """The slots free now, the reviews that the queue takes to clear, and a slot's part of a shared cost."""
-
-    slots: int
-    reviews: int
-    least_price: float
-
-
 def review(stakes: Stakes, joint: Joint) -> Review:
     """Values that are not allowed go first, and are revised whatever the shared cost."""
     regret, edge, drift, switch, due, barred = stakes
@@ -74,10 +66,8 @@ def review(stakes: Stakes, joint: Joint) -> Review:
         edge = _narrowed(stakes, threshold / drift.sum() + 0.5)
         wanted |= regret > edge
     if wanted.sum() > slots:
-        free = slots - int(barred.sum())
         at = np.flatnonzero(wanted & ~barred)
-        queue = _Queue(max(free, 0), math.ceil(wanted.sum() / slots), cost / slots)
-        saving[at] = _in_queue(regret[at], edge[at], drift[at], queue)
+        saving[at] = _in_queue(regret[at], edge[at], drift[at], slots, int(barred.sum()), cost)
     elif cost > 0 and (total := (parts := (weights * (regret - edge).clip(0))[wanted]).sum()) > 0:
         saving[wanted] = parts / total * _worth(cost, total, threshold)
     chosen = _largest(np.where(barred, np.inf, saving), regret, wanted, slots)
@@ -113,8 +103,8 @@ def _narrowed(stakes: Stakes, reviews: float) -> Floats:
     return stakes.drift * reviews * edge_at(cost_at(stakes.edge / stakes.drift) / reviews**2)
 
 
-def _in_queue(regret: Floats, edge: Floats, drift: Floats, queue: _Queue) -> Floats:
-    """The savings of series that compete for fewer slots."""
+def _in_queue(regret: Floats, edge: Floats, drift: Floats, slots: int, ahead: int, cost: float) -> Floats:
+    """The savings of series that compete for fewer slots, behind so many others. All share the `cost`."""
     if not len(regret):
         return regret
     own, excess = cost_at(edge / drift), (regret - edge).clip(0)
@@ -124,10 +114,11 @@ def _in_queue(regret: Floats, edge: Floats, drift: Floats, queue: _Queue) -> Flo
         return _worth(price, excess, np.maximum(threshold - edge, 1e-300))
 
     index = drift * (cost_at(regret / drift) - own)
-    price = max(-np.partition(-index, queue.slots)[queue.slots], queue.least_price)
-    most = excess * queue.reviews
-    if queue.least_price > 0:  # a shared cost is still there when the queue has cleared
-        most = np.maximum(most, at_price(queue.least_price))
+    free = max(slots - ahead, 0)
+    price = max(-np.partition(-index, free)[free], cost / slots)
+    most = excess * math.ceil((ahead + len(regret)) / slots)
+    if cost > 0:  # a shared cost is still there when the queue has cleared
+        most = np.maximum(most, at_price(cost / slots))
     return np.minimum(at_price(price), most)
 
 

@@ -3,8 +3,6 @@
 The loop gives a target and the edges of the values worth keeping. What it costs to hold some other value,
 and how fast that cost builds up, follow from the series' costs and from how its target has been moving.
 
-Each series' share of a shared cost, with which the loop plans its target.
-
 A value that is published under a shared cost has to last until that cost is next paid. Charged its share, a
 series aims at the mean of its forecasts over about that long, and its band shows how much of its movement
 lasts. The shares go by what each series' moves cost, so that all plan for much the same time.
@@ -110,7 +108,7 @@ def _curves() -> _Curves:
 
 
 class Paces(NamedTuple):
-    """The running means of `PACE`, one a row. Squared costs need no `loss`, and it is then empty."""
+    """The running means of `PACE`, one a row."""
 
     move: Floats
     loss: Floats
@@ -175,21 +173,20 @@ class Position(NamedTuple):
     move: Floats
     barred: Bools
 
-
-def stakes_of(standing: Position, loss: Loss, switch: Floats, charged: Floats | None) -> Stakes:
-    """`charged` is the switch cost that the loop planned for, if that was more than each series' own."""
-    offset, below, above, move, barred = standing
-    regret, step = loss.at(offset), np.sqrt(move)
-    low, high = loss.at(-np.minimum(below, 1e100)), loss.at(np.minimum(above, 1e100))
-    edge = np.where(offset < 0, low, high)
-    drift = np.fmax((loss.at(step) + loss.at(-step)) / 2, _LEAST_DRIFT * regret + 1e-100)
-    # The model knows which moves will last, and the width of its band shows that.
-    lasting = drift_for((np.sqrt(low) + np.sqrt(high)) ** 2 / 4, switch if charged is None else charged)
-    drift = np.where(lasting > 0, lasting, drift)
-    if charged is None:
-        return Stakes(regret, edge, drift, switch, (offset < -below) | (offset > above), barred)
-    edge = drift * edge_at(switch / drift)
-    return Stakes(regret, edge, drift, switch, regret > edge, barred)
+    def stakes(self, loss: Loss, switch: Floats, charged: Floats | None) -> Stakes:
+        """`charged` is the switch cost that the loop planned for, if that was more than each series' own."""
+        offset, below, above, move, barred = self
+        regret, step = loss.at(offset), np.sqrt(move)
+        low, high = loss.at(-np.minimum(below, 1e100)), loss.at(np.minimum(above, 1e100))
+        edge = np.where(offset < 0, low, high)
+        drift = np.fmax((loss.at(step) + loss.at(-step)) / 2, _LEAST_DRIFT * regret + 1e-100)
+        # The model knows which moves will last, and the width of its band shows that.
+        lasting = drift_for((np.sqrt(low) + np.sqrt(high)) ** 2 / 4, switch if charged is None else charged)
+        drift = np.where(lasting > 0, lasting, drift)
+        if charged is None:
+            return Stakes(regret, edge, drift, switch, (offset < -below) | (offset > above), barred)
+        edge = drift * edge_at(switch / drift)
+        return Stakes(regret, edge, drift, switch, regret > edge, barred)
 
 
 def blank_paces(count: int) -> Record:
@@ -198,24 +195,19 @@ def blank_paces(count: int) -> Record:
 
 def learn_paces(paces: Record, series: Series, targets: Floats, runs: Record) -> Paces:
     """Move `paces` on in place, over the rows that are later than those they have seen."""
-    costs, rows = runs["costs"], len(targets)
+    costs = runs["costs"]
     share = readonly(costs["under"] / (costs["over"] + costs["under"]))
-    out = Paces(np.empty(rows), np.empty(0 if np.isnan(share).all() else rows))
-    columns = (readonly(series.times), readonly(series.outcomes), readonly(targets))
-    _learn(paces, series.starts, columns, readonly(runs["clock"]["step"]), share, out)
+    out = Paces(np.empty(len(targets)), np.empty(len(targets)))
+    rows = (readonly(series.times), readonly(series.outcomes), readonly(targets))
+    _learn(paces, series.starts, rows, readonly(runs["clock"]["step"]), share, out)
     return out
 
 
 @kernel.without_allocation
 def _learn(
-    paces: Record,
-    starts: Ints,
-    columns: tuple[Floats, Floats, Floats],
-    steps: Floats,
-    share: Floats,
-    out: Paces,
+    paces: Record, starts: Ints, rows: tuple[Floats, ...], steps: Floats, share: Floats, out: Paces
 ) -> None:
-    times, readings, targets = columns
+    times, readings, targets = rows
     for i in range(len(paces)):
         pace = paces[i]
         for t in range(starts[i], starts[i + 1]):
@@ -231,9 +223,7 @@ def _learn(
                 if loss == loss:
                     pace["loss"] += (loss - pace["loss"]) / pace["count"]
                 pace["time"], pace["target"] = times[t], targets[t]
-            out.move[t] = pace["move"]
-            if len(out.loss):
-                out.loss[t] = pace["loss"]
+            out.move[t], out.loss[t] = pace["move"], pace["loss"]
 
 
 def moves_of(series: Series, rows: Ints, costs: Costs) -> Floats:
