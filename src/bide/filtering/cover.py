@@ -25,6 +25,7 @@ from bide.filtering.learner import (
     Row,
     Steps,
     Stretch,
+    Wrapper,
     floored,
     stretch_after,
 )
@@ -88,11 +89,8 @@ def _take(recent: Record, row: Row) -> tuple[float, float, float]:
 def _add_up(recent: Record, outlook: Record, stretch: Stretch) -> None:
     k, sums = int(outlook["reach"]), outlook["sums"]
     if k <= recent["steps"]:  # the step that enters next says how later totals move
-        outlook["move"], outlook["jumps"], outlook["jump_rate"] = (
-            stretch.move,
-            stretch.jumps,
-            stretch.jump_rate,
-        )
+        outlook["move"], outlook["jumps"] = stretch.move, stretch.jumps
+        outlook["jump_rate"] = stretch.jump_rate
     for j in range(int(min(stretch.closed + stretch.steps, _AHEAD - k))):
         k += 1
         opened = j >= stretch.closed and not _is_closed(recent, recent["time"] + k)
@@ -122,7 +120,7 @@ def _forecast(known: Known, belief: Belief, covered: float) -> Stretch:
 
 
 @cache
-def _around(steps: Steps) -> Steps:
+def _steps_around(steps: Steps) -> Steps:
     inner_learn, inner_forecast, inner_context, inner_note_hold = steps
 
     @inlined
@@ -133,11 +131,8 @@ def _around(steps: Steps) -> Steps:
         outlook["outcome"], outlook["foretold"] = foretold + (total - foretold) * math.sqrt(read), foretold
         inner, n = Known(known.state["inner"], known.table, known.constants), math.ceil(recent["steps"])
         own = floored(inner_learn(inner, row), recent["least"])
-        own, mean, covered = (
-            Belief(own.level, own.standard_error, own.move, own.floor, float(n)),
-            own.level,
-            0.0,
-        )
+        own = Belief(own.level, own.standard_error, own.move, own.floor, float(n))
+        mean, covered = own.level, 0.0
         outlook["reach"] = outlook["open"] = outlook["singles"] = outlook["sums"][0] = 0.0
         while outlook["reach"] < _AHEAD:
             stretch = inner_forecast(inner, own, covered)
@@ -152,19 +147,10 @@ def _around(steps: Steps) -> Steps:
 
     @inlined
     def context(known: Known, row: Row) -> Context:
-        own, outlook = (
-            inner_context(Known(known.state["inner"], known.table, known.constants), row),
-            known.state["outlook"],
-        )
-        overlap = max(outlook["open"], 1.0)
-        return Context(
-            outlook["outcome"],
-            outlook["foretold"],
-            overlap,
-            outlook["open"] * own.jump,
-            own.chance,
-            own.pause,
-        )
+        own = inner_context(Known(known.state["inner"], known.table, known.constants), row)
+        outlook = known.state["outlook"]
+        overlap, jump = max(outlook["open"], 1.0), outlook["open"] * own.jump
+        return Context(outlook["outcome"], outlook["foretold"], overlap, jump, own.chance, own.pause)
 
     @inlined
     def note_hold(known: Known, steps: float) -> None:
@@ -175,46 +161,27 @@ def _around(steps: Steps) -> Steps:
 
 
 @dataclass(frozen=True)
-class Covered(Learner):
+class Covered(Wrapper):
     """The `length` is on the caller's clock."""
 
     inner: Learner
     length: float
 
-    @property
-    def dtype(self) -> np.dtype[np.void]:  # type: ignore[override]
-        return np.dtype([("recent", _RECENT), ("outlook", _OUTLOOK), ("inner", self.inner.dtype)])
+    parts = ("recent", _RECENT), ("outlook", _OUTLOOK)
 
     @property
     def steps(self) -> Steps:  # type: ignore[override]
-        return _around(self.inner.steps)
-
-    rows_at_once = 25_000
-
-    @property
-    def needs(self) -> int:
-        return self.inner.needs
-
-    @staticmethod
-    def within(memory: Memory) -> Memory:
-        """The inner learner's."""
-        return Memory(memory.states["inner"], memory.tables)
+        return _steps_around(self.inner.steps)
 
     def constants_for(self, series: Series, memory: Memory) -> Any:
         return self.inner.constants_for(series, self.within(memory))
 
     def start(self, series: Series, train: Ints) -> Memory:
-        return self._joined(_blank(series.step_days), self.inner.start(series, train))
+        return self.around(self.inner.start(series, train), recent=_blank(series.step_days))
 
     def set_clock(self, memory: Memory, origin: Floats, step: Floats) -> None:
         memory.states["recent"]["steps"] = steps_in(self.length, step)
-        self.inner.set_clock(self.within(memory), origin, step)
-
-    def fitted(self, state: Record, step: float) -> Any:
-        return self.inner.fitted(state["inner"], step)
-
-    def describe(self, state: Record) -> str:
-        return self.inner.describe(state["inner"])
+        super().set_clock(memory, origin, step)
 
     def save(self, memory: Memory) -> Fields:
         return self.inner.save(self.within(memory)) | trimmed(fields_of(memory.states["recent"], "cover"))
@@ -222,12 +189,7 @@ class Covered(Learner):
     def restore(self, fields: Fields, count: int) -> Memory:
         recent = np.full(count, np.nan, _RECENT)
         fill(recent, "cover", slice(None), fields)
-        return self._joined(recent, self.inner.restore(fields, count))
-
-    def _joined(self, recent: Record, inner: Memory) -> Memory:
-        states = np.zeros(len(recent), self.dtype)
-        states["recent"], states["inner"] = recent, inner.states
-        return Memory(states, inner.tables)
+        return self.around(self.inner.restore(fields, count), recent=recent)
 
 
 def steps_in(length: float, step: Floats) -> Floats:

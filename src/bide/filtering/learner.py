@@ -206,3 +206,42 @@ class Learner(ABC):
         states = np.zeros(count, self.dtype)
         fill(states, "learner", slice(None), fields)
         return Memory.of(states)
+
+
+class Wrapper(Learner):
+    """A learner around an `inner` one, whose record it keeps beside its own `parts`."""
+
+    inner: Learner
+    parts: ClassVar[tuple[tuple[str, np.dtype[np.void]], ...]]
+    rows_at_once = 25_000
+
+    @property
+    def dtype(self) -> np.dtype[np.void]:  # type: ignore[override]
+        return np.dtype([*self.parts, ("inner", self.inner.dtype)])
+
+    @property
+    def needs(self) -> int:
+        return self.inner.needs
+
+    def within(self, memory: Memory) -> Memory:
+        """The inner learner's."""
+        return Memory(memory.states["inner"], memory.tables)
+
+    def around(self, inner: Memory, **parts: Record) -> Memory:
+        """The reverse of `within`. A part that is not given starts as zeros."""
+        states = np.zeros(len(inner.states), self.dtype)
+        for name, part in (parts | {"inner": inner.states}).items():
+            states[name] = part
+        return Memory(states, inner.tables)
+
+    def set_clock(self, memory: Memory, origin: Floats, step: Floats) -> None:
+        self.inner.set_clock(self.within(memory), origin, step)
+
+    def fitted(self, state: Record, step: float) -> Any:
+        return self.inner.fitted(state["inner"], step)
+
+    def describe(self, state: Record) -> str:
+        return self.inner.describe(state["inner"])
+
+    def set_aside(self, states: Record) -> Bools:
+        return self.inner.set_aside(states["inner"])

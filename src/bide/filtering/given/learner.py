@@ -7,34 +7,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bide._checks import Bools, Floats, Ints, readonly
+from bide._checks import Floats, Ints, readonly
 from bide._errors import ModelError
 from bide._fields import Fields, fields_of, fill
 from bide._jit import Record, kernel
 from bide._text import quoted
 from bide.filtering.given import terms
 from bide.filtering.given.regression import fitted, report
-from bide.filtering.given.steps import GIVEN_STATE, GivenConstants, around
-from bide.filtering.given.terms import (
-    MOST_COLUMNS,
-    PRODUCTS,
-    GivenRows,
-    capped,
-    code_of,
-    has_term,
-    term_at,
-    value_of,
-)
-from bide.filtering.learner import Learner, Memory, Steps
+from bide.filtering.given.steps import GIVEN_STATE, GivenConstants, steps_around
+from bide.filtering.given.terms import GivenRows, capped, code_of, has_term, term_at, value_of
+from bide.filtering.learner import Learner, Memory, Steps, Wrapper
 from bide.filtering.series import GIVEN, LABEL, Series
 
 DOUBTS = CAPPED, UNSEEN, UNFILLED, NEW_RANGE = range(4)
 
 _SAVED = ("fit", "trained_to", "habit")
 _TERMS = "given.terms"
-
-
-# What each given column was found to do, and which planned entries that says too little about.
 
 
 class ClearEffect(NamedTuple):
@@ -98,7 +86,7 @@ def find_doubts(memory: Memory, cells: GivenRows, starts: Ints, first: Floats) -
 
 
 @dataclass(frozen=True)
-class Given(Learner):
+class Given(Wrapper):
     """Any learner, run on what is left of the readings once the effects of these `columns` are taken out.
 
     A column with no clear effect has a coefficient of exactly 0, and so changes nothing.
@@ -109,24 +97,18 @@ class Given(Learner):
     columns: tuple[str, ...]
     texts: Mapping[float, str] = field(default_factory=dict, compare=False, repr=False)
 
+    parts = (("given", GIVEN_STATE),)
+
     def __post_init__(self) -> None:
-        if len(self.columns) > MOST_COLUMNS:
+        if len(self.columns) > terms.MOST_COLUMNS:
             raise ModelError(
-                f"--given has {len(self.columns)} columns, and takes at most {MOST_COLUMNS}. Put those that "
-                "never come together, such as holidays, in one column of names."
+                f"--given has {len(self.columns)} columns, and takes at most {terms.MOST_COLUMNS}. Put those "
+                "that never come together, such as holidays, in one column of names."
             )
 
     @property
-    def dtype(self) -> np.dtype[np.void]:  # type: ignore[override]
-        return np.dtype([("given", GIVEN_STATE), ("inner", self.inner.dtype)])
-
-    @property
     def steps(self) -> Steps:  # type: ignore[override]
-        return around(self.inner.steps)
-
-    @property
-    def rows_at_once(self) -> int:  # type: ignore[override]
-        return min(self.inner.rows_at_once, 25_000)
+        return steps_around(self.inner.steps)
 
     @property
     def needs(self) -> int:
@@ -140,18 +122,26 @@ class Given(Learner):
         inner = self.inner.start(past._replace(values=rest), past.lengths)
         return self._joined(Memory(own, fits.tables), inner)
 
-    def set_clock(self, memory: Memory, origin: Floats, step: Floats) -> None:
-        self.inner.set_clock(_inner(memory), origin, step)
+    def within(self, memory: Memory) -> Memory:
+        """The inner learner's records, and a copy of its tables."""
+        widths, whole = _widths(memory.states["given"]), memory.tables.shape[1]
+        tables = np.zeros((len(widths), whole - widths.min()))
+        for width in np.unique(widths):
+            tables[widths == width, : whole - width] = memory.tables[widths == width, width:]
+        return Memory(memory.states["inner"], tables)
 
     def constants_for(self, series: Series, memory: Memory) -> Any:
         whole, now = series.known_after(0), memory.states["given"]["now"]
         now["row"], now["stop"] = whole.starts[:-1], whole.starts[1:]
-        return GivenConstants(self.inner.constants_for(series, _inner(memory)), self._cells(whole))
+        return GivenConstants(self.inner.constants_for(series, self.within(memory)), self._cells(whole))
+
+    def fitted(self, state: Record, step: float) -> "Given":
+        return self
 
     def describe(self, state: Record) -> str:
         effects = (", ".join(map(str, each)) or "no clear effect" for each in self.effects(state))
         found = (f"{name} ({words})" for name, words in zip(self.columns, effects, strict=True))
-        return f"{self.inner.describe(state['inner'])}, given {', '.join(found)}"
+        return f"{super().describe(state)}, given {', '.join(found)}"
 
     def effects(self, state: Record) -> list[list[ClearEffect]]:
         """The clear effects of each column."""
@@ -164,11 +154,8 @@ class Given(Learner):
         find_doubts(memory, self._cells(planned), planned.starts, first)
         return first
 
-    def set_aside(self, states: Record) -> Bools:
-        return self.inner.set_aside(states["inner"])
-
     def save(self, memory: Memory) -> Fields:
-        own, fields = memory.states["given"], self.inner.save(_inner(memory))
+        own, fields = memory.states["given"], self.inner.save(self.within(memory))
         for part in _SAVED:
             fields |= fields_of(own[part], f"given.{part}")
         # What was found follows from the terms, and is mostly empty.
@@ -193,14 +180,13 @@ class Given(Learner):
 
     def _joined(self, own: Memory, inner: Memory) -> Memory:
         """Each series' table holds its terms, and then the inner learner's table."""
-        states, widths = np.zeros(len(own.states), self.dtype), _widths(own.states)
-        states["given"], states["inner"] = own.states, inner.states
-        tables = np.zeros((len(states), widths.max() + inner.tables.shape[1]))
+        widths = _widths(own.states)
+        tables = np.zeros((len(widths), widths.max() + inner.tables.shape[1]))
         for width in np.unique(widths):
             alike = widths == width
             tables[alike, :width] = own.tables[alike, :width]
             tables[alike, width : width + inner.tables.shape[1]] = inner.tables[alike]
-        return Memory(states, tables)
+        return self.around(Memory(inner.states, tables), given=own.states)
 
 
 @kernel.without_allocation
@@ -211,13 +197,4 @@ def _report(memory: Memory) -> None:
 
 def _widths(own: Record) -> Ints:
     room = own["fit"]["room"].astype(np.int64)
-    return np.multiply(room, PRODUCTS + room)
-
-
-def _inner(memory: Memory) -> Memory:
-    """The inner learner's records, and a copy of its tables."""
-    widths, whole = _widths(memory.states["given"]), memory.tables.shape[1]
-    tables = np.zeros((len(widths), whole - widths.min()))
-    for width in np.unique(widths):
-        tables[widths == width, : whole - width] = memory.tables[widths == width, width:]
-    return Memory(memory.states["inner"], tables)
+    return room * (terms.PRODUCTS + room)

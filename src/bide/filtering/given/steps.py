@@ -37,7 +37,7 @@ class GivenConstants(NamedTuple):
 
 
 @cache
-def around(steps: Steps) -> Steps:
+def steps_around(steps: Steps) -> Steps:
     """The steps of a learner that wraps one with these."""
     inner_learn, inner_forecast, inner_context, inner_note_hold = steps
 

@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bide._checks import Bools, Floats, Ints
+from bide._checks import Floats, Ints
 from bide._fields import Fields, fields_of, fill
 from bide._jit import Record, inlined, record
 from bide.filtering.auto.learner import Auto
-from bide.filtering.learner import Belief, Context, Known, Learner, Memory, Row, Steps, Stretch
+from bide.filtering.learner import Belief, Context, Known, Memory, Row, Steps, Stretch, Wrapper
 from bide.filtering.pool.evidence import (
     FAR,
     GAINS,
@@ -80,7 +80,6 @@ _OUTLOOK = record(
     value=2,
     response=2,
 )
-STATE = np.dtype([("own", Auto.dtype), ("pool", _LEARNT), ("outlook", _OUTLOOK)])
 
 
 class _PoolConstants(NamedTuple):
@@ -102,12 +101,8 @@ def _learn(known: Known, row: Row) -> Belief:
         pool["read_at"] = row.time
     pool["pending"]["made"] = outlook["advised"] = 0.0
     kind = kind_of(s)
-    # One reading does not show a series' step.
-    if (
-        kind >= 0
-        and s["readings"] <= GROWN
-        and (same_length(outlook["step"], advice.length) or s["readings"] == 1)
-    ):
+    in_step = same_length(outlook["step"], advice.length) or s["readings"] == 1  # one reading shows no step
+    if kind >= 0 and s["readings"] <= GROWN and in_step:
         outlook["period"] = period_of(outlook["origin"] + row.time * outlook["step"], advice.length)
         outlook["place"] = place_of(advice.periods, outlook["period"], int(outlook["place"]))
         learnt = advice.table[int(outlook["place"])]
@@ -117,7 +112,7 @@ def _learn(known: Known, row: Row) -> Belief:
         outlook["advised"] = max(outlook["ready"], outlook["young"])
         for reach in range(2):
             outlook["value"][reach], outlook["response"][reach] = forecast_by(s, kind, learnt, reach)
-    return _own_learn(Known(known.state["own"], known.table, known.constants.own), row)
+    return _own_learn(Known(known.state["inner"], known.table, known.constants.own), row)
 
 
 @inlined
@@ -203,7 +198,7 @@ def _borrowed_season(outlook: Record, learnt: Record, level: float, steps: float
 
 @inlined
 def _forecast(known: Known, belief: Belief, covered: float) -> Stretch:
-    own = _own_forecast(Known(known.state["own"], known.table, known.constants.own), belief, covered)
+    own = _own_forecast(Known(known.state["inner"], known.table, known.constants.own), belief, covered)
     pool, outlook = known.state["pool"], known.state["outlook"]
     pending = pool["pending"]
     if own.steps == 0:
@@ -232,75 +227,54 @@ def _forecast(known: Known, belief: Belief, covered: float) -> Stretch:
         pending["a"], pending["b"] = apart, season
         pending["doubt"] = _MISTIMED * season**2 if young else 0.0
     move = pool["regression"]["variance"] * (response[0] + fade * (response[1] - response[0])) ** 2
-    return Stretch(
-        own.steps,
-        max(mean + outlook["loading"] * season, belief.floor),
-        own.scatter * (1 - trust) ** 2,
-        own.move + trust * (move - own.move),
-        own.jumps * (1 - trust) ** 2,
-        own.jump_rate,
-        own.closed,
-    )
+    mean, kept = max(mean + outlook["loading"] * season, belief.floor), (1 - trust) ** 2
+    move = own.move + trust * (move - own.move)
+    return Stretch(own.steps, mean, own.scatter * kept, move, own.jumps * kept, own.jump_rate, own.closed)
 
 
 @inlined
 def _context(known: Known, row: Row) -> Context:
     """What the series' own model takes for a jump may be a borrowed peak, which is forecast already."""
-    own = _own_context(Known(known.state["own"], known.table, known.constants.own), row)
+    own = _own_context(Known(known.state["inner"], known.table, known.constants.own), row)
     chance = own.chance * (1 - known.state["outlook"]["marked"] * known.state["outlook"]["young"])
     return Context(own.outcome, own.foretold, own.overlap, own.jump, chance, own.pause)
 
 
 @inlined
 def _note_hold(known: Known, steps: float) -> None:
-    _own_note_hold(Known(known.state["own"], known.table, known.constants.own), steps)
+    _own_note_hold(Known(known.state["inner"], known.table, known.constants.own), steps)
 
 
 @dataclass(frozen=True, eq=False)
-class Pooled(Learner):
-    """Until the pool has advice for a series, its forecasts are exactly those of `own`."""
+class Pooled(Wrapper):
+    """Until the pool has advice for a series, its forecasts are exactly those of `inner`."""
 
-    own: Auto
+    inner: Auto
     advice: PooledForecast
 
-    dtype = STATE
+    parts = ("pool", _LEARNT), ("outlook", _OUTLOOK)
     steps = Steps(_learn, _forecast, _context, _note_hold)
-    rows_at_once = Auto.rows_at_once
-
-    @property
-    def needs(self) -> int:
-        return self.own.needs
 
     @property
     def constants(self) -> _PoolConstants:
-        return _PoolConstants(self.own.constants, self.advice)
+        return _PoolConstants(self.inner.constants, self.advice)
 
     def start(self, series: Series, train: Ints) -> Memory:
-        return _around(self.own.start(series, train))
+        return self.around(self.inner.start(series, train))
 
     def set_clock(self, memory: Memory, origin: Floats, step: Floats) -> None:
         memory.states["outlook"]["origin"], memory.states["outlook"]["step"] = origin, step
-        self.own.set_clock(Memory(memory.states["own"], memory.tables), origin, step)
-
-    def fitted(self, state: Record, step: float) -> Auto:
-        return self.own.fitted(state["own"], step)
-
-    def describe(self, state: Record) -> str:
-        return self.own.describe(state["own"])
+        super().set_clock(memory, origin, step)
 
     def descriptions(self, states: Record) -> list[str]:
-        return self.own.descriptions(states["own"])
-
-    def set_aside(self, states: Record) -> Bools:
-        return self.own.set_aside(states["own"])
+        return self.inner.descriptions(states["inner"])
 
     def save(self, memory: Memory) -> Fields:
-        own = self.own.save(Memory(memory.states["own"], memory.tables))
-        return own | fields_of(memory.states["pool"], "learner.pool")
+        return self.inner.save(self.within(memory)) | fields_of(memory.states["pool"], "learner.pool")
 
     def restore(self, fields: Fields, count: int) -> Memory:
         """A series that was saved without a pool joins one from here on."""
-        memory = _around(self.own.restore(fields, count))
+        memory = self.around(self.inner.restore(fields, count))
         pool = memory.states["pool"]
         pool["read_at"] = np.nan
         fill(pool, "learner.pool", slice(None), fields)
@@ -309,9 +283,3 @@ class Pooled(Learner):
         pool["smoothers"]["joined"][joins] = 1
         self.set_clock(memory, fields["clock.origin"], fields["clock.step"])
         return memory
-
-
-def _around(own: Memory) -> Memory:
-    states = np.zeros(len(own.states), STATE)
-    states["own"] = own.states
-    return Memory(states, own.tables)
