@@ -5,7 +5,8 @@ import pytest
 from scipy import stats
 
 import bide
-from bide.filtering.auto.seasons import KNOT, fold, normal_score
+from bide.filtering.auto.search import KNOT, fold
+from bide.filtering.auto.seasons import normal_score
 
 NOISES = {
     "smooth": lambda rng, shape: rng.normal(50, 5, shape),

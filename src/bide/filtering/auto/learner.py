@@ -37,27 +37,6 @@ _LOG_MARGIN = 1.0  # in log likelihood
 # The automatic model's memory as named fields, which outlive any layout and any one family of members.
 
 
-def from_fields(fields: Fields, count: int) -> Memory:
-    """A member that the fields lack starts from the weighted mean of those that they have."""
-    states = np.zeros(count, STATE)
-    for name, view in _views(states).items():
-        view[:] = given = fields.get(name, np.full(1, np.nan))
-        if not (name.startswith((_MEMBER, *_ADDED)) and np.isnan(given).any()):
-            continue
-        lacking = np.isnan(view)
-        view[lacking] = _members_mean(fields, name, lacking) if name.startswith(_MEMBER) else 0.0
-    f = states["filter"]
-    np.maximum(f["pairs"], f["lasted"], out=f["pairs"])
-    weight = f["weight"]
-    total = weight.sum(axis=1, keepdims=True)
-    np.divide(weight, total, out=weight, where=(total > 0) & (total < 1 - 1e-9))  # some members have gone
-    states["seasons"]["offset"][:, 1:] = 2 * states["seasons"]["knots"].cumsum(axis=1)[:, :-1]
-    memory = _with_tables(states)
-    for name, _, places in _knots(states):
-        memory.tables[places] = unpacked(fields[name])
-    return memory
-
-
 def _members_mean(fields: Fields, name: str, chosen: Bools) -> Floats | float:
     """A file may hold several families, if some of its groups were absent from a later run."""
     if (quantity := name.rpartition(".")[2]) == "weight":
@@ -112,6 +91,7 @@ class Auto(Learner):
     dtype = STATE
     steps = Steps(learn_row, forecast, context, note_hold)
     rows_at_once = 25_000
+    needs = 1
 
     def __post_init__(self) -> None:
         for name in ("trend", "reversion", "log"):
@@ -125,10 +105,6 @@ class Auto(Learner):
                     "each of 2 steps or more."
                 )
             object.__setattr__(self, "seasons", tuple(lengths.tolist()))
-
-    @property
-    def needs(self) -> int:
-        return 1
 
     @property
     def constants(self) -> Record:
@@ -167,7 +143,7 @@ class Auto(Learner):
         _to_scale(past.values, past.starts, states, scaled)
         past = past._replace(values=readonly(scaled))
         if seasons is None:
-            seasons = find_seasons(past, readonly(past.lengths, np.int64), self.seasons)
+            seasons = find_seasons(past, self.seasons)
         states["seasons"] = seasons
         _seed(past.values, past.times, past.starts, states)
         return states
@@ -207,8 +183,24 @@ class Auto(Learner):
         return fields
 
     def restore(self, fields: Fields, count: int) -> Memory:
-        memory = from_fields(fields, count)
-        _average(memory.states, self.constants)
+        """A member that the fields lack starts from the weighted mean of those that they have."""
+        states = np.zeros(count, STATE)
+        for name, view in _views(states).items():
+            view[:] = given = fields.get(name, np.full(1, np.nan))
+            if not (name.startswith((_MEMBER, *_ADDED)) and np.isnan(given).any()):
+                continue
+            lacking = np.isnan(view)
+            view[lacking] = _members_mean(fields, name, lacking) if name.startswith(_MEMBER) else 0.0
+        f = states["filter"]
+        np.maximum(f["pairs"], f["lasted"], out=f["pairs"])
+        weight = f["weight"]
+        total = weight.sum(axis=1, keepdims=True)
+        np.divide(weight, total, out=weight, where=(total > 0) & (total < 1 - 1e-9))  # some members have gone
+        states["seasons"]["offset"][:, 1:] = 2 * states["seasons"]["knots"].cumsum(axis=1)[:, :-1]
+        memory = _with_tables(states)
+        for name, _, places in _knots(states):
+            memory.tables[places] = unpacked(fields[name])
+        _average(states, self.constants)
         return memory
 
 

@@ -133,17 +133,15 @@ def note_outlier(calendar: Record, time: float, error: float, size: float) -> No
     calendar["outliers"] += 1
     date = calendar["origin"] + time
     day = math.floor(date - _FIRSTS[_month_of(date)]) + 1.0
+    seen, due = calendar["seen"], calendar["due"]
     for monthly in range(1 + (calendar["days"] == 1)):
         place = 0
         for j in range(PEAKS):
-            if (calendar["seen"][j], -calendar["due"][j]) < (
-                calendar["seen"][place],
-                -calendar["due"][place],
-            ):
+            if (seen[j], -due[j]) < (seen[place], -due[place]):
                 place = j
-        if calendar["seen"][place] < 2:
-            calendar["due"][place], calendar["day"][place] = time, monthly * day
-            calendar["size"][place], calendar["seen"][place], calendar["rivals"][place] = size, 1.0, 0.0
+        if seen[place] < 2:
+            due[place], calendar["day"][place] = time, monthly * day
+            calendar["size"][place], seen[place], calendar["rivals"][place] = size, 1.0, 0.0
             _put_off(calendar, place)
             _drop_if_known(calendar, place)
     calendar["next"] = time
@@ -152,12 +150,7 @@ def note_outlier(calendar: Record, time: float, error: float, size: float) -> No
 @step
 def _drop_if_known(calendar: Record, new: int) -> None:
     """An outlier that has returned, but not yet often enough, already has its place."""
+    seen, due, day = calendar["seen"], calendar["due"], calendar["day"]
     for j in range(PEAKS):
-        alike = (calendar["day"][j] > 0) == (calendar["day"][new] > 0)
-        if (
-            j != new
-            and calendar["seen"][j] > 1
-            and alike
-            and abs(calendar["due"][j] - calendar["due"][new]) <= 0.5
-        ):
-            calendar["seen"][new] = 0.0
+        if seen[j] > 1 and (day[j] > 0) == (day[new] > 0) and abs(due[j] - due[new]) <= 0.5:
+            seen[new] = 0.0

@@ -6,23 +6,18 @@ A length that passes is used at once. One that might yet pass is kept on trial, 
 
 import math
 from statistics import NormalDist
+from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
-from bide._checks import Floats, Ints
+from bide._checks import Floats, Ints, readonly
 from bide._jit import Record, kernel, record, step
-from bide.filtering.auto.seasons import (
-    CLIP,
-    FALSE_ALARMS,
-    KNOT,
-    SEASON,
-    SLOTS,
-    Places,
-    fold,
-    strongest_period,
-)
+from bide.filtering.auto.seasons import CLIP, SEASON, SLOTS, moments, normal_score
 from bide.filtering.series import Series
 
+# The chance that each test passes any season of a shuffled series: half of the 1% that is allowed.
+FALSE_ALARMS = 0.005
 LONGEST_TABLE = 2016  # knots: a week of five-minute readings
 
 # Prior weights. A likely length is kept on trial with no evidence, and a rare one is not.
@@ -39,12 +34,20 @@ _TRIED_ROWS = 30_000  # the last so many of a very long series
 _COARSE_KNOTS = 12
 _GAINS = (0.05, 0.35, 1.0)  # of the levels that errors are taken from: nearly still, between, a random walk
 
+_FEWEST_ROWS = 12  # fewer could not pass the test that follows
+_SEARCHED_STEPS = 8192  # the last so many
+_LEAST_CYCLES = 2.5
+_CELLS = 16_384  # transformed at once, which stay in the processor's cache
+
 _CANDIDATE = record(period=(), knots=(), weight=(), bar=(), score=())
+# A table for each length in turn. `visits` counts the times that the series has come round to a knot.
+KNOT = record(visits=(), total=())
+Places: TypeAlias = NDArray[np.uint16]  # each row's knot; unsigned, so never checked for being negative
 
 
-def find_seasons(series: Series, train: Ints, given: tuple[float, ...] | None) -> Record:
+def find_seasons(series: Series, given: tuple[float, ...] | None) -> Record:
     """`SLOTS` seasons for each series, still to be seeded: those `given`, or else the most promising."""
-    seasons = np.zeros((len(train), SLOTS), SEASON)
+    train, seasons = readonly(series.lengths, np.int64), np.zeros((len(series.lengths), SLOTS), SEASON)
     if given == ():
         return seasons
 
@@ -66,7 +69,7 @@ def suggested(series: Series, train: Ints, a: int, b: int) -> tuple[Floats, Floa
     calendar = np.array(list(_CALENDAR_DAYS)) / days
     calendar = np.where(abs(calendar - calendar.round()) < 1e-3, calendar.round(), calendar)
     usual = np.where(np.isnan(days), list(_USUAL), np.nan)
-    found = strongest_period(series, series.starts[a:b], train[a:b])
+    found = _strongest_period(series, series.starts[a:b], train[a:b])
     periods = np.column_stack([calendar, usual, found])
     weights = np.tile([*_CALENDAR_DAYS.values(), *_USUAL.values(), _RARE], (b - a, 1))
     weights[:, -1] /= found * (found - 1)  # which sums to 1 over every length that might have been found
@@ -170,6 +173,42 @@ def _score(candidate: Record, errors: Floats, when: Floats, places: Places, knot
 
 
 @step
+def fold(errors: Floats, places: Places, knots: Record) -> tuple[float, float]:
+    """How surely errors that fall on the same knot in different cycles agree, as a normal score; and the
+    sum of squares that the knots' means leave. Leaves each knot's sums in `knots`.
+
+    The rows of one visit to a knot count as one reading, so errors that merely linger prove nothing.
+    """
+    for k in range(len(knots)):
+        knots[k]["visits"] = knots[k]["total"] = 0.0
+    following = places[1:]
+    n = total = squares = cubes = left = run = rows = 0.0
+    for t in range(len(errors)):
+        run, rows, left = run + errors[t], rows + 1, left + errors[t] ** 2
+        if t + 1 == len(errors) or following[t] != places[t]:
+            knot, x = knots[places[t]], run if rows == 1 else run / math.sqrt(rows)
+            knot["visits"] += 1
+            knot["total"] += x
+            n, total, squares, cubes = n + 1, total + x, squares + x * x, cubes + x * x * x
+            run = rows = 0.0
+    mean, sd, skew = moments(n, total, squares, cubes)
+    pairs = triples = between = used = 0.0
+    for k in range(len(knots)):
+        visits = knots[k]["visits"]
+        if visits > 0:
+            pairs += visits * (visits - 1) / 2
+            triples += visits * (visits - 1) * (visits - 2) / 6
+            between += (knots[k]["total"] - visits * mean) ** 2
+            left -= knots[k]["total"] ** 2 / visits
+            used += 1
+    if sd == 0 or pairs == 0 or used < 2:
+        return 0.0, left
+    products = (between / sd**2 - n) / 2  # over every pair of visits to one knot
+    z = (products + pairs / (n - 1)) / math.sqrt(pairs * (1 - 1 / used))
+    return normal_score(z, (pairs * skew**2 + 6 * triples) / pairs**1.5), left
+
+
+@step
 def _likeliest(candidates: Record, span: float) -> int:
     """The candidate that most deserves a slot, or -1. One that was given has no bar, and always does."""
     best, most = -1, -math.inf
@@ -212,3 +251,67 @@ def seed_season(season: Record, y: Floats, times: Floats) -> None:
                 break
     season["slope"] = (y1 / n1 - y0 / n0) / (t1 / n1 - t0 / n0) if n1 > 0.9 * n0 else 0.0
     season["level"] = (y0 - season["slope"] * t0) / n0 if n0 else 0.0
+
+
+# The one length that a series itself suggests for a season, from its autocorrelation.
+
+
+def _strongest_period(series: Series, first: Ints, train: Ints) -> Floats:
+    """The whole number of steps at whose multiples the whitened series is most like itself, or NaN."""
+    found, some = np.full(len(first), np.nan), np.flatnonzero(train >= _FEWEST_ROWS)
+    first, last = first[some], first[some] + train[some] - 1
+    span = series.times[last] - series.times[first]
+    sizes = 2 ** np.ceil(np.log2(np.clip(span + 2, 16, _SEARCHED_STEPS))).astype(int)
+    for size in np.unique(sizes):
+        alike = np.flatnonzero(sizes == size)
+        for part in np.array_split(alike, math.ceil(len(alike) * size / _CELLS)):
+            changes = np.zeros((len(part), 2 * size))  # half is padding, so that no lag wraps round
+            _changes(series.values, series.times, first[part], last[part], changes)
+            spectrum = np.fft.rfft(changes)
+            _whiten(spectrum.view(float))
+            lengths = np.empty(len(part))
+            _best_lengths(np.fft.irfft(spectrum), span[part], lengths)
+            found[some[part]] = lengths
+    return found
+
+
+@kernel.without_allocation
+def _changes(y: Floats, times: Floats, first: Ints, last: Ints, changes: Floats) -> None:
+    """The change at each step back from the last row, left at 0 beside a gap."""
+    for i in range(len(first)):
+        for t in range(last[i], first[i], -1):
+            back, before = np.rint(times[last[i]] - times[t]), np.rint(times[last[i]] - times[t - 1])
+            if 2 * before >= changes.shape[1]:
+                break
+            change = y[t] - y[t - 1]
+            if before == back + 1 and change == change:
+                changes[i, int(back)] = change
+
+
+@kernel
+def _whiten(spectra: Floats) -> None:
+    """Replace each real and imaginary pair by its power, over that of the frequencies around it."""
+    count = spectra.shape[1] // 2
+    reach, below = max(count // 16, 12), np.zeros(count + 1)
+    for spectrum in spectra:
+        for k in range(count):
+            below[k + 1] = below[k] + spectrum[2 * k] ** 2 + spectrum[2 * k + 1] ** 2
+        for k in range(count):
+            low, high = max(k - reach, 0), min(k + reach + 1, count)
+            power, around = below[k + 1] - below[k], below[high] - below[low]
+            spectrum[2 * k] = power * (high - low) / around if around > 0 else 0.0
+            spectrum[2 * k + 1] = 0.0
+
+
+@kernel.without_allocation
+def _best_lengths(likeness: Floats, span: Floats, lengths: Floats) -> None:
+    size = likeness.shape[1] // 2
+    for i in range(len(lengths)):
+        lengths[i], most = math.nan, -math.inf
+        for length in range(2, int(min(size // 2, span[i] / _LEAST_CYCLES + 1))):
+            total = 0.0
+            for lag in range(length, size, length):
+                total += likeness[i, lag]
+            z = total * math.sqrt(length)  # by chance, the total's variance is in proportion to its terms
+            if z > most:
+                lengths[i], most = length, z

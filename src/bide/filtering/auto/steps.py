@@ -31,7 +31,7 @@ from bide.filtering.learner import SINGLE_STEPS, Belief, Context, Known, Row, St
 # The members' weighted mean: its state, and what it does with an error.
 OUTLOOK = record(
     **dict.fromkeys(("m", "b", "to_m", "to_b", "gain", "variance"), ()),
-    **dict.fromkeys(("shifts", "shift_rate", "jump", "chance", "lift", "selling"), ()),
+    **dict.fromkeys(("jump", "chance", "lift", "selling"), ()),
     peaks=(),  # how many are expected to return
     **dict.fromkeys(("c", "d", "to_c"), KINDS),
 )
@@ -100,7 +100,6 @@ def average(f: Record, members: Record, outlook: Record) -> None:
     lasts = chance_lasts(f, members) if f["pending"] != 0 else 0.0
     outlook["m"], outlook["b"] = m + (lasts > 0.5) * f["pending"], b
     outlook["jump"], outlook["chance"] = (-1 if lasts > 0.5 else 1) * f["pending"], min(lasts, 1 - lasts)
-    outlook["shifts"], outlook["shift_rate"] = f["shifts"], f["shift_rate"]
     outlook["to_m"], outlook["to_b"] = to_m, to_b
     outlook["gain"], outlook["variance"] = gain, variance(f, members)
 
@@ -122,8 +121,8 @@ def _members_at(outlook: Record, members: Record, k: float) -> tuple[float, floa
 @inlined
 def forecast(known: Known, belief: Belief, covered: float) -> Stretch:
     """The stretch after the first `covered` steps."""
-    outlook, track, readings = known.state["outlook"], known.state["track"], known.state["filter"]["readings"]
-    if readings == 0 or covered >= _HISTORIES * readings + 20:
+    outlook, track, f = known.state["outlook"], known.state["track"], known.state["filter"]
+    if f["readings"] == 0 or covered >= _HISTORIES * f["readings"] + 20:
         return Stretch(0.0, math.nan, 0.0, 0.0, 0.0, 0.0, 0.0)
     reached = known.state["cursor"]["ahead"] if covered > 0 else 0.0
     steps, season, scatter = _next_seasons(known, covered, belief.singles)
@@ -135,9 +134,7 @@ def forecast(known: Known, belief: Belief, covered: float) -> Stretch:
     mean, slope = from_scale(z + season + outlook["lift"], track["origin"], track["floor"])
     mean = max(outlook["selling"] * mean, belief.floor)
     move = outlook["variance"] * response**2 * slope**2
-    return Stretch(
-        steps, mean, scatter * slope**2, move, outlook["shifts"] * slope**2, outlook["shift_rate"], closed
-    )
+    return Stretch(steps, mean, scatter * slope**2, move, f["shifts"] * slope**2, f["shift_rate"], closed)
 
 
 @inlined
@@ -317,6 +314,5 @@ def context(known: Known, row: Row) -> Context:
 def note_hold(known: Known, steps: float) -> None:
     f, members = known.state["filter"], known.constants[0]
     if f["readings"] > 0:
-        f["hold"] += max(0.05, 1 / f["readings"]) * (
-            min(steps * members["hold_share"], _LONGEST_HOLD) - f["hold"]
-        )
+        hold = min(steps * members["hold_share"], _LONGEST_HOLD)
+        f["hold"] += max(0.05, 1 / f["readings"]) * (hold - f["hold"])
