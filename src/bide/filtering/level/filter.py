@@ -36,20 +36,14 @@ def filter_level(y: Floats, model: LocalLevel, times: Floats | None) -> Filtered
     gaps = readonly([] if times is None else np.diff(times, prepend=times[0]))
     mean, cov = np.empty(y.shape), np.empty(y.shape)
     if y.ndim == 1:
-        q, R, m, P = (float(x[0]) for x in model.parameters(1))
+        q, R, m, P = model.parameters(1)[:, 0].tolist()
         return Filtered(mean, cov, -0.5 * _in_pieces(y, gaps, q, R, m, P, mean, cov))
     rows, count = y.shape
-    qs, Rs, ms, Ps = model.parameters(count)
-    deviance = np.zeros(count)
+    table, deviance = model.parameters(count), np.zeros(count)
     # Wide chunks keep each row's reads and writes sequential.
     chunk = max(min(-(-count // cores()), 50_000_000 // rows), 200_000 // rows, 16)
-    in_chunks(
-        lambda a, b: _panel(y, gaps, qs[a:b], Rs[a:b], ms[a:b], Ps[a:b], mean, cov, deviance[a:b], a, b),
-        count,
-        chunk,
-        "Filtering",
-    )
-    unknown = np.isnan(qs + Rs)
+    in_chunks(lambda a, b: _panel(y, gaps, table, mean, cov, deviance[a:b], a, b), count, chunk, "Filtering")
+    unknown = np.isnan(table[0] + table[1])
     mean[:, unknown] = cov[:, unknown] = deviance[unknown] = np.nan
     return Filtered(mean, cov, -0.5 * deviance)
 
@@ -106,19 +100,10 @@ def _series(
 
 @kernel
 def _panel(
-    y: Floats,
-    gaps: Floats,
-    q: Floats,
-    R: Floats,
-    m: Floats,
-    P: Floats,
-    mean: Floats,
-    cov: Floats,
-    total: Floats,
-    a: int,
-    b: int,
+    y: Floats, gaps: Floats, table: Floats, mean: Floats, cov: Floats, total: Floats, a: int, b: int
 ) -> None:
     """Columns a to b, a row at a time, so that the inner loop runs in vector lanes."""
+    q, R, m, P = table[0, a:b], table[1, a:b], table[2, a:b], table[3, a:b]
     product = np.ones(b - a)
     for t in range(len(y)):
         dt = gaps[t] if len(gaps) else 1.0 if t else 0.0

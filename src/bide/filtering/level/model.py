@@ -52,11 +52,8 @@ def far_from_one(product: float) -> bool:
 def fit_levels(series: Series, train: Ints) -> tuple[Floats, Floats]:
     """process_var and noise_var of each series' first `train` rows; NaN where there are too few readings."""
     fitted, train = np.full((2, len(train)), np.nan), readonly(train, np.int64)
-    series.each(
-        lambda a, b: _fit(series.values, series.times, series.starts, train, fitted, a, b, _LANES),
-        "Fitting",
-        rows=25_000,
-    )
+    rows = series.values, series.times, series.starts
+    series.each(lambda a, b: _fit(*rows, train, fitted, a, b, _LANES), "Fitting", rows=25_000)
     return fitted[0], fitted[1]
 
 
@@ -198,8 +195,8 @@ class LocalLevel:
             warnings.warn(f"Columns {short} are too short and get NaN: {need}.", stacklevel=2)
         return cls(process_var, noise_var)
 
-    def parameters(self, count: int) -> tuple[Floats, Floats, Floats, Floats]:
-        """process_var, noise_var, mean and variance for `count` series; diffuse is NaN and infinity."""
+    def parameters(self, count: int) -> Floats:
+        """Rows of process_var, noise_var, mean and variance, a column a series. Diffuse is NaN and inf."""
         start = (math.nan, math.inf) if self.mean is None else (self.mean, self.variance)
         table = np.empty((4, count))
         for row, value in zip(table, (self.process_var, self.noise_var, *start), strict=True):
@@ -209,8 +206,7 @@ class LocalLevel:
                     "Give one number, or one for each column."
                 )
             row[:] = value
-        q, R, m, P = table
-        return readonly(q), readonly(R), m, P
+        return table
 
 
 def _variance(name: str, value: Any) -> Any:
