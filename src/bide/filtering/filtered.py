@@ -44,5 +44,4 @@ class Filtered:
         return state_path(ax, self.mean, self.cov, column)
 
     def __repr__(self) -> str:
-        total = self.loglik.sum() if hasattr(self.loglik, "sum") else self.loglik
-        return f"{type(self).__name__}(shape={self.mean.shape}, loglik={total:.6g})"
+        return f"{type(self).__name__}(shape={self.mean.shape}, loglik={np.sum(self.loglik):.6g})"

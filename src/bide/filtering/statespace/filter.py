@@ -8,7 +8,7 @@ import numpy as np
 from bide._checks import Bools, Floats, readonly
 from bide._jit import inlined, kernel, step
 from bide.filtering.filtered import Filtered
-from bide.filtering.statespace.factored import condition, discover, expand, net, propagate
+from bide.filtering.statespace.factored import condition, discover, expand, net, net_product, propagate
 from bide.filtering.statespace.model import StateSpace
 from bide.filtering.statespace.system import Sensors, Transitions, factors, sensors_at, steps_between
 
@@ -244,10 +244,7 @@ def _turn(T: Floats, B: Floats, scratch: Floats) -> None:
     """B becomes T B."""
     for j in range(len(B)):
         for i in range(len(B)):
-            total = size = 0.0
-            for k in range(len(B)):
-                total, size = total + T[i, k] * B[k, j], size + abs(T[i, k] * B[k, j])
-            scratch[0, i] = net(total, 1e3 * size)
+            scratch[0, i] = net_product(T[i], B[:, j], len(B), 1e3)
         for i in range(len(B)):
             B[i, j] = scratch[0, i]
 
@@ -257,8 +254,7 @@ def _blank(B: Floats, mean: Floats, cov: Floats) -> None:
     """Mark the states that are still unknown."""
     for i in range(len(mean)):
         if _any(B[i : i + 1]):
-            for j in range(len(mean)):
-                cov[i, j] = cov[j, i] = math.nan
+            cov[i, :] = cov[:, i] = math.nan
             mean[i], cov[i, i] = math.nan, math.inf
 
 

@@ -3,11 +3,6 @@
     dX = F X dt + dW,  Var dW = Q dt;        y = A X + noise,  Var noise = R
 
 or, with integrated observations as in the paper, dY = A X dt + dB with Var dB = R dt.
-
-The limit of the Riccati path.
-
-The algebraic Riccati equation gives it only where the prior is forgotten. What is never seen, and does not
-decay, remembers the prior for ever.
 """
 
 from collections.abc import Callable
@@ -22,7 +17,7 @@ from numpy.typing import ArrayLike
 from bide._checks import Floats, covariance, finite, readonly, timestamps
 from bide._errors import ModelError
 from bide.filtering.level.model import LocalLevel
-from bide.filtering.statespace.factored import integrate, mean_over, pieces
+from bide.filtering.statespace.varying import integrate, mean_over, pieces
 
 MOST_DIMENSIONS = 500
 _SINGULAR = "Continuous observation needs an R that can be inverted."
@@ -141,7 +136,7 @@ class StateSpace:
             sensors = np.linalg.solve(np.linalg.cholesky(self.R), self.A).astype(float)
         except np.linalg.LinAlgError:
             raise ModelError(_SINGULAR) from None
-        cov, visible = steady_cov(self.F, sensors, self.Q, self.cov)
+        cov, visible = _steady_cov(self.F, sensors, self.Q, self.cov)
         return self._given(visible, 0)._replace(cov=cov)
 
     def _given(self, P: Floats, time: float) -> Riccati:
@@ -172,7 +167,11 @@ def as_state_space(model: LocalLevel | StateSpace) -> StateSpace:
     return StateSpace(0, 1, model.process_var, model.noise_var, *start)
 
 
-def steady_cov(F: Floats, B: Floats, Q: Floats, prior: Floats | None) -> tuple[Floats, Floats]:
+# The limit of the Riccati path. The algebraic equation gives it only where the prior is forgotten. What is
+# never seen, and does not decay, remembers the prior for ever.
+
+
+def _steady_cov(F: Floats, B: Floats, Q: Floats, prior: Floats | None) -> tuple[Floats, Floats]:
     """The limit of P, for sensors B with unit noise; and the part of it that the sensors can see.
 
     As in the filter, a state that stays unknown has an infinite variance and NaN covariances.
@@ -204,7 +203,7 @@ def _of_constants(B: Floats, prior: Floats | None) -> Floats:
     sizes, axes = np.linalg.eigh(prior / unit / unit[:, None])
     root = (axes * np.sqrt(np.where(sizes > _ROUNDING, sizes, 0))) * sd[:, None]
     left = root @ _null(_unit_rows(B * sd) @ (root / unit[:, None]))
-    return np.asarray(left @ left.T)
+    return left @ left.T
 
 
 def _of_moving(F: Floats, B: Floats, Q: Floats, prior: Floats | None) -> Floats:
@@ -219,9 +218,7 @@ def _of_moving(F: Floats, B: Floats, Q: Floats, prior: Floats | None) -> Floats:
         # The solver is accurate near 1, so time is measured in the filter's own.
         rate = abs(np.trace(B @ Q @ B.T)) ** 0.5 + np.abs(rates).max() or 1.0
         try:
-            return np.asarray(
-                scipy.linalg.solve_continuous_are(F.T / rate, B.T / rate**0.5, Q / rate, np.eye(len(B)))
-            )
+            return scipy.linalg.solve_continuous_are(F.T / rate, B.T / rate**0.5, Q / rate, np.eye(len(B)))
         except np.linalg.LinAlgError:
             pass
     raise ModelError(
@@ -252,10 +249,10 @@ def _hidden_growth(F: Floats, B: Floats) -> float:
 
 def _unit_rows(X: Floats) -> Floats:
     size = np.linalg.norm(X, axis=1, keepdims=True)
-    return np.asarray(X / np.where(size > 0, size, 1.0))
+    return X / np.where(size > 0, size, 1.0)
 
 
 def _null(X: Floats) -> Floats:
     """Orthonormal columns that X sends to rounding error."""
     _, sizes, axes = np.linalg.svd(X)
-    return np.asarray(axes[np.count_nonzero(sizes > _ROUNDING) :].T)
+    return axes[np.count_nonzero(sizes > _ROUNDING) :].T

@@ -12,8 +12,9 @@ from bide._checks import Bools, Floats, Ints, readings, readonly, times_of, time
 from bide._errors import DataError, ModelError
 from bide._jit import inlined, kernel
 from bide._threads import in_chunks
-from bide.filtering.statespace.factored import Piece, factor, integrate, mean_over, pieces
+from bide.filtering.statespace.factored import factor
 from bide.filtering.statespace.model import StateSpace
+from bide.filtering.statespace.varying import Piece, integrate, mean_over, pieces
 
 _TERMS = 24
 _LARGEST = 1e140  # so that squares stay finite
@@ -38,13 +39,8 @@ def constant_steps(F: Floats, Q: Floats, gaps: Floats) -> tuple[Floats, Floats]:
     exponential overflows.
     """
     series, (T, W) = taylor(F, Q), np.empty((2, len(gaps), *F.shape))
-    gaps = readonly(gaps)
-    in_chunks(
-        lambda a, b: fill_steps(series, gaps[a:b], T[a:b], W[a:b]),
-        len(gaps),
-        _CACHED // F.size,
-        "Discretising",
-    )
+    gaps, chunk = readonly(gaps), _CACHED // F.size
+    in_chunks(lambda a, b: fill_steps(series, gaps[a:b], T[a:b], W[a:b]), len(gaps), chunk, "Discretising")
     return T, W
 
 
@@ -181,10 +177,8 @@ def dynamics(model: StateSpace, integrated: bool, time: float) -> tuple[Floats, 
 
 
 def _drift(model: StateSpace, integrated: bool, t: float) -> Floats:
-    drift = model.at("F", t)
-    return (
-        np.pad(np.vstack([drift, model.at("A", t)]), ((0, 0), (0, model.shape[0]))) if integrated else drift
-    )
+    F = model.at("F", t)
+    return np.pad(np.vstack([F, model.at("A", t)]), ((0, 0), (0, model.shape[0]))) if integrated else F
 
 
 def _noise(model: StateSpace, integrated: bool, t: float) -> Floats:

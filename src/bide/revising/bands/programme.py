@@ -20,7 +20,7 @@ import numpy as np
 from bide._checks import Floats, finite, non_negative, one, positive
 from bide._errors import ModelError
 from bide._jit import kernel, step
-from bide.filtering.statespace.factored import pieces
+from bide.filtering.statespace.varying import pieces
 from bide.revising.bands.stepped import utility
 
 if TYPE_CHECKING:
