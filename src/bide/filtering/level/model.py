@@ -25,6 +25,9 @@ from bide.filtering.series import Series, readings_in
 FEWEST_READINGS = 3
 _LANES = 16
 _ROUNDS = 3
+# A filter for each point of the grid. Fixed offsets show the compiler that the lanes are independent.
+# "product" is of the innovations' variances, and "deviance" is -2 loglik at the best scale.
+_FILTERS = record(**dict.fromkeys(("q", "R", "m", "P", "squares", "product", "deviance"), _LANES))
 # Fitted on n readings, a level has about so many times R/n more error variance than its filter believes.
 _MISFIT = 4.0
 
@@ -51,19 +54,30 @@ def far_from_one(product: float) -> bool:
 
 def fit_levels(series: Series, train: Ints) -> tuple[Floats, Floats]:
     """process_var and noise_var of each series' first `train` rows; NaN where there are too few readings."""
-    fitted, train = np.full((2, len(train)), np.nan), readonly(train, np.int64)
-    rows = series.values, series.times, series.starts
-    series.each(lambda a, b: _fit(*rows, train, fitted, a, b, _LANES), "Fitting", rows=25_000)
-    return fitted[0], fitted[1]
+    fitted, train = np.full((len(train), 2), np.nan), readonly(train, np.int64)
+
+    def fit(a: int, b: int) -> None:
+        _fit(
+            series.values,
+            series.times,
+            series.starts[a:b],
+            train[a:b],
+            fitted[a:b],
+            np.empty(1, _FILTERS),
+            _LANES,
+        )
+
+    series.each(fit, "Fitting", rows=25_000)
+    return fitted[:, 0], fitted[:, 1]
 
 
-@kernel
+@kernel.without_allocation
 def _fit(
-    values: Floats, times: Floats, starts: Ints, train: Ints, fitted: Floats, a: int, b: int, lanes: int
+    values: Floats, times: Floats, starts: Ints, train: Ints, fitted: Floats, work: Record, lanes: int
 ) -> None:
-    work = np.empty(_LANES * 7)
-    deviance = np.empty(lanes)
-    for i in range(a, b):
+    filters = work[0]
+    squares, deviance = filters["squares"], filters["deviance"]
+    for i in range(len(train)):
         first, last, count = 0, 0, 0
         for t in range(starts[i], starts[i] + train[i]):
             if values[t] == values[t]:
@@ -79,24 +93,23 @@ def _fit(
         for _ in range(_ROUNDS):
             h = (high - low) / (lanes - 1)
             for j in range(lanes):
-                work[j], work[_LANES + j] = _mix(high if j == lanes - 1 else low + j * h, top, unit)
-            _profile(y, when, count - 1, work, deviance)
+                filters["q"][j], filters["R"][j] = _mix(high if j == lanes - 1 else low + j * h, top, unit)
+            _profile(y, when, count - 1, filters, lanes)
             best = 0
             for j in range(lanes):
                 best = j if deviance[j] < deviance[best] else best
             centre = min(max(best, 1), lanes - 2)
             d = _vertex(deviance[centre - 1], deviance[centre], deviance[centre + 1], best - centre)
             u = top if high == top and d == 1 and best > centre else low + (centre + d) * h
-            squares = work[4 * _LANES + centre - 1 :]
-            scale = _parabola(squares[0], squares[1], squares[2], d) / (count - 1)
+            scale = _parabola(squares[centre - 1], squares[centre], squares[centre + 1], d) / (count - 1)
             if not span > 0 or not scale > 0:
-                u, scale = 0.0, work[4 * _LANES] / (count - 1)
+                u, scale = 0.0, squares[0] / (count - 1)
                 break
             # The first grid is too coarse to trust its parabola.
             reach = h if high - low == top else h / 8
             low, high = max(u - reach, 0.0), min(u + reach, top)
         q, R = _mix(u, top, unit)
-        fitted[0, i], fitted[1, i] = q * scale, R * scale
+        fitted[i, 0], fitted[i, 1] = q * scale, R * scale
 
 
 @step
@@ -108,17 +121,11 @@ def _mix(u: float, top: float, unit: float) -> tuple[float, float]:
 
 
 @step
-def _profile(y: Floats, times: Floats, terms: int, work: Floats, deviance: Floats) -> None:
-    """-2 loglik at the best scale, for each lane's variances.
-
-    `work` holds, a block of lanes each: q, R, m, P, the sum of squares, and the product of the innovations'
-    variances. Fixed offsets in one array show the compiler that the lanes are independent.
-    """
-    lanes = len(deviance)
-    q, R, m, P, squares, product = 0, _LANES, 2 * _LANES, 3 * _LANES, 4 * _LANES, 5 * _LANES
+def _profile(y: Floats, times: Floats, terms: int, f: Record, lanes: int) -> None:
+    """Run the filter of each lane's variances, and fill in its deviance."""
     for j in range(lanes):
-        work[m + j], work[P + j] = y[0], work[R + j]
-        work[squares + j], work[product + j], deviance[j] = 0.0, 1.0, 0.0
+        f["m"][j], f["P"][j] = y[0], f["R"][j]
+        f["squares"][j], f["product"][j], f["deviance"][j] = 0.0, 1.0, 0.0
     then = times[0]
     for t in range(1, len(y)):
         reading = y[t]
@@ -126,17 +133,18 @@ def _profile(y: Floats, times: Floats, terms: int, work: Floats, deviance: Float
             continue
         dt, then = times[t] - then, times[t]
         for j in range(lanes):
-            mean, spread, noise = work[m + j], work[P + j] + work[q + j] * dt, work[R + j]
-            work[squares + j] += (reading - mean) ** 2 / (spread + noise)
-            work[product + j] *= spread + noise
-            work[m + j], work[P + j] = observe(mean, spread, reading, noise)
+            mean, spread, noise = f["m"][j], f["P"][j] + f["q"][j] * dt, f["R"][j]
+            f["squares"][j] += (reading - mean) ** 2 / (spread + noise)
+            f["product"][j] *= spread + noise
+            f["m"][j], f["P"][j] = observe(mean, spread, reading, noise)
         if t % 8 == 0:
             for j in range(lanes):
-                if far_from_one(work[product + j]):
-                    deviance[j], work[product + j] = deviance[j] + math.log(work[product + j]), 1.0
+                if far_from_one(f["product"][j]):
+                    f["deviance"][j] += math.log(f["product"][j])
+                    f["product"][j] = 1.0
     for j in range(lanes):
-        total = deviance[j] + math.log(work[product + j]) + terms * math.log(work[squares + j])
-        deviance[j] = total if total == total else math.inf  # no noise, yet two readings at one time
+        total = f["deviance"][j] + math.log(f["product"][j]) + terms * math.log(f["squares"][j])
+        f["deviance"][j] = total if total == total else math.inf  # no noise, yet two readings at one time
 
 
 @step
