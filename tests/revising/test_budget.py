@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from bide.revising.run import ratio_for
+from bide.revising.budget import ratio_for
 
 SCALES = np.exp(np.random.default_rng(0).normal(0, 1, 200))
 

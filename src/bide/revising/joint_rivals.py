@@ -33,7 +33,7 @@ class CalendarSetting(NamedTuple):
     in_turn: bool = False
 
 
-class _Diary(NamedTuple):
+class _Schedule(NamedTuple):
     """The scored rows in time order. Step s has those from `bounds[s]` up to `bounds[s + 1]`.
 
     Attributes:
@@ -72,7 +72,7 @@ class JointTrial:
         order = np.argsort(self.ticks[rows], kind="stable")
         ticks, bounds = np.unique(self.ticks[rows[order]], return_index=True)
         due = review_due(ticks, np.append(np.nan, ticks[:-1]), self.calendar.every)
-        self._diary = _Diary(rows[order], owners[order], np.append(bounds, len(rows)), ticks, due)
+        self._schedule = _Schedule(rows[order], owners[order], np.append(bounds, len(rows)), ticks, due)
 
     def scores(self, ours: Catalogue, lineup: Lineup) -> tuple[Record, Smoother]:
         """A `SCORE` for each series and each of the lineup's rules, and the smoother that they may watch."""
@@ -82,7 +82,7 @@ class JointTrial:
         smoothed, sd = watching(smoother, trial, seasons)
         level = with_margin(trial, trial.signal)
         # Only the calendar may skip reviews.
-        ks = [int(k) for k in intervals(series).values if k <= self._diary.due.sum()]
+        ks = [int(k) for k in intervals(series).values if k <= self._schedule.due.sum()]
         calendar, in_turn = self._best((level, smoothed.signal), sd, ks, CalendarSetting(in_turn=True))
         largest, by_size = self._best((level, smoothed.signal), sd, [1], CalendarSetting())
         forecasts = (published(trial, series.columns[key]) for key in lineup.forecasts.values())
@@ -129,10 +129,10 @@ class JointTrial:
         return best, totals[best]
 
     def _follow(self, signal: Floats, sd: Floats, setting: CalendarSetting) -> _Path:
-        held, paid = np.full(len(signal), np.nan), np.zeros(len(self._diary.ticks), bool)
+        held, paid = np.full(len(signal), np.nan), np.zeros(len(self._schedule.ticks), bool)
         slots = len(sd) if self.joint.at_most is None else self.joint.at_most
-        _revise(self.trial._replace(signal=signal), self._diary, readonly(sd), setting, slots, held, paid)
-        return _Path(held, self._diary.ticks[paid])
+        _revise(self.trial._replace(signal=signal), self._schedule, readonly(sd), setting, slots, held, paid)
+        return _Path(held, self._schedule.ticks[paid])
 
     def _total(self, path: _Path) -> float:
         score = self.trial.holding(path.held)
@@ -141,18 +141,24 @@ class JointTrial:
 
     def _score(self, path: _Path) -> Record:
         """The series that a review revises split its shared cost equally."""
-        score, diary = self.trial.holding(path.held), self._diary
-        moved = abs(path.held[diary.rows] - path.held[diary.rows - 1]) > 0
+        score, schedule = self.trial.holding(path.held), self._schedule
+        moved = abs(path.held[schedule.rows] - path.held[schedule.rows - 1]) > 0
         if moved.any():
-            review = np.searchsorted(path.paid, self.ticks[diary.rows[moved]])
-            shares = np.bincount(diary.owners[moved], 1 / np.bincount(review)[review], len(score))
+            review = np.searchsorted(path.paid, self.ticks[schedule.rows[moved]])
+            shares = np.bincount(schedule.owners[moved], 1 / np.bincount(review)[review], len(score))
             score["revision_cost"] += self.joint.shared_cost * len(path.paid) * shares / shares.sum()
         return score
 
 
 @kernel
 def _revise(
-    trial: Trial, diary: _Diary, sd: Floats, setting: CalendarSetting, slots: int, out: Floats, paid: Bools
+    trial: Trial,
+    schedule: _Schedule,
+    sd: Floats,
+    setting: CalendarSetting,
+    slots: int,
+    out: Floats,
+    paid: Bools,
 ) -> None:
     """A series takes part in a review with its latest row since the one before."""
     count, by_row = len(sd), len(trial.costs) == len(trial.readings)
@@ -167,10 +173,10 @@ def _revise(
     reviews = 0
     queue = [(0.0, 0)]  # of a priority and a series; this first entry only tells Numba the type
     for s in range(len(paid)):
-        for r in range(diary.bounds[s], diary.bounds[s + 1]):
-            pending[diary.owners[r]], out[diary.rows[r]] = diary.rows[r], held[diary.owners[r]]
-        reviews += diary.due[s]
-        due = diary.due[s] and reviews % setting.every == 0
+        for r in range(schedule.bounds[s], schedule.bounds[s + 1]):
+            pending[schedule.owners[r]], out[schedule.rows[r]] = schedule.rows[r], held[schedule.owners[r]]
+        reviews += schedule.due[s]
+        due = schedule.due[s] and reviews % setting.every == 0
         queue.clear()
         for i in range(count):
             t = pending[i]

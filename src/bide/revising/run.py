@@ -1,15 +1,7 @@
-"""Any rule on any clock: from the caller's times and costs to steps and a cost ratio.
-
-The cost of a revision that a budget implies, found in few replays.
-
-A random walk's revisions fall as the root of their cost, and most series are near enough to that for each
-replay's count to say where to try next. Only the series that are still unsettled are replayed again.
-"""
+"""Any rule on any clock: from the caller's times and costs to steps and a cost ratio."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from itertools import count
 from typing import Any
 
 import numpy as np
@@ -19,54 +11,8 @@ from bide._errors import ModelError
 from bide._jit import Record, kernel, step
 from bide.filtering.learner import Memory
 from bide.filtering.series import AHEAD, STEP, Series, spacing
+from bide.revising.budget import ratio_for, walk_ratio
 from bide.revising.loop import Rule, State, blank_runs
-
-_RANGE = 40.0  # of the logarithms that are searched
-_FEWEST = 4  # revisions. Fewer are made over too wide a range of costs, so the least of those is sought.
-_CLOSE = 0.02  # how nearly that least cost is found, as a share of it
-_STRIDE = 1.5  # in the log cost, for each unit of log count: a random walk needs 2, and a season less
-_LEAST_CUT = 0.25  # of the range left, since a count is too rough for the line alone
-_UNSPENT = 1 / 3  # of the root of the budget, which is about how far a count varies by chance
-_WALK_RANGE = 3.5  # a squared range over the total variance of the steps: 2.5 for a walk, and more with noise
-
-
-def walk_ratio(reach: Floats, span: Floats, per_step: Floats, costs: Record) -> Floats:
-    """Roughly the cost ratio for a random walk that covers this range in this many steps."""
-    move = reach**2 / (_WALK_RANGE * (span + 1))
-    slope = costs["over"] * costs["under"] / (costs["over"] + costs["under"]) / costs["error"]
-    return np.where(slope > 0, slope * np.sqrt(move / per_step**3) / 2, move / (6 * per_step**2))
-
-
-def ratio_for(
-    revisions_at: Callable[[Ints, Floats], Floats], allowed: Floats, guess: Floats, top: Floats
-) -> Floats:
-    """For each series, a ratio up to `top` that makes all or nearly all the revisions `allowed`, and no more.
-
-    `revisions_at` counts those of the chosen series. A budget of none sits at the brink of one.
-    """
-    few, chance = allowed < _FEWEST, np.sqrt(np.maximum(allowed, 1))
-    enough = np.where(few, allowed + 1, allowed - np.floor(_UNSPENT * chance))
-    close = np.where(few, _CLOSE, 2 * _UNSPENT / chance)
-    aim = (enough + allowed) / 2
-    # Logarithms of the ratios on each side, and of the count over the aim at each, once it has been tried.
-    high = np.log(top)
-    low = high - _RANGE
-    at_low, at_high = np.full((2, len(top)), np.nan)
-    trial, at = np.log(guess).clip(low, high), np.arange(len(top))
-    for replays in count():
-        made = revisions_at(at, np.exp(trial[at]))
-        within, miss = made <= allowed[at], np.log((made + 0.5) / (aim[at] + 0.5))
-        high[at[within]], at_high[at[within]] = trial[at[within]], miss[within]
-        low[at[~within]], at_low[at[~within]] = trial[at[~within]], miss[~within]
-        # Strides grow until both sides are known. After that the trials lie on the line between them.
-        trial[at] += _STRIDE * 2 ** max(replays - 2, 0) * miss
-        at = at[~(within & (made >= enough[at])) & (high[at] - low[at] > close[at])]
-        if not len(at):
-            break
-        share = (at_low[at] / (at_low[at] - at_high[at])).clip(_LEAST_CUT, 1 - _LEAST_CUT)
-        between = low[at] + share * (high[at] - low[at])
-        trial[at] = np.where(np.isnan(share), trial[at].clip(low[at], high[at]), between)
-    return np.exp(high)
 
 
 @dataclass(frozen=True)
@@ -167,13 +113,12 @@ def begin(
     blanks = read[np.searchsorted(read, raw.starts[:-1])] - raw.starts[:-1]
     if (blanks := blanks * (blanks < train)).any():
         raw, train = raw.part(np.arange(len(train)), blanks)[0], readonly(train - blanks, np.int64)
-    step = (
-        raw.columns[STEP][raw.starts[:-1]] if STEP in raw.columns else spacing(raw.times, raw.starts, train)
-    )
+    firsts = raw.starts[:-1]
+    step = raw.columns[STEP][firsts] if STEP in raw.columns else spacing(raw.times, raw.starts, train)
     step[np.isnan(step)] = costs.period or lone_step
     period = step if costs.period is None else costs.period
     clock, prices = runs["clock"], runs["costs"]
-    clock["origin"], clock["step"], clock["training_rows"] = raw.times[raw.starts[:-1]], step, train + blanks
+    clock["origin"], clock["step"], clock["training_rows"] = raw.times[firsts], step, train + blanks
     # A caller's model is per unit of numeric times, and per period on a calendar.
     clock["model_step"] = np.where(np.isnan(raw.step_days), step, step / period)
     series = in_steps(raw, clock)
@@ -181,7 +126,7 @@ def begin(
     if fit is not None:
         fit[:], state = [state.memory], State(runs, state.memory.copy())
     rule.learner.set_clock(state.memory, clock["origin"], step)
-    set_prices(prices, costs.at(raw, raw.starts[:-1] + train - 1), step)
+    set_prices(prices, costs.at(raw, firsts + train - 1), step)
     if costs.revisions is not None:
         budget = costs.revisions * step / (costs.revisions_per or period)
         prices["ratio"] = _ratio_for_budget(rule, state, series.head(train), costs, budget)
@@ -197,14 +142,13 @@ def _ratio_for_budget(rule: Rule, state: State, past: Series, costs: Costs, per_
         prices = replay.runs["costs"]
         prices["ratio"], prices["switch"] = ratio, ratio * prices["error"]
         rule.run(replay, part, prices=prices_by_row(costs.part(chosen, len(per_step)), part, replay.runs))
-        return np.asarray(replay.runs["last"]["revisions"])
+        return replay.runs["last"]["revisions"]
 
     span = past.reduce(np.fmax, past.times) - past.reduce(np.fmin, past.times)
     values = np.where(np.isnan(past.outcomes), past.columns.get(f"{AHEAD}1", np.nan), past.outcomes)
     reach = past.reduce(np.fmax, values) - past.reduce(np.fmin, values)
-    reach = (
-        np.where(reach > 0, reach, 1.0) if past.trials is None and not costs.relative else np.ones_like(reach)
-    )
+    in_units = past.trials is None and not costs.relative  # a rate, or a share of the level, spans about 1
+    reach = np.where(in_units & (reach > 0), reach, 1.0)
     # Being off by the whole range for the whole span costs less than one revision at the top.
     top = reach**2 * np.maximum(span + 1, 1 / per_step)
     guess = walk_ratio(reach, span, per_step, state.runs["costs"])

@@ -50,7 +50,7 @@ def check_order(then: float, now: float) -> None:
         raise ModelError(f"time goes back from {then:g} to {now:g}.")
 
 
-class _Room(NamedTuple):
+class _Arrays(NamedTuple):
     """The arrays of one row. `sized_at` is the covariance that the band was made for."""
 
     y: Floats
@@ -78,7 +78,7 @@ class VectorStream:
         self._layout, self._row = row.dtype, row.view(float)
         # The band's radii are for no drift, and the row's own come from them.
         still = Ellipsoid(row["axes"], np.empty((1, n)), row["s"], row["tau"])
-        self._room = room = _Room(
+        self._arrays = arrays = _Arrays(
             np.zeros((1, sensors)),
             Transitions._make(x.copy() for x in ahead.steps),
             Sensors._make(x.copy() for x in ahead.sensors),
@@ -90,10 +90,10 @@ class VectorStream:
             run._working,
             Decided._make(row[name] for name in Decided._fields),
         )
-        self._sizing = readonly(room.sized_at), ahead, run._pricing, room.bands
+        self._sizing = readonly(arrays.sized_at), ahead, run._pricing, arrays.bands
         self._gaps, self._W = np.zeros(1), np.empty((1, size, size))
         self._gaps_read, self._W_read = readonly(self._gaps), readonly(self._W)
-        self._y, self._pack = room.y[0].data, struct.Struct(f"{sensors}d").pack_into
+        self._y, self._pack = arrays.y[0].data, struct.Struct(f"{sensors}d").pack_into
         self._start()
 
     def update(self, y: Any, time: Any) -> VectorTrack:
@@ -115,7 +115,7 @@ class VectorStream:
             time = self.time + gap
         else:
             if not (isinstance(time, float | int) and math.isfinite(time)):
-                time = checked_rows(self._room.y, self._model, [time])[1][0]
+                time = checked_rows(self._arrays.y, self._model, [time])[1][0]
             time = float(time)
             check_order(self.time, time)
             gap = time - self.time
@@ -130,16 +130,16 @@ class VectorStream:
 
     def _start(self) -> None:
         self._plans = self._horizon.plans  # the generator counts no references, so they are kept alive here
-        self._resume = resumable(_each_row, self._room, self._plans)
+        self._resume = resumable(_each_row, self._arrays, self._plans)
 
     def _take(self, y: Any) -> None:
-        self._room.y[:] = checked_rows(np.atleast_1d(y)[None], self._model, None)[0]
+        self._arrays.y[:] = checked_rows(np.atleast_1d(y)[None], self._model, None)[0]
 
     def _step_over(self, gap: float) -> None:
-        steps = self._room.steps
+        steps = self._arrays.steps
         self._gap = math.nan  # in case the gap is refused
         self._gaps[0] = gap
-        self._room.work.steady[0] = False
+        self._arrays.work.steady[0] = False
         fill_steps(self._series, self._gaps_read, steps.T, self._W)
         if self._integrated:
             afresh(steps.T, self._model)
@@ -147,25 +147,25 @@ class VectorStream:
         self._gap = gap
 
     def _attend(self, pause: int) -> None:
-        room = self._room
+        arrays = self._arrays
         if pause == _INFINITE:
-            self._take(room.y[0])  # which refuses it
+            self._take(arrays.y[0])  # which refuses it
         if pause == _OTHER_SENSORS:
-            sensors = _sensors_without(self._model, np.isnan(room.y).tobytes(), self._integrated)
-            for own, table in zip(room.sensors[:-1], sensors, strict=False):
+            sensors = _sensors_without(self._model, np.isnan(arrays.y).tobytes(), self._integrated)
+            for own, table in zip(arrays.sensors[:-1], sensors, strict=False):
                 own[...] = table
-            room.work.steady[0] = False
+            arrays.work.steady[0] = False
             pause = self._resume()
         if pause == _NEW_BAND:
             try:
                 size_bands(*self._sizing)
             except BaseException:  # an interrupt must not leave the generator halfway through a row
-                room.sized_at.fill(math.nan)
+                arrays.sized_at.fill(math.nan)
                 self._start()
                 raise
             pause = self._resume()
         if pause == _LONGER_PLANS:
-            self._horizon.decide(readonly(room.filtered[0]), 0, 1, room.bands, room.working, room.out)
+            self._horizon.decide(readonly(arrays.filtered[0]), 0, 1, arrays.bands, arrays.working, arrays.out)
             self._start()
 
 
@@ -174,14 +174,14 @@ def _sensors_without(model: StateSpace, missing: bytes, integrated: bool) -> Sen
     return sensors_at(model, np.zeros(1), np.frombuffer(missing, np.bool_)[None], integrated)
 
 
-def _each_row(room: _Room, plans: Plans) -> Iterator[int]:
+def _each_row(arrays: _Arrays, plans: Plans) -> Iterator[int]:
     while True:
-        pause = _before_row(room.y[0], room.sensors.h[0])
+        pause = _before_row(arrays.y[0], arrays.sensors.h[0])
         if pause == _DONE:
-            filter_rows(room.y, room.steps, room.sensors, room.belief, room.filtered, room.work)
-            if _noted_anew(room.filtered[1][0], room.sized_at[0]):
+            filter_rows(arrays.y, arrays.steps, arrays.sensors, arrays.belief, arrays.filtered, arrays.work)
+            if _noted_anew(arrays.filtered[1][0], arrays.sized_at[0]):
                 yield _NEW_BAND
-            decided = decide_rows(room.filtered[0], 0, 1, room.bands, plans, room.working, room.out)
+            decided = decide_rows(arrays.filtered[0], 0, 1, arrays.bands, plans, arrays.working, arrays.out)
             pause = _DONE if decided else _LONGER_PLANS
         yield pause
 

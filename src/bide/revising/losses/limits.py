@@ -32,7 +32,7 @@ _PLACE = record(
 )
 _CURSOR = np.dtype([*_PLACE.descr, ("seen", RESOLVED)])
 CURSOR = _CURSOR.itemsize // 8  # the floats of scratch space that it takes
-_CRUMB = 1e-9  # of a step or a rung: rounding error, as in a review that is not whole
+_ROUNDING = 1e-9  # of a step or a rung: rounding error, as in a review that is not whole
 
 
 class Limits(NamedTuple):
@@ -76,7 +76,7 @@ def rung_below(value: float, lowest: float, rung: float, nudge: float) -> float:
 @inlined
 def top_rung(lowest: float, highest: float, rung: float) -> float:
     """The greatest value allowed. Rounding error, as in 0.3 / 0.1, costs no rung and passes no bound."""
-    return min(rung_below(highest, lowest, rung, _CRUMB), highest) if rung > 0 else highest
+    return min(rung_below(highest, lowest, rung, _ROUNDING), highest) if rung > 0 else highest
 
 
 @step
@@ -112,8 +112,8 @@ def by_review(
     reviews = 1.0
     taken = weight = first = total = squares = scatter = move = jumps = 0.0
     resolved = False
-    while length - taken > _CRUMB:
-        if cursor["left"] <= _CRUMB:
+    while length - taken > _ROUNDING:
+        if cursor["left"] <= _ROUNDING:
             stretch = forecast(known, belief, cursor["covered"])
             if stretch.steps > 0:
                 _take_up(stretch, cursor, run)
@@ -121,13 +121,13 @@ def by_review(
                 return stretch, 1.0
             else:  # the learner cannot see to the end of the first review, so its last forecast stands
                 cursor["left"] = skip + length - taken
-        if cursor["closed"] > _CRUMB:
+        if cursor["closed"] > _ROUNDING:
             n = min(skip if skip > 0 else length - taken, cursor["closed"])
             cursor["closed"] -= n
             if skip > 0:
                 skip -= n
             else:  # a review that is closed throughout is passed over
-                length = length - n if length - n > _CRUMB else limits.review
+                length = length - n if length - n > _ROUNDING else limits.review
             continue
         if skip > 0:
             n = min(skip, cursor["left"])

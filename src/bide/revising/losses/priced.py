@@ -42,7 +42,7 @@ class Priced(Decider):
         return decide_priced
 
 
-class _Values(NamedTuple):
+class _Solved(NamedTuple):
     work: Record
     grid: Grid
     prices: Prices
@@ -65,11 +65,11 @@ def decide_priced(belief: Belief, terms: Terms, forecast: Any, known: Known) -> 
     count, horizon = gather(work, prices, terms.run, belief, forecast, known)
     z = 0.0 if is_squared(prices) else fit_shape(errors, above, work["shape"])
     grid = solve(work, count, prices, z)
-    return _decision(_Values(work, grid, prices, context), terms.held, max(horizon / _HOLDS, 1.0))
+    return _decision(_Solved(work, grid, prices, context), terms.held, max(horizon / _HOLDS, 1.0))
 
 
 @step
-def _decision(solved: _Values, held: float, steps: float) -> Proposal:
+def _decision(solved: _Solved, held: float, steps: float) -> Proposal:
     prices = solved.prices
     rise_to = _target(solved, prices.move)
     fall_to = _target(solved, -prices.move) if prices.move else rise_to
@@ -87,7 +87,7 @@ def _decision(solved: _Values, held: float, steps: float) -> Proposal:
 
 
 @inlined
-def _cost(solved: _Values, value: float) -> float:
+def _cost(solved: _Solved, value: float) -> float:
     work, grid, prices, context = solved
     cost = cost_at(work, grid, prices, value)
     if context.chance:
@@ -96,13 +96,13 @@ def _cost(solved: _Values, value: float) -> float:
 
 
 @step
-def _saving(solved: _Values, held: float, target: float) -> float:
+def _saving(solved: _Solved, held: float, target: float) -> float:
     fee = solved.prices.switch + solved.prices.move * abs(target - held)
     return _cost(solved, held) - _cost(solved, target) - fee
 
 
 @step
-def _target(solved: _Values, tilt: float) -> float:
+def _target(solved: _Solved, tilt: float) -> float:
     """The allowed value x at which W + tilt x is least."""
     work, grid, prices, context = solved
     best, least = math.nan, math.inf
@@ -124,7 +124,7 @@ def _target(solved: _Values, tilt: float) -> float:
 
 
 @step
-def _edge(solved: _Values, target: float, side: float) -> float:
+def _edge(solved: _Solved, target: float, side: float) -> float:
     """The furthest allowed value on one side of a target from which moving to it saves nothing."""
     prices, least = solved.prices, _cost(solved, target)
     near, far, short, past = target, math.nan, -prices.switch, math.nan
