@@ -199,7 +199,7 @@ def decide_rows(
 ) -> int:
     """Decide a range of rows. Stops early, and says where, at one that needs longer plans."""
     held, n = work.held, len(work.held)
-    for t in range(first, stop):
+    for t in range(max(first, 0), stop):  # so that no index is checked for being negative
         entry = bands.entry[t]
         m, axes, radii, variance = estimate[t], bands.still.axes[entry], out.radii[t], bands.variance[entry]
         for i in range(n):
