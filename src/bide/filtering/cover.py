@@ -104,7 +104,7 @@ def _add_up(recent: Record, outlook: Record, stretch: Stretch) -> None:
 def _total_after(recent: Record, outlook: Record, skipped: float) -> float:
     n, first, sums = math.ceil(recent["steps"]), int(skipped), outlook["sums"]
     last = sums[first + n] - sums[first + n - 1]
-    return float(sums[first + n] - sums[first] + (recent["steps"] - n) * last)
+    return sums[first + n] - sums[first] + (recent["steps"] - n) * last
 
 
 @inlined

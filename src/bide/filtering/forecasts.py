@@ -33,8 +33,8 @@ _STATE = np.dtype([("learnt", _LEARNT), ("row", float), ("ahead", float)])
 def _at(own: Record, k: float) -> float:
     """The forecast k steps on."""
     if k <= own["length"]:
-        return float(own["path"][int(k) - 1])
-    return float(own["mean"] + own["kept"] ** (k - own["length"]) * (own["last"] - own["mean"]))
+        return own["path"][int(k) - 1]
+    return own["mean"] + own["kept"] ** (k - own["length"]) * (own["last"] - own["mean"])
 
 
 @step

@@ -40,7 +40,7 @@ def as_read(model: StateSpace, y: Floats, times: Floats, estimate: Floats) -> Fl
     weight = np.nan_to_num((h + (_SUREST * np.nan_to_num(h).max() or 1.0)) ** -0.5)[..., None]
     solve = np.linalg.pinv(weight * Z) * weight.mT
     errors = mix[index] @ np.nan_to_num(y)[..., None] - Z[index] @ estimate[..., None]
-    return np.asarray(estimate + (solve[index] @ errors)[..., 0])
+    return estimate + (solve[index] @ errors)[..., 0]
 
 
 class ScoredRows(NamedTuple):

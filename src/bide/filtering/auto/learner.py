@@ -45,7 +45,7 @@ def _members_mean(fields: Fields, name: str, chosen: Bools) -> Floats | float:
     weights, values = (
         np.nan_to_num([fields[member + part][chosen] for member in saved]) for part in ("weight", quantity)
     )
-    return np.asarray(np.average(values, 0, weights + 1e-300))
+    return np.average(values, 0, weights + 1e-300)
 
 
 def _views(states: Record) -> Fields:

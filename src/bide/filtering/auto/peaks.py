@@ -39,7 +39,7 @@ def _is_peak(calendar: Record, j: int) -> bool:
     steps = (_YEAR / 12 if calendar["day"][j] else _YEAR) / calendar["days"]
     like_it = (calendar["rivals"][j] / calendar["seen"][j] + 1) / steps
     rate = max(calendar["outliers"] / calendar["readings"], like_it)
-    return bool(_SURE * steps * rate ** calendar["seen"][j] < _USUAL_PEAKS)
+    return _SURE * steps * rate ** calendar["seen"][j] < _USUAL_PEAKS
 
 
 @step

@@ -105,7 +105,7 @@ def is_proven(season: Record) -> bool:
     if x_sd == 0 or y_sd == 0:
         return False
     z = (season["agreed"] / n - x * y) / (x_sd * y_sd) * math.sqrt(n - 1)
-    return bool(z > season["bar"] and normal_score(z, x_skew * y_skew / math.sqrt(n)) > season["bar"])
+    return z > season["bar"] and normal_score(z, x_skew * y_skew / math.sqrt(n)) > season["bar"]
 
 
 @step

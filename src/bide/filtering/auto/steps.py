@@ -234,7 +234,7 @@ def still_selling(demand: Record, f: Record) -> float:
     """The chance that it has not ended. Each row of silence since an end would have been luck otherwise."""
     quiet = min(max(f["sparseness"], _LEAST_QUIET), 0.999)
     odds = _ENDING * (quiet ** -demand["silence"] - 1) / (1 - quiet) if f["sparseness"] > 0 else 0.0
-    return float(1 / (1 + odds))
+    return 1 / (1 + odds)
 
 
 @inlined

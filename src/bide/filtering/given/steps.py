@@ -64,9 +64,8 @@ def steps_around(steps: Steps) -> Steps:
         closed = 0.0
         if cursor["left"] <= 0:
             floor = belief.floor if _is_idle(own) else -math.inf
-            inside = Belief(
-                max(now["level"], floor), now["standard_error"], now["move"], floor, belief.singles
-            )
+            level = max(now["level"], floor)
+            inside = Belief(level, now["standard_error"], now["move"], floor, belief.singles)
             inner = Known(known.state["inner"], known.table[_theirs(known)], known.constants.inner)
             stretch = inner_forecast(inner, inside, cursor["covered"])
             if stretch.steps == 0:
@@ -99,7 +98,7 @@ def _theirs(known: Known) -> slice:
 @inlined
 def _is_idle(own: Record) -> bool:
     """Whether every effect is 0, so that the inner learner's forecasts stand as they are."""
-    return bool(own["fit"]["in_use"] == 0 and own["fit"]["offset"] == 0)
+    return own["fit"]["in_use"] == 0 and own["fit"]["offset"] == 0
 
 
 @step

@@ -100,10 +100,10 @@ def has_term(fit: Record, table: Floats, column: int, code: float) -> bool:
 def _is_forecast(fit: Record, term: Floats) -> bool:
     """Whether the readings have been in proportion to a column's numbers, in whatever units."""
     if fit["floor"] > 0:
-        return bool(term[FLOOR] > 0 and abs(term[COEFFICIENT] - 1) < _IN_PROPORTION)
+        return term[FLOOR] > 0 and abs(term[COEFFICIENT] - 1) < _IN_PROPORTION
     level = from_scale(fit["level"], fit["origin"], fit["floor"])[0]
     size = max(abs(level), abs(term[COEFFICIENT]) * (term[HIGH] - term[LOW]))
-    return bool(abs(term[COEFFICIENT] * term[LEVEL] - level) < _IN_PROPORTION * size)
+    return abs(term[COEFFICIENT] * term[LEVEL] - level) < _IN_PROPORTION * size
 
 
 @step
@@ -143,7 +143,6 @@ def moved(fit: Record, value: float, effect: float) -> tuple[float, float]:
     """A value with an effect added on the readings' scale, and its slope in the value."""
     if effect == 0 or not fit["floor"] > 0 or value != value:
         return value + effect, 1.0
-    after, slope = from_scale(
-        to_scale(value, fit["origin"], fit["floor"]) + effect, fit["origin"], fit["floor"]
-    )
+    z = to_scale(value, fit["origin"], fit["floor"])
+    after, slope = from_scale(z + effect, fit["origin"], fit["floor"])
     return after, slope / max(value, fit["floor"])

@@ -78,7 +78,7 @@ ADVICE = record(weights=(KINDS, REACHES, FEATURES), lack=REACHES, ready=KINDS, c
 
 @inlined
 def _size_with(s: Record, value: float) -> float:
-    return float(s["size"] + (value != 0) * max(GAINS[-1], 1 / (s["sales"] + 1)) * (abs(value) - s["size"]))
+    return s["size"] + (value != 0) * max(GAINS[-1], 1 / (s["sales"] + 1)) * (abs(value) - s["size"])
 
 
 @inlined
@@ -102,7 +102,7 @@ def smooth(s: Record, value: float) -> None:
 
 @inlined
 def is_new(s: Record) -> bool:
-    return bool(s["readings"] <= YOUNG)
+    return s["readings"] <= YOUNG
 
 
 @inlined
@@ -121,7 +121,7 @@ def grown_kind(s: Record) -> int:
 @inlined
 def spread(s: Record, kind: int) -> float:
     """The square of the series' own unit. A new product's level stands in for errors yet to be seen."""
-    return float(s["variance"] + (s["level"][0] ** 2 / 4 if kind == NEW else 0.0))
+    return s["variance"] + (s["level"][0] ** 2 / 4 if kind == NEW else 0.0)
 
 
 @inlined
@@ -197,10 +197,16 @@ def place_of(periods: Floats, period: float, guess: int) -> int:
     return guess
 
 
+def _after(series: Series, readers: Record, most: int) -> Record:
+    """A copy of the readers, moved on until they have had so many readings. They teach nothing."""
+    readers = readers.copy()
+    _read(series.values, series.times, series.starts, readers, PoolSums.blank(np.empty(0)), np.nan, most)
+    return readers
+
+
 def gaps_of(series: Series, readers: Record) -> Floats:
     """The spacing of each series that has had enough readings to show one. The readers stay as they are."""
-    readers = readers.copy()
-    _read(series.values, series.times, series.starts, readers, PoolSums.blank(np.empty(0)), np.nan, FIRST)
+    readers = _after(series, readers, FIRST)
     shown = (readers["now"]["readings"] >= FIRST) & np.isfinite(readers["gap"])
     return np.asarray(readers["gap"][shown], np.float32).astype(float)  # so that 0.3 - 0.2 is 0.2 - 0.1
 
@@ -209,9 +215,8 @@ def gather(series: Series, readers: Record, length: float) -> PoolSums:
     """Move the readers on through readings that they have not seen. A period has this `length`, if known."""
     times = pl.Series(series.times if length > 0 else [], dtype=pl.Float64).unique().to_numpy()
     if len(times) > GROWN:  # most rows of long series teach nothing, and need no room
-        first = readers.copy()
-        _read(series.values, series.times, series.starts, first, PoolSums.blank(np.empty(0)), np.nan, GROWN)
-        times = np.unique(series.times[series.times <= np.repeat(first["time"], series.lengths)])
+        until = _after(series, readers, GROWN)["time"]
+        times = np.unique(series.times[series.times <= np.repeat(until, series.lengths)])
     evidence = PoolSums.blank(np.unique(period_of(times, length)))
     _read(series.values, series.times, series.starts, readers, evidence, length, GROWN)
     used = evidence.numbers.any(axis=1)

@@ -117,7 +117,7 @@ def _learn(known: Known, row: Row) -> Belief:
 
 @inlined
 def _share_at(learnt: Record, period: float) -> float:
-    return float(learnt["season"][int(period) % int(learnt["cycle"])])
+    return learnt["season"][int(period) % int(learnt["cycle"])]
 
 
 @inlined
@@ -130,7 +130,7 @@ def _follow_base(pool: Record, share: float) -> None:
 @inlined
 def _borrows(s: Record, cycle: float) -> bool:
     """Whether a series has a settled base to put the shared season on, but no season of its own yet."""
-    return bool(YOUNG < s["readings"] < _CYCLES_TO_LEARN * cycle and s["joined"] == 0 and s["level"][0] > 0)
+    return YOUNG < s["readings"] < _CYCLES_TO_LEARN * cycle and s["joined"] == 0 and s["level"][0] > 0
 
 
 @inlined
@@ -193,7 +193,7 @@ def _borrowed_season(outlook: Record, learnt: Record, level: float, steps: float
         plain, whole = max(mean, 0.0) * rise, level * (1 + rise) - mean
         added += plain + outlook["marked"] * (whole - plain)
         outlook["base"] *= 1 + GAINS[0] * share
-    return float(added / count)
+    return added / count
 
 
 @inlined

@@ -132,7 +132,7 @@ def _pinball(short: float, above: float) -> float:
 
 @inlined
 def _aim(account: Record, above: float) -> float:
-    return float(account["origin"] + account["unit"] * quantile(account["shortfall"], above))
+    return account["origin"] + account["unit"] * quantile(account["shortfall"], above)
 
 
 @inlined
@@ -158,9 +158,8 @@ def _learn_account(
     account["top"] = max(account["top"], x)
     take(S, (x - account["origin"]) / account["unit"], weight / min(account["count"], _SHAPE_ROWS))
     aim = min(_aim(account, above), account["top"])
-    if unit > 0 and (
-        abs(aim - account["origin"]) > _OFF_CENTRE * unit or not 0.5 < unit / account["unit"] < 2
-    ):
+    off_centre = abs(aim - account["origin"]) > _OFF_CENTRE * unit
+    if unit > 0 and (off_centre or not 0.5 < unit / account["unit"] < 2):
         fit_curve(S, spare)
         for j in range(len(KNOTS)):
             at = aim + unit * KNOTS[j]
@@ -171,7 +170,7 @@ def _learn_account(
 
 @inlined
 def is_steady(errors: Record) -> bool:
-    return bool(errors["steady"]["used"] > 0)
+    return errors["steady"]["used"] > 0
 
 
 @step
@@ -187,14 +186,14 @@ def fit_shape(errors: Record, above: float, curve: Record) -> float:
 def departure(errors: Record, forecast: float) -> float:
     """How far a forecast is from the usual one, if too far to be chance, as before a holiday; or else 0."""
     usual = errors["usual"]
-    gap = float(forecast - usual["forecast"])
+    gap = forecast - usual["forecast"]
     return gap if abs(gap) > max(_DEPARTURE * math.sqrt(usual["variance"]), 2 * usual["size"]) else 0.0
 
 
 @inlined
 def steady_move(errors: Record) -> float:
     """The variance by which a reading moves a quantile of them all: about three times that of their mean."""
-    return float(3 * (SD * errors["usual"]["size"] / errors["steady"]["count"]) ** 2)
+    return 3 * (SD * errors["usual"]["size"] / errors["steady"]["count"]) ** 2
 
 
 @step
@@ -213,18 +212,18 @@ def spread_at(errors: Record, forecast: float, ahead: float, variance: float) ->
 @step
 def _usual_at(errors: Record, forecast: float) -> float:
     """Errors are often larger where the forecast is, as at the peak of a day's load."""
-    usual, size = errors["usual"], float(errors["usual"]["size"])
+    usual, size = errors["usual"], errors["usual"]["size"]
     if not usual["variance"] > 0:
         return size
     trust = errors["count"] / (errors["count"] + _SPELL_ROWS)
-    rise = float(trust * usual["covariance"] / usual["variance"] * (forecast - usual["forecast"]))
+    rise = trust * usual["covariance"] / usual["variance"] * (forecast - usual["forecast"])
     return min(max(size + rise, _LEAST_SHARE * size), _MOST_SHARE * size)
 
 
 @step
 def _size_at(errors: Record, forecast: float, ahead: float) -> float:
     """The mean size of one step's error about this forecast, so many steps from now."""
-    spell = float(errors["size"] / errors["expected"]) if errors["expected"] > 0 else 1.0
+    spell = errors["size"] / errors["expected"] if errors["expected"] > 0 else 1.0
     return _usual_at(errors, forecast) * (1 + (spell - 1) / (1 + ahead / _SPELL_ROWS))
 
 
