@@ -90,7 +90,7 @@ class VectorStream:
             run._working,
             Decided._make(row[name] for name in Decided._fields),
         )
-        self._sizing = readonly(arrays.sized_at), ahead, run._pricing, arrays.bands
+        self._sizing = readonly(arrays.sized_at), *ahead, run._pricing, arrays.bands
         self._gaps, self._W = np.zeros(1), np.empty((1, size, size))
         self._gaps_read, self._W_read = readonly(self._gaps), readonly(self._W)
         self._y, self._pack = arrays.y[0].data, struct.Struct(f"{sensors}d").pack_into
@@ -317,5 +317,5 @@ class VectorRun:
         new = np.append(True, (P[1:] != P[:-1]).any(axis=(1, 2)) | (self._usual is None))
         P = readonly(P[new])
         bands = Bands(Ellipsoid.empty(*P.shape[:2]), np.empty(P.shape), np.cumsum(new) - 1)
-        size_bands(P, ahead, self._pricing, bands)
+        size_bands(P, *ahead, self._pricing, bands)
         return bands

@@ -199,7 +199,7 @@ def decide_rows(
 ) -> int:
     """Decide a range of rows. Stops early, and says where, at one that needs longer plans."""
     held, n = work.held, len(work.held)
-    for t in range(max(first, 0), stop):  # so that no index is checked for being negative
+    for t in range(first, stop):
         entry = bands.entry[t]
         m, axes, radii, variance = estimate[t], bands.still.axes[entry], out.radii[t], bands.variance[entry]
         for i in range(n):
@@ -225,7 +225,7 @@ def decide_rows(
 _decide = kernel.without_allocation(decide_rows)
 
 
-@inlined
+@step
 def _lead(outlook: NextMove, axes: Floats, work: Working, out: Decided, t: int) -> None:
     """Set the target, and the centre and radii of the hold that suits the value in force best."""
     plans, m, radii, priced = outlook.plans, outlook.estimate, out.radii[t], work.scratch
@@ -317,10 +317,10 @@ class Ahead(NamedTuple):
 
 
 @kernel
-def size_bands(P: Floats, ahead: Ahead, pricing: Pricing, out: Bands) -> None:
+def size_bands(P: Floats, steps: Transitions, sensors: Sensors, pricing: Pricing, out: Bands) -> None:
     """An entry for each covariance. A lone table of steps or of sensors serves them all."""
-    Ts, Gs, qs, step_of = ahead.steps
-    _, Zs, hs, sensors_of = ahead.sensors
+    Ts, Gs, qs, step_of = steps
+    _, Zs, hs, sensors_of = sensors
     n, size = P.shape[1], Ts.shape[1]
     U, d = np.zeros((1, size, size)), np.zeros((1, size))
     scratch, K = np.empty((size + 2, 2 * size)), np.empty(size)
