@@ -163,6 +163,18 @@ def test_a_damaged_cache_heals(fresh, tmp_path):
     assert fresh(TINY) == (42, False)
 
 
+def test_a_generator_is_compiled_once_too(fresh):
+    source = """
+from bide._jit.resuming import resumable
+def counting(first):
+    yield first
+    yield first + 1
+resume = resumable(counting, 5)
+answers = [resume(), resume()]
+"""
+    assert [fresh(source), fresh(source)] == [([5, 6], True), ([5, 6], False)]
+
+
 def test_a_cache_that_cannot_be_written_costs_only_time(fresh, tmp_path):
     for name in ("cache", "__pycache__"):  # a file in a folder's place stops even the superuser
         (tmp_path / name).touch()

@@ -16,6 +16,7 @@ from typing import Any
 
 import llvmlite.binding
 import numba
+from numba.core import serialize
 from numba.extending import overload
 
 from bide._jit.steps import STEPS, Uses, copy_of
@@ -89,7 +90,7 @@ class _StoredCode:
     def save(self, signature: Any, result: Any) -> None:
         try:
             if not result.library.has_dynamic_globals:  # addresses, which mean nothing to another process
-                self.store.write_code(self._key(signature), pickle.dumps((type(result), result._reduce())))
+                self.store.write_code(self._key(signature), serialize.dumps((type(result), result._reduce())))
         except OSError:
             _say("Compiled code cannot be kept: set NUMBA_CACHE_DIR to a folder that can be written.")
         except Exception:
