@@ -220,10 +220,13 @@ def test_band_ignores_no_option(flags, words):
     ("terms", "expected"),
     [({"lead": "1w"}, 140), ({"lead": "3d"}, 100), ({"review": "1w"}, 130), ({"lead": "1w", "step": 1}, 140)],
 )
-def test_a_lead_and_a_review_run_on_through_weekends(terms, expected):
+@pytest.mark.parametrize("move_cost", [None, 1e-6])
+def test_a_lead_and_a_review_run_on_through_weekends(terms, expected, move_cost):
     days = np.busday_offset("2024-01-01", np.arange(303))  # the last is a Wednesday
     y = np.resize([100, 120, 180, 140, 110], 303) + np.random.default_rng(0).normal(0, 0.1, 303)
-    assert bide.track(y, 0.01, times=days, **terms).estimate[-1] == pytest.approx(expected, abs=0.5)
+    assert bide.track(y, 0.01, times=days, move_cost=move_cost, **terms).estimate[-1] == pytest.approx(
+        expected, abs=0.5
+    )
 
 
 @pytest.mark.parametrize("terms", [{"step": 4, "min": 2, "max": 31}, {"step": 8}, {"move_cost": 1}])

@@ -114,7 +114,7 @@ def gather(
     most_jump = (_LARGEST_JUMP * size) ** 2
     T = weights = total = squares = gathered = v = lead_news = 0.0
     count = -1 if prices.lead > 0 else 0  # the lead is passed over as a stage of its own
-    f, closed = 0.0, stretch.closed
+    f, closed, reviewed = 0.0, stretch.closed, False
     while count < _MOST_STAGES:
         wanted = prices.lead if count < 0 else _stage_after(T, prices.review)
         steps = weight = stage_total = stage_squares = news = 0.0
@@ -122,9 +122,10 @@ def gather(
             swings = count >= 0 and weight > 0 and abs(stretch.mean - first - stage_total / weight) > size
             if swings and steps >= np.floor(T / _FINER) and _since_review(steps, prices.review) == 0:
                 break
-            if count < 0 and closed > 0:  # the lead runs on while no readings come
-                wanted -= closed
-                closed = 0.0
+            # The lead and the time until a review run on while no readings come.
+            if closed > 0 and (count < 0 or prices.review > 1):
+                n = min(closed, wanted - steps)
+                steps, closed = steps + n, closed - n
                 continue
             n, (w, f, scatter) = min(left, wanted - steps), weighed(run, seen, stretch)
             move = stretch.move + min(stretch.jumps, stretch.jump_rate * most_jump)
@@ -149,11 +150,15 @@ def gather(
             continue
         if steps == 0:
             break
+        reviewed |= _since_review(T, prices.review) == 0
+        if weight == 0:  # closed throughout, so any review at its start falls to the next stage
+            T += steps
+            continue
         stage, mean = stages[count], stage_total / weight
         variance = lead_news + max(stage_squares / weight - mean * mean, 0.0)
         stage["mean"], stage["size"] = spread_at(errors, first + mean, prices.lead + T, variance)
-        stage["weight"], stage["news"], stage["reviewed"] = weight, news, _since_review(T, prices.review) == 0
-        count += 1
+        stage["weight"], stage["news"], stage["reviewed"] = weight, news, reviewed
+        count, reviewed = count + 1, False
         T += steps
         weights += weight
         total += stage_total
