@@ -153,10 +153,11 @@ def spliced(spans: list[tuple[Ints, Ints]]) -> tuple[Ints, Ints]:
     return rows, readonly(starts[:: len(spans)], np.int64)
 
 
-def rows_read(values: Floats, starts: Ints) -> Ints:
-    """How many rows each series has, up to its last reading."""
-    read = np.concatenate([[0], np.flatnonzero(~np.isnan(values)) + 1])
-    stop = read[np.searchsorted(read, starts[1:], "right") - 1]
+def rows_read(read: Bools, starts: Ints) -> Ints:
+    """How many rows each series has, up to the last that was `read`."""
+    stops = np.r_[0, np.flatnonzero(np.diff(read, append=False) & read) + 1]  # of each run of readings
+    ends = starts[1:]
+    stop = np.where(read[ends - 1], ends, stops[np.searchsorted(stops, ends, "right") - 1])
     return np.maximum(stop - starts[:-1], 0)
 
 

@@ -65,7 +65,7 @@ def read_given(spec: SeriesSpec, source: Source, what: str, readings: Floats) ->
 def rows_to_come(source: Source, readings: Floats) -> int:
     """How many follow a series' last reading."""
     groups = source.groups
-    to_come = np.diff(groups.starts) - rows_read(groups.take(readings), groups.starts)
+    to_come = np.diff(groups.starts) - rows_read(~np.isnan(groups.take(readings)), groups.starts)
     assumed = "the given columns are taken to drift back to their usual values"
     note_to_come(source.table, to_come, assumed, "to say what is planned")
     return int(to_come.sum())

@@ -31,7 +31,11 @@ def with_paths(spec: TableSeriesSpec, source: Source, series: Series, forecasts:
     owners = source.groups.owners
     if (repeated := (np.diff(series.times) == 0) & (np.diff(owners) == 0)).any():
         _refuse_repeats(spec, source, int(source.groups.order[repeated.argmax() + 1]))
-    read = series.lengths if spec.value is None else np.maximum(rows_read(series.values, series.starts), 1)
+    read = (
+        series.lengths
+        if spec.value is None
+        else np.maximum(rows_read(~np.isnan(series.values), series.starts), 1)
+    )
     assumed = "the last forecast is taken to stand"
     note_to_come(source.table, series.lengths - read, assumed, "for the forecasts to come")
     rows, last = np.arange(len(owners)), (series.starts[:-1] + read - 1)[owners]

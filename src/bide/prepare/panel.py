@@ -94,7 +94,7 @@ class Panel(Prepared):
     def rows_read(self) -> Ints:
         """How many rows each series has, up to the last that is `past`."""
         series = self.series
-        return series.lengths if self.array else rows_read(np.where(series.past, 0, np.nan), self.starts)
+        return series.lengths if self.array else rows_read(series.past, self.starts)
 
     @property
     def last_rows(self) -> Ints:

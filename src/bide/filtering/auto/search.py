@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from bide._checks import Floats, Ints, readonly
 from bide._jit import Record, kernel, record, step
-from bide.filtering.auto.seasons import CLIP, SEASON, SLOTS, moments, normal_score
+from bide.filtering.auto.seasons import CLIP, SEASON, SLOTS, WILD, moments, normal_score
 from bide.filtering.series import Series
 
 # The chance that each test passes any season of a shuffled series: half of the 1% that is allowed.
@@ -108,8 +108,10 @@ def _choose(
         rows = slice(first[i] + max(train[i] - _TRIED_ROWS, 0), first[i] + train[i])
         read = np.flatnonzero(values[rows] == values[rows])
         errors, when = np.empty((len(_GAINS), max(len(read) - 1, 0))), times[rows][read[1:]]
+        y = values[rows][read]
+        wild = _wild_change(y)
         for level in range(len(_GAINS)):
-            _errors(values[rows][read], _GAINS[level], errors[level])
+            _errors(y, _GAINS[level], wild, errors[level])
         span = when[-1] - when[0] if len(when) else 0.0
         places, offset, stale = np.empty(len(when), np.uint16), 0.0, True
         for slot in range(SLOTS):
@@ -136,12 +138,30 @@ def _choose(
 
 
 @step
-def _errors(y: Floats, gain: float, errors: Floats) -> None:
-    """A local level's errors after the first reading, about their mean, and clipped."""
+def _wild_change(y: Floats) -> float:
+    """The size past which a change between readings is wild. Wild ones do not count toward it in full."""
+    limit = math.inf
+    for _ in range(4):  # each pass cuts a lone shift's part tenfold, in a hundred rows
+        total = 0.0
+        for t in range(1, len(y)):
+            total += min(abs(y[t] - y[t - 1]), limit)
+        limit = WILD * total / max(len(y) - 1, 1)
+    return limit
+
+
+@step
+def _errors(y: Floats, gain: float, wild: float, errors: Floats) -> None:
+    """A local level's errors after the first reading, about their mean, and clipped.
+
+    It follows a `wild` change at once if the next reading stays, or one shift would drown any season.
+    """
     level = y[0] if len(y) else 0.0
     for t in range(len(errors)):
-        errors[t] = y[t + 1] - level
-        level += max(gain, 1 / (t + 2)) * errors[t]
+        errors[t], change = y[t + 1] - level, y[t + 1] - y[t]
+        if abs(change) > wild and abs(y[min(t + 2, len(errors))] - y[t]) > abs(change) / 2:
+            level, errors[t] = level + change, min(max(errors[t], -wild), wild)
+        else:
+            level += max(gain, 1 / (t + 2)) * errors[t]
     for _ in range(2):  # the first limit is itself stretched by a glitch
         total = squares = 0.0
         for error in errors:

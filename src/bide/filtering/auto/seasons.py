@@ -47,7 +47,7 @@ SEASON = record(
 )
 
 _LEVEL_RATE = 1.5  # of a table's slow level, each cycle
-_CLIP, _WILD = 4.0, 10.0  # mean absolute errors
+_CLIP, WILD = 4.0, 10.0  # mean absolute errors
 _FORGET, _LEAST_MEMORY = 3.0, 240.0  # the regression remembers so many cycles, and at least so many readings
 _RIDGE = 1.0
 _HARM = 12.0  # times the squared news, past which the tables are distrusted
@@ -136,9 +136,12 @@ def learn_season(season: Record, table: Floats, time: float, gap: float, y: floa
     error = y - season["level"] - season["value"]
     miss = season["miss"] if n > 8 and season["miss"] > 0 else math.inf
     # A wild reading counts in full only if the one before, or the table, already leant its way.
-    wild = math.copysign(1.0, error) if abs(error) > _WILD * miss else 0.0
+    wild = math.copysign(1.0, error) if abs(error) > WILD * miss else 0.0
     if wild != 0 and wild != season["wild"] and wild * season["value"] < _CLIP * miss:
-        error = wild * _WILD * miss
+        error = wild * WILD * miss
+    elif wild != 0 and wild == season["wild"] and table[i + 1] >= 2 and season["weight"] > 0.5:
+        # Two together, against a trusted table, are a shift. The slow level would take cycles to follow it.
+        season["level"], error = season["level"] + error, 0.0
     season["wild"] = wild
     limit = _CLIP * miss if table[i + 1] >= 2 else math.inf
     clipped = min(max(error, -limit), limit)
