@@ -1,6 +1,7 @@
 """Two types on simulated skewed, tiny and bursty samples: `python -m benchmarks.skewed`."""
 
 import math
+from itertools import product
 
 import numpy as np
 
@@ -68,6 +69,23 @@ def purchases(skew, arms=2000):
     return final_chance(totals, 180.0, 120.0), good
 
 
+def ruled_out(skew, below=0.05, arms=1000):
+    """Of the arms whose belief ends so low: how many should be good, and how many are.
+
+    The bad type sells less often, or for less, by a third or by two thirds. There are 9 to 90 sales.
+    """
+    rng, good, stated, wrong = np.random.default_rng(4), np.arange(arms) % 2 == 0, 0.0, 0
+    paces = (0.1, 90), (0.1, 300), (0.3, 60), (1, 21), (1, 90), (4, 14)
+    for rarer, bad, (sales, days) in product((False, True), (1 / 3, 2 / 3), paces):
+        mean = np.where(good, 1, bad)[:, None, None]
+        counts = rng.poisson(sales * (mean if rarer else 1), (arms, days, 1))
+        amounts = rng.lognormal(-(skew**2) / 2, skew, (arms, days, counts.max())) * (1 if rarer else mean)
+        totals = (amounts * (np.arange(counts.max()) < counts)).sum(axis=2, keepdims=True)
+        low = (belief := final_chance(totals / sales, 1.0, bad)) < below
+        stated, wrong = stated + belief[low].sum(), wrong + good[low].sum()
+    return stated, wrong
+
+
 def bursty(burst, length, arms=2000, days=20):
     """The same for logs of 6 or 4 events a day, in bursts of this mean size and length."""
     rng, good = np.random.default_rng(3), np.arange(arms) % 2 == 0
@@ -114,6 +132,9 @@ def main():
     for name, case in cases.items():
         cells = ("{} | {:.1%} | {:.1%}".format(*calibration(*case, least)) for least in (0.8, 0.99))
         print(f"| {name} | {' | '.join(cells)} |")
+    print("\n| Skew | Good arms with a belief under 5%: expected | Found |\n|--:|--:|--:|")
+    for skew in (0.0, 0.5, 1.0, 1.5):
+        print("| {} | {:.0f} | {} |".format(skew, *ruled_out(skew)))
 
 
 if __name__ == "__main__":

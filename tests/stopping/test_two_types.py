@@ -45,9 +45,15 @@ def test_a_stated_chance_is_right_as_often_as_it_says(case):
 
 
 def test_few_good_arms_are_stopped_and_bad_ones_still_are():
-    assert skewed.stopped("good", 1.0, daily=True, known=False) < 0.05
-    known = skewed.stopped("bad", 1.0, daily=True, known=True)
-    assert skewed.stopped("bad", 1.0, daily=True, known=False) > 0.7 * known
+    good, bad = (skewed.stopped(kind, 1.0, daily=True, known=False) for kind in ("good", "bad"))
+    assert good < 0.05
+    assert bad > 3 * good > 0
+
+
+def test_a_good_arm_that_has_missed_its_large_sales_is_seldom_ruled_out():
+    stated, wrong = skewed.ruled_out(1.0)
+    assert stated > 20
+    assert wrong < stated + 3 * math.sqrt(stated)
 
 
 @pytest.mark.parametrize("cost", [0, 100])

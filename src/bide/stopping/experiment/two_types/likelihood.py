@@ -45,6 +45,7 @@ _FEW = 3.0  # a few purchases have mostly missed the large ones, so they give on
 _SHORT = 8.0  # missing the large purchases seldom leaves a total this many times too small
 _LONE = 1.5  # unless it comes from about one purchase, which may be of any size
 _EVEN = 1.5  # amounts up to this uneven get Poisson's power, and from 2 gamma's
+_UNSEEN = 30.0  # with so many paying rows, the amounts may vary twice as much as they have shown
 _HIDDEN = 0.015  # the chance of a long tail that has not yet shown
 _REVEALING = 500.0  # so many paying rows would show it; a tenth of them may hide ten times the noise
 _REVEALING_BURSTS = 100.0  # the same for bursts of events
@@ -168,8 +169,10 @@ def estimate(spread: Record, given: Record, arm: Record, payoffs: Record) -> Non
         skew["dispersion"] = (squares / paid / paid + least / (good * bad)) / max(df, 1.0)
         purchases = size / skew["dispersion"]  # as many, if all were of one amount, would be as noisy
         paying = payoffs["rows"] - base.empty
-        skew["power"] = _power(1 - base.empty / max(payoffs["rows"], 1.0) + paying / purchases)
-        skew["df"] = _dispersion_df(df, purchases, min(good, bad) / paid if sparse == 1 else 1.0)
+        unevenness = 1 - base.empty / max(payoffs["rows"], 1.0) + paying / purchases
+        shortfall = min(good, bad) / paid
+        skew["power"] = _power(unevenness, paying, shortfall)
+        skew["df"] = _dispersion_df(df, purchases, shortfall if sparse == 1 else 1.0)
         skew["tied"] = sparse
         skew["hidden"] = _HIDDEN * (1 - sparse)
         skew["wider"] = max(_REVEALING / max(size / each - base.empty, 1.0), 1.0)
@@ -195,8 +198,8 @@ def estimate_orders(spread: Record, given: Record, arm: Record, payoffs: Record)
     skew["level"] = 0.0
     skew["paid"] = total / arm["size"]
     skew["dispersion"] = spread["scatter"] / skew["paid"]
-    skew["power"] = _power(unevenness)
     shortfall = min(given["good"], given["bad"]) / skew["paid"]
+    skew["power"] = _power(unevenness, orders, shortfall)
     skew["df"] = _dispersion_df(min(spread["df"], max(orders, 1.0)), total**2 / arm["squares"], shortfall)
     skew["hidden"] = spread["hidden"]
     skew["wider"] = spread["wider"]
@@ -208,12 +211,14 @@ def _from_base(skew: Record, mean: float) -> float:
 
 
 @step
-def _power(unevenness: float) -> float:
+def _power(unevenness: float, paying: float, shortfall: float) -> float:
     """`unevenness` is one plus the squared coefficient of variation of the amounts paid.
 
     Even amounts give Poisson's power of 1. Uneven ones leave their own mean in doubt, and give gamma's 2.
-    The formula for the misfit excludes the ends.
+    A few `paying` rows that have missed the large amounts look both low and even, so their variation counts
+    for more, unless their `shortfall` is too large for that. The formula for the misfit excludes the ends.
     """
+    unevenness += (unevenness - 1) * _UNSEEN / max(paying, 1.0) / max(shortfall / _SHORT, 1.0) ** 2
     return min(max(1 + (unevenness - _EVEN) / (2 - _EVEN), 1.001), 1.999)
 
 
