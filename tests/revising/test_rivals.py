@@ -77,3 +77,11 @@ def test_seasonal_naive_is_a_deadband_on_the_reading_a_season_earlier(season):
     revisions, squares = replay(y, signal, deadband(test.setting[0, j]), 42, 105)
     assert (test.revisions[0, j], test.total[0, j]) == pytest.approx((revisions, 40 * revisions + squares))
     assert test.total[0, j] < 0.1 * test.total[0, test.rules.index("hindsight deadband")]
+
+
+def test_a_simple_rule_allows_for_all_that_happens_between_reviews():
+    """Each review falls at the day's low."""
+    hours = np.arange(24 * 60)
+    y = 20 - 5 * np.cos(hours * np.pi / 12) + np.random.default_rng(0).normal(0, 0.3, len(hours))
+    test = bide.backtest(y, 1, over=1, under=9, review=24)
+    assert test.short[0, test.rules.index("always revise")] == pytest.approx(0.1, abs=0.03)

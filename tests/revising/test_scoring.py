@@ -84,7 +84,8 @@ def test_a_rival_keeps_to_the_terms_and_pays_the_same(terms, seed):
     y, margin = load(seed), 0
     if "over" in terms:
         ahead = terms.get("lead", 0) + 1
-        errors = sorted(e for t in range(ahead, TRAIN) if not math.isnan(e := y[t] - y[t - ahead]))
+        reviewed = [t - t % terms.get("review", 1) for t in range(TRAIN)]
+        errors = sorted(e for t in range(ahead, TRAIN) if not math.isnan(e := y[t] - y[reviewed[t - ahead]]))
         margin = errors[math.ceil(len(errors) * terms["under"] / (terms["over"] + terms["under"])) - 1]
     test = backtest(y, terms)
     j = test.rules.index("raw deadband")

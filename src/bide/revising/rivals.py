@@ -286,12 +286,14 @@ def with_margin(trial: Trial, signal: Floats) -> Floats:
     """The signal plus what a planner would add to it: the newsvendor's quantile of its training errors.
 
     Without it a rival would aim at the middle, and be too easy to beat. Squared costs call for none.
+    Each error is that of the signal at the last review.
     """
     costs, margins = trial.costs_in_training, np.zeros(len(trial.first))
     shares = costs["under"] / (costs["over"] + costs["under"])
     for i in np.flatnonzero(~np.isnan(shares)):
         rows, ahead = slice(trial.starts[i], trial.first[i]), 1 + int(np.nan_to_num(costs["lead"][i]))
-        errors = trial.readings[rows][ahead:] - signal[rows][:-ahead]
+        reviewed = np.maximum.accumulate(np.arange(rows.stop - rows.start) * trial.due[rows])
+        errors = trial.readings[rows][ahead:] - signal[rows][reviewed][:-ahead]
         if (errors := errors[~np.isnan(errors)]).size:
             margins[i] = np.quantile(errors, shares[i], method="inverted_cdf")
     return readonly(signal + np.repeat(margins, trial.lengths)) if margins.any() else signal

@@ -148,7 +148,9 @@ class _Contest:
         keys, figures = self.result.keys, self.result.figures
         ours, theirs = self.test.total[:, [0, self.rival]].T
         columns = [*named(keys), _column("bide", ours), _column(self._named(self.rival), theirs)]
-        columns += [_column("saving", theirs - ours), Column("cheapest", figures["best_rule"])]
+        columns.append(_column("saving", theirs - ours))
+        if self.test.rules[self.rival] not in IN_HINDSIGHT:  # which that column would leave out
+            columns.append(Column("cheapest", figures["best_rule"]))
         columns.append(Column("revisions", figures["revisions"]))
         order = pl.Series(np.argsort(theirs - ours, kind="stable"))
         return Listing(
