@@ -1,5 +1,7 @@
 """Several variants are one decision. All data are simulated."""
 
+import warnings
+
 import numpy as np
 import polars as pl
 import pytest
@@ -145,3 +147,22 @@ def test_variants_share_only_the_luck_of_the_days_that_they_share(start, tmp_pat
     for part in (frame.filter(pl.col("day") < 30), frame.filter(pl.col("day") >= 30)):
         nightly = bide.stop(part, state=tmp_path / "s.json", **asked)
     assert nightly["best"].to_numpy() == pytest.approx(whole["best"].to_numpy())
+
+
+@pytest.mark.parametrize(("lift", "days"), [(-0.5, 1), (0.0, 1), (0.03, 3)])
+def test_a_variant_that_was_withdrawn_behind_the_leader_holds_nothing_up(lift, days, tmp_path):
+    frame = simulated([0.08, lift], days=40).filter((pl.col("arm") != "C") | (pl.col("day") < days))
+    whole = bide.stop(frame, **ASKED)
+    assert whole["decision", "ended_at"].rows() == [("adopt", None), ("stop", days - 1)]
+    for part in frame.partition_by("day"):
+        with warnings.catch_warnings(action="ignore"):
+            nightly = bide.stop(part, state=tmp_path / "s.json", **ASKED)
+    assert_frame_equal(nightly, whole)
+
+
+def test_variants_are_priced_at_one_baseline_whenever_they_ran():
+    """The baseline doubles between B's run and C's. Each adds a tenth to it."""
+    rows = [(day, "A", 10**6, 40_000 * (1 + day // 15)) for day in range(30)]
+    rows += [(day, "BC"[day // 15], 10**6, 44_000 * (1 + day // 15)) for day in range(30)]
+    found = bide.stop(pl.DataFrame(rows, ["day", "arm", "visitors", "orders"], orient="row"), **ASKED)
+    assert found["loss_if_stop"][0] == pytest.approx(found["loss_if_stop"][1], rel=0.01)

@@ -172,7 +172,7 @@ def test_a_loss_that_grows_with_size_is_spread():
 def test_shares_that_never_moved_move_halfway_and_say_so(run):
     spending(np.array([2, 3]), 0.6, np.full((20, 2), 0.5)).write_csv("t.csv")
     said = run("choose t.csv --arm arm --value revenue --trials spend --lift 40% --horizon 90d").stdout
-    assert "75% to 1 and 25% to 0" in said
+    assert "75% to arm 1 and 25% to arm 0" in said
     assert "halfway" in said
 
 

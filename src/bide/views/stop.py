@@ -16,7 +16,7 @@ from bide.jobs.stop.stages import PATIENCE
 from bide.options.mentions import Sentence, mentions
 from bide.views import guards
 from bide.views.experiment import OneArm, decisions
-from bide.views.stakes import break_even, called, costs_of, length_of, rough, two_figures
+from bide.views.stakes import break_even, called, costs_of, label_of, length_of, rough, two_figures
 from bide.views.verdict import Column, Picture, Row, Verdict
 from bide.views.what_if import affordable, close_call
 
@@ -130,7 +130,7 @@ class _Variants(OneArm):
             *self.change("The effect", self.effect),
             *self._rule(),
         ]
-        lines += self._unripe()
+        lines += [*self._ended(), *self._unripe()]
         return [*doubts, *lines] if row.get("guard") else [*lines, *doubts]
 
     def withheld(self) -> list[str]:
@@ -156,6 +156,7 @@ class _Variants(OneArm):
         reasons = [
             *self._contest(rows),
             *self.changes(),
+            *self._ended(),
             *self._unripe(),
             f"{legend}, in {self.payoff.noun} over {self.horizon}.",
         ]
@@ -175,7 +176,9 @@ class _Variants(OneArm):
         ]
         gap = pl.col("treatment_mean") - pl.col("control_mean")
         for title, arm in (("control so far", "control"), ("variant so far", "treatment")):
-            cells = figures.select(mean=f"{arm}_mean", size=f"{arm}_size", gap=gap).to_struct()
+            # A control's figure is no match for a variant that it has outlasted.
+            size = pl.when(pl.col("ended_at").is_null() | (arm != "control")).then(f"{arm}_size")
+            cells = figures.select(mean=f"{arm}_mean", size=size, gap=gap).to_struct()
             columns.append(Column(title, cells, lambda arm: self.cell(**arm)))
         return columns + (
             [Column("guard", figures["guard", "guards"].to_struct(), guards.cell)] if self.spec.guard else []
@@ -226,6 +229,14 @@ class _Variants(OneArm):
         return f" Those figures mislead, since the arms {cause}." * (
             abs(plain - self.row["observed"]) > error
         )
+
+    def _ended(self) -> list[str]:
+        lines = []
+        for row in self.figures.drop_nulls("ended_at")[:_NAMED].rows(named=True):
+            since = f"There have been no rows for {_name(row)} since {label_of(self.clock, row['ended_at'])}"
+            again = " To learn more, give it traffic again." * (row["decision"] == "continue")
+            lines.append(f"{since}, so it is compared with the control only until then.{again}")
+        return lines
 
     def _unripe(self) -> list[Sentence]:
         if self.spec.matures or self.spec.window or not self.figures["_unripe_at"].count():

@@ -31,12 +31,13 @@ from bide.jobs.stop.rule import (
 from bide.jobs.stop.spec import StreamSpec
 from bide.jobs.stop.stages import (
     Rivals,
+    Runs,
+    at_one_baseline,
     checked,
     decide_now,
     end_at_adoption,
     followed,
     guarded,
-    last_run,
     plain_figures,
     split_findings,
 )
@@ -126,6 +127,11 @@ class ControlRule(StopRule[EffectLearner, EffectDecider]):
         beliefs, others = main.beliefs, rivals.sum(odds_of(main.beliefs), state.standing["odds"])
         # Where lengths count a pair's own rows or trials, its rivals' traffic is already in the horizon.
         beliefs["rivals"] = others * (not shape.numbered or not (shape.scattered or self.in_trials))
+        runs = Runs.of(looks, main, state.sums["clock"]["first"], state.standing["ended"])
+        if shape.numbered or shape.measure.timed:  # these variants are taken to run throughout
+            runs = Runs._make(np.zeros_like(x) for x in runs)
+        running, saved = ~runs.withdrawn, state.standing["baseline"]
+        baseline = 0.0 if self.learner.absolute else at_one_baseline(beliefs, running, rivals, saved)
         shown, figures = self.judge(self.model, beliefs, looks)
         if not self.learner.absolute and shape.measure.lowest >= 0:
             # What cannot be negative cannot fall by more than all of itself.
@@ -141,7 +147,7 @@ class ControlRule(StopRule[EffectLearner, EffectDecider]):
         if shape.by_unit and looks.new.any():
             followed(state.traffic, seen, looks, state.sums["clock"]["first"])
         standing["ready"] = ~checks.early(seen) | due | bool(shape.follow_up and shape.follow_up.at_once > 1)
-        held = (standing["ready"] == 0) & (np.abs(verdict) == 1)
+        held = (standing["ready"] == 0) & ((verdict == 1) | ((verdict == -1) & running))
         verdict[held] = 0.0
         figures["time_to_verdict"][held[now]] = looks.review[held[now]]
         withheld = main.unfair | checks.mismatched(seen)
@@ -153,10 +159,8 @@ class ControlRule(StopRule[EffectLearner, EffectDecider]):
         ]
 
         if shape.control is not None or len(shape.arms) > 2:
-            standing["verdict"] = verdict
-            if not (shape.numbered or shape.measure.timed):  # otherwise all are taken to run throughout
-                standing["began"] = state.sums["clock"]["first"][looks.owner]
-                standing["ended"] = last_run(looks, main.fresh.size[:, 1] > 0, state.standing["ended"])
+            standing["verdict"], standing["baseline"] = verdict, baseline
+            standing["began"], standing["ended"], standing["withdrawn"] = runs
             standing["counts"] = (beliefs["treatment_size"] > 0) & ~withheld & np.isfinite(verdict)
             for finding in own:
                 standing["counts"][now][finding.groups] *= finding.kind == "warning"
@@ -168,7 +172,8 @@ class ControlRule(StopRule[EffectLearner, EffectDecider]):
         figures |= end_at_adoption(looks.cells.experiment, crossing)
         figures |= plain_figures(state, state.plain or state, main, looks)
         shown["verdict"] = np.where(withheld, np.nan, verdict)
-        return self.concluded(state, looks, shown, figures | {"_due": due[now]}, findings)
+        figures |= {"_due": due[now], "ended_at": np.where(running, np.nan, runs.ended)[now] - looks.period}
+        return self.concluded(state, looks, shown, figures, findings)
 
     def believed(self, state: StopState, looks: Looks) -> Believed:
         """Of the main measure, with each test's age."""

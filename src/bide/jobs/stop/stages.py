@@ -1,7 +1,7 @@
 """The stages that take a turn at the verdicts against a control: guards, the split, and rival variants."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -25,6 +25,9 @@ from bide.stopping.experiment.rows import Rows
 # Of the horizon, or nearly four weeks in a year: how long a test with no deadline waits for proof of a
 # guard. That forgoes under 4% of what the variant will gain.
 PATIENCE = 0.073
+# A variant has been withdrawn once its control has gone on alone for more than so many periods, in which it
+# would have had so many units. Chance seldom does that, and nor does a long weekend.
+_SILENT, _MISSED = 5, 10
 _EARLY = (
     "it continues because one period cannot tell a lasting effect from novelty. If these rows are a whole "
     "finished test under one date, give --time none"
@@ -184,12 +187,37 @@ class Rivals:
         return np.where(np.isnan(standing["verdict"]), np.nan, verdicts)
 
 
-def last_run(looks: Looks, ran: Bools, saved: Floats) -> Floats:
-    """At each look, the end of the last cell in which its variant `ran`, or else the end that was `saved`."""
-    starts, owner = looks.cells.starts, looks.owner
-    latest = np.r_[-1, np.maximum.accumulate(np.where(ran, np.arange(len(ran)), -1))]
-    latest = np.r_[latest[1:], latest[starts[1:]]]
-    return np.where(latest >= starts[owner], looks.times[latest] + looks.period[owner], saved[owner])
+class Runs(NamedTuple):
+    """At each look: when the variant `began`, when its last period `ended`, and if it was `withdrawn`."""
+
+    began: Floats
+    ended: Floats
+    withdrawn: Bools
+
+    @classmethod
+    def of(cls, looks: Looks, main: Believed, first: Floats, saved: Floats) -> "Runs":
+        """From each variant's `first` time, and the end that was `saved`."""
+        starts, owner, period = looks.cells.starts, looks.owner, looks.period[looks.owner]
+        ran = main.fresh.size[:, 1] > 0
+        latest = np.r_[-1, np.maximum.accumulate(np.where(ran, np.arange(len(ran)), -1))]
+        latest = np.r_[latest[1:], latest[starts[1:]]]
+        ended = np.where(latest >= starts[owner], looks.times[latest] + period, saved[owner])
+        silence, length = looks.times + period - ended, ended - first[owner]
+        missed = silence * main.beliefs["treatment_size"] > _MISSED * length
+        return cls(first[owner], ended, (silence > _SILENT * period) & (length > 0) & missed)
+
+
+def at_one_baseline(beliefs: Record, running: Bools, rivals: Rivals, saved: Floats) -> Floats:
+    """Price a relative effect at the mean baseline of the variants that run, whenever its own rows were.
+
+    Returns each one's part in that, which is 0 if it has none.
+    """
+    own = beliefs["baseline"]
+    part = np.where(running & (own > 0), own, 0.0)
+    count = np.sign(part) + rivals.sum(np.sign(part), np.sign(saved))
+    common = (part + rivals.sum(part, saved)) / np.maximum(count, 1)
+    beliefs["unit"] *= np.divide(common, own, out=np.ones(len(own)), where=(own > 0) & (count > 0))
+    return part
 
 
 def decide_now(

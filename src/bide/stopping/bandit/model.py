@@ -126,6 +126,5 @@ class Bandit(Solved):
         return value_curve(ax, self)
 
     def __repr__(self) -> str:
-        return (
-            f"Bandit(good={self.good}, bad={self.bad}, safe={self.safe}; cutoff={np.round(self.cutoff, 6)})"
-        )
+        terms = f"good={self.good}, bad={self.bad}, safe={self.safe}, discount={np.round(self.discount, 6)}"
+        return f"Bandit({terms}; cutoff={np.round(self.cutoff, 6)})"

@@ -181,7 +181,7 @@ class AgainstControl:
     def findings(self, beliefs: Record, review: Floats) -> list[Finding]:
         both = (beliefs["control_size"] > 0) & (beliefs["treatment_size"] > 0)
         return [
-            *found("problem", "it needs rows for both the control and a variant", ~both),
+            *found("problem", "it needs rows for both the control and a variant, in the same periods", ~both),
             *found("problem", _NEAR_ZERO, self.near_zero(beliefs), as_difference(self.learner.lift)),
             *found("warning", _LARGE, self._misfit(beliefs, review) > 5),
         ]

@@ -38,10 +38,11 @@ _HASTY = 30.0  # a review that costs this many times the stake is never worth wa
 
 # How a variant stands. `shared` is the control's part of its variance, `odds` its size over the control's.
 # It has its own `verdict`, and may take part (`counts`), be `ready` to be compared, and be `safe` to adopt.
-# It ran from the time `began` until `ended`.
+# It ran from the time `began` until `ended`, and has been `withdrawn` if that is long past. While it runs, it
+# has a `baseline`: its control's mean.
 STANDING = floats(
     *("observed", "variance", "shared", "reviews", "review", "ship", "run", "due", "odds"),
-    *("verdict", "counts", "ready", "safe", "began", "ended"),
+    *("verdict", "counts", "ready", "safe", "began", "ended", "withdrawn", "baseline"),
 )
 
 
@@ -212,13 +213,17 @@ class Contest(NamedTuple):
         return np.minimum.reduceat(np.where(top, np.arange(len(top)), len(top)), first)[self.owner]
 
     def verdicts(self, decider: EffectDecider) -> Floats:
-        """Only a variant that is `ready` is compared, and only one that is `safe` to adopt beats another."""
+        """Only a variant that is `ready` is compared, and only one that is `safe` to adopt beats another.
+
+        No more will be learnt of one that was `withdrawn`, so it is stopped if it trails at all.
+        """
         alone, ready = self.standing["verdict"], self.standing["ready"] > 0
         running = alone >= 0
         able = running & ready & (self.standing["safe"] > 0)
         leader = self.leaders(able)
         leads = able & (leader == np.arange(len(leader)))
-        rivals = np.flatnonzero(running & ready & able[leader] & ~leads)
+        compared = ready | (self.standing["withdrawn"] > 0)
+        rivals = np.flatnonzero(running & compared & able[leader] & ~leads)
         ahead = self.gains.mean[leader[rivals]] - self.gains.mean[rivals]
         running[rivals] = ahead < self._edges(decider, leader[rivals], rivals, running)
         # A deadline leaves no time for rivals.
@@ -240,7 +245,7 @@ class Contest(NamedTuple):
         for rows in alike(review):
             rate = float(f"{review[rows[0]] / decider.lasts:.3g}")
             edges[rows] = _edge(n[rows], P[rows], forgone[rows] + standing["run"][a[rows]], rate)
-        return np.where(standing["due"][b] > 0, 0.0, edges)
+        return np.where(standing["due"][b] + standing["withdrawn"][b] > 0, 0.0, edges)
 
     def _total(self, amounts: Floats | Bools) -> Floats:
         """For each variant, the sum over its experiment."""
