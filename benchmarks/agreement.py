@@ -58,7 +58,6 @@ def ours(users: pl.DataFrame, case: Case, **scale: Any) -> dict[str, Any]:
     users = users.with_row_index("user")
     if case.repeated:
         users = pl.concat(users.with_columns(pl.col(case.total) * share) for share in (0.25, 0.75))
-    seen = users.filter(pl.col(case.size) > 0) if case.size else users
     verdict = bide.stop(
         users,
         **{case.flag: case.total},
@@ -67,7 +66,7 @@ def ours(users: pl.DataFrame, case: Case, **scale: Any) -> dict[str, Any]:
         unit="user" if case.repeated or case.size else None,
         arm="arm",
         control="control",
-        split=(seen["arm"] == "treatment").mean(),  # as it fell, since only the estimates are compared
+        split=(users["arm"] == "treatment").mean(),  # as it fell, since only the estimates are compared
         horizon=1e6,
         summary=True,
         **scale,
