@@ -4,6 +4,7 @@ All series share one calendar, whose step is the median of theirs. A row belongs
 series takes part in a review with its latest row since the review before.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -84,7 +85,7 @@ class Catalogue:
         if first is not None:
             open_rows &= np.arange(len(times)) >= np.repeat(series.starts[:-1] + first, series.lengths)
         self.decisions.revised[open_rows], self.decisions.saving[open_rows] = False, np.nan
-        for rows in _by_step(times, open_rows, calendar):
+        for rows in _by_step(series, open_rows, calendar):
             self._take(rows, np.searchsorted(series.starts, rows, "right") - 1)
             due = calendar.due(tick := calendar.tick(times[rows[0]]))
             if self.review(calendar, due)[1].revised.any():
@@ -142,11 +143,17 @@ def _mark_barred(held: Floats, lowest: Floats, highest: Floats, rung: Floats, ba
         barred[i] = is_barred(held[i], lowest[i], highest[i], rung[i])
 
 
-def _by_step(times: Floats, open_rows: Bools, calendar: ReviewCalendar) -> list[Ints]:
-    """The open rows of each step that has any, in time order."""
-    ticks = calendar.tick(times[open_rows])
-    if len(ticks) and np.ptp(ticks) < 2**16:  # NumPy sorts 16 bits in linear time
-        ticks = (ticks - ticks.min()).astype(np.uint16)
-    ends = np.cumsum(np.unique(ticks, return_counts=True)[1])
-    order = np.argsort(ticks, kind="stable")
-    return np.split(order if open_rows.all() else np.flatnonzero(open_rows)[order], ends)[:-1]
+def _by_step(series: Series, open_rows: Bools, calendar: ReviewCalendar) -> Iterator[Ints]:
+    """The open rows of each step that has any. Each series is in order, so they are merged, not sorted."""
+    at, stops = series.starts[:-1].copy(), series.starts[1:]
+    ticks = np.where(at < stops, calendar.tick(series.times.take(at, mode="clip")), np.inf)
+    while (tick := ticks.min()) < np.inf:
+        found = []
+        while len(own := np.flatnonzero(ticks == tick)):
+            found.append(at[own])
+            at[own] += 1
+            following = calendar.tick(series.times.take(at[own], mode="clip"))
+            ticks[own] = np.where(at[own] < stops[own], following, np.inf)
+        rows = np.sort(np.concatenate(found), kind="stable")
+        if len(rows := rows[open_rows[rows]]):
+            yield rows

@@ -197,7 +197,7 @@ def learn_paces(paces: Record, series: Series, targets: Floats, runs: Record) ->
     """Move `paces` on in place, over the rows that are later than those they have seen."""
     costs = runs["costs"]
     share = readonly(costs["under"] / (costs["over"] + costs["under"]))
-    out = Paces(np.empty(len(targets)), np.empty(len(targets)))
+    out = Paces(np.empty(len(targets)), np.zeros(len(targets)))
     rows = (readonly(series.times), readonly(series.outcomes), readonly(targets))
     _learn(paces, series.starts, rows, readonly(runs["clock"]["step"]), share, out)
     return out
@@ -223,7 +223,9 @@ def _learn(
                 if loss == loss:
                     pace["loss"] += (loss - pace["loss"]) / pace["count"]
                 pace["time"], pace["target"] = times[t], targets[t]
-            out.move[t], out.loss[t] = pace["move"], pace["loss"]
+            out.move[t] = pace["move"]
+            if share[i] == share[i]:  # squared costs need none, and zeros take no memory until written
+                out.loss[t] = pace["loss"]
 
 
 def moves_of(series: Series, rows: Ints, costs: Costs) -> Floats:
