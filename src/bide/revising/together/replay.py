@@ -148,8 +148,8 @@ def _by_step(series: Series, open_rows: Bools, calendar: ReviewCalendar) -> Iter
     at, stops = series.starts[:-1].copy(), series.starts[1:]
     ticks = np.where(at < stops, calendar.tick(series.times.take(at, mode="clip")), np.inf)
     while (tick := ticks.min()) < np.inf:
-        found = []
-        while len(own := np.flatnonzero(ticks == tick)):
+        found, own = [], np.flatnonzero(ticks == tick)
+        while len(own := own[ticks[own] == tick]):
             found.append(at[own])
             at[own] += 1
             following = calendar.tick(series.times.take(at[own], mode="clip"))
