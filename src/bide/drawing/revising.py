@@ -121,9 +121,8 @@ def _cut_short(edges: Floats, values: Floats) -> Floats:
     return np.clip(edges, bottom - margin, top + margin)
 
 
-def state_path(ax: "Axes | None", means: Any, covs: Any, column: int) -> "Axes":
-    mean, cov = _column(means, column), np.asarray(covs)
-    reach = Z_95 * np.sqrt(cov[:, column, column] if cov.ndim == 3 else _column(cov, column))
+def state_path(ax: "Axes | None", means: Any, errors: Any, column: int) -> "Axes":
+    mean, reach = _column(means, column), Z_95 * _column(errors, column)
     times = np.asarray(getattr(means, "index", np.arange(len(mean))))
     layers = [
         band("95% interval", times, mean - reach, mean + reach),

@@ -25,6 +25,7 @@ from bide.prepare.groups import plain, untyped
 from bide.prepare.shape import wide_by_time
 from bide.prepare.source import reading_of
 from bide.tables import Table, from_frame
+from bide.tables.cells import hashed
 from bide.tables.guess import names_a_time, time_columns
 from bide.tables.parquet import Part, parts_of, scan, scanning, stacked
 from bide.tables.table import Reading, Work
@@ -235,7 +236,7 @@ def _numbered(part: Any, keys: list[str], partition_info: Any = None) -> Any:
     group = np.zeros(len(part), np.uint64)
     if len(part):
         table = from_frame(part)
-        group = pl.DataFrame({name: _hashed(table.text(name)) for name in keys}).hash_rows().to_numpy()
+        group = hashed(*(_hashed(table.text(name)) for name in keys)).to_numpy()
     return part.assign(**{_ORDER: order, _GROUP: group})
 
 

@@ -220,7 +220,7 @@ class Job(ABC, Generic[Spec, Data]):
         """Every group, on all cores; or with `remote`, wherever that sends a block's work."""
         rule, bounds, lock = self.rule(spec, data), data.bounds, threading.Lock()
         path: Fields = {}
-        states, steps = Gathered(data.groups), {}
+        states, steps, needed = Gathered(data.groups), {}, self.settles_on(spec, data)
 
         def work(*ends: int) -> None:
             first, stop = bounds[[*ends]]
@@ -230,7 +230,7 @@ class Job(ABC, Generic[Spec, Data]):
             block, at = data.block(slice(first, stop), before.seen if before else 0)
             stepping = partial(_stepped, rule, stop - first, block, before)
             step, state = remote(stepping) if remote else stepping()
-            kept = {name: x for name, x in step.path.items() if detail or name in self.settles_on(spec, data)}
+            kept = {name: x for name, x in step.path.items() if detail or name in needed}
             with lock:
                 assign(path, at, kept, int(data.starts[-1]))
             if earlier or data.groups <= self.most_kept:

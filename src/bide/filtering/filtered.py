@@ -41,7 +41,7 @@ class Filtered:
         """Draw one state, or one series of a panel, with its 95% interval."""
         from bide.drawing.revising import state_path
 
-        return state_path(ax, self.mean, self.cov, column)
+        return state_path(ax, self.mean, self.standard_error, column)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(shape={self.mean.shape}, loglik={np.sum(self.loglik):.6g})"

@@ -237,17 +237,17 @@ class _TotalRows:
         if times is not None and times.n_unique() == len(times) - 1:  # it has borrowed its neighbour's time
             return self._grand(ends[times.is_duplicated().to_numpy()[ends]], found)
         signs = np.zeros(len(ends))
-        for x in (x for x in self.amounts if np.count_nonzero(x[~found]) > 3):
-            fits = _equal(x[ends], x[~found].sum() - x[ends]) & (abs(x[ends]) >= _LEAST_TOTAL)
-            signs += fits * (1 + (abs(x[ends]) > _DWARFS * np.sort(abs(x[~found]))[-2]))
+        for x in self.amounts:
+            fits = _sum_of_rest(x, ends, found) & (abs(x[ends]) >= _LEAST_TOTAL)
+            if fits.any():
+                signs += fits * (1 + (abs(x[ends]) > _DWARFS * np.sort(abs(x[~found]))[-2]))
         return ends[signs > 1]
 
     def _grand(self, at: np.ndarray, found: np.ndarray) -> np.ndarray:
         """Those of the rows that are the sum of all the others."""
         fits = np.zeros(len(at), bool)
         for x in self.amounts if len(at) else ():
-            if np.count_nonzero(x[~found]) > 3:
-                fits |= _equal(x[at], x[~found].sum() - x[at]) & (x[at] != 0)
+            fits |= _sum_of_rest(x, at, found) & (x[at] != 0)
         return at[fits]
 
     def _is_mean(self, at: np.ndarray, label: str, found: np.ndarray) -> bool:
@@ -294,6 +294,11 @@ class _TotalRows:
                 if shown and fits.sum() > best.sum():
                     best = fits
         return best
+
+
+def _sum_of_rest(x: Floats, at: np.ndarray, found: np.ndarray) -> np.ndarray:
+    """Whether each of these rows is the sum of the others, of which three or more are not 0."""
+    return _equal(x[at], x[~found].sum() - x[at]) & (np.count_nonzero(x[~found]) > 3)
 
 
 def _around(x: Floats, at: np.ndarray, peers: np.ndarray | None) -> list[Floats]:

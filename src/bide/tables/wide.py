@@ -130,13 +130,13 @@ def _check_run(table: Table, times: dict[str, str], others: list[str]) -> None:
         return float(np.abs(figures(table.head(name, 100))).mean())
 
     for name in others:
+        if name in longer or re.match(LABEL, name) or folded(name) in map(folded, table.reading.asked):
+            continue
         at = table.names.index(name)
         near = [table.names[place] for place in places[np.argsort(abs(places - at))[:2]]]
         resembles = abs(places - at).min() == 1 and (
             re.search(r"\d", name) or (first in _MONTHS and len(times) < 12 and at > places[0])
         )
-        if name in longer or re.match(LABEL, name) or folded(name) in map(folded, table.reading.asked):
-            continue
         low, high = sorted(map(size, near))
         if (resembles or places[0] < at < places[-1]) and low / _ALIKE <= size(name) <= high * _ALIKE > 0:
             raise DataError(

@@ -127,9 +127,10 @@ class ControlRule(StopRule[EffectLearner, EffectDecider]):
         beliefs, others = main.beliefs, rivals.sum(odds_of(main.beliefs), state.standing["odds"])
         # Where lengths count a pair's own rows or trials, its rivals' traffic is already in the horizon.
         beliefs["rivals"] = others * (not shape.numbered or not (shape.scattered or self.in_trials))
-        runs = Runs.of(looks, main, state.sums["clock"]["first"], state.standing["ended"])
         if shape.numbered or shape.measure.timed:  # these variants are taken to run throughout
-            runs = Runs._make(np.zeros_like(x) for x in runs)
+            runs = Runs(np.zeros(len(beliefs)), np.zeros(len(beliefs)), np.zeros(len(beliefs), bool))
+        else:
+            runs = Runs.of(looks, main, state.sums["clock"]["first"], state.standing["ended"])
         running, saved = ~runs.withdrawn, state.standing["baseline"]
         baseline = 0.0 if self.learner.absolute else at_one_baseline(beliefs, running, rivals, saved)
         shown, figures = self.judge(self.model, beliefs, looks)

@@ -15,6 +15,7 @@ from bide.filtering.series import ranges
 from bide.jobs.stop.rule import Believed, Figures, Looks, MeasureSums, StopRule, distinct
 from bide.prepare.cells import Shape
 from bide.prepare.stacked import typed
+from bide.stopping.experiment.along import Along
 from bide.stopping.experiment.control.checks import Checks, as_plan, watch
 from bide.stopping.experiment.control.decider import AgainstControl, EffectDecider
 from bide.stopping.experiment.control.guards import STATUSES, GuardEffect, GuardStanding, read_guard
@@ -197,12 +198,12 @@ class Runs(NamedTuple):
     @classmethod
     def of(cls, looks: Looks, main: Believed, first: Floats, saved: Floats) -> "Runs":
         """From each variant's `first` time, and the end that was `saved`."""
-        starts, owner, period = looks.cells.starts, looks.owner, looks.period[looks.owner]
-        ran = main.fresh.size[:, 1] > 0
-        latest = np.r_[-1, np.maximum.accumulate(np.where(ran, np.arange(len(ran)), -1))]
-        latest = np.r_[latest[1:], latest[starts[1:]]]
-        ended = np.where(latest >= starts[owner], looks.times[latest] + period, saved[owner])
-        silence, length = looks.times + period - ended, ended - first[owner]
+        along, owner, period = Along(main.fresh), looks.owner, looks.period[looks.owner]
+        ends, now = looks.times + period, saved.copy()
+        past = along.latest(ends[looks.past], main.fresh.size[:, 1] > 0, saved)
+        along.keep(past, now)
+        ended = np.r_[past, now]
+        silence, length = ends - ended, ended - first[owner]
         missed = silence * main.beliefs["treatment_size"] > _MISSED * length
         return cls(first[owner], ended, (silence > _SILENT * period) & (length > 0) & missed)
 

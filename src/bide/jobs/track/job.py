@@ -108,7 +108,7 @@ class TrackJob(SeriesJob[TrackSpec]):
             ours = by_state(ours) | {"revised": ours["revised"]}
             readings = list(panel.sensors_of(panel.series).T)
         ours = {name: column for name, column in ours.items() if name != "level"}
-        theirs = panel.keys[groups.put(groups.owners)].get_columns() if panel.keys.width else []
+        theirs = keys_at(panel.keys, groups.put(groups.owners)).get_columns()
         if panel.time_names:
             theirs.append(
                 panel.clock.shown[groups.put(np.arange(len(panel.order)))].alias("_".join(panel.time_names))

@@ -13,7 +13,8 @@ from bide._jit import Record
 from bide.processes.jumps import Endless
 from bide.processes.laws import Process
 from bide.processes.likelihood import Likelihood
-from bide.stopping.experiment.levy.stretches import MARK, Along, of_events, of_path, of_periods, of_sizes
+from bide.stopping.experiment.along import Along
+from bide.stopping.experiment.levy.stretches import MARK, of_events, of_path, of_periods, of_sizes
 from bide.stopping.experiment.measures import Measure
 from bide.stopping.experiment.rows import Rows, floats
 
