@@ -19,7 +19,8 @@ from bide._findings import Finding, found
 from bide._jit import Record
 from bide._text import quoted
 from bide.engine.rule import Step
-from bide.jobs.stop.rule import Looks, StopRule, StopState, first_crossing, on_clock
+from bide.jobs.stop.clock import Looks, first_crossing, on_clock
+from bide.jobs.stop.rule import StopRule, StopState
 from bide.jobs.stop.spec import StopSpec, StreamSpec
 from bide.jobs.stop.stream import Stream
 from bide.prepare.cells import Cells, Experiments, Shape

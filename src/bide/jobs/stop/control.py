@@ -18,16 +18,8 @@ from bide._findings import found
 from bide._jit import Record
 from bide._text import nearest, quoted
 from bide.engine.rule import Step
-from bide.jobs.stop.rule import (
-    WORDS,
-    Believed,
-    Looks,
-    MeasureSums,
-    StopRule,
-    StopState,
-    first_crossing,
-    watches,
-)
+from bide.jobs.stop.clock import Looks, first_crossing
+from bide.jobs.stop.rule import WORDS, Believed, MeasureSums, StopRule, StopState, watches
 from bide.jobs.stop.spec import StreamSpec
 from bide.jobs.stop.stages import (
     Rivals,

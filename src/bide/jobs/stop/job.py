@@ -16,8 +16,9 @@ from bide.engine.run import beside
 from bide.engine.state.saved import SavedState
 from bide.jobs.experiments import Decided, ExperimentJob
 from bide.jobs.stop.bandit import BanditRule, fingerprint, with_jumps
+from bide.jobs.stop.clock import on_clock, too_young
 from bide.jobs.stop.control import ControlRule
-from bide.jobs.stop.rule import WORDS, on_clock, too_young
+from bide.jobs.stop.rule import WORDS
 from bide.jobs.stop.spec import COSTS, StopSpec, StreamSpec
 from bide.jobs.stop.two_types import TwoTypesRule
 from bide.prepare.cells import Experiments, Shape

@@ -12,7 +12,8 @@ from bide._fields import Fields
 from bide._findings import Finding, found
 from bide._jit import Record
 from bide.filtering.series import ranges
-from bide.jobs.stop.rule import Believed, Figures, Looks, MeasureSums, StopRule, distinct
+from bide.jobs.stop.clock import Looks, distinct
+from bide.jobs.stop.rule import Believed, Figures, MeasureSums, StopRule
 from bide.prepare.cells import Shape
 from bide.prepare.stacked import typed
 from bide.stopping.experiment.along import Along

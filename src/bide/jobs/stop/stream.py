@@ -11,7 +11,8 @@ import numpy as np
 from bide._frames import Figures
 from bide.engine.rule import Step
 from bide.jobs.python import with_keywords
-from bide.jobs.stop.rule import Spacing, StopRule
+from bide.jobs.stop.clock import Spacing
+from bide.jobs.stop.rule import StopRule
 from bide.prepare.cells import Cells, entry_type
 from bide.stopping.experiment.rows import single_rows
 

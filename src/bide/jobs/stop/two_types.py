@@ -13,7 +13,8 @@ from bide._fields import Fields
 from bide._findings import Finding, found
 from bide._jit import Record
 from bide.engine.rule import Step
-from bide.jobs.stop.rule import WORDS, StopRule, StopState, first_crossing, watches
+from bide.jobs.stop.clock import first_crossing
+from bide.jobs.stop.rule import WORDS, StopRule, StopState, watches
 from bide.jobs.stop.spec import StakeSpec, StreamSpec
 from bide.jobs.stop.stream import Row, StopDecision, Stream
 from bide.prepare.cells import Cells, Shape
