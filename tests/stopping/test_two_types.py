@@ -50,8 +50,9 @@ def test_few_good_arms_are_stopped_and_bad_ones_still_are():
     assert bad > 3 * good > 0
 
 
-def test_a_good_arm_that_has_missed_its_large_sales_is_seldom_ruled_out():
-    stated, wrong = skewed.ruled_out(1.0)
+@pytest.mark.parametrize("skew", [1.0, 1.5])
+def test_a_good_arm_that_has_missed_its_large_sales_is_seldom_ruled_out(skew):
+    stated, wrong = skewed.ruled_out(skew)
     assert stated > 20
     assert wrong < stated + 3 * math.sqrt(stated)
 

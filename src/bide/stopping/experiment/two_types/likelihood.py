@@ -47,6 +47,9 @@ _LONE = 1.5  # unless it comes from about one purchase, which may be of any size
 _EVEN = 1.5  # amounts up to this uneven get Poisson's power, and from 2 gamma's
 _UNSEEN = 30.0  # with so many paying rows, the amounts may vary twice as much as they have shown
 _HIDDEN = 0.015  # the chance of a long tail that has not yet shown
+_HIDDEN_AMONG_SALES = 0.07  # the same where rows show single sales, whose amounts say how long it could be
+_WIDEST = 8.0  # about what lognormal amounts with an SD of 1.5 hide from a few dozen sales
+_SLOWER = 6.0  # a cut-off is met in the tail of the evidence, where a hidden noise counts so many times more
 _REVEALING = 500.0  # so many paying rows would show it; a tenth of them may hide ten times the noise
 _REVEALING_BURSTS = 100.0  # the same for bursts of events
 _FITTING = 9.0  # a type within three standard errors explains a log without hidden bursts
@@ -174,8 +177,9 @@ def estimate(spread: Record, given: Record, arm: Record, payoffs: Record) -> Non
         skew["power"] = _power(unevenness, paying, shortfall)
         skew["df"] = _dispersion_df(df, purchases, shortfall if sparse == 1 else 1.0)
         skew["tied"] = sparse
-        skew["hidden"] = _HIDDEN * (1 - sparse)
-        skew["wider"] = max(_REVEALING / max(size / each - base.empty, 1.0), 1.0)
+        skew["hidden"] = _HIDDEN + sparse * (_HIDDEN_AMONG_SALES - _HIDDEN)
+        wider = max(_REVEALING / max(size / each - base.empty, 1.0), 1.0)
+        skew["wider"] = wider + sparse * (_wider(unevenness, paying) - wider)
     else:
         # There is no evidence yet. The cut-off is set as if the next row were the first to pay.
         skew["paid"] = math.sqrt(good * bad)
@@ -201,8 +205,15 @@ def estimate_orders(spread: Record, given: Record, arm: Record, payoffs: Record)
     shortfall = min(given["good"], given["bad"]) / skew["paid"]
     skew["power"] = _power(unevenness, orders, shortfall)
     skew["df"] = _dispersion_df(min(spread["df"], max(orders, 1.0)), total**2 / arm["squares"], shortfall)
-    skew["hidden"] = spread["hidden"]
-    skew["wider"] = spread["wider"]
+    skew["hidden"], skew["wider"] = _HIDDEN_AMONG_SALES, _wider(unevenness, orders)
+    if spread["hidden"] > 0:  # doubt about bursts
+        skew["wider"] = max(skew["wider"], spread["wider"])
+
+
+@step
+def _wider(unevenness: float, sales: float) -> float:
+    """How much more noise the amounts may have than they have shown. Even ones hide none."""
+    return max(min(unevenness**4, _WIDEST, _REVEALING / max(sales, 1.0)), 1.0)
 
 
 @step
@@ -246,6 +257,7 @@ def noise_between(spread: Record, given: Record) -> float:
     if skew["weight"] > 0:
         between = math.sqrt(_from_base(skew, given["good"]) * _from_base(skew, given["bad"]))
         skewed = skew["dispersion"] * skew["paid"] ** 2 * (between / skew["paid"]) ** skew["power"]
+        skewed *= 1 + _SLOWER * skew["hidden"] * skew["tied"] * (min(skew["wider"], _WIDEST) - 1)
         if given["timed"]:
             skewed /= between  # as a ratio to Poisson's
         noise = 1 / ((1 - skew["weight"]) / noise + skew["weight"] / skewed)
