@@ -12,6 +12,7 @@ from bide._checks import Floats, Ints, readonly
 from bide._errors import DataError
 from bide._jit import kernel
 from bide._text import quoted, some
+from bide._threads import in_chunks
 from bide.tables import Table, Times
 from bide.tables.cells import hashed
 from bide.tables.dates import ADD_NO_TIME, NO_TIME
@@ -110,7 +111,11 @@ class Groups:
 
     def take(self, column: NDArray[Any]) -> NDArray[Any]:
         """A column of the table, by position."""
-        return readonly(column[self.order], column.dtype)
+        taken, order = np.empty_like(column, shape=len(self.order)), self.order
+        in_chunks(
+            lambda a, b: column.take(order[a:b], out=taken[a:b], mode="clip"), len(order), 2**20, "Sorting"
+        )
+        return readonly(taken, column.dtype)
 
     def put(self, column: NDArray[Any]) -> NDArray[Any]:
         """The reverse of `take`."""

@@ -21,7 +21,10 @@ _TICKS_A_DAY = 86_400e6  # whole microseconds, so that even stamps are exactly e
 
 def ticks(clock: Times, length: Any) -> Any:
     """A time, or a length of time, on the clock that rules run on."""
-    return np.rint(length * _TICKS_A_DAY) if clock.unit == "day" else length
+    if clock.unit != "day":
+        return length
+    scaled = np.asarray(length * _TICKS_A_DAY)
+    return np.rint(scaled, out=scaled)[()]  # in place, since fresh memory is slow
 
 
 def tick_days(clock: Times, count: int) -> Floats:

@@ -195,11 +195,11 @@ class TrackRule:
     shares: Floats | None = None
 
     def start(self, groups: int) -> TrackState:
-        runs = blank_runs(groups)
+        blank = blank_runs(1)
         # Only one decider learns its errors, and they would swell the file.
-        errors = None if self.plan.rule.decider == Squared() else runs["errors"].copy()
+        errors = None if self.plan.rule.decider == Squared() else blank["errors"].repeat(groups)
         together = np.full(groups, np.nan, TOGETHER) if self.tied else None
-        last, clock, costs = (runs[part].copy() for part in ("last", "clock", "costs"))
+        last, clock, costs = (blank[part].repeat(groups) for part in ("last", "clock", "costs"))
         return TrackState(last, np.full(groups, np.nan, TOLD), clock, costs, errors, together)
 
     def step(self, state: TrackState, batch: Batch) -> Step:
@@ -276,7 +276,9 @@ class TrackRule:
     def _note_moves(self, together: Record, learnt: Trained, batch: Batch) -> None:
         paces = together["pace"].copy()
         paces[batch.counted == 0] = blank_paces(1)
-        learn_paces(paces, learnt.series, learnt.decisions.estimate, learnt.state.runs)
+        learn_paces(
+            paces, learnt.series, learnt.decisions.estimate, learnt.state.runs, learnt.series.starts[1:]
+        )
         together["pace"] = paces
         together["moves"] = np.nan if self.moves is None else self.moves[batch.groups]
 

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from bide._checks import Floats, readonly
+from bide._jit import Record
 from bide.engine.rule import Step, restore, stored
 from bide.engine.run import Result
 from bide.filtering.series import Series
 from bide.jobs.track.plan import Plan
 from bide.jobs.track.rule import TrackRule, TrackState
-from bide.jobs.track.standing import HOLD, REVISE, figures_of
+from bide.jobs.track.standing import HOLD, REVISE, figures_of, known
 from bide.options.series import SeriesSpec
 from bide.prepare.panel import Panel
 from bide.revising.loop import Decisions
@@ -63,9 +64,16 @@ def settled(result: Result[Any, Panel], joint: Joint) -> Result[Any, Panel]:
     return replace(result, steps={0: Step(figures, [], {})}, state=result.state | stored(state))
 
 
+def _runs(state: TrackState) -> Record:
+    """The clocks and the costs alone, since the rest of a run's record is ten times their size."""
+    runs = np.empty(len(state.clock), [("clock", state.clock.dtype), ("costs", state.costs.dtype)])
+    runs["clock"], runs["costs"] = state.clock, state.costs
+    return runs
+
+
 def _calendar(state: TrackState, repeat: bool) -> tuple[ReviewCalendar, bool]:
     """And whether a review is due, which is then noted. With none on record, this run is one."""
-    together, calendar = state.together, ReviewCalendar.of(state.runs)
+    together, calendar = state.together, ReviewCalendar.of(_runs(state))
     calendar = calendar._replace(origin=np.fmin.reduce(together["origin"], initial=calendar.origin))
     now, then, was_due = map(
         np.fmax.reduce, (state.told["read_at"], together["reviewed_at"], together["due"])
@@ -81,16 +89,16 @@ def _replay(result: Result[Any, Panel], state: TrackState, joint: Joint, calenda
     plan, series = result.rule.plan.charged(result.data.series, result.rule.shares)
     unread = np.lib.stride_tricks.as_strided(np.zeros(1), series.times.shape, (0,))  # all its rows are one
     decisions = Decisions._make(result.path.get(name, unread) for name in Decisions._fields)
-    runs, panel = state.runs, result.data
+    runs, panel = _runs(state), result.data
     prices = prices_by_row(plan.costs, series, runs) if result.rule.plan.costs.in_columns else None
     catalogue = Catalogue(series, decisions, runs, joint, prices)
     if result.earlier and result.earlier.state:
         catalogue.held[:] = result.earlier.state["last.held"]
     first = np.isnan(catalogue.held)
     catalogue.run(calendar)
-    revised = decisions.revised.copy()
-    revised[panel.last_rows[~np.isnan(panel.current)]] = False
-    rows = np.append(-1, np.flatnonzero(revised))
+    rows = np.setdiff1d(
+        np.append(-1, np.flatnonzero(decisions.revised)), panel.last_rows[known(panel.current)]
+    )
     before, stop = (np.searchsorted(rows, ends) for ends in (series.starts[:-1], series.starts[1:]))
     state.last["revisions"][first] = (stop - before)[first]
     since = panel.last_rows - np.maximum(rows[stop - 1], series.starts[:-1] - 1)
@@ -105,7 +113,7 @@ def _proposals(figures: dict[str, Any], state: TrackState, joint: Joint) -> Cata
         rows = rows._replace(columns={OWN: figures["switch_cost"], CHARGED: state.costs["switch"]})
     decisions = Decisions._make(last[name].copy() for name in Decisions._fields)
     decisions = decisions._replace(revised=np.zeros(count, bool))
-    catalogue = Catalogue(rows, decisions, state.runs, joint, paces=state.together["pace"].copy())
+    catalogue = Catalogue(rows, decisions, _runs(state), joint, paces=state.together["pace"].copy())
     holds = figures["decision"] == HOLD
     catalogue.held[:], catalogue.pending[:] = last["previous"], np.where(holds, np.arange(count), -1)
     return catalogue

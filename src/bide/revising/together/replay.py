@@ -64,29 +64,27 @@ class Catalogue:
     runs: Record
     joint: Joint
     prices: Record | None = None
-    paces: Record | None = None
+    paces: Record = None
     paid: list[float] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        decisions, count = self.decisions, len(self.runs)
+        count = len(self.runs)
         self.paces = blank_paces(count) if self.paces is None else self.paces
-        self._pace = learn_paces(self.paces, self.series, decisions.estimate, self.runs)
         costs = self.runs["costs"]  # copied out of their records, which are slow to gather from
         self._costs = {name: costs[name].copy() for name in costs.dtype.names}
-        self._step = self.runs["clock"]["step"].copy()
         self.held, self.pending = np.full(count, np.nan), np.full(count, -1)
 
-    def run(self, calendar: ReviewCalendar, first: Ints | None = None) -> None:
+    def run(self, calendar: ReviewCalendar, first: Ints | int = 0) -> None:
         """Go through the rows in time order.
 
         The `first[i]` rows of series i only show how it moves, and keep the loop's decisions.
         """
-        series, times, open_rows = self.series, self.series.times, ~np.isnan(self.decisions.estimate)
-        if first is not None:
-            open_rows &= np.arange(len(times)) >= np.repeat(series.starts[:-1] + first, series.lengths)
-        self.decisions.revised[open_rows], self.decisions.saving[open_rows] = False, np.nan
-        for rows in _by_step(series, open_rows, calendar):
-            self._take(rows, np.searchsorted(series.starts, rows, "right") - 1)
+        times, starts = self.series.times, self.series.starts[:-1] + first
+        for rows, owners in _by_step(self.series, calendar):
+            is_open = (rows >= starts[owners]) & ~np.isnan(self.decisions.estimate[rows])
+            if not len(rows := rows[is_open]):
+                continue
+            self._take(rows, owners[is_open])
             due = calendar.due(tick := calendar.tick(times[rows[0]]))
             if self.review(calendar, due)[1].revised.any():
                 self.paid.append(float(times[rows].max()))
@@ -97,6 +95,7 @@ class Catalogue:
         new = np.flatnonzero(np.isnan(self.held[owners]))[::-1]
         self.held[owners[new]] = self.decisions.estimate[rows[new]]
         self.decisions.held[rows] = self.held[owners]
+        self.decisions.revised[rows], self.decisions.saving[rows] = False, np.nan
         self.pending[owners] = rows
 
     def review(self, calendar: ReviewCalendar, due: bool) -> tuple[Ints, Review]:
@@ -120,10 +119,11 @@ class Catalogue:
 
     def _stakes(self, at: Ints, calendar: ReviewCalendar) -> Stakes:
         rows, decisions = self.pending[at], self.decisions
+        learn_paces(self.paces, self.series, decisions.estimate, self.runs, self.pending + 1)
         held, target = self.held[at], decisions.estimate[rows]
-        steps = np.maximum(calendar.every * calendar.step / self._step[at], 1.0)
+        steps = np.maximum(calendar.every * calendar.step / self.runs["clock"]["step"][at], 1.0)
         error, over, under = (self._cost(name, at) for name in ("error", "over", "under"))
-        loss = Loss(error * steps, over * steps, under * steps, self._pace.loss[rows])
+        loss = Loss(error * steps, over * steps, under * steps, self.paces["loss"][at])
         lowest, highest, rung = (self._cost(name, at) for name in ("lowest", "highest", "rung"))
         # A rung that was typed in need not be the computed one to the last digit.
         slack = np.fmax(1e-9 * rung, 0.0)
@@ -131,7 +131,7 @@ class Catalogue:
         above = np.fmax(decisions.keep_high[rows] - target, 0.0) + slack
         barred = np.empty(len(at), bool)
         _mark_barred(held, lowest, highest, rung, barred)
-        position = Position(held - target, below, above, self._pace.move[rows] * steps, barred)
+        position = Position(held - target, below, above, self.paces["move"][at] * steps, barred)
         if OWN not in (columns := self.series.columns):
             return position.stakes(loss, self._cost("switch", at), None)
         return position.stakes(loss, columns[OWN][rows], columns[CHARGED][rows])
@@ -143,17 +143,16 @@ def _mark_barred(held: Floats, lowest: Floats, highest: Floats, rung: Floats, ba
         barred[i] = is_barred(held[i], lowest[i], highest[i], rung[i])
 
 
-def _by_step(series: Series, open_rows: Bools, calendar: ReviewCalendar) -> Iterator[Ints]:
-    """The open rows of each step that has any. Each series is in order, so they are merged, not sorted."""
+def _by_step(series: Series, calendar: ReviewCalendar) -> Iterator[tuple[Ints, Ints]]:
+    """The rows of each step, and their series. Each series is in order, so they are merged, not sorted."""
     at, stops = series.starts[:-1].copy(), series.starts[1:]
     ticks = np.where(at < stops, calendar.tick(series.times.take(at, mode="clip")), np.inf)
     while (tick := ticks.min()) < np.inf:
         found, own = [], np.flatnonzero(ticks == tick)
         while len(own := own[ticks[own] == tick]):
-            found.append(at[own])
+            found.append((at[own], own))
             at[own] += 1
             following = calendar.tick(series.times.take(at[own], mode="clip"))
             ticks[own] = np.where(at[own] < stops[own], following, np.inf)
-        rows = np.sort(np.concatenate(found), kind="stable")
-        if len(rows := rows[open_rows[rows]]):
-            yield rows
+        rows, owners = np.concatenate(found, axis=1)
+        yield rows, owners

@@ -107,13 +107,6 @@ def _curves() -> _Curves:
     )
 
 
-class Paces(NamedTuple):
-    """The running means of `PACE`, one a row."""
-
-    move: Floats
-    loss: Floats
-
-
 class Stakes(NamedTuple):
     """One entry for each series at a review. Costs of error are for the time until the next review.
 
@@ -193,39 +186,34 @@ def blank_paces(count: int) -> Record:
     return np.full(count, np.nan, PACE)
 
 
-def learn_paces(paces: Record, series: Series, targets: Floats, runs: Record) -> Paces:
-    """Move `paces` on in place, over the rows that are later than those they have seen."""
-    costs = runs["costs"]
-    share = readonly(costs["under"] / (costs["over"] + costs["under"]))
-    out = Paces(np.empty(len(targets)), np.zeros(len(targets)))
-    rows = (readonly(series.times), readonly(series.outcomes), readonly(targets))
-    _learn(paces, series.starts, rows, readonly(runs["clock"]["step"]), share, out)
-    return out
+def learn_paces(paces: Record, series: Series, targets: Floats, runs: Record, stops: Ints) -> None:
+    """Move `paces` on in place, over each series' rows before its stop that are later than those seen."""
+    rows = readonly(series.times), readonly(series.outcomes), readonly(targets)
+    _learn(paces, series.starts, readonly(stops, np.int64), rows, runs)
 
 
 @kernel.without_allocation
-def _learn(
-    paces: Record, starts: Ints, rows: tuple[Floats, ...], steps: Floats, share: Floats, out: Paces
-) -> None:
+def _learn(paces: Record, starts: Ints, stops: Ints, rows: tuple[Floats, ...], runs: Record) -> None:
     times, readings, targets = rows
     for i in range(len(paces)):
-        pace = paces[i]
-        for t in range(starts[i], starts[i + 1]):
+        pace, costs, first = paces[i], runs[i]["costs"], stops[i]
+        while first > starts[i] and not times[first - 1] <= pace["time"]:
+            first -= 1
+        for t in range(first, stops[i]):
             if math.isnan(pace["count"]) and targets[t] == targets[t]:
                 pace["count"] = pace["move"] = pace["loss"] = 0.0
                 pace["time"], pace["target"] = times[t], targets[t]
             elif times[t] > pace["time"] and targets[t] == targets[t]:
                 pace["count"] = min(pace["count"] + 1, _MEMORY)
-                move = (targets[t] - pace["target"]) ** 2 * steps[i] / (times[t] - pace["time"])
+                move = (
+                    (targets[t] - pace["target"]) ** 2 * runs[i]["clock"]["step"] / (times[t] - pace["time"])
+                )
                 pace["move"] += (move - pace["move"]) / pace["count"]
                 short = readings[t] - pace["target"]
-                loss = short * (share[i] - (short < 0))
+                loss = short * (costs["under"] / (costs["over"] + costs["under"]) - (short < 0))
                 if loss == loss:
                     pace["loss"] += (loss - pace["loss"]) / pace["count"]
                 pace["time"], pace["target"] = times[t], targets[t]
-            out.move[t] = pace["move"]
-            if share[i] == share[i]:  # squared costs need none, and zeros take no memory until written
-                out.loss[t] = pace["loss"]
 
 
 def moves_of(series: Series, rows: Ints, costs: Costs) -> Floats:
