@@ -49,11 +49,7 @@ def test_a_cluster_gives_the_local_result(client, job):
     call, options, keys = JOBS[job]
     lazy = call(dd.from_pandas(panel(), 5), by="id", **options)
     assert isinstance(lazy, dd.DataFrame)
-    ours, theirs = lazy.compute(), call(panel(), by="id", **options)
-    if job == "backtest":  # each partition has its own setting of the smoother
-        assert len(ours) == len(theirs)
-        ours, theirs = (frame[frame["rule"] != "hindsight smoother"] for frame in (ours, theirs))
-    assert_same(ours, theirs, keys)
+    assert_same(lazy.compute(), call(panel(), by="id", **options), keys)
 
 
 def test_rows_without_times_keep_their_order(client):

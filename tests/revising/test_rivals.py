@@ -85,3 +85,10 @@ def test_a_simple_rule_allows_for_all_that_happens_between_reviews():
     y = 20 - 5 * np.cos(hours * np.pi / 12) + np.random.default_rng(0).normal(0, 0.3, len(hours))
     test = bide.backtest(y, 1, over=1, under=9, review=24)
     assert test.short[0, test.rules.index("always revise")] == pytest.approx(0.1, abs=0.03)
+
+
+@pytest.mark.parametrize("costs", [{}, {"over": 1, "under": 9}])
+def test_part_of_a_step_of_lead_counts_as_a_whole_one_for_every_rule(costs):
+    y = np.random.default_rng(0).normal(size=300).cumsum()
+    part, whole = (bide.backtest(y, switch_cost=2, lead=lead, **costs) for lead in (2.5, 3))
+    assert part.totals == whole.totals

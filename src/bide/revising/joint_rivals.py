@@ -18,7 +18,7 @@ from bide.filtering.series import Series, ranges
 from bide.revising.loop import review_due
 from bide.revising.losses.limits import limits_of
 from bide.revising.rivals import Lineup, intervals, published, with_margin
-from bide.revising.smoother import Smoother, best_smoother, season_lengths, watching
+from bide.revising.smoother import Smoother, season_lengths, watching
 from bide.revising.together.replay import Catalogue, ReviewCalendar
 from bide.revising.together.review import Joint
 from bide.revising.trial import Trial, nearest_allowed
@@ -74,12 +74,10 @@ class JointTrial:
         due = review_due(ticks, np.append(np.nan, ticks[:-1]), self.calendar.every)
         self._schedule = _Schedule(rows[order], owners[order], np.append(bounds, len(rows)), ticks, due)
 
-    def scores(self, ours: Catalogue, lineup: Lineup) -> tuple[Record, Smoother]:
-        """A `SCORE` for each series and each of the lineup's rules, and the smoother that they may watch."""
+    def scores(self, ours: Catalogue, lineup: Lineup, smoother: Smoother) -> Record:
+        """A `SCORE` for each series and each of the lineup's rules, which may watch the `smoother`."""
         series, trial = self.series, self.trial
-        seasons = season_lengths(series, lineup.season)
-        smoother = best_smoother(trial, seasons)
-        smoothed, sd = watching(smoother, trial, seasons)
+        smoothed, sd = watching(smoother, trial, season_lengths(series, lineup.season))
         level = with_margin(trial, trial.signal)
         # Only the calendar may skip reviews.
         ks = [int(k) for k in intervals(series).values if k <= self._schedule.due.sum()]
@@ -95,7 +93,7 @@ class JointTrial:
         ]
         scores = np.stack([self._score(path) for path in paths], axis=1)
         scores["setting"][:, 2], scores["setting"][:, 3] = calendar.every, largest.width * sd
-        return scores, smoother
+        return scores
 
     def _best(
         self, signals: tuple[Floats, ...], sd: Floats, ks: list[int], first: CalendarSetting

@@ -21,7 +21,7 @@ from bide.filtering.level.model import LevelLearner
 from bide.filtering.series import Series
 from bide.revising.loop import Rule, State, blank_runs, review_due
 from bide.revising.losses.squared import Squared
-from bide.revising.smoother import Smoother, best_smoother, season_lengths, watching
+from bide.revising.smoother import Smoother, season_lengths, watching
 from bide.revising.together.review import Joint
 from bide.revising.trial import Candidates, Trial, Width, deadband, next_allowed
 
@@ -151,14 +151,12 @@ class Lineup(NamedTuple):
     Attributes:
         forecasts: The keys of the series' `columns` that are the user's own forecasts, by their names.
         season: The lengths given for it, if any were.
-        smoother: Its setting, or None to tune it on the series in hand.
         joint: What ties the series together, if anything does. They then have rivals of their own.
     """
 
     lopsided: bool
     forecasts: Mapping[str, str]
     season: tuple[float, ...] | None
-    smoother: Smoother | None = None
     joint: Joint | None = None
 
     @property
@@ -203,21 +201,19 @@ def trial_of(series: Series, train: Ints, runs: Record, prices: Record | None = 
     )
 
 
-def score_rivals(series: Series, trial: Trial, ours: Floats, lineup: Lineup) -> tuple[Record, Smoother]:
-    """A `SCORE` for each series and rule, and the smoother's setting. bide held the values `ours`."""
+def score_rivals(series: Series, trial: Trial, ours: Floats, lineup: Lineup, smoother: Smoother) -> Record:
+    """A `SCORE` for each series and rule. bide held the values `ours`."""
     signals = {"level": with_margin(trial, trial.signal), "readings": with_margin(trial, trial.readings)}
     scores = [trial.holding(ours), trial.following(signals["level"])]
     scores += [rival.score(series, trial, signals[rival.watches]) for rival in RIVALS]
-    seasons = season_lengths(series, lineup.season)
-    smoother = lineup.smoother or best_smoother(trial, seasons)
-    smoothed, sd = watching(smoother, trial, seasons)
+    smoothed, sd = watching(smoother, trial, season_lengths(series, lineup.season))
     scores.append(smoothed.cheapest(deadband, Candidates.of([smoother.width], sd)))
     scores += [trial.following(published(trial, series.columns[key])) for key in lineup.forecasts.values()]
     if lineup.lopsided:
         scores.append(score_autoscaler(series, trial))
     signal = with_margin(trial, last_season(series, trial, lineup.season))
     scores.append(Rival(SEASONAL, deadband, widths).score(series, trial, signal))
-    return np.stack(scores, axis=1), smoother
+    return np.stack(scores, axis=1)
 
 
 def last_season(series: Series, trial: Trial, given: tuple[float, ...] | None) -> Floats:
@@ -288,10 +284,10 @@ def with_margin(trial: Trial, signal: Floats) -> Floats:
     Without it a rival would aim at the middle, and be too easy to beat. Squared costs call for none.
     Each error is that of the signal at the last review.
     """
-    costs, margins = trial.costs_in_training, np.zeros(len(trial.first))
+    costs, leads, margins = trial.costs_in_training, trial.leads, np.zeros(len(trial.first))
     shares = costs["under"] / (costs["over"] + costs["under"])
     for i in np.flatnonzero(~np.isnan(shares)):
-        rows, ahead = slice(trial.starts[i], trial.first[i]), 1 + int(np.nan_to_num(costs["lead"][i]))
+        rows, ahead = slice(trial.starts[i], trial.first[i]), 1 + int(leads[i])
         reviewed = np.maximum.accumulate(np.arange(rows.stop - rows.start) * trial.due[rows])
         errors = trial.readings[rows][ahead:] - signal[rows][reviewed][:-ahead]
         if (errors := errors[~np.isnan(errors)]).size:

@@ -16,6 +16,7 @@ from bide.revising.trial import Candidates, Trial, deadband
 LEVEL_GAINS = (0.01, 0.03, 0.06, 0.1, 0.2, 0.35, 0.6, 0.9)
 TREND_GAINS = (0.0, 0.1)
 SEASON_GAINS = (0.0, 0.1, 0.3)
+_GAINS = list(product(LEVEL_GAINS, TREND_GAINS, SEASON_GAINS))
 DAMPING = 0.95
 WIDTHS = (0.0, 0.1, 0.2, 0.3, 0.45, 0.6, 0.8, 1.0, 1.25, 1.5, 2.0, 2.5, 3.0, 4.0, 6.0, 10.0)
 TUNED_ROWS = 100_000  # plenty to settle four numbers, and it bounds the time that the search takes
@@ -59,22 +60,25 @@ def sample_of(lengths: Ints) -> Ints:
     return chosen
 
 
-def best_smoother(trial: Trial, seasons: Floats) -> Smoother:
-    """The setting with the least total cost on the scored rows."""
+def smoother_costs(trial: Trial, seasons: Floats) -> Floats:
+    """The total cost of each setting on the scored rows, by its gains and then by its width."""
     chosen = sample_of(trial.lengths)
     trial, seasons = trial.part(chosen), readonly(seasons[chosen])
     trial = trial._replace(stop=readonly(np.minimum(trial.stop, trial.first + TUNED_ROWS), np.int64))
-    season_gains = SEASON_GAINS if np.isfinite(seasons).any() else (0.0,)
-    tried = [Smoother(*gains) for gains in product(LEVEL_GAINS, TREND_GAINS, season_gains)]
+    tried = _GAINS[:: 1 if np.isfinite(seasons).any() else len(SEASON_GAINS)]  # the rest would cost the same
 
     def totals(a: int, b: int) -> list[Floats]:
-        runs = (watching(smoother, trial, seasons) for smoother in tried[a:b])
+        runs = (watching(Smoother(*gains), trial, seasons) for gains in tried[a:b])
         return [run.totals(deadband, Candidates.of(WIDTHS, sd)) for run, sd in runs]
 
     at_once = 4 * TUNED_ROWS // int(trial.lengths.sum())
     costs = np.concatenate(in_chunks(totals, len(tried), at_once, "Backtesting"))
-    gains, width = np.unravel_index(costs.argmin(), costs.shape)
-    return tried[gains]._replace(width=WIDTHS[width])
+    return costs.repeat(len(_GAINS) // len(tried), axis=0)
+
+
+def best_smoother(costs: Floats) -> Smoother:
+    gains, width = divmod(int(costs.argmin()), len(WIDTHS))
+    return Smoother(*_GAINS[gains], WIDTHS[width])
 
 
 def watching(smoother: Smoother, trial: Trial, seasons: Floats) -> tuple[Trial, Floats]:

@@ -204,7 +204,7 @@ def _cheapest(trial: Trial, grid: Candidates, work: Floats, score: Record, a: in
                 revisions[j] += 1.0 if moved > 0 else 0.0
                 paid[j] += switch + move * moved if moved > 0 else 0.0
             unmet = max(met, t) + 1
-            met = _last_met(trial.times, t, stop, costs["lead"], met)
+            met = _last_met(trial.times, t, stop, limits.lead, met)
             for u in range(unmet, met + 1):
                 # A row's costs are for the time that follows it.
                 y, price = trial.readings[u], trial.costs[u - 1 if by_row else i]

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -21,7 +21,8 @@ from bide.jobs.backtest.scoring import (
     Backtest,
     backtest_series,
     backtest_states,
-    tuned_lineup,
+    lineup_of,
+    sampled_costs,
 )
 from bide.jobs.python import Frame, on_table, taking
 from bide.jobs.series import SeriesJob
@@ -33,8 +34,10 @@ from bide.options.series import BacktestSpec
 from bide.prepare.groups import keys_at
 from bide.prepare.panel import Batch, Panel
 from bide.revising.rivals import IN_HINDSIGHT
+from bide.revising.smoother import best_smoother
 
 BacktestResult: TypeAlias = Result[BacktestSpec, Panel]
+_SMOOTHER = "smoother.costs"
 _BY_SERIES = (*FIGURES, *LOPSIDED_FIGURES, "train", "rows", "problems")
 
 
@@ -74,15 +77,29 @@ class BacktestRule:
 class BacktestJob(SeriesJob[BacktestSpec]):
     name, most_kept = "backtest", 0
 
+    def share(self, spec: BacktestSpec, parts: list[Any], lazily: Any = lambda work: work) -> list[Any]:
+        """The smoother has one setting for all the parts."""
+        parts = super().share(spec, parts, lazily)
+        if len(parts) == 1 or spec.has_states:
+            return parts
+        own = map(lazily(lambda part: sampled_costs(plan_for(spec, part), part.series, spec)), parts)
+        total = lazily(lambda costs: np.asarray(sum(x for x in costs if x is not None)))(list(own))
+        return [
+            lazily(lambda part, costs: replace(part, shared={_SMOOTHER: costs}))(part, total)
+            for part in parts
+        ]
+
     def block_groups(self, spec: BacktestSpec, data: Panel) -> int:
         return data.groups if joint_of(spec, data.groups) else super().block_groups(spec, data)
 
     def rule(self, spec: BacktestSpec, data: Panel) -> BacktestRule:
         if spec.has_states:
             return BacktestRule(partial(backtest_states, StatesRule.of(spec, data)), False)
-        plan, several = plan_for(spec, data), self.block_groups(spec, data) < data.groups
-        lineup = tuned_lineup(plan, data.series, spec) if several else None
-        return BacktestRule(partial(backtest_series, plan, spec=spec, lineup=lineup), spec.over is not None)
+        plan, costs = plan_for(spec, data), data.shared.get(_SMOOTHER)
+        if costs is None and self.block_groups(spec, data) < data.groups:
+            costs = np.asarray(sampled_costs(plan, data.series, spec))
+        lineup, smoother = lineup_of(data.series, spec), None if costs is None else best_smoother(costs)
+        return BacktestRule(partial(backtest_series, plan, spec, lineup, smoother), lineup.lopsided)
 
     def only(self, result: BacktestResult, groups: Ints) -> BacktestResult:
         """Some rivals are tuned on all the series."""

@@ -1,6 +1,8 @@
 """Series through bide and its rivals, scored after the training rows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -21,9 +23,11 @@ from bide.revising.joint_rivals import JointTrial
 from bide.revising.loop import State, blank_runs
 from bide.revising.rivals import RULES, Lineup, is_forecast, score_rivals, trial_of
 from bide.revising.run import begin, in_steps
-from bide.revising.smoother import Smoother, sample_of
+from bide.revising.smoother import Smoother, best_smoother, sample_of, season_lengths, smoother_costs
 from bide.revising.together.replay import Catalogue, ReviewCalendar
+from bide.revising.together.review import Joint
 from bide.revising.together.stakes import OWN, moves_of, shares_of
+from bide.revising.trial import Trial
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -93,30 +97,36 @@ def lineup_of(raw: Series, spec: SeriesSpec) -> Lineup:
     return Lineup(spec.over is not None, forecasts, spec.season, joint=joint_of(spec, len(raw.lengths)))
 
 
-def tuned_lineup(plan: Plan, raw: Series, spec: SeriesSpec) -> Lineup:
-    """With the smoother's setting, for a catalogue that is to be scored a block at a time."""
-    lineup = lineup_of(raw, spec)
-    usable = np.flatnonzero([problem is None for problem in _problems(raw, training_rows(raw.lengths, spec))])
+def sampled_costs(plan: Plan, raw: Series, spec: SeriesSpec) -> Floats | float:
+    """What each of the smoother's settings costs on a catalogue, or on a part of one, judged by a sample."""
+    rows = training_rows(raw.lengths, spec)
+    usable = np.flatnonzero([problem is None for problem in _problems(raw, rows)])
     if not usable.size:
-        return lineup
-    sample, _ = raw.part(usable[sample_of(raw.lengths[usable])])
-    return lineup._replace(smoother=backtest_series(plan, sample, spec, lineup).smoother)
+        return 0.0
+    chosen = usable[sample_of(raw.lengths[usable])]
+    plan = plan._replace(costs=plan.costs.part(chosen, len(rows)))
+    series, trial, _ = _replayed(plan, raw.part(chosen)[0], rows[chosen], spec, None)
+    costs = smoother_costs(trial, season_lengths(series, spec.season))
+    return costs * raw.lengths[usable].sum() / series.starts[-1]
 
 
 def training_rows(lengths: Ints, spec: SeriesSpec) -> Ints:
     return lengths // 3 if spec.train is None else np.minimum(spec.train, lengths)
 
 
-def backtest_series(plan: Plan, raw: Series, spec: SeriesSpec, lineup: Lineup | None = None) -> Backtest:
-    """By default the first third of each series is for training, and they are the whole catalogue."""
-    rows, lineup = training_rows(raw.lengths, spec), lineup or lineup_of(raw, spec)
+def backtest_series(
+    plan: Plan, spec: SeriesSpec, lineup: Lineup, smoother: Smoother | None, raw: Series
+) -> Backtest:
+    """By default the first third of each series is for training, and the smoother is tuned on these alone."""
+    rows, rules = training_rows(raw.lengths, spec), lineup.rules
     problems = _problems(raw, rows)
     chosen = np.flatnonzero([problem is None for problem in problems])
-    rules, smoother = lineup.rules, lineup.smoother
     figures = {name: np.full((len(rows), len(rules)), np.nan) for name in (*FIGURES, *LOPSIDED_FIGURES)}
     if chosen.size:
         plan = plan._replace(costs=plan.costs.part(chosen, len(rows)))
-        scores, smoother = _score(plan, raw.part(chosen)[0], rows[chosen], spec, lineup)
+        series, trial, score = _replayed(plan, raw.part(chosen)[0], rows[chosen], spec, lineup.joint)
+        smoother = smoother or best_smoother(smoother_costs(trial, season_lengths(series, spec.season)))
+        scores = score(lineup, smoother)
         met = scores["readings"][:, 0] > 0
         for i in chosen[~met]:
             problems[i] = (
@@ -163,7 +173,10 @@ def backtest_states(rule: StatesRule, raw: Series) -> Backtest:
     )
 
 
-def _score(plan: Plan, raw: Series, train: Ints, spec: SeriesSpec, lineup: Lineup) -> tuple[Record, Smoother]:
+def _replayed(
+    plan: Plan, raw: Series, train: Ints, spec: SeriesSpec, joint: Joint | None
+) -> tuple[Series, Trial, Callable[[Lineup, Smoother], Record]]:
+    """Run bide. Gives the series in steps, their rows on trial, and the way to score every rule on those."""
     if spec.shared_cost:
         moves, costs = moves_of(raw, train, plan.costs), plan.costs.at(raw, raw.starts[:-1])
         plan, raw = plan.charged(raw, shares_of(spec.shared_cost, moves, costs))
@@ -180,14 +193,18 @@ def _score(plan: Plan, raw: Series, train: Ints, spec: SeriesSpec, lineup: Lineu
     trial = trial_of(series, train, runs, prices)
     if signal is not None:
         trial = trial._replace(signal=signal, due=readonly(trial.due & (raw.columns[MADE] > 0), np.bool_))
-    if lineup.joint is None:
-        return score_rivals(series, trial, decisions.held, lineup)
-    calendar, ours = ReviewCalendar.of(runs), Catalogue(raw, decisions, runs, lineup.joint, prices)
+    if joint is None:
+        return series, trial, partial(score_rivals, series, trial, decisions.held)
+    calendar, ours = ReviewCalendar.of(runs), Catalogue(raw, decisions, runs, joint, prices)
     ours.held[:] = decisions.held[trial.first - 1]
     ours.run(calendar, train)
     if spec.shared_cost:  # bide planned with its shares of that, but every rule pays only what it spends
         trial.costs["switch"] = raw.columns[OWN] if trial.by_row else raw.columns[OWN][trial.starts]
-    return JointTrial(series, trial, lineup.joint, calendar, calendar.tick(raw.times)).scores(ours, lineup)
+    return (
+        series,
+        trial,
+        partial(JointTrial(series, trial, joint, calendar, calendar.tick(raw.times)).scores, ours),
+    )
 
 
 def _as_forecast(plan: Plan, series: Series, train: Ints, runs: Record) -> Floats:
