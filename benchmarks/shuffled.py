@@ -20,8 +20,8 @@ DATES = {"none": None, "months": "1mo", "weeks": "1w", "days": "1d", "hours": "1
 class Counted(bide.Auto):
     """The automatic model, described only by whether it uses a season."""
 
-    def describe(self, state):
-        return "season" if (state["seasons"]["weight"] > 0).any() else "none"
+    def describe(self, memory):
+        return np.where((memory.states["seasons"]["weight"] > 0).any(axis=1), "season", "none").tolist()
 
 
 def share_with_season(y, every, train):

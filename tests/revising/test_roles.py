@@ -104,8 +104,8 @@ class Exact(Learner):
     def start(self, series, train):
         return Memory.of(np.full(len(train), np.nan, self.dtype))
 
-    def describe(self, state):
-        return "exact readings"
+    def describe(self, memory):
+        return ["exact readings"] * len(memory.states)
 
 
 @inlined

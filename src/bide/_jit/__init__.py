@@ -27,9 +27,17 @@ _lock = threading.RLock()
 _ALLOCATED = ("NRT required but not enabled", "Only accept returning of array passed into the function")
 
 
-def record(**shapes: int | tuple[int, ...]) -> np.dtype[np.void]:
-    """A record of floats, with the shape of each field. Kernels read its fields by name."""
-    return np.dtype([(name, float, shape) for name, shape in shapes.items()])
+def record(*numbers: str, **others: Any) -> np.dtype[np.void]:
+    """A record of floats, whose fields kernels read by name.
+
+    Each of the `others` is a shape of floats, another record, or a pair of a record and its shape.
+    """
+    kinds = ((name, (float, kind) if _is_shape(kind) else kind) for name, kind in others.items())
+    return np.dtype([*((name, float) for name in numbers), *kinds])
+
+
+def _is_shape(kind: Any) -> bool:
+    return isinstance(kind, int) or (isinstance(kind, tuple) and all(map(_is_shape, kind)))
 
 
 def heavy(function: Callable[P, R]) -> Callable[P, R]:

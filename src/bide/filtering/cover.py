@@ -7,7 +7,7 @@ comes, such as a Sunday, adds nothing. Any other step without one counts as the 
 import math
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -40,14 +40,13 @@ _CLOSED_WEEKS = 3.0  # without a reading. A holiday or a stock-out is shorter
 # The readings of the last "steps", and the total that was foretold at each, are kept in rings. "seen" has the
 # time of the last reading at each step of the "week".
 _RECENT = record(
-    **dict.fromkeys(("steps", "week", "first", "time", "least", "skips"), ()),
+    *("steps", "week", "first", "time", "least", "skips"),
     **dict.fromkeys(("readings", "foretold"), _LONGEST),
     seen=_WEEK,
 )
 # "sums" are of the forecasts of the first so many steps, up to "reach". None of this is saved.
 _OUTLOOK = record(
-    **dict.fromkeys(("outcome", "foretold", "reach", "singles", "open", "move", "jumps", "jump_rate"), ()),
-    sums=_AHEAD + 1,
+    "outcome", "foretold", "reach", "singles", "open", "move", "jumps", "jump_rate", sums=_AHEAD + 1
 )
 
 
@@ -167,7 +166,7 @@ class Covered(Wrapper):
     inner: Learner
     length: float
 
-    parts = ("recent", _RECENT), ("outlook", _OUTLOOK)
+    parts: ClassVar = {"recent": _RECENT, "outlook": _OUTLOOK}
 
     @property
     def steps(self) -> Steps:  # type: ignore[override]

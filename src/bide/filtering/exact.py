@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bide._checks import Ints
-from bide._jit import Record, inlined, record
+from bide._jit import inlined, record
 from bide.filtering.learner import Belief, Known, Learner, Memory, Row, Steps
 from bide.filtering.series import Series
 
@@ -33,7 +33,7 @@ def _learn(known: Known, row: Row) -> Belief:
 class Exact(Learner):
     """The level is the last reading. All that is learnt is how far it moves in a step."""
 
-    dtype = record(reading=(), time=(), variance=(), moves=())
+    dtype = record("reading", "time", "variance", "moves")
     steps = Steps(_learn)
 
     def start(self, series: Series, train: Ints) -> Memory:
@@ -41,5 +41,5 @@ class Exact(Learner):
         states["reading"] = states["time"] = np.nan
         return Memory.of(states)
 
-    def describe(self, state: Record) -> str:
-        return f"exact readings (variance {state['variance']:.5g} a step)"
+    def describe(self, memory: Memory) -> list[str]:
+        return [f"exact readings (variance {q:.5g} a step)" for q in memory.states["variance"]]

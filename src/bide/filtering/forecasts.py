@@ -20,13 +20,13 @@ _MEMORY = 50.0  # revisions: enough to know their variance to a fifth, and few e
 _HISTORIES = 2.0  # no plan reaches further than so many times all that has been forecast
 
 _LEARNT = record(
+    "length",  # of the path. Once that has run out, it counts down from 0
+    *("time", "age", "level", "made_at", "gap", "pause", "revisions", "move"),
+    *("last", "mean", "spread", "kept"),  # of the latest path, for the steps beyond it
     path=HORIZON,  # the latest forecast of each coming step, NaN where there is none
-    length=(),  # of the path. Once that has run out, it counts down from 0
-    **dict.fromkeys(("time", "age", "level", "made_at", "gap", "pause", "revisions", "move"), ()),
-    **dict.fromkeys(("last", "mean", "spread", "kept"), ()),  # of the latest path, for the steps beyond it
 )
 # Where this run has got to among the rows, and the forecasts among the steps. These are not saved.
-_STATE = np.dtype([("learnt", _LEARNT), ("row", float), ("ahead", float)])
+_STATE = record("row", "ahead", learnt=_LEARNT)
 
 
 @inlined
@@ -145,8 +145,8 @@ class Forecasts(Learner):
         paths = [column for name, column in series.columns.items() if name.startswith(AHEAD)]
         return readonly(series.columns[MADE]), readonly(np.column_stack(paths))
 
-    def describe(self, state: Record) -> str:
-        return f"your forecasts (revised by {math.sqrt(state['learnt']['move']):.3g} a step)"
+    def describe(self, memory: Memory) -> list[str]:
+        return [f"your forecasts (revised by {q**0.5:.3g} a step)" for q in memory.states["learnt"]["move"]]
 
     def save(self, memory: Memory) -> Fields:
         return trimmed(fields_of(memory.states["learnt"], "learner"))

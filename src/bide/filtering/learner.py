@@ -2,14 +2,14 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from bide._checks import Bools, Floats, Ints
 from bide._fields import Fields, fields_of, fill
-from bide._jit import Record, inlined
+from bide._jit import Record, inlined, record
 from bide.filtering.series import Series
 
 SINGLE_STEPS = 8.0  # forecasts come one by one this far ahead, and then in growing stretches
@@ -183,12 +183,8 @@ class Learner(ABC):
         return self
 
     @abstractmethod
-    def describe(self, state: Record) -> str:
-        """Name one series' model, as in "local level"."""
-
-    def descriptions(self, states: Record) -> list[str]:
-        """`describe` for each series."""
-        return [self.describe(state) for state in states]
+    def describe(self, memory: Memory) -> list[str]:
+        """Name each series' model, as in "local level"."""
 
     def set_clock(self, memory: Memory, origin: Floats, step: Floats) -> None:  # noqa: B027 - few need it
         """Hear where each series' step 0 falls on the caller's clock, and how long its steps are."""
@@ -212,12 +208,12 @@ class Wrapper(Learner):
     """A learner around an `inner` one, whose record it keeps beside its own `parts`."""
 
     inner: Learner
-    parts: ClassVar[tuple[tuple[str, np.dtype[np.void]], ...]]
+    parts: ClassVar[Mapping[str, np.dtype[np.void]]]
     rows_at_once = 25_000
 
     @property
     def dtype(self) -> np.dtype[np.void]:  # type: ignore[override]
-        return np.dtype([*self.parts, ("inner", self.inner.dtype)])
+        return record(**self.parts, inner=self.inner.dtype)
 
     @property
     def needs(self) -> int:
@@ -240,8 +236,8 @@ class Wrapper(Learner):
     def fitted(self, state: Record, step: float) -> Any:
         return self.inner.fitted(state["inner"], step)
 
-    def describe(self, state: Record) -> str:
-        return self.inner.describe(state["inner"])
+    def describe(self, memory: Memory) -> list[str]:
+        return self.inner.describe(self.within(memory))
 
     def set_aside(self, states: Record) -> Bools:
         return self.inner.set_aside(states["inner"])

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bide._checks import Ints, positive
-from bide._jit import Record, inlined, record
+from bide._jit import inlined, record
 from bide.filtering.learner import Belief, Known, Learner, Memory, Row, Steps
 from bide.filtering.series import Series
 
@@ -43,7 +43,7 @@ class SuccessRate(Learner):
     successes: float = 0.5
     failures: float = 0.5
 
-    dtype = record(successes=(), failures=(), trials=(), steps=(), time=())
+    dtype = record("successes", "failures", "trials", "steps", "time")
     steps = Steps(_learn)
 
     def __post_init__(self) -> None:
@@ -54,5 +54,5 @@ class SuccessRate(Learner):
         states["successes"], states["failures"], states["time"] = self.successes, self.failures, np.nan
         return Memory.of(states)
 
-    def describe(self, state: Record) -> str:
-        return f"a constant success rate, from {state['trials']:,.0f} trials"
+    def describe(self, memory: Memory) -> list[str]:
+        return [f"a constant success rate, from {n:,.0f} trials" for n in memory.states["trials"]]

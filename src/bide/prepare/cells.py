@@ -9,11 +9,11 @@ import polars as pl
 
 from bide._checks import Bools, Floats, Ints, readonly
 from bide._findings import Finding
-from bide._jit import Record
+from bide._jit import Record, record
 from bide.filtering.series import ranges
 from bide.prepare.prepared import Prepared
 from bide.stopping.experiment.measures import Measure
-from bide.stopping.experiment.rows import CELL, Rows, floats
+from bide.stopping.experiment.rows import CELL, Rows
 from bide.tables import Times
 
 
@@ -26,7 +26,7 @@ def entry_type(measures: int, sides: int) -> np.dtype[np.void]:
     by side: one arm, or a control and its variant.
     """
     about = "time", "period", "earliest", "latest", "rows", "first", "arm", "segment", "pending"
-    return floats(*about, sums=np.dtype((CELL, (measures, sides))))
+    return record(*about, sums=(CELL, (measures, sides)))
 
 
 class Cells(NamedTuple):

@@ -16,20 +16,20 @@ from bide.revising.losses.errors import ERRORS
 from bide.revising.losses.limits import is_barred
 from bide.revising.losses.relative import follow_level
 
-_CLOCK = record(origin=(), step=(), model_step=(), training_rows=())
+_CLOCK = record("origin", "step", "model_step", "training_rows")
 # Costs of error are for one step, and lengths are in steps. NaN marks a term that was not asked for.
 _COSTS = record(
-    **dict.fromkeys(("switch", "error", "ratio", "over", "under", "move"), ()),
-    relative=(),  # of an error as large as the level; "error" and "ratio" then follow the next forecast
-    level=(),  # the size of this row's level, under relative costs
-    **dict.fromkeys(("lowest", "highest", "rung", "lead", "review"), ()),
+    *("switch", "error", "ratio", "over", "under", "move"),
+    "relative",  # of an error as large as the level; "error" and "ratio" then follow the next forecast
+    "level",  # the size of this row's level, under relative costs
+    *("lowest", "highest", "rung", "lead", "review"),
 )
 _LAST = record(
-    **dict.fromkeys(("estimate", "standard_error", "half_width", "held", "revised"), ()),
-    **dict.fromkeys(("previous", "rows_since_revision", "revisions", "level", "least_level"), ()),
-    **dict.fromkeys(("keep_low", "keep_high", "saving", "reviewed_at", "least_reading"), ()),
+    *("estimate", "standard_error", "half_width", "held", "revised", "previous", "rows_since_revision"),
+    *("revisions", "level", "least_level", "keep_low", "keep_high", "saving", "reviewed_at"),
+    "least_reading",
 )
-RUN = np.dtype([("clock", _CLOCK), ("costs", _COSTS), ("last", _LAST), ("errors", ERRORS)])
+RUN = record(clock=_CLOCK, costs=_COSTS, last=_LAST, errors=ERRORS)
 _NONE = readonly([])
 EARLY = 0.499  # of a step, so that a row that comes a little before a review still counts
 

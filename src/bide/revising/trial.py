@@ -18,7 +18,7 @@ from bide.revising.losses.limits import Limits, clip, limits_of, rung_below, top
 
 # `short` is the share of the `readings` scored that were above the value in force, with lopsided costs.
 SCORE = record(
-    setting=(), headroom=(), window=(), revisions=(), revision_cost=(), error_cost=(), readings=(), short=()
+    "setting", "headroom", "window", "revisions", "revision_cost", "error_cost", "readings", "short"
 )
 _SLACK = 1e-9  # so that rounding error, as in 0.3 / 0.1, costs no rung and no row
 _TALLIES = 7  # the rows of `_cheapest`'s work space. The last sums each setting's costs over the series

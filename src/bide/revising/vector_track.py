@@ -106,7 +106,7 @@ class VectorTrack:
 def row_type(n: int) -> np.dtype[np.void]:
     """A record of one row's numbers, and its band's, for n states."""
     vectors = ("estimate", "half_width", "held", "forecast", "target", "centre", "previous", "radii", "s")
-    return record(**dict.fromkeys(vectors, n), cov=(n, n), axes=(n, n), distance=(), tau=())
+    return record("distance", "tau", **dict.fromkeys(vectors, n), cov=(n, n), axes=(n, n))
 
 
 class Snapshot(VectorTrack):

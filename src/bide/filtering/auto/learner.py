@@ -160,10 +160,8 @@ class Auto(Learner):
         periods = _periods(state["seasons"])
         return replace(self, seasons=tuple(periods[periods > 0]), log=bool(state["track"]["floor"] > 0))
 
-    def describe(self, state: Record) -> str:
-        return self.descriptions(np.array([state]))[0]
-
-    def descriptions(self, states: Record) -> list[str]:
+    def describe(self, memory: Memory) -> list[str]:
+        states = memory.states
         texts, periods = leading(states["filter"]["weight"]), _periods(states["seasons"])
         for i in np.flatnonzero(periods.any(axis=1)):
             lengths = [f"{length:.4g}" for length in sorted(set(periods[i].tolist()) - {0.0})]

@@ -14,18 +14,18 @@ from bide.filtering.auto.family import MEMBERS, REACH
 from bide.filtering.auto.outliers import OUTLIERS, judge, usually_lasts
 
 FILTER = record(
+    "hold",  # the usual number of steps between revisions
+    "held_error",  # the weighted mean squared error of the aims
+    "readings",
+    "unseen",  # steps since the last reading
+    "last_level",  # the estimate just after that reading
+    "fast",  # two averages of the squared error
+    "slow",
+    "sparseness",  # the share of the expected demand that fell on rows with none
+    "lump",  # the variance that such demand has, however quiet it has been of late
     # `seen` counts the readings since a member started. `aim` and `scatter` are the running mean and
     # variance of what it would have published.
     **dict.fromkeys(("m", "b", "c", "d", "seen", "score", "weight", "aim", "scatter"), MEMBERS),
-    hold=(),  # the usual number of steps between revisions
-    held_error=(),  # the weighted mean squared error of the aims
-    readings=(),
-    unseen=(),  # steps since the last reading
-    last_level=(),  # the estimate just after that reading
-    fast=(),  # two averages of the squared error
-    slow=(),
-    sparseness=(),  # the share of the expected demand that fell on rows with none
-    lump=(),  # the variance that such demand has, however quiet it has been of late
     cusum=2,  # down and up, with the number and the sum of the readings in each
     run=2,
     run_total=2,

@@ -19,7 +19,7 @@ PEAKS = 10  # a few holidays, and room for some outliers that are still on trial
 # "seen" so many times running: 0 marks an empty place. Its "rivals" are the other readings that were as
 # large. "next" is when the first of them could come.
 CALENDAR = record(
-    **dict.fromkeys(("origin", "days", "next", "readings", "outliers"), ()),
+    *("origin", "days", "next", "readings", "outliers"),
     **dict.fromkeys(("due", "day", "size", "seen", "rivals"), PEAKS),
 )
 

@@ -39,9 +39,9 @@ _SEARCHED_STEPS = 8192  # the last so many
 _LEAST_CYCLES = 2.5
 _CELLS = 16_384  # transformed at once, which stay in the processor's cache
 
-_CANDIDATE = record(period=(), knots=(), weight=(), bar=(), score=())
+_CANDIDATE = record("period", "knots", "weight", "bar", "score")
 # A table for each length in turn. `visits` counts the times that the series has come round to a knot.
-KNOT = record(visits=(), total=())
+KNOT = record("visits", "total")
 Places: TypeAlias = NDArray[np.uint16]  # each row's knot; unsigned, so never checked for being negative
 
 

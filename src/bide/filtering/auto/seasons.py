@@ -20,30 +20,28 @@ CLIP = 4.0  # standard deviations: normal noise is untouched, and one glitch can
 
 SLOTS = 3
 SEASON = record(
-    period=(),  # in steps; 0 marks an empty slot
-    knots=(),
-    doubt=(),  # the squared z-score below which the table is ignored
-    offset=(),  # of its knots in the series' table, where each has a value and a count
-    level=(),
-    slope=(),
-    miss=(),  # mean absolute error
-    wild=(),  # the sign of the last error, if it was wild
-    readings=(),
-    age=(),  # steps since its first reading
-    weight=(),
-    value=(),  # at the present row
-    recent=(),  # a running mean of that
-    news=(),  # the difference between those two
+    "period",  # in steps; 0 marks an empty slot
+    "knots",
+    "doubt",  # the squared z-score below which the table is ignored
+    "offset",  # of its knots in the series' table, where each has a value and a count
+    "level",
+    "slope",
+    "miss",  # mean absolute error
+    "wild",  # the sign of the last error, if it was wild
+    "readings",
+    "age",  # steps since its first reading
+    "weight",
+    "value",  # at the present row
+    "recent",  # a running mean of that
+    "news",  # the difference between those two
+    "cross",
+    "echo",  # in the first slot: how much of the series' running mean is owed to outliers
+    "bar",  # the normal score that its predictions must reach; 0 if it was given, or proven in training
+    *("rows", "agreed"),  # that it has predicted, and over those the sum of its news times the series'
     gram=SLOTS,  # running sums of its news times each table's, and times the series' own
-    cross=(),
     misses=2,  # in the first slot: the recent mean squared news, without the tables and with them
-    echo=(),  # in the first slot: how much of the series' running mean is owed to outliers
-    bar=(),  # the normal score that its predictions must reach; 0 if it was given, or proven in training
-    # Sums over the rows that it has predicted: of the first three powers of its news and of the series'.
-    rows=(),
-    said=3,
+    said=3,  # with "seen", the sums of the first three powers of those two
     seen=3,
-    agreed=(),
 )
 
 _LEVEL_RATE = 1.5  # of a table's slow level, each cycle

@@ -30,51 +30,48 @@ from bide.filtering.learner import SINGLE_STEPS, Belief, Context, Known, Row, St
 
 # The members' weighted mean: its state, and what it does with an error.
 OUTLOOK = record(
-    **dict.fromkeys(("m", "b", "to_m", "to_b", "gain", "variance"), ()),
-    **dict.fromkeys(("jump", "chance", "lift", "selling"), ()),
-    peaks=(),  # how many are expected to return
+    *("m", "b", "to_m", "to_b", "gain", "variance"),
+    *("jump", "chance", "lift", "selling"),
+    "peaks",  # how many are expected to return
     **dict.fromkeys(("c", "d", "to_c"), KINDS),
 )
 # How far the forecasts have got, the longest season in use, and the seasons' sums over its first cycle.
-CURSOR = record(ahead=(), cycle=(), count=(), total=(), squares=())
+CURSOR = record("ahead", "cycle", "count", "total", "squares")
 
 _LONGEST_CYCLE = 400.0
 _HISTORIES = 4.0  # no forecast reaches further than so many times the history
 
 _RANKS = 3  # one or two spikes may be slips of the pen, but three are a habit
 # The number of readings, the sum of what they left out, and the largest parts of that sum each way.
-SKEW = record(readings=(), total=(), up=_RANKS, down=_RANKS)
+SKEW = record("readings", "total", up=_RANKS, down=_RANKS)
 
 _KEEP = 0.997  # each reading. A long memory, because rare readings make up much of a skewed mean.
 _ALIKE = 5.0  # no part of the sum counts for more than so many times the third largest
 
 DEMAND = record(
-    expected=(),  # fading sums of the demand that was expected on all rows, and on those with none
-    missed=(),
-    sales=(),  # the number of rows with some, and their mean square
-    square=(),
-    silence=(),  # the rows since the last
+    "expected",  # fading sums of the demand that was expected on all rows, and on those with none
+    "missed",
+    "sales",  # the number of rows with some, and their mean square
+    "square",
+    "silence",  # the rows since the last
 )
 
 _ENDING = 0.0005  # the chance, each row, that a lone product ends. Steady sparse demand loses 2% at most
 _LEAST_QUIET = 0.5  # zeros come in runs, as in a stock-out, so none does more than double the odds of an end
 _LONGEST_SILENCE = 500.0  # keeps those odds finite
 
-_TRACK = record(origin=(), floor=(), time=(), read_at=(), recent=(), glitch=(), signed=())
+_TRACK = record("origin", "floor", "time", "read_at", "recent", "glitch", "signed")
 # The outlook and the cursor follow from the rest, and are not saved.
-STATE = np.dtype(
-    [
-        ("track", _TRACK),
-        ("filter", FILTER),
-        ("seasons", SEASON, SLOTS),
-        ("skew", SKEW),
-        ("demand", DEMAND),
-        ("calendar", CALENDAR),
-        ("outlook", OUTLOOK),
-        ("cursor", CURSOR),
-    ]
+STATE = record(
+    track=_TRACK,
+    filter=FILTER,
+    seasons=(SEASON, SLOTS),
+    skew=SKEW,
+    demand=DEMAND,
+    calendar=CALENDAR,
+    outlook=OUTLOOK,
+    cursor=CURSOR,
 )
-
 _LONGEST_HOLD = 20.0
 
 

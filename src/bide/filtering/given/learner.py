@@ -1,9 +1,9 @@
 """The learner behind --given."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from bide._fields import Fields, fields_of, fill
 from bide._jit import Record, kernel
 from bide._text import quoted
 from bide.filtering.given import terms
-from bide.filtering.given.regression import fitted, report
+from bide.filtering.given.regression import fitted
 from bide.filtering.given.steps import GIVEN_STATE, GivenConstants, steps_around
 from bide.filtering.given.terms import GivenRows, capped, code_of, has_term, term_at, value_of
 from bide.filtering.learner import Learner, Memory, Steps, Wrapper
@@ -36,32 +36,39 @@ class ClearEffect(NamedTuple):
         return self.wording.format(self.size) + self.entries
 
 
-def findings(found: Record, logged: bool, texts: Mapping[float, str]) -> list[ClearEffect]:
-    """One column's clear effects. `texts` has the entry that each code stands for."""
+def findings(own: list[list[float]], logged: bool, texts: Mapping[float, str]) -> list[ClearEffect]:
+    """A column's clear effects, from its terms, the number's first. `texts` has the entry for each code."""
 
     def sized(effect: float, entries: str) -> ClearEffect:
         if logged:
             return ClearEffect(100 * math.expm1(min(effect, 700)), "{:+,.0f}% ", entries)
-        return ClearEffect(float(effect), "{:+.3g} ", entries)
+        return ClearEffect(effect, "{:+.3g} ", entries)
 
-    def entry(end: str) -> str:
-        text = texts.get(found[f"{end}_code"])
-        return f"its {end} entry" if text is None else quoted(text)
-
-    if number := found["number"]:
-        if found["logged"]:
-            return [ClearEffect(float(number), "{:+.2g}% ", "for each 1% more")]
+    if number := own[0][terms.COEFFICIENT]:
+        if own[0][terms.FLOOR] > 0:
+            return [ClearEffect(number, "{:+.2g}% ", "for each 1% more")]
         if logged:
-            return [sized(number * found["range"], "from its least to its greatest")]
+            return [
+                sized(number * (own[0][terms.HIGH] - own[0][terms.LOW]), "from its least to its greatest")
+            ]
         return [sized(number, "for each 1 more")]
-    if found["least"] > found["greatest"]:  # it has no texts
-        return [sized(-found["blank"], "when not blank")] if found["blank"] else []
-    spread = found["greatest"] - found["least"]
-    if not found["has_blank"]:
-        return [sized(spread, f"from {entry('least')} to {entry('greatest')}")] if spread else []
-    ends = ("greatest", "least") if spread else ("greatest",)
-    effects = {end: found[end] - found["blank"] for end in ends}
-    return [sized(effect, f"for {entry(end)}") for end, effect in effects.items() if effect]
+    effects = {term[terms.CODE]: term[terms.COEFFICIENT] for term in own[1:]}
+    blank = effects.pop(terms.BLANK, None)
+    if not effects:
+        return [sized(-blank, "when not blank")] if blank else []
+    codes = {
+        "greatest": max(effects, key=effects.__getitem__),
+        "least": min(effects, key=effects.__getitem__),
+    }
+    entry = {
+        code: quoted(texts[code]) if code in texts else f"its {end} entry" for end, code in codes.items()
+    }
+    high, low = codes.values()
+    if blank is not None:
+        return [
+            sized(effects[code] - blank, f"for {entry[code]}") for code in entry if effects[code] != blank
+        ]
+    return [sized(effects[high] - effects[low], f"from {entry[low]} to {entry[high]}")] * (high != low)
 
 
 @kernel.without_allocation
@@ -97,7 +104,7 @@ class Given(Wrapper):
     columns: tuple[str, ...]
     texts: Mapping[float, str] = field(default_factory=dict, compare=False, repr=False)
 
-    parts = (("given", GIVEN_STATE),)
+    parts: ClassVar = {"given": GIVEN_STATE}
 
     def __post_init__(self) -> None:
         if len(self.columns) > terms.MOST_COLUMNS:
@@ -138,15 +145,19 @@ class Given(Wrapper):
     def fitted(self, state: Record, step: float) -> "Given":
         return self
 
-    def describe(self, state: Record) -> str:
-        effects = (", ".join(map(str, each)) or "no clear effect" for each in self.effects(state))
-        found = (f"{name} ({words})" for name, words in zip(self.columns, effects, strict=True))
-        return f"{super().describe(state)}, given {', '.join(found)}"
+    def describe(self, memory: Memory) -> list[str]:
+        def given(effects: list[list[ClearEffect]]) -> str:
+            words = (", ".join(map(str, each)) or "no clear effect" for each in effects)
+            return ", ".join(map("{} ({})".format, self.columns, words))
 
-    def effects(self, state: Record) -> list[list[ClearEffect]]:
-        """The clear effects of each column."""
-        fit = state["given"]["fit"]
-        return [findings(found, fit["floor"] > 0, self.texts) for found in fit["found"][: len(self.columns)]]
+        return list(map("{}, given {}".format, super().describe(memory), map(given, self.effects(memory))))
+
+    def effects(self, memory: Memory) -> Iterator[list[list[ClearEffect]]]:
+        """For each series, the clear effects of each column. One that has no model has none."""
+        for fit, table in zip(memory.states["given"]["fit"], memory.tables, strict=True):
+            every = [table[term_at(fit, place)].tolist() for place in range(int(fit["terms"]))]
+            columns = ([x for x in every if x[terms.COLUMN] == column] for column in range(len(self.columns)))
+            yield [findings(own, fit["floor"] > 0, self.texts) if own else [] for own in columns]
 
     def doubts(self, memory: Memory, planned: Series) -> Floats:
         """By series, column and kind of doubt: the first of the `planned` rows to raise it, or NaN."""
@@ -158,17 +169,13 @@ class Given(Wrapper):
         own, fields = memory.states["given"], self.inner.save(self.within(memory))
         for part in _SAVED:
             fields |= fields_of(own[part], f"given.{part}")
-        # What was found follows from the terms, and is mostly empty.
-        fields = {name: x for name, x in fields.items() if not name.startswith("given.fit.found.")}
         return fields | {_TERMS: memory.tables[:, : _widths(own).max()]}
 
     def restore(self, fields: Fields, count: int) -> Memory:
         own = np.zeros(count, GIVEN_STATE)
         for part in _SAVED:
             fill(own[part], f"given.{part}", slice(None), fields)
-        memory = self._joined(Memory(own, fields[_TERMS]), self.inner.restore(fields, count))
-        _report(memory)
-        return memory
+        return self._joined(Memory(own, fields[_TERMS]), self.inner.restore(fields, count))
 
     def _cells(self, series: Series) -> GivenRows:
         blank = np.full(len(series.times), np.nan)
@@ -187,12 +194,6 @@ class Given(Wrapper):
             tables[alike, :width] = own.tables[alike, :width]
             tables[alike, width : width + inner.tables.shape[1]] = inner.tables[alike]
         return self.around(Memory(inner.states, tables), given=own.states)
-
-
-@kernel.without_allocation
-def _report(memory: Memory) -> None:
-    for i in range(len(memory.states)):
-        report(memory.states[i]["given"]["fit"], memory.tables[i])
 
 
 def _widths(own: Record) -> Ints:

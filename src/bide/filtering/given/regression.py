@@ -15,18 +15,13 @@ from bide._jit import Record, kernel, step
 from bide.filtering.auto.family import to_scale
 from bide.filtering.given import terms
 from bide.filtering.given.terms import (
-    BLANK,
-    CODE,
     COEFFICIENT,
-    COLUMN,
     DOUBT,
     FIT,
-    FLOOR,
     HIGH,
     LEVEL,
     LOW,
     MEAN,
-    NUMBER,
     PRODUCT,
     PRODUCTS,
     SURPRISE,
@@ -151,29 +146,8 @@ def _use(fit: Record, term: Floats, coefficient: float) -> None:
     """The effect stays as it was at the term's recent level, so that what is left does not jump."""
     if coefficient != term[COEFFICIENT]:
         fit["offset"] -= (coefficient - term[COEFFICIENT]) * term[LEVEL]
+        fit["in_use"] += int(coefficient != 0) - int(term[COEFFICIENT] != 0)
         term[COEFFICIENT] = coefficient
-
-
-@step
-def report(fit: Record, table: Floats) -> None:
-    """Note how many terms are in use, and sum up each column's for the description."""
-    fit["in_use"] = 0.0
-    for place in range(int(fit["terms"])):
-        term = table[term_at(fit, place)]
-        found, coefficient = fit["found"][int(term[COLUMN])], term[COEFFICIENT]
-        fit["in_use"] += coefficient != 0
-        if term[CODE] == NUMBER:  # a column's first term
-            found["number"], found["logged"] = coefficient, term[FLOOR] > 0
-            found["range"] = max(term[HIGH] - term[LOW], 0.0)
-            found["blank"] = found["has_blank"] = 0.0
-            found["least"], found["greatest"] = math.inf, -math.inf
-        elif term[CODE] == BLANK:
-            found["blank"], found["has_blank"] = coefficient, 1.0
-        else:
-            if coefficient < found["least"]:
-                found["least"], found["least_code"] = coefficient, term[CODE]
-            if coefficient > found["greatest"]:
-                found["greatest"], found["greatest_code"] = coefficient, term[CODE]
 
 
 # From the training rows: whether effects add or multiply, how the level drifts, and the coefficients.
@@ -268,7 +242,6 @@ def _train(y: Floats, starts: Ints, cells: GivenRows, memory: Memory, misfit: Fl
                 count += 1
         for _ in range(_SWEEPS):
             likely = solve(fit, table)
-        report(fit, table)
         misfit[i] = math.inf
         if fit["variance"] > 0:
             misfit[i] = fit["penalty"] + (count * math.log(fit["variance"]) + likely * math.log(count)) / 2

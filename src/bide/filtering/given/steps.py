@@ -4,26 +4,20 @@ import math
 from functools import cache
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from bide._jit import Record, inlined, record, step
-from bide.filtering.given.regression import learn, report, solve
+from bide.filtering.given.regression import learn, solve
 from bide.filtering.given.terms import FIT, GivenRows, effect_of, moved, note_entries, width_of
 from bide.filtering.learner import Belief, Context, Known, Row, Steps, Stretch
 
 # How the effect has behaved, for steps that have no row: its mean, its variance, and that of its moves.
-_HABIT = record(**dict.fromkeys(("rows", "effect", "usual", "spread", "moves"), ()))
+_HABIT = record("rows", "effect", "usual", "spread", "moves")
 # Where this run has got to among the cells, and what the inner learner last believed. It is not saved.
-_NOW = record(**dict.fromkeys(("row", "stop", "time", "effect", "level", "standard_error", "move"), ()))
+_NOW = record("row", "stop", "time", "effect", "level", "standard_error", "move")
 # How far the forecasts have got, and what is left of the inner learner's stretch. Nor is this.
 _CURSOR = record(
-    **dict.fromkeys(("row", "time", "effect", "known_at", "covered", "left"), ()),
-    **dict.fromkeys(("mean", "scatter", "move", "jumps", "jump_rate"), ()),
+    "row", "time", "effect", "known_at", "covered", "left", "mean", "scatter", "move", "jumps", "jump_rate"
 )
-GIVEN_STATE = np.dtype(
-    [("fit", FIT), ("trained_to", float), ("habit", _HABIT), ("now", _NOW), ("cursor", _CURSOR)]
-)
-
+GIVEN_STATE = record("trained_to", fit=FIT, habit=_HABIT, now=_NOW, cursor=_CURSOR)
 _HABIT_ROWS = 25.0  # enough to hold several promotions
 _CAUTION = 1.5  # from a normal estimate of e with variance v, exp(estimate - 1.5 v) errs least from exp(e)
 _MOST_SINGLE = 200.0  # steps that are forecast one by one; a decider weighs only so many plans
@@ -109,7 +103,6 @@ def _take_row(own: Record, table: Any, cells: GivenRows, reading: float) -> None
     if reading == reading and cells.times[row] > own["trained_to"]:
         learn(fit, table, cells, row, reading)
         solve(fit, table)
-        report(fit, table)
     now["row"], now["time"], now["effect"] = row + 1, cells.times[row], effect_of(fit, table, cells, row)[0]
     if reading == reading:
         _learn_habit(own["habit"], now["effect"])

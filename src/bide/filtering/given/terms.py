@@ -7,27 +7,19 @@ learnt like a holiday: it may mean none, or unknown. Terms vary in number, so th
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from bide._checks import Floats
 from bide._jit import Record, inlined, record, step
 from bide.filtering.auto.family import from_scale, to_scale
 
 MOST_COLUMNS = 32
 
-# A column's coefficients: of its number, which has this range, of a blank, and the extremes among its texts.
-_FOUND = record(
-    **dict.fromkeys(("number", "logged", "range", "blank", "has_blank"), ()),
-    **dict.fromkeys(("least", "least_code", "greatest", "greatest_code"), ()),
+FIT = record(
+    *("columns", "terms", "room"),  # how many there are, and how many terms would fit
+    *("origin", "floor"),  # the readings' scale: logarithms, unless the floor is NaN
+    *("drift", "level", "doubt", "read_at"),  # a local level, with noise of variance 1
+    *("readings", "squares", "variance", "penalty"),
+    *("offset", "in_use"),
 )
-_FIT = record(
-    **dict.fromkeys(("columns", "terms", "room"), ()),  # how many there are, and how many terms would fit
-    **dict.fromkeys(("origin", "floor"), ()),  # the readings' scale: logarithms, unless the floor is NaN
-    **dict.fromkeys(("drift", "level", "doubt", "read_at"), ()),  # a local level, with noise of variance 1
-    **dict.fromkeys(("readings", "squares", "variance", "penalty"), ()),
-    **dict.fromkeys(("offset", "in_use"), ()),
-)
-FIT = np.dtype([*_FIT.descr, ("found", _FOUND, MOST_COLUMNS)])
 
 # A term's entries. Its products with every term follow them.
 COLUMN, CODE, FLOOR, FILL, FILL_GAIN, LOW, HIGH = range(7)

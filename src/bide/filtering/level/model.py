@@ -259,7 +259,7 @@ class LevelLearner(Learner):
     model: LocalLevel | None = None
 
     saved_as = "level"  # public models are saved under their own names, which never change
-    dtype = record(process_var=(), noise_var=(), mean=(), variance=(), time=(), misfit=())
+    dtype = record("process_var", "noise_var", "mean", "variance", "time", "misfit")
     steps = Steps(_learn)
 
     @property
@@ -283,6 +283,6 @@ class LevelLearner(Learner):
     def fitted(self, state: Record, step: float) -> LocalLevel:
         return self.model or LocalLevel(float(state["process_var"] / step), float(state["noise_var"]))
 
-    def describe(self, state: Record) -> str:
-        q, R = state["process_var"], state["noise_var"]
-        return f"local level (noise variance {R:.5g}, level variance {q:.5g} a step)"
+    def describe(self, memory: Memory) -> list[str]:
+        variances = memory.states[["process_var", "noise_var"]].tolist()
+        return [f"local level (noise variance {R:.5g}, level variance {q:.5g} a step)" for q, R in variances]

@@ -27,7 +27,7 @@ _SIZES = 3.0  # in error SDs: a series whose level is nearer to 0 is noisy, and 
 
 # "joined" is 1 for a series that was already running when its smoothers began, and so is no new product.
 # "size" is the mean size of the readings that are not 0, and "sales" their number.
-SMOOTHERS = record(level=FEATURES, readings=(), variance=(), zeros=(), joined=(), size=(), sales=())
+SMOOTHERS = record("readings", "variance", "zeros", "joined", "size", "sales", level=FEATURES)
 
 FAR = 12  # readings ahead, for the longer of the two reaches
 REACHES = 2
@@ -38,23 +38,13 @@ _QUIETEST = 0.2  # a series whose errors are a smaller share of its level has no
 _EARLY = 0.013  # of a period, so that no round time falls on the edge of one
 
 # The normal equations of one regression of the base's errors on the features. Only half of "xx" is filled.
-_EQUATIONS = record(xx=(FEATURES, FEATURES), xy=FEATURES, count=())
+_EQUATIONS = record("count", xx=(FEATURES, FEATURES), xy=FEATURES)
 # Over the noisy series, each in the size of its own sales: the base's errors, the features and the stakes.
-_TOTALS = record(y=(), x=FEATURES, stake=())
+_TOTALS = record("y", "stake", x=FEATURES)
 # "moved" over "size" is the share by which the period's readings stood above their levels.
-SUMS = np.dtype(
-    [
-        ("equations", _EQUATIONS, (KINDS, REACHES)),
-        ("totals", _TOTALS, REACHES),
-        ("moved", float),
-        ("size", float),
-    ]
-)
+SUMS = record("moved", "size", equations=(_EQUATIONS, (KINDS, REACHES)), totals=(_TOTALS, REACHES))
 # "late" runs FAR readings behind "now". "gap" is the least between the first readings.
-READER = np.dtype(
-    [("now", SMOOTHERS), ("late", SMOOTHERS), ("recent", float, FAR)]
-    + [(name, float) for name in ("time", "gap", "counted_to")]
-)
+READER = record("time", "gap", "counted_to", now=SMOOTHERS, late=SMOOTHERS, recent=FAR)
 
 FEWEST_SERIES = 20  # fewer know little more than one does
 _FEWEST_ROWS = 60.0  # of one kind, before its weights are used
@@ -70,7 +60,7 @@ _DOUBT = 4.0  # a season is believed only beyond two standard errors
 
 # "lack" is what a noisy series gets for each unit of its stake.
 # "season" is by the period's number modulo "cycle", as a share of the level.
-ADVICE = record(weights=(KINDS, REACHES, FEATURES), lack=REACHES, ready=KINDS, cycle=(), season=max(_CYCLES))
+ADVICE = record("cycle", weights=(KINDS, REACHES, FEATURES), lack=REACHES, ready=KINDS, season=max(_CYCLES))
 
 
 # A few plain smoothers of one series. They are the same for every series, so a pool can compare them.

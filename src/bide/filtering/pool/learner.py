@@ -8,7 +8,7 @@ while the series' rows keep siding with its own forecast.
 
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -57,26 +57,15 @@ _FADE = (1 - 0.85 ** np.arange(4 * FAR)) / (1 - 0.85 ** (FAR - 1))
 
 # Sums of products of the two terms, a and b, and the own error e; and that error's variance.
 # "against" is the log odds that the pool is wrong about this series just now.
-_REGRESSION = record(aa=(), ab=(), bb=(), ae=(), be=(), variance=(), count=(), against=())
+_REGRESSION = record("aa", "ab", "bb", "ae", "be", "variance", "count", "against")
 # The last forecast of the next reading: the series' own, the two terms, and a borrowed season's variance.
-_PENDING = record(made=(), own=(), a=(), b=(), doubt=())
+_PENDING = record("made", "own", "a", "b", "doubt")
 # "offset" is the share by which the base stands above where it would if the series had always run.
-_LEARNT = np.dtype(
-    [
-        ("smoothers", SMOOTHERS),
-        ("regression", _REGRESSION),
-        ("pending", _PENDING),
-        ("read_at", float),
-        ("offset", float),
-    ]
-)
+_LEARNT = record("read_at", "offset", smoothers=SMOOTHERS, regression=_REGRESSION, pending=_PENDING)
 # This follows from the rest, and is not saved.
 _OUTLOOK = record(
-    **dict.fromkeys(("origin", "step", "period", "place", "advised", "trust", "loading", "ahead"), ()),
-    ready=(),
-    young=(),
-    base=(),
-    marked=(),
+    *("origin", "step", "period", "place", "advised", "trust", "loading", "ahead", "ready", "young"),
+    *("base", "marked"),
     value=2,
     response=2,
 )
@@ -252,7 +241,7 @@ class Pooled(Wrapper):
     inner: Auto
     advice: PooledForecast
 
-    parts = ("pool", _LEARNT), ("outlook", _OUTLOOK)
+    parts: ClassVar = {"pool": _LEARNT, "outlook": _OUTLOOK}
     steps = Steps(_learn, _forecast, _context, _note_hold)
 
     @property
@@ -265,9 +254,6 @@ class Pooled(Wrapper):
     def set_clock(self, memory: Memory, origin: Floats, step: Floats) -> None:
         memory.states["outlook"]["origin"], memory.states["outlook"]["step"] = origin, step
         super().set_clock(memory, origin, step)
-
-    def descriptions(self, states: Record) -> list[str]:
-        return self.inner.descriptions(states["inner"])
 
     def save(self, memory: Memory) -> Fields:
         return self.inner.save(self.within(memory)) | fields_of(memory.states["pool"], "learner.pool")

@@ -46,7 +46,7 @@ WARM_UP = 128
 _COLUMNS = ("values", "times", "trials")
 
 # A joint rule's calendar and whether its last run was a review, and how the series moves.
-TOGETHER = np.dtype([*record(origin=(), reviewed_at=(), due=(), moves=()).descr, ("pace", PACE)])
+TOGETHER = record("origin", "reviewed_at", "due", "moves", pace=PACE)
 _READER = [name for name in READER.names or () if name != "counted_to"]  # that one follows from the rest
 _STOCK_OUT = (
     "its last {:.0f} readings are exactly 0, and it seldom comes near 0. If that is a stock-out or an "
@@ -260,13 +260,13 @@ class TrackRule:
         if isinstance(learner, Given):
             learner = Given(learner.inner, learner.columns, panel.texts)
             figures["warning"] = _doubts(learner, memory, panel)
-            figures["_effects"] = np.fromiter(map(learner.effects, memory.states), object)
+            figures["_effects"] = np.fromiter(learner.effects(memory), object)
         problems, needs = np.full(len(short), None), max(learner.needs, 1)
         problems[short] = [
             f"the model needs {needs} reading{'s' * (needs > 1)}, and the training rows have {n or 'none'}"
             for n in learnt.short[short]
         ]
-        models = np.where(short, None, np.array(learner.descriptions(memory.states), object))  # type: ignore[call-overload]
+        models = np.where(short, None, np.array(learner.describe(memory), object))  # type: ignore[call-overload]
         if isinstance(learner, Forecasts):  # which knows nothing of its errors until it has seen some
             runs = learnt.state.runs
             problems[(runs["costs"]["over"] > 0) & ~(runs["errors"]["count"] > 0)] = _NO_ERRORS

@@ -15,7 +15,7 @@ from bide.prepare.panel import Batch, Panel
 
 # The time of a series' last reading, its longest gap, and a digest of its last decision's costs and plans.
 # Also how many of its last readings are 0, and how many before those were clear of 0.
-TOLD = record(read_at=(), longest_gap=(), terms=(), zeros=(), clear=())
+TOLD = record("read_at", "longest_gap", "terms", "zeros", "clear")
 _RECORD = ["previous", "revisions", "rows_since_revision"]
 _DECISIONS = ("hold", "revise", "publish", "ended")
 HOLD, REVISE, PUBLISH, ENDED = range(4)

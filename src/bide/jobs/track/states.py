@@ -50,12 +50,12 @@ class StatesRule:
         return cls(spec, period, panel.clock.unit != "number")
 
     def start(self, groups: int) -> VectorState:
-        counts = record(revised=(), revisions=(), rows_since_revision=())
+        counts = record("revised", "revisions", "rows_since_revision")
         last = np.full(groups, np.nan, row_type(self.spec.model.shape[1]).descr + counts.descr)
         prior = StateBelief.prior(self.spec.model, self.spec.integrated)
         belief = np.full(groups, np.nan, record(**{name: x.shape for name, x in prior._asdict().items()}))
         return VectorState(
-            last, np.full(groups, np.nan, TOLD), belief, np.full(groups, np.nan, record(origin=(), gap=()))
+            last, np.full(groups, np.nan, TOLD), belief, np.full(groups, np.nan, record("origin", "gap"))
         )
 
     def run_on(self, clock: Record, times: Floats, train: int | None) -> tuple[VectorRun, Floats]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from bide._checks import Floats, readonly
-from bide._jit import Record
+from bide._jit import Record, record
 from bide.engine.rule import Step, restore, stored
 from bide.engine.run import Result
 from bide.filtering.series import Series
@@ -66,7 +66,7 @@ def settled(result: Result[Any, Panel], joint: Joint) -> Result[Any, Panel]:
 
 def _runs(state: TrackState) -> Record:
     """The clocks and the costs alone, since the rest of a run's record is ten times their size."""
-    runs = np.empty(len(state.clock), [("clock", state.clock.dtype), ("costs", state.costs.dtype)])
+    runs = np.empty(len(state.clock), record(clock=state.clock.dtype, costs=state.costs.dtype))
     runs["clock"], runs["costs"] = state.clock, state.costs
     return runs
 

@@ -9,8 +9,6 @@ There are three accounts of that, and a simpler one is used while its quantile h
 
 import math
 
-import numpy as np
-
 from bide._jit import Record, inlined, record, step
 from bide.filtering.learner import Context
 from bide.revising.losses.shape import KNOTS, NORMAL, SD, fit_curve, quantile, shortfall, take
@@ -32,22 +30,18 @@ _DEPARTURE = 4.0  # SDs of the earlier forecasts: a steady series' do not stray 
 _OFF_CENTRE = 1.5  # units. Further out, the knots are too far apart for the quantile
 
 # The usual size is a straight line in the forecast, fitted from running moments.
-_USUAL = record(size=(), forecast=(), variance=(), covariance=())
+_USUAL = record("size", "forecast", "variance", "covariance")
 # A simpler account. Its knots lie about an "origin", in a "unit", and nothing was seen beyond its "top".
 # Its "lead" is how much less its quantile has cost, in usual losses.
-_ACCOUNT = record(
-    **dict.fromkeys(("count", "origin", "unit", "top", "lead", "used"), ()), shortfall=len(KNOTS)
-)
+_ACCOUNT = record("count", "origin", "unit", "top", "lead", "used", shortfall=len(KNOTS))
 # "forecast" is of the next reading. "size" is the mean of recent errors, "expected" is what the usual size
 # was for those, and "loss" is the usual loss of a quantile. All start as NaN.
-ERRORS = np.dtype(
-    [
-        *((name, float) for name in ("forecast", "count", "latest", "size", "expected", "loss", "unsure")),
-        ("usual", _USUAL),
-        ("shortfall", float, len(KNOTS)),
-        ("plain", _ACCOUNT),
-        ("steady", _ACCOUNT),
-    ]
+ERRORS = record(
+    *("forecast", "count", "latest", "size", "expected", "loss", "unsure"),
+    usual=_USUAL,
+    shortfall=len(KNOTS),
+    plain=_ACCOUNT,
+    steady=_ACCOUNT,
 )
 
 

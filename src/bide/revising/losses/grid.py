@@ -32,15 +32,14 @@ _POINTS = 64
 
 # A stage is some steps of the future, from the first at which a value ordered now is in force.
 _STAGE = record(
-    weight=(),  # how many steps it has, each weighted by what an error then costs
-    mean=(),  # with "size", the centre and the unit of the readings' shape, as seen from its start
-    size=(),
-    news=(),  # the variance by which forecasts move between its start and the next stage's
-    reviewed=(),  # 1 if the value can be revised at its start
+    "weight",  # how many steps it has, each weighted by what an error then costs
+    "mean",  # with "size", the centre and the unit of the readings' shape, as seen from its start
+    "size",
+    "news",  # the variance by which forecasts move between its start and the next stage's
+    "reviewed",  # 1 if the value can be revised at its start
 )
 # All that one decision works in. "shape" is that of the readings about each stage's mean.
-_LINES = record(W=_POINTS, spare=3 * _POINTS + 2)
-WORK = np.dtype([*_LINES.descr, ("stages", _STAGE, _MOST_STAGES), ("shape", CURVE), ("seen", RESOLVED)])
+WORK = record(W=_POINTS, spare=3 * _POINTS + 2, stages=(_STAGE, _MOST_STAGES), shape=CURVE, seen=RESOLVED)
 
 
 # One series' costs and allowed values, in the form that the general decider works with.

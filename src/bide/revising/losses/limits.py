@@ -17,20 +17,20 @@ from bide.revising.losses.relative import RESOLVED, weighed
 LIMITS = ("lowest", "highest", "lead", "review", "relative")
 
 # Where `by_review` keeps its place: the learner's stretch in hand, and what it has counted so far.
-_PLACE = record(
-    closed=(),  # steps before the stretch on which no reading comes
-    left=(),  # steps of the stretch not yet used
-    weight=(),
-    mean=(),
-    scatter=(),
-    move=(),
-    jumps=(),
-    jump_rate=(),
-    covered=(),  # steps of the learner's forecasts taken up
-    within=(),  # the sum of the variances within those reviews that were seen step by step
-    resolved=(),  # and how many they were
+_CURSOR = record(
+    "closed",  # steps before the stretch on which no reading comes
+    "left",  # steps of the stretch not yet used
+    "weight",
+    "mean",
+    "scatter",
+    "move",
+    "jumps",
+    "jump_rate",
+    "covered",  # steps of the learner's forecasts taken up
+    "within",  # the sum of the variances within those reviews that were seen step by step
+    "resolved",  # and how many they were
+    seen=RESOLVED,
 )
-_CURSOR = np.dtype([*_PLACE.descr, ("seen", RESOLVED)])
 CURSOR = _CURSOR.itemsize // 8  # the floats of scratch space that it takes
 _ROUNDING = 1e-9  # of a step or a rung: rounding error, as in a review that is not whole
 

@@ -10,7 +10,7 @@ _USUAL_ROWS = 50.0  # several weeks of days
 _TINY = 1e-100  # nearer to 0 than this, a share of the level would overflow
 
 # Sums over the forecasts that came step by step: plain, and weighted by what an error there costs.
-RESOLVED = record(steps=(), total=(), weight=(), weighted=(), squares=())
+RESOLVED = record("steps", "total", "weight", "weighted", "squares")
 
 
 @inlined

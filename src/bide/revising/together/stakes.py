@@ -24,7 +24,7 @@ from bide.revising.run import Costs
 _WIDEST = 0.95  # of the switch cost. An edge nearer to it says only that the drift is large.
 _CELLS = 4096  # so that few hold the end of a line
 
-PACE = record(time=(), target=(), count=(), move=(), loss=())
+PACE = record("time", "target", "count", "move", "loss")
 """A series' last row, and running means of its target's squared move a step and of its lopsided loss."""
 
 _MEMORY = 50.0  # rows in those means, which gives a variance to a fifth and still follows a change

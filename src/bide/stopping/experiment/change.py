@@ -16,10 +16,7 @@ Only running sums at the ends of some periods are kept: all the recent ones, and
 import math
 from typing import NamedTuple
 
-import numpy as np
-
-from bide._jit import Record, step
-from bide.stopping.experiment.rows import floats
+from bide._jit import Record, record, step
 from bide.stopping.experiment.weighing import t_factor
 
 _MARKS = 32
@@ -58,13 +55,12 @@ class Mark(NamedTuple):
     level: float
 
 
-_SUMS = np.dtype((float, _MARKS))
 # Mark 0 is the start, and `last` the latest. If there has been a change, it came at the mark `since`, up to
 # which the figure was `before`; `noise` is the factor on the later variance, known with `df` degrees of
 # freedom. From any mark `unripe` on, the arms have shown next to nothing, and `noise` is of the rest.
 # `odd` is the part of the total that came from episodes which have passed.
-CHANGE = floats(
-    "last", "since", "before", "noise", "df", "unripe", **dict.fromkeys((*Mark._fields, "odd"), _SUMS)
+CHANGE = record(
+    "last", "since", "before", "noise", "df", "unripe", **dict.fromkeys((*Mark._fields, "odd"), _MARKS)
 )
 
 

@@ -6,21 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bide._checks import Floats, Ints, readonly
-from bide._jit import Record, step
+from bide._jit import Record, record, step
 from bide.stopping.bandit.odds import log_odds_of
-
-
-def floats(*names: str, **records: Any) -> np.dtype[np.void]:
-    """A record of single numbers, and of other records."""
-    return np.dtype([*((name, float) for name in names), *records.items()])
-
 
 # What one arm did in some rows of a table. `size` is trials, units or exposure, and `total` is successes,
 # counts or the sum of the values; NaN where nothing is known. `negative` sums the totals below zero.
 # The `count` rows' totals lie about a line through the origin against their sizes. It has a `slope`, and
 # residual `squares`; `weight` is the sum of the squared sizes. A single row has no line: its `squares` are
 # those of the values that it sums up, or for an event that of its amount. Only a given bandit reads a `jump`.
-CELL = floats("size", "total", "squares", "negative", "count", "weight", "slope", "jump")
+CELL = record("size", "total", "squares", "negative", "count", "weight", "slope", "jump")
 
 
 def single_rows(size: Any, total: Any, squares: Any = 0.0) -> Record:
@@ -60,13 +54,13 @@ class Rows(NamedTuple):
 def settings_of(*parts: Any, **more: float) -> Record:
     """The numbers and flags of some dataclasses, as an array of one record that a kernel can read."""
     found = {f.name: getattr(part, f.name) for part in parts for f in fields(part) if f.type in (float, bool)}
-    return np.array([(*found.values(), *more.values())], floats(*found, *more))
+    return np.array([(*found.values(), *more.values())], record(*found, *more))
 
 
 # The `open` sums are those of the period under way. The others run over all rows.
 ARM = ("size", "total", "squares", "df", "open_size", "open_total")
 # `times` counts the distinct times seen. A belief that may go stale was last moved at `learnt_at`.
-CLOCK = floats("first", "latest", "period", "times", "learnt_at")
+CLOCK = record("first", "latest", "period", "times", "learnt_at")
 
 
 @step

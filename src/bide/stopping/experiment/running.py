@@ -11,16 +11,16 @@ from typing import NamedTuple
 import numpy as np
 
 from bide._checks import Bools
-from bide._jit import Record, kernel, step
+from bide._jit import Record, kernel, record, step
 from bide.stopping.experiment.measures import Measure
-from bide.stopping.experiment.rows import Rows, floats, settings_of, single_rows
+from bide.stopping.experiment.rows import Rows, settings_of, single_rows
 
-_TOTALS = floats("size", "total", "squares")
+_TOTALS = record("size", "total", "squares")
 # An arm's `latest` checkpoint came in the period `heard`. Fresh rows have been given up to `counted`.
-_ARM = floats("started", "heard", latest=_TOTALS, counted=_TOTALS)
+_ARM = record("started", "heard", latest=_TOTALS, counted=_TOTALS)
 # `climb` counts the checkpoints at which the control's mean clearly rose, less those at which it did not.
 # `odds` are the arms' first sizes over one another, `uneven` that they have moved. A lone arm is the control.
-RUNNING = floats(
+RUNNING = record(
     *("period", "grew", "climb", "odds", "odds_variance", "uneven", "lone", "since"),
     control=_ARM,
     treatment=_ARM,

@@ -5,10 +5,7 @@ Each is a least-squares line through the origin, updated by its residuals, so la
 
 import math
 
-import numpy as np
-
-from bide._jit import Record, step
-from bide.stopping.experiment.rows import floats
+from bide._jit import Record, record, step
 
 CORRELATIONS = (0.0, 0.3, 0.55, 0.75, 0.9)  # of one period's noise with the next one's
 
@@ -17,26 +14,26 @@ LINE = ("weight", "slope", "squares")
 
 # `open` is the line through this period's units. The closed periods' variances add up, weighted, to
 # `squares`. They came from `rows` rows in `periods` periods.
-UNITS = floats(
-    *("size", "total", "open_rows"), *("squares", "weight", "df", "rows", "periods"), open=floats(*LINE)
+UNITS = record(
+    *("size", "total", "open_rows"), *("squares", "weight", "df", "rows", "periods"), open=record(*LINE)
 )
 
 # A period has a total D, a level C that D is in proportion to, and a variance V, known up to a factor.
-_EACH = np.dtype((float, len(CORRELATIONS)))
-PERIODS = floats(
+_EACH = len(CORRELATIONS)
+PERIODS = record(
     *("count", "variance", "variance_squared"),
     *("last_total", "last_level", "last_variance"),
     *("step_squares", "step_weight"),  # for the steps from one period to the next
-    line=floats(*LINE),
+    line=record(*LINE),
     # By correlation: the line through the standardised periods once that correlation is taken out; what
     # it adds to the variance of their sum; and the next period's covariance with that sum.
-    whitened=floats(**dict.fromkeys(LINE, _EACH)),
+    whitened=record(**dict.fromkeys(LINE, _EACH)),
     covariance=_EACH,
     carried=_EACH,
 )
 
 # Both, for an arm by itself. `size` and `total` are those of its closed periods.
-NOISE = floats("size", "total", units=UNITS, periods=PERIODS)
+NOISE = record("size", "total", units=UNITS, periods=PERIODS)
 
 
 @step

@@ -11,14 +11,13 @@ import math
 import numpy as np
 
 from bide._checks import Bools, Floats
-from bide._jit import Record, step
-from bide.stopping.experiment.rows import floats
+from bide._jit import Record, record, step
 from bide.stopping.experiment.scatter import LINE, extend
 
 # An arm's earlier periods, which fade as its other evidence does. `log_share` is their mean, by size.
-HISTORY = floats("size", "total", "log_share")
+HISTORY = record("size", "total", "log_share")
 # A test's `line` has a point for each of the `periods` in which the shares moved.
-RETURNS = floats("periods", line=floats(*LINE))
+RETURNS = record("periods", line=record(*LINE))
 
 _UNMOVED = 1e-6  # of a log share: a smaller move is rounding
 _PROOF = 4.0  # a squared score. Below it, returns are taken to be constant.

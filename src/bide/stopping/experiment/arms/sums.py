@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bide._checks import Bools, Floats, Ints
-from bide._jit import Record, kernel, step
+from bide._jit import Record, kernel, record, step
 from bide.stopping.experiment.arms.returns import HISTORY, RETURNS, compare_sizes
 from bide.stopping.experiment.change import (
     CHANGE,
@@ -23,7 +23,7 @@ from bide.stopping.experiment.change import (
     note_period,
 )
 from bide.stopping.experiment.measures import VALUES, Measure
-from bide.stopping.experiment.rows import counts, floats, settings_of
+from bide.stopping.experiment.rows import counts, settings_of
 from bide.stopping.experiment.scatter import (
     NOISE,
     add_cell,
@@ -38,7 +38,7 @@ from bide.stopping.experiment.weighing import t_factor, unit_noise
 # periods' levels, over the `shared` size that it had in company, last at the period numbered `met`.
 # The noise is that of its `own` periods, and that of its lead when `compared` with the other arms.
 # `largest` is the most size that it has had in a period, and `log_shares` sums its log shares by size.
-ARM = floats(
+ARM = record(
     *("rows", "seen", "seen_total", "size", "total", "lead", "shared", "met", "largest", "log_shares"),
     own=NOISE,
     compared=NOISE,
@@ -47,7 +47,7 @@ ARM = floats(
 )
 # `gap` is the shortest between two times, and `opened` is when the latest of the `periods` began. The last
 # closed period had a whole size of `latest_size`, and the one before it `earlier_size`.
-CLOCK = floats(
+CLOCK = record(
     "first", "latest", "gap", "period", "periods", "opened", "latest_size", "earlier_size", returns=RETURNS
 )
 

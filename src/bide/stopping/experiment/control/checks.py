@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bide._checks import Bools, Floats
-from bide._jit import Record, kernel, step
-from bide.stopping.experiment.rows import Rows, floats
+from bide._jit import Record, kernel, record, step
+from bide.stopping.experiment.rows import Rows
 
-_COUNTS = floats("control", "treatment")
+_COUNTS = record("control", "treatment")
 # A stage is a run of periods with one split. `squares` sums each period's size times its share squared.
-_STAGE = floats("periods", "squares", "start", size=_COUNTS, rows=_COUNTS)
+_STAGE = record("periods", "squares", "start", size=_COUNTS, rows=_COUNTS)
 # `compared` counts the periods that had outcomes from both arms, and `unmatched` the outcomes since then.
-TRAFFIC = floats(
+TRAFFIC = record(
     *("period", "compared", "ramped"),
     "earlier",  # the share of the stage before this one
     size=_COUNTS,
@@ -23,9 +23,9 @@ TRAFFIC = floats(
     late=_STAGE,  # the stage's last periods, from where its share seems to have moved
 )
 # `count` is the number of independent units that the `share` is worth; 0 if it cannot be checked.
-_SHARE = floats("share", "count")
+_SHARE = record("share", "count")
 # Where the share has moved within the stage, `before` and `after` have counts too.
-_SEEN = floats("compared", "share", "count", "ramped", "moved_at", before=_SHARE, after=_SHARE)
+_SEEN = record("compared", "share", "count", "ramped", "moved_at", before=_SHARE, after=_SHARE)
 
 _CHANCE = 3.29  # standard errors: one sound test in 1,000 is further off
 _MOVED = 4.5  # standard errors: more than that, since a move is looked for at every period

@@ -12,14 +12,14 @@ from typing import ClassVar
 import numpy as np
 
 from bide._checks import Floats, readonly
-from bide._jit import Record, kernel, step
+from bide._jit import Record, kernel, record, step
 from bide.filtering.level.model import observe
 from bide.stopping.experiment.control.sums import SUMS, by_arm, close, floor_of, sparse_variance, take, watch
 from bide.stopping.experiment.measures import Measure
-from bide.stopping.experiment.rows import Rows, counts, floats, settings_of, start, tick, time_watched
+from bide.stopping.experiment.rows import Rows, counts, settings_of, start, tick, time_watched
 from bide.stopping.experiment.weighing import Noise, least_of, t_factor, weigh
 
-BELIEF = floats(
+BELIEF = record(
     "rivals",  # the other variants' traffic over the control's, which only the caller knows
     *("observed", "observed_variance", "watched"),  # the effect before the prior, from this much time
     "doubt",  # a factor on that variance, which allows for not knowing the noise

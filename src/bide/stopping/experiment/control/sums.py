@@ -7,17 +7,17 @@ U (new + old) / 2.
 
 import math
 
-from bide._jit import Record, step
+from bide._jit import Record, record, step
 from bide.stopping.experiment.change import CHANGE, Mark, Watching, find_change, note_episode, note_period
 from bide.stopping.experiment.measures import VALUES
-from bide.stopping.experiment.rows import ARM, CLOCK, add_row, floats
+from bide.stopping.experiment.rows import ARM, CLOCK, add_row
 from bide.stopping.experiment.scatter import PERIODS, UNITS, add_cell, add_period, between_units, close_units
 from bide.stopping.experiment.weighing import Floor, least_of
 
 # `spread` is what the arm's unit variance is multiplied by in the variance of the difference. `largest` is
 # above 1 once any row is.
-_ARM = floats(*ARM, "spread", "largest", units=UNITS)
-SUMS = floats(
+_ARM = record(*ARM, "spread", "largest", units=UNITS)
+SUMS = record(
     *("weight", "difference", "level"),
     "paid",  # the level as it is for a relative effect
     *("gains", "losses"),  # rows above and below zero

@@ -16,13 +16,12 @@ from typing import NamedTuple
 import numpy as np
 
 from bide._checks import Bools, Floats, Ints, readonly
-from bide._jit import Record, kernel, step
+from bide._jit import Record, kernel, record, step
 from bide._threads import in_chunks
 from bide.stopping.experiment.control.decider import EffectDecider, estimate_of
 from bide.stopping.experiment.effect import edges_at
 from bide.stopping.experiment.priors.prior import Estimate, Prior, lift_over_scale
 from bide.stopping.experiment.priors.student import StudentPrior
-from bide.stopping.experiment.rows import floats
 from bide.stopping.grids import alike
 
 _REACH = 4.5  # standard deviations, past which a normal curve adds nothing that shows
@@ -40,7 +39,7 @@ _HASTY = 30.0  # a review that costs this many times the stake is never worth wa
 # It has its own `verdict`, and may take part (`counts`), be `ready` to be compared, and be `safe` to adopt.
 # It ran from the time `began` until `ended`, and has been `withdrawn` if that is long past. While it runs, it
 # has a `baseline`: its control's mean.
-STANDING = floats(
+STANDING = record(
     *("observed", "variance", "shared", "reviews", "review", "ship", "run", "due", "odds"),
     *("verdict", "counts", "ready", "safe", "began", "ended", "withdrawn", "baseline"),
 )

@@ -9,24 +9,24 @@ import numpy as np
 
 from bide._checks import Floats, Ints
 from bide._errors import DataError
-from bide._jit import Record
+from bide._jit import Record, record
 from bide.processes.jumps import Endless
 from bide.processes.laws import Process
 from bide.processes.likelihood import Likelihood
 from bide.stopping.experiment.along import Along
 from bide.stopping.experiment.levy.stretches import MARK, of_events, of_path, of_periods, of_sizes
 from bide.stopping.experiment.measures import Measure
-from bide.stopping.experiment.rows import Rows, floats
+from bide.stopping.experiment.rows import Rows
 
 # Sums over stretches of the squared error, in variances, and of its square.
-SCATTER = floats("squares", "fourths")
+SCATTER = record("squares", "fourths")
 _FEW = 10  # the sum of fewer jumps is too skewed to judge by its standard error
 
 # `size` is the bandit's time so far, in `looks` stretches. `change` is all but the `jumps`, worth `jumped`.
 _TOTALS = ("evidence", "size", "looks", "change", "jumps", "jumped", "uneven")
 # `pace` is the bandit's time in one unit of the table's. `respaced` says that the `period` has changed.
 # In an event log, watched from `first` on, the log-odds were `opening` when the `quiet` up to `time` began.
-BELIEF = floats(
+BELIEF = record(
     "log_odds", "pace", "period", "misfit", "respaced", *_TOTALS, "first", "opening", "quiet", "time"
 )
 
@@ -109,7 +109,7 @@ class LevyLearner:
     sized: bool = False
     days: float = 0.0
     month_ends: bool = False
-    sums: ClassVar[np.dtype[np.void]] = floats(
+    sums: ClassVar[np.dtype[np.void]] = record(
         *_TOTALS, "period", "respaced", "times", "latest", mark=MARK, good=SCATTER, bad=SCATTER
     )
 

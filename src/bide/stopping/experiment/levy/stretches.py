@@ -5,13 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from bide._checks import Bools, Floats, Ints
-from bide._jit import Record
+from bide._jit import Record, record
 from bide.stopping.experiment.along import Along
-from bide.stopping.experiment.rows import Rows, floats
+from bide.stopping.experiment.rows import Rows
 
 # The arm was last seen at `time`, which on a path was at `level` after `size` trials or exposure.
 # `jumped` is what it has jumped since. Nothing has been seen until it has `started`.
-MARK = floats("started", "first", "time", "level", "size", "jumped")
+MARK = record("started", "first", "time", "level", "size", "jumped")
 _UNEVEN = 0.1  # of a period: months and the days on which clocks change differ by less
 
 

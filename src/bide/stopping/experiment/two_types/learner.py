@@ -9,7 +9,7 @@ from typing import ClassVar
 import numpy as np
 
 from bide._checks import Floats, readonly
-from bide._jit import Record, kernel, step
+from bide._jit import Record, kernel, record, step
 from bide.stopping.experiment.change import CHANGE, Mark, Watching, find_change, note_episode, note_period
 from bide.stopping.experiment.measures import VALUES, Measure
 from bide.stopping.experiment.rows import (
@@ -17,7 +17,6 @@ from bide.stopping.experiment.rows import (
     CLOCK,
     Rows,
     add_row,
-    floats,
     settings_of,
     start,
     tick,
@@ -52,7 +51,7 @@ from bide.stopping.experiment.weighing import unit_noise
 # `misfit` is how many standard errors the mean is from the nearer type.
 # `mean` and `size` are of all the rows. The belief rests on those since any change: the last `kept` of that
 # size, whose mean is `since`. It is `unsold` if it rests on how long the arm has gone with no sale.
-BELIEF = floats(
+BELIEF = record(
     *("log_odds", "noise", "pace", "exact", "mean", "size", "misfit"),
     *("changed_at", "before", "since", "kept", "unsold"),
     spread=SPREAD,
@@ -88,12 +87,12 @@ class TypeLearner:
     in_order: bool = True
     sale_gap: float = 0.0
     cycle: float = 0.0
-    sums: ClassVar[np.dtype[np.void]] = floats(
+    sums: ClassVar[np.dtype[np.void]] = record(
         "log_odds",
         "longest_gap",
         "widening",
         "widening_df",
-        arm=floats(*ARM),
+        arm=record(*ARM),
         clock=CLOCK,
         bursts=BURSTS,
         payoffs=PAYOFFS,

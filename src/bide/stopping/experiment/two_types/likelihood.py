@@ -14,13 +14,12 @@ scatter between periods needs many bursts to show this, while closeness shows it
 import math
 from typing import NamedTuple
 
-from bide._jit import Record, step
+from bide._jit import Record, record, step
 from bide.stopping.experiment.measures import VALUES
-from bide.stopping.experiment.rows import floats
 
-_EDGE = floats("level", "ties")  # the most extreme value so far, and the rows that had it
+_EDGE = record("level", "ties")  # the most extreme value so far, and the rows that had it
 # `empty` counts the rows that paid nothing, and `refunds` sums those of the opposite sign to the types.
-PAYOFFS = floats("rows", "empty", "refunds", least=_EDGE, most=_EDGE)
+PAYOFFS = record("rows", "empty", "refunds", least=_EDGE, most=_EDGE)
 
 _SIGNED = 0.25  # payoffs are signed once refunds come to this share of the types' mean
 _NEAR_BASE = 0.05  # a type below this share of the other is too near the base for variance to follow the mean
@@ -34,9 +33,9 @@ _ROUNDING = 1e-9  # values tie within this share of the gap between the types
 _DOUBT = ("df", "tied", "hidden", "wider")
 # `dispersion` is the variance over the squared mean, at the mean `paid`. `weight` is its share of evidence.
 # Payoffs are measured from `level`, toward `side`.
-SKEW = floats("weight", "level", "side", "paid", "dispersion", "power", *_DOUBT)
+SKEW = record("weight", "level", "side", "paid", "dispersion", "power", *_DOUBT)
 # `scatter` is the variance of a value, or else its ratio to the textbook's.
-SPREAD = floats("scatter", *_DOUBT, skew=SKEW)
+SPREAD = record("scatter", *_DOUBT, skew=SKEW)
 
 _WORST_FIT = 25.0  # the most of the better type's misfit that is put down to noise
 # The rest were set on simulated purchases, as in benchmarks/skewed.py.
@@ -56,7 +55,7 @@ _FITTING = 9.0  # a type within three standard errors explains a log without hid
 misfit = VALUES.misfit  # each measure puts its own step in its place
 
 # `recent` is a fading total of the latest events, and `pairs` sums each event times that total.
-BURSTS = floats("recent", "pairs")
+BURSTS = record("recent", "pairs")
 _CLOSE = 0.5  # events are close within this share of the busier type's usual gap
 _CHANCE_CLUMP = 2.0  # chance alone often makes bursts seem this large, and seldom one larger
 
