@@ -72,11 +72,12 @@ def test_one_sale_is_no_season(month):
     assert "season" not in bide.track(1.0 * (np.arange(24) == month), times=months, switch_cost=1).model
 
 
+@pytest.mark.parametrize("at", [5, 20, 50])
 @pytest.mark.parametrize("shift", [100, -80, 1000])
-def test_a_shift_neither_hides_a_season_nor_spoils_it(shift):
+def test_a_shift_neither_hides_a_season_nor_spoils_it(shift, at):
     t = np.arange(300)[:, None]
     y = 100 + 3 * np.sin(t * np.pi / 6) + np.random.default_rng(0).normal(size=(300, 10))
-    plain, shifted = (bide.track(x, 1) for x in (y, y + shift * (t >= 50)))
+    plain, shifted = (bide.track(x, 1) for x in (y, y + shift * (t >= at)))
     assert all("season of 12" in model for model in shifted.model)
     errors = [np.mean((out.held[100:-1] - out.y[101:]) ** 2) for out in (plain, shifted)]
     assert errors[1] < 1.2 * errors[0]

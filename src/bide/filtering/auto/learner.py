@@ -10,7 +10,7 @@ from bide._errors import ModelError
 from bide._fields import Fields, fields_of, packed, unpacked
 from bide._jit import Record, kernel
 from bide.filtering.auto.family import NAMES, family, leading, to_scale
-from bide.filtering.auto.outliers import without_glitches
+from bide.filtering.auto.outliers import take_out_shift, without_glitches
 from bide.filtering.auto.search import find_seasons, seed_season
 from bide.filtering.auto.seasons import SLOTS
 from bide.filtering.auto.steps import STATE, context, forecast, learn_row, look_out, note_hold
@@ -145,7 +145,7 @@ class Auto(Learner):
         if seasons is None:
             seasons = find_seasons(past, self.seasons)
         states["seasons"] = seasons
-        _seed(past.values, past.times, past.starts, states)
+        _seed(scaled, past.times, past.starts, states)
         return states
 
     def _misfit(self, states: Record, past: Series) -> Floats:
@@ -223,7 +223,10 @@ def _to_scale(y: Floats, starts: Ints, states: Record, out: Floats) -> None:
 @kernel.without_allocation
 def _seed(y: Floats, times: Floats, starts: Ints, states: Record) -> None:
     for i in range(len(states)):
-        rows = slice(starts[i], starts[i + 1])
+        rows, track, unsettled = slice(starts[i], starts[i + 1]), states[i]["track"], 0.0
+        for season in states[i]["seasons"]:
+            unsettled = max(unsettled, 2 * season["period"] * (season["bar"] == 0))
+        track["shift"], track["shift_at"] = take_out_shift(y[rows], times[rows], unsettled)
         for slot in range(SLOTS):
             seed_season(states[i]["seasons"][slot], y[rows], times[rows])
 

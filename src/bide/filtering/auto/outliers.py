@@ -102,3 +102,24 @@ def _blank(y: Floats, starts: Ints, first: Floats) -> None:
             for t in range(starts[i + 1] - 1, starts[i] - 1, -1):
                 if max(y[t] - high, low - y[t]) > _MARGIN * (high - low):
                     first[i], y[t] = y[t], math.nan
+
+
+@step
+def take_out_shift(y: Floats, times: Floats, until: float) -> tuple[float, float]:
+    """Undo a change that dwarfs all the others, if it comes by then and lasts. Gives its size and time.
+
+    A season's table takes its first two cycles at their word, and would echo such a shift for many more.
+    """
+    largest = second = 0.0
+    at, last = 0, math.nan
+    for t in range(len(y)):
+        change, last = y[t] - last, y[t] if y[t] == y[t] else last
+        if abs(change) > abs(largest):
+            largest, second, at = change, abs(largest), t
+        elif abs(change) > second:
+            second = abs(change)
+    if not (abs(largest) > _MARGIN * second and at + 2 < len(y) and times[at] <= until):
+        return 0.0, math.nan
+    for t in range(at, len(y)):
+        y[t] -= largest
+    return largest, times[at]

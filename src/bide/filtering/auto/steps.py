@@ -60,7 +60,8 @@ _ENDING = 0.0005  # the chance, each row, that a lone product ends. Steady spars
 _LEAST_QUIET = 0.5  # zeros come in runs, as in a stock-out, so none does more than double the odds of an end
 _LONGEST_SILENCE = 500.0  # keeps those odds finite
 
-_TRACK = record("origin", "floor", "time", "read_at", "recent", "glitch", "signed")
+# Training may have found a "glitch", or an early "shift" at a time, which the first rows could not judge.
+_TRACK = record("origin", "floor", "time", "read_at", "recent", "glitch", "signed", "shift", "shift_at")
 # The outlook and the cursor follow from the rest, and are not saved.
 STATE = record(
     track=_TRACK,
@@ -271,6 +272,9 @@ def _take_reading(known: Known, row: Row) -> float:
     track, f, seasons = state["track"], state["filter"], state["seasons"]
     if track["origin"] != track["origin"]:
         track["origin"] = row.value
+    if now >= track["shift_at"]:
+        track["origin"] = from_scale(track["shift"], track["origin"], track["floor"])[0]
+        track["shift_at"] = math.nan
     z = to_scale(row.value, track["origin"], track["floor"])
     if f["readings"] == 0:
         track["read_at"], track["recent"] = now, z
