@@ -114,6 +114,12 @@ def file_of_users(size, parts=20):
     return Command(f"stop users.parquet --value spend {flags(LIFT)}")
 
 
+def with_report(size):
+    plain = file_of_users(size)
+    reported = Command(f"stop users.parquet --value spend {flags(LIFT)} --report report.html")
+    return Race(reported, "bide, without the report", plain)
+
+
 def event_log(size):
     frame = inputs.events(size, max(size // 500, 2)).drop("amount")
     rates = {"good": "1.6/d", "bad": "1.1/d", "safe": "1.35/d", "horizon": "1y"}
@@ -181,6 +187,7 @@ ROWS = [
     Row("`stop` with `unit`, {} visits", partial(experiment, layout=visits, unit="user"), 10**7),
     Row("`stop` with `outcomes`, {} users", two_tables, 10**7, least=2000),
     Row("`bide stop`, a Parquet file of {} users", file_of_users, 10**8, once=True, least=10**4),
+    Row("`bide stop --report`, a Parquet file of {} users", with_report, 10**7, least=10**4),
     Row("`stop`, a log of {} events, 500 a group", event_log, 10**6, once=True, least=1000),
     Row("`choose`, {} tests of 5 arms", choices, 10**4, once=True),
     Row("`bide track --by`, {} series of 200, automatic and pooled", automatic, 10**5, once=True),

@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator
 from bide._checks import Floats, Ints
 from bide._fields import Fields
 from bide._text import number
-from bide.filtering.series import Series
+from bide.filtering.series import Series, spacing
 from bide.jobs.track.job import TRACK
 from bide.jobs.track.plan import plan_for
 from bide.options.series import TrackSpec
@@ -107,6 +107,8 @@ class _AtAnyCost:
     def __init__(self, spec: TrackSpec, panel: Panel) -> None:
         self.spec, self.panel, self.costs = spec, panel, plan_for(spec, panel).costs
         leads = np.nan_to_num(self.costs.at(panel.series, panel.last_rows).lead)
+        step = spacing(panel.series.times, panel.starts, panel.series.lengths)
+        leads = np.ceil(leads / step - 1e-6) * step  # part of a step counts as a whole one
         self.deciders = _decided_at(panel.series, leads + panel.cover * (1 - 1e-6))
         self.point = cache(self._point)
 
