@@ -227,3 +227,22 @@ def test_an_arm_that_is_never_stopped_is_worth_its_average_payoff(safe):
 def test_rare_sales_are_never_taken_for_a_running_total_that_starts_again(seed, chance, sign):
     rng = np.random.default_rng(seed)
     assert last(sign * (rng.random(300) < chance) * rng.lognormal(2, 1, 300))["rows"] == 300
+
+
+def test_skewed_profits_are_seldom_sure_and_wrong():
+    rng, good = np.random.default_rng(7), np.arange(2000) % 2 == 0
+    orders = rng.poisson(np.where(good, 3.6, 2.4)[:, None, None], (2000, 30, 1))
+    amounts = rng.lognormal(-0.72, 1.2, (2000, 30, orders.max())) * (np.arange(orders.max()) < orders)
+    beliefs = skewed.daily_beliefs(amounts.sum(axis=2, keepdims=True) - 3, 0.6, -0.6)["log_odds"][:, [13, 29]]
+    assert np.mean(special.expit(beliefs[good]) < 0.01) < 0.01
+
+
+@pytest.mark.parametrize(("rate", "start", "days"), [(240, 0, 0.35), (240, 0, 0.5), (160, 0.375, 1.4)])
+def test_the_hours_of_the_day_are_not_taken_for_a_type(rate, start, days):
+    rng = np.random.default_rng(0)
+    t = start + days * rng.random(round(50 * rate * days * 5 / 3))
+    t = t[5 / 3 * rng.random(len(t)) < 1 - 2 / 3 * np.cos(2 * np.pi * (t - 1 / 8))]
+    at = np.datetime64("2026-03-02", "ms") + (t * 86_400e3).astype("m8[ms]")
+    log = pl.DataFrame({"shop": rng.integers(50, size=len(t)), "at": at})
+    found = bide.stop(log, by="shop", events="at", good="240/d", bad="160/d", safe="200/d", horizon="180d")
+    assert (found["belief"] if rate == 240 else 1 - found["belief"]).min() > 0.01

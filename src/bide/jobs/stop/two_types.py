@@ -43,7 +43,8 @@ class TwoTypesRule(StopRule[TypeLearner, TypeDecider]):
         # A week holds every cycle that matters, unless the horizon is shorter. Its length may be unknown.
         week = 7 / shape.clock.days_per_unit
         cycle = min(week, horizon / 4) if week > 0 else horizon / _SALES
-        learner = TypeLearner(measure, good, bad, prior, sigma, hazard, in_order, horizon / _SALES, cycle)
+        timing = horizon / _SALES, cycle, float(shape.clock.unit == "day")
+        learner = TypeLearner(measure, good, bad, prior, sigma, hazard, in_order, *timing)
         tabled = measure.timed and spec.review is None  # each log then has a review of its own
         return cls(spec, shape, learner, TypeDecider(measure, good, bad, safe, horizon, hazard, tabled))
 

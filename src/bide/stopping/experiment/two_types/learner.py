@@ -59,6 +59,7 @@ BELIEF = record(
 
 _QUIET = 7.0  # periods that even a good arm may well go without a sale
 _DEAREST = 10.0  # gaps between the types. Nobody weighs a margin so thin against costs that wait for a sale.
+_BUSY_HOURS = 0.35  # of a day: how far out half a day's worth of events may be, as under office hours
 _USUAL_SILENCE = 8.0  # expected gaps between events
 _USUAL_WIDENING = 1.2  # doubt about correlation alone often widens the noise of independent values this much
 _CLEAR_WIDENING = 1.5  # and seldom this much
@@ -76,6 +77,7 @@ class TypeLearner:
         in_order: Whether periods follow each other in time, so that a change can be looked for.
         sale_gap: Until a sale is seen, the time that is taken to pass between a good arm's sales.
         cycle: The time within which a log's rate may rise and fall again, with nothing changed.
+        day: Its length, if a log's times are on a calendar.
     """
 
     measure: Measure
@@ -87,6 +89,7 @@ class TypeLearner:
     in_order: bool = True
     sale_gap: float = 0.0
     cycle: float = 0.0
+    day: float = 0.0
     sums: ClassVar[np.dtype[np.void]] = record(
         "log_odds",
         "longest_gap",
@@ -343,9 +346,18 @@ def _count_noise(sums: Record, given: Record, spread: Record, n: float, x: float
         if burst > 1:
             noise = max(noise, amounts * burst)
             df = min(df, bursts)
+        noise = max(noise, _daily_noise(arm["size"], given))
         if not given["hazard"]:
             doubt_bursts(spread, given, arm, amounts, bursts)
     return noise, df
+
+
+@step
+def _daily_noise(span: float, given: Record) -> float:
+    """Days have busy hours, so part of one may hold far more or fewer events than its length implies."""
+    off = _BUSY_HOURS * given["day"] * math.sin(math.pi * span / given["day"]) if given["day"] > 0 else 0.0
+    noise = 1 + (given["good"] + given["bad"]) / 2 * off * off / span if span > 0 else 1.0
+    return noise if noise > _USUAL_WIDENING else 0.0
 
 
 @step
