@@ -248,3 +248,14 @@ def test_arms_far_wider_apart_than_the_lift_are_believed(lift):
 def test_a_huge_bare_length_on_dates_is_questioned():
     with pytest.raises(bide.ModelError, match="trials or days"):
         bide.choose(daily(0.02, np.full((5, 2), 1000)), **CLICKS, horizon=1e5, review=2000)
+
+
+def test_shares_that_move_only_by_chance_show_no_falling_returns():
+    rng, tests, days = np.random.default_rng(5), 300, 14
+    test, day, arm = np.indices((tests, days, 4)).reshape(3, -1)
+    visitors = rng.poisson(np.array([4000, 100, 100, 100])[arm])
+    orders = rng.poisson(0.02 * visitors)
+    revenue = np.bincount(np.arange(len(arm)).repeat(orders), rng.lognormal(3, 1.2, orders.sum()), len(arm))
+    frame = pl.DataFrame({"test": test, "day": day, "arm": arm, "visitors": visitors, "revenue": revenue})
+    asked = {"by": "test", "time": "day", "arm": "arm", "value": "revenue", "trials": "visitors"}
+    assert (bide.choose(frame, lift="15%", horizon=90, **asked)["elasticity"] < 1).mean() < 0.01

@@ -318,3 +318,20 @@ def test_several_variants_keep_their_context(tmp_path):
 def test_a_deadline_is_not_a_date():
     with pytest.raises(bide.ModelError, match="from the test's start"):
         last(simulated(), deadline="2026-03-20")
+
+
+@pytest.mark.parametrize("share", [0.05, 0.1, 0.5])
+def test_a_small_arm_that_has_had_no_events_by_luck_proves_no_guard(share):
+    rng, tests, users = np.random.default_rng(1), 150, 2000
+    treated = rng.random(tests * users) < share
+    frame = pl.DataFrame(
+        {
+            "test": np.arange(tests).repeat(users),
+            "day": rng.integers(7, size=len(treated)),
+            "arm": np.where(treated, "B", "A"),
+            "orders": rng.binomial(1, 0.2, len(treated)),
+            "refunds": rng.binomial(1, 0.01 * (1 + 0.05 * treated)),
+        }
+    )
+    found = bide.stop(frame, by="test", split=share, **ASKED | {"trials": None, "guard": "refunds:+5%"})
+    assert (found["guards"].list.first().struct["status"] == "holds").mean() <= 0.02

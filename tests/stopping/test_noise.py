@@ -120,3 +120,11 @@ def test_a_baseline_near_zero_asks_for_an_absolute_effect():
     assert bide.stop(frame, lift=1, absolute=True, **options)["decision"][-1] == "adopt"
     rare = pl.DataFrame({"a": np.zeros(40), "b": np.arange(40) == 7}, schema={"a": float, "b": float})
     assert bide.stop(rare, lift="10%", **options)["decision"][-1] == "continue"
+
+
+def test_two_periods_that_happen_to_agree_prove_nothing():
+    rng, tests = np.random.default_rng(0), 4000
+    frame = pl.DataFrame({"test": np.arange(tests).repeat(2), "day": [0, 1] * tests, "n": 500})
+    frame = frame.with_columns(a=rng.normal(500, 100, 2 * tests), b=rng.normal(500, 100, 2 * tests))
+    found = bide.stop(frame, by="test", time="day", value=["a", "b"], trials="n", lift="5%", horizon=365)
+    assert ((found["belief"] - 0.5).abs() > 0.49).mean() < 0.002

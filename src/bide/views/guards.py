@@ -62,6 +62,8 @@ def _worst(guard: Row) -> str:
         return f"The arms show neither a difference nor any noise, so no {way} can be ruled out."
     if not _is_absolute(guard) and harm > _BOUNDLESS:
         return "It has been too rare to rule out any rise."
+    if (harm > 0) != rises:
+        return f"The data point away from any {way}, but are too few for proof."
     return f"The data cannot rule out a {way} of {effect(abs(harm), _is_absolute(guard)).lstrip('+')}."
 
 

@@ -22,6 +22,7 @@ RETURNS = record("periods", line=record(*LINE))
 _UNMOVED = 1e-6  # of a log share: a smaller move is rounding
 _PROOF = 4.0  # a squared score. Below it, returns are taken to be constant.
 _KNOWN = 0.15  # the standard error below which a fall that matters would show
+_TELLING = 0.25  # and that above which no possible fall could be told from none
 _STEEPEST = 0.9  # a fall of 1 would mean that size buys nothing
 
 
@@ -55,7 +56,9 @@ def fall_of(returns: Record, sign: float) -> Floats:
     # Student's t, as the square of the normal score that is as surprising.
     score = df * np.log1p(explained / np.maximum(line["squares"], 1e-12 * explained + 1e-300))
     shrunk = line["slope"] * np.maximum(1 - (_PROOF / np.maximum(score, 1e-9)) ** 2, 0)
-    return sign * np.clip(sign * shrunk, 0, _STEEPEST)
+    # Shares that move only by chance give wild slopes, which heavy tails often make look significant.
+    variance = line["squares"] / np.maximum(line["weight"] * df, 1e-300)
+    return sign * np.clip(sign * shrunk, 0, _STEEPEST) * (variance < _TELLING**2)
 
 
 def is_known(returns: Record) -> Bools:

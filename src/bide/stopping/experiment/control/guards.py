@@ -73,7 +73,9 @@ def read_guard(rule: AgainstControl, beliefs: Record, margin: float) -> GuardEff
     usual = _USUAL if rule.learner.absolute else max(_USUAL, _LEAST_USUAL / abs(margin))
     holds, past = _chance_within(harm, error**2 * beliefs["doubt"], usual), (harm - 1) / error
     shown, likely = stdtr(df, -past), (holds >= _LIKELY) & (past <= _MOST_PAST) & (error > _PROVABLE)
-    status = np.select([shown <= _BREACH, shown >= _SURE, likely], [BROKEN, HOLDS, LIKELY], OPEN)
+    # An arm with few events understates its own error, which the doubt allows for.
+    proved = np.minimum(shown, normal_cdf(-past / np.sqrt(beliefs["doubt"]))) >= _SURE
+    status = np.select([shown <= _BREACH, proved, likely], [BROKEN, HOLDS, LIKELY], OPEN)
     return GuardEffect(effect, low, high, holds, status)
 
 

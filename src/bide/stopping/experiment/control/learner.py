@@ -14,7 +14,16 @@ import numpy as np
 from bide._checks import Floats, readonly
 from bide._jit import Record, kernel, record, step
 from bide.filtering.level.model import observe
-from bide.stopping.experiment.control.sums import SUMS, by_arm, close, floor_of, sparse_variance, take, watch
+from bide.stopping.experiment.control.sums import (
+    SUMS,
+    alike_over_own,
+    by_arm,
+    close,
+    floor_of,
+    sparse_variance,
+    take,
+    watch,
+)
 from bide.stopping.experiment.measures import Measure
 from bide.stopping.experiment.rows import Rows, counts, settings_of, start, tick, time_watched
 from bide.stopping.experiment.weighing import Noise, least_of, t_factor, weigh
@@ -36,6 +45,7 @@ BELIEF = record(
 )
 _CROWD = 40  # single units of one arm that make a period without the other
 _ORDINARY = 3.0  # standard errors; further out, an estimate tells against the prior more than the noise
+_COINCIDENCE = 100.0  # two periods may agree so much more closely than their noise is large, once in 5,000
 _RESOLUTION = 1e-12  # of `lift`: the standard error of rows that show no noise at all
 
 
@@ -174,14 +184,17 @@ def _read(sums: Record, given: Record, belief: Record) -> None:
         half = 0.0 if given["absolute"] else sign * x / 2
         slopes = (1 + half) ** 2 * old + min(1 - half, 2.0) ** 2 * new
         delta = max(slopes, 0.5)
-    R = max(noise.variance / scale**2, (_RESOLUTION * given["lift"]) ** 2)
+    alike = alike_over_own(sums, given)
+    delta = max(delta / alike, 0.5)
+    R = max(alike * noise.variance / scale**2, (_RESOLUTION * given["lift"]) ** 2)
     if given["opaque"]:
         R = max(R, sparse_variance(sums, given) * kept / scale**2 / delta)
     belief["observed_variance"] = R * delta
     # The factor grows with t only as far as luck could take t, since a huge effect is not noise. A floor
     # under the noise lowers that limit, for an effect that the prior did not foresee.
-    floored = _luck(noise.df + min(least_df, 1.0))
-    t = min(abs(x) / math.sqrt(R), _luck(noise.df), max(floored, 3 * given["lift"] / math.sqrt(R)))
+    floored = max(_luck(noise.df + min(least_df, 1.0)), 3 * given["lift"] / math.sqrt(R))
+    unfloored = _luck(noise.df) * (1 + _COINCIDENCE / max(noise.df, 1.0) ** 4)
+    t = min(abs(x) / math.sqrt(R), min(_luck(noise.df), floored) if least_df else unfloored)
     # Under a wide prior the belief follows the tail of Student's t, and under a narrow one its slope.
     narrow, near = R / (R + given["lift"] ** 2), min(t, _ORDINARY)
     slope = 1 + (near * near - 1) / (noise.df + 1)

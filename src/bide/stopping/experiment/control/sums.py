@@ -155,6 +155,20 @@ def by_arm(sums: Record, given: Record, floor: Floor) -> tuple[float, float]:
 
 
 @step
+def alike_over_own(sums: Record, given: Record) -> float:
+    """The noise that arms which are alike would have, over what these show, if that is more than 1.
+
+    Amounts that are never negative are noisier where there are more of them. So a small arm that has had
+    none by luck shows no noise, though it has the most.
+    """
+    a, b = sums["control"], sums["treatment"]
+    own = a["spread"] * a["total"] / a["size"] + b["spread"] * b["total"] / b["size"]
+    if not (given["free_noise"] and sums["losses"] == 0 and own > 0) or given["sigma"] > 0:
+        return 1.0
+    return max((a["spread"] + b["spread"]) * (a["total"] + b["total"]) / (a["size"] + b["size"]) / own, 1.0)
+
+
+@step
 def sparse_variance(sums: Record, given: Record) -> float:
     """The least for the summed differences of totals that are mostly zero: that of counting the others."""
     if not (given["free_noise"] and sums["gains"] > 0 and sums["losses"] == 0):
