@@ -221,3 +221,12 @@ def test_a_guard_on_amounts_that_are_all_negative_must_say_which_way_is_worse():
     with pytest.raises(bide.BideError, match="lost:-10%"):
         bide.stop(assigned, **options, guard="lost:+10%")
     assert bide.stop(assigned, **options, guard="lost:-10%")["guards"][0][0]["status"]
+
+
+@settings(max_examples=5, deadline=None)
+@given(st.integers(0, 1000), st.integers(12, 25), st.sampled_from(["7d", None]))
+def test_a_condition_on_the_events_times_is_the_same_as_cutting_their_table(seed, day, window):
+    (assigned, orders), end, asked = tables(seed), START + timedelta(day), JOINED | {"window": window}
+    picked = bide.stop(assigned, outcomes=orders, where=f"placed<{end:%Y-%m-%d}", **asked)
+    cut = bide.stop(assigned, outcomes=orders.filter(pl.col("placed") < end), **asked)
+    assert_frame_equal(picked[FIGURES], cut[FIGURES])

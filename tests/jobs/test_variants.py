@@ -166,3 +166,16 @@ def test_variants_are_priced_at_one_baseline_whenever_they_ran():
     rows += [(day, "BC"[day // 15], 10**6, 44_000 * (1 + day // 15)) for day in range(30)]
     found = bide.stop(pl.DataFrame(rows, ["day", "arm", "visitors", "orders"], orient="row"), **ASKED)
     assert found["loss_if_stop"][0] == pytest.approx(found["loss_if_stop"][1], rel=0.01)
+
+
+@pytest.mark.parametrize("options", [{"cumulative": True}, {"matures": 3, "review": 7, "deadline": 14}])
+@pytest.mark.parametrize("last_day", [10, 13])
+def test_a_variant_that_joins_late_is_judged_alike_night_by_night(tmp_path, options, last_day):
+    frame = simulated([0.0, 0.02], last_day + 1).filter((pl.col("arm") != "C") | (pl.col("day") >= 10))
+    if "cumulative" in options:
+        frame = frame.with_columns(pl.col("visitors", "orders").cum_sum().over("arm"))
+    for night in frame.partition_by("day")[1:]:
+        rows = frame.filter(pl.col("day") <= 1) if night["day"][0] == 1 else night
+        nightly = bide.stop(rows, state=tmp_path / "state.json", **ASKED | options)
+    figures = ["decision", "belief", "effect", "treatment_size"]
+    assert_frame_equal(nightly[figures], bide.stop(frame, **ASKED | options)[figures])

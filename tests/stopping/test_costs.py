@@ -177,3 +177,11 @@ def test_an_open_guard_keeps_the_control_today_and_at_the_deadline():
     asked = SHOP | {"successes": "orders", "arm": "arm", "control": "A", "guard": "refunds:+1%"}
     assert bide.stop(table, **asked).select("decision", "if_now").row(0) == ("continue", "stop")
     assert bide.stop(table, **asked, deadline=2)["decision"][0] == "stop"
+
+
+@pytest.mark.parametrize("tails", ["normal", 1.5])
+def test_a_plan_ends_by_a_deadline_that_falls_between_reviews(tails):
+    traffic = {"lift": "3%", "baseline": "10%", "trials": 400, "horizon": "1y", "tails": tails}
+    found = bide.plan(review="4w", deadline="6w", **traffic)
+    assert 28 <= found.expected_length <= 42
+    assert 28 <= found.median_length <= 42

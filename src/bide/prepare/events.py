@@ -18,7 +18,7 @@ from bide.prepare.assigned import Units, as_numbers, as_text, clock_of, on_one_c
 from bide.prepare.covariates import BEFORE
 from bide.prepare.reducing import collected
 from bide.tables import Table
-from bide.tables.where import NoRows, where
+from bide.tables.where import NoRows, column_of, where
 
 EVENTS = "events"  # stands for their number, as does the name of their file
 _STRAYS, _MANY = 3, 100  # times that may be mistyped, among so many events or more
@@ -49,6 +49,8 @@ class Tally(NamedTuple):
 def end_of(extents: list[Extent], units: Units, window: float) -> tuple[float, list[Finding | str]]:
     """Up to when outcomes are known, with any note on that. As a rule, the last time in either table."""
     first, rows = float(units.keys["entry"].to_numpy().min()), sum(extent.rows for extent in extents)
+    if not rows:
+        raise DataError("No event's time meets the --where conditions.")
     latest = np.sort(np.concatenate([extent.latest for extent in extents]))[-_STRAYS - 1 :]
     # A mistyped date would close every window. It is known by a gap longer than all the test before it.
     leaps = np.flatnonzero(np.diff(latest) > np.maximum(np.maximum(latest[:-1], units.last) - first, window))
@@ -90,13 +92,20 @@ class EventReader:
     kinds: dict[str, str | None]
     conditions: list[str]
 
-    def extent(self, part: Table) -> Extent:
-        return Extent.of(self._times(part)[1])
+    def extent(self, part: Table, time: Floats | None = None) -> Extent:
+        """A condition on the events' times ends the record, as cutting the file there would."""
+        time = self._times(part)[1] if time is None else time
+        timed = [text for text in self.conditions if part.find(column_of(text)) in self.when]
+        try:
+            kept = where(replace(part, partial=part.partial or bool(part.rest)), timed).kept
+        except NoRows:
+            return Extent(0, time[:0])
+        return Extent.of(time if kept is None else time[kept])
 
     def tally(self, part: Table, window: float, end: float) -> Tally:
         """With no `window`, a unit is followed to the `end`."""
         (entry, time), keys = self._times(part), self.units.keys
-        extent = Extent.of(time)
+        extent = self.extent(part, time)
         part = replace(part, notes=[*part.notes], partial=part.partial or bool(part.rest))
         try:
             part = where(part, self.conditions)

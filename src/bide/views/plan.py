@@ -11,6 +11,8 @@ _TRAFFIC = {
     "baseline": "a baseline of {}",
     "trials": "{} trials a period",
     "exposure": "an exposure of {} a period",
+    "review": "a review every {}",
+    "deadline": "a deadline of {}",
 }
 
 

@@ -215,7 +215,7 @@ class _Variants(OneArm):
         return f"So far, {control}, and {variant}."
 
     def _unlike(self) -> str:
-        """A caution where the plain rates are over a standard error from the fair comparison."""
+        """A caution where the plain rates are clearly apart from the fair comparison."""
         spec = self.spec
         old, new, error = (self.row[name] for name in ("control_mean", "treatment_mean", "standard_error"))
         if not old or new is None or error is None or spec.may_change or self.row["since"] is not None:
@@ -227,7 +227,7 @@ class _Variants(OneArm):
             else "got their traffic at different times or places"
         )
         return f" Those figures mislead, since the arms {cause}." * (
-            abs(plain - self.row["observed"]) > error
+            abs(plain - self.row["observed"]) > max(error, abs(plain) / 20)
         )
 
     def _ended(self) -> list[str]:

@@ -114,6 +114,7 @@ class ControlRule(StopRule[EffectLearner, EffectDecider]):
         )
 
     def step(self, state: ControlState, cells: Cells) -> Step:
+        _join_late(state, cells)
         looks, decider, shape = self.advance(state, cells), self.decider, self.shape
         main, rivals, now = self.believed(state, looks), Rivals(looks), looks.now
         beliefs, others = main.beliefs, rivals.sum(odds_of(main.beliefs), state.standing["odds"])
@@ -171,9 +172,9 @@ class ControlRule(StopRule[EffectLearner, EffectDecider]):
     def believed(self, state: StopState, looks: Looks) -> Believed:
         """Of the main measure, with each test's age."""
         main = self.learn(self.learner, state, looks, split=self.planned[looks.cells.variant])
-        beliefs, period = main.beliefs, looks.period[looks.owner]
+        beliefs, period, clock = main.beliefs, looks.period[looks.owner], state.sums["clock"][looks.owner]
         beliefs["age"], beliefs["period"] = (
-            looks.times - state.sums["clock"]["first"][looks.owner] + period,
+            (looks.times - clock["first"]) * (clock["times"] > 0) + period,
             period,
         )
         if (follow_up := self.shape.follow_up) and not self.shape.numbered:
@@ -222,6 +223,20 @@ class ControlRule(StopRule[EffectLearner, EffectDecider]):
                     f"--split gives no share for the arm {quoted(arm)}. {nearest(arm, list(split))}"
                 )
         return np.array([split[arm] / (split[arm] + split[control]) for arm in arms])
+
+
+def _join_late(state: ControlState, cells: Cells) -> None:
+    """A new variant's control has run on without it, so its totals count from a rival's last checkpoint."""
+    if state.running is None:
+        return
+    starts = cells.entries["time"].take(cells.starts[:-1], mode="clip") if len(cells.entries) else state.time
+    for new in np.flatnonzero(np.isnan(state.time) & cells.in_experiment(~np.isnan(state.time))):
+        rivals = np.flatnonzero(cells.experiment == cells.experiment[new])
+        if state.time[rival := rivals[np.nanargmax(state.time[rivals])]] < starts[new]:
+            for own in filter(None, (state, *state.guard, state.plain)):
+                running: Record = own.running
+                running["control"][new], running["lone"][new] = running["control"][rival], 1.0
+                running["period"][new] = running["since"][new] = running["period"][rival]
 
 
 class _Backlog:

@@ -136,7 +136,7 @@ class ABTest:
             if not len(going):
                 break
         harmful = normal_cdf(-m * np.sqrt(n[ended] / self.noise_var))
-        return record_of(n[ended] - n0, m > self.ship_cost, harmful)
+        return record_of(n[ended] - n0, self.deadline, m > self.ship_cost, harmful)
 
     def plot(self, ax: "Axes | None" = None, relative: bool = False, flipped: bool = False) -> "Axes":
         """Draw the edges over the horizon: in percent if `relative`, and with less as better if `flipped`."""
@@ -145,8 +145,9 @@ class ABTest:
         return edges_ahead(ax, self, relative, flipped)
 
 
-def record_of(length: Floats, adopted: Any, harmful: Floats) -> Record:
+def record_of(length: Floats, deadline: float | None, adopted: Any, harmful: Floats) -> Record:
     """From simulated tests, and the chance at each verdict that the effect is negative."""
+    length = np.minimum(length, deadline or math.inf)  # one between reviews is a review too
     rates = 2 * np.mean(harmful * adopted), 2 * np.mean((1 - harmful) * ~adopted)
     return Record(*map(float, (length.mean(), np.median(length), adopted.mean(), *rates)))
 

@@ -77,7 +77,7 @@ class FatTailedTest:
             if not len(going):
                 break
         effect = self.prior.posterior(self._after(length)._replace(observed=x))
-        return record_of(length, effect.mean > self.ship_cost, 1 - effect.positive)
+        return record_of(length, self.deadline, effect.mean > self.ship_cost, 1 - effect.positive)
 
     def plot(self, ax: "Axes | None" = None, relative: bool = False, flipped: bool = False) -> "Axes":
         from bide.drawing.stopping import edges_ahead
