@@ -147,3 +147,33 @@ def test_what_was_learnt_of_the_errors_is_saved(tmp_path):
     bide.track(table[:200], state=tmp_path / "state.json", **terms)
     resumed = bide.track(table[200:], state=tmp_path / "state.json", **terms)
     assert resumed["estimate"].iloc[-1] == bide.track(table, **terms)["estimate"].iloc[-1]
+
+
+@settings(max_examples=20, derandomize=True, deadline=None)
+@given(st.floats(2, 4), st.sampled_from([{"step": 0.01}, {"move_cost": 1e-6}]))
+def test_a_term_too_small_to_matter_leaves_the_band_alone_however_dear_a_revision(digits, term):
+    y = np.random.default_rng(0).normal(100, 1, 300)
+    plain, priced = (bide.track(y, 10**digits, current=50, **more) for more in ({}, term))
+    assert priced.revised[-1]
+    assert priced.keep_high[-1] - priced.keep_low[-1] == pytest.approx(2 * plain.half_width[-1], rel=0.25)
+
+
+@pytest.mark.parametrize("current", [0, 40, 100, 5000])
+def test_a_value_that_soon_wastes_a_revision_is_not_kept(current):
+    y = np.random.default_rng(0).normal(50, 0.3, 200)
+    assert bide.track(y, 1000, over=1, under=9, current=current).held[-1] == pytest.approx(50.4, abs=0.5)
+
+
+@pytest.mark.parametrize("week", [[50] * 5 + [10] * 2, [20] * 6 + [100], [10, 30, 50, 70, 50, 30, 10]])
+def test_a_value_held_for_many_weeks_is_the_quantile_of_a_week(week):
+    y = np.tile(week, 80) + np.random.default_rng(0).normal(0, 2, 560)
+    ours, best = bide.track(y, 1e4, over=1, under=9).estimate[-1], np.quantile(y, 0.9)
+    assert np.maximum(ours - y, 9 * (y - ours)).mean() < 1.05 * np.maximum(best - y, 9 * (y - best)).mean()
+
+
+@settings(max_examples=10, derandomize=True, deadline=None)
+@given(st.integers(0, 1000))
+def test_lopsided_decisions_on_whole_numbers_do_not_depend_on_units(seed):
+    y = np.random.default_rng(seed).poisson(150, (40, 10)) * 1.0
+    plain, scaled = (bide.track(y * unit, 50, over=1 / unit, under=9 / unit) for unit in (1, 1000))
+    assert scaled.estimate == pytest.approx(1000 * plain.estimate)

@@ -9,6 +9,7 @@ There are three accounts of that, and a simpler one is used while its quantile h
 
 import math
 
+from bide._checks import Floats
 from bide._jit import Record, inlined, record, step
 from bide.filtering.learner import Context
 from bide.revising.losses.shape import KNOTS, NORMAL, SD, fit_curve, quantile, shortfall, take
@@ -28,6 +29,10 @@ _MOST_LEAD = 1.5  # usual losses, for each row between two misses on the dear si
 _CLEAR = 0.4  # times the root of that: a change of account costs a revision, so a near tie changes nothing
 _DEPARTURE = 4.0  # SDs of the earlier forecasts: a steady series' do not stray so far
 _OFF_CENTRE = 1.5  # units. Further out, the knots are too far apart for the quantile
+
+# A season is seldom shaped like the errors: five busy days in seven have no tail. A stretch of many steps
+# therefore takes the shape of the past readings themselves, which the steady account keeps.
+SWINGS = 1.0
 
 # The usual size is a straight line in the forecast, fitted from running moments.
 _USUAL = record("size", "forecast", "variance", "covariance")
@@ -74,7 +79,9 @@ def learn_error(errors: Record, context: Context, expected_sd: float, above: flo
     take(errors["shortfall"], z, weight / min(errors["count"] + _NORMAL_ROWS, _SHAPE_ROWS))
     most = _SPIKE * max(size, errors["usual"]["size"], errors["latest"])
     _learn_size(errors, min(abs(error), most) if most > 0 else abs(error), forecast, weight)
-    errors["latest"] = abs(error)
+    # Totals that share a reading do not confirm each other.
+    shared = weight < 1 and most > 0
+    errors["latest"] += weight * ((min(abs(error), most) if shared else abs(error)) - errors["latest"])
 
 
 @step
@@ -168,12 +175,20 @@ def is_steady(errors: Record) -> bool:
 
 
 @step
-def fit_shape(errors: Record, above: float, curve: Record) -> float:
-    """Fill in the `CURVE` of the account in use, and return what a share `above` of its errors exceeds."""
+def fit_shapes(errors: Record, above: float, curves: Record, z: Floats) -> None:
+    """Fill in a `CURVE` for the account in use and for `SWINGS`, and what a share `above` of each exceeds."""
     account = errors["steady"] if is_steady(errors) else errors["plain"]
     S = account["shortfall"] if account["used"] > 0 else errors["shortfall"]
-    fit_curve(S, curve)
-    return quantile(S, above)
+    for k, shape in enumerate((S, errors["steady"]["shortfall"])):
+        fit_curve(shape, curves[k])
+        z[k] = quantile(shape, above)
+
+
+@inlined
+def has_swings(errors: Record, variance: float) -> bool:
+    """Whether forecasts with this variance swing by more than the errors, as past ones have too."""
+    swing = min(variance, errors["usual"]["variance"])
+    return errors["steady"]["count"] >= _SPELL_ROWS and swing > (SD * errors["usual"]["size"]) ** 2
 
 
 @step
@@ -191,11 +206,17 @@ def steady_move(errors: Record) -> float:
 
 
 @step
-def spread_at(errors: Record, forecast: float, ahead: float, variance: float) -> tuple[float, float]:
-    """The centre and the unit of the shape in use so many steps ahead, if forecasts have this variance."""
+def spread_at(
+    errors: Record, forecast: float, ahead: float, variance: float, shape: float
+) -> tuple[float, float]:
+    """The centre and the unit of a shape so many steps ahead, if forecasts have this variance."""
     steady, plain, usual = errors["steady"], errors["plain"], errors["usual"]
     wider = 1 + errors["unsure"] / (errors["count"] + _NORMAL_ROWS / 2) if errors["unsure"] > 0 else 1.0
-    if is_steady(errors):
+    if shape == SWINGS:
+        # It is as wide as it was, unless the forecasts rule that out, with their errors or without.
+        past = widened(usual["size"], usual["variance"])
+        wider = min(max(widened(0.0, variance) / past, 1.0), widened(usual["size"], variance) / past)
+    if shape == SWINGS or is_steady(errors):
         return forecast + wider * (steady["origin"] - usual["forecast"]), wider * steady["unit"]
     if plain["used"] > 0:
         wider *= widened(usual["size"], variance) / usual["size"]

@@ -17,7 +17,15 @@ import numpy as np
 from bide._checks import Floats
 from bide._jit import Record, inlined, record, step
 from bide.filtering.learner import Belief, Known
-from bide.revising.losses.errors import departure, is_steady, spread_at, steady_move, widened
+from bide.revising.losses.errors import (
+    SWINGS,
+    departure,
+    has_swings,
+    is_steady,
+    spread_at,
+    steady_move,
+    widened,
+)
 from bide.revising.losses.limits import limits_of, rung_below, top_rung
 from bide.revising.losses.relative import RESOLVED, forget, weighed
 from bide.revising.losses.shape import CURVE, add_shortfalls, shortfall
@@ -37,9 +45,19 @@ _STAGE = record(
     "size",
     "news",  # the variance by which forecasts move between its start and the next stage's
     "reviewed",  # 1 if the value can be revised at its start
+    "shape",  # that of the errors, or `SWINGS` if the forecasts within it differ by more
 )
-# All that one decision works in. "shape" is that of the readings about each stage's mean.
-WORK = record(W=_POINTS, spare=3 * _POINTS + 2, stages=(_STAGE, _MOST_STAGES), shape=CURVE, seen=RESOLVED)
+# All that one decision works in. The "shapes" are those that readings may have about a stage's mean, and
+# their quantiles are at "z". At either end of the grid, the first review is so far "short" of revising.
+WORK = record(
+    W=_POINTS,
+    z=2,
+    short=2,
+    spare=3 * _POINTS + 2,
+    stages=(_STAGE, _MOST_STAGES),
+    shapes=(CURVE, 2),
+    seen=RESOLVED,
+)
 
 
 # One series' costs and allowed values, in the form that the general decider works with.
@@ -90,8 +108,10 @@ def allowed(prices: Prices, value: float) -> float:
 
 
 @inlined
-def _loss(prices: Prices, shape: Record, surplus: float, size: float) -> float:
-    """A step's expected cost, up to a constant, at `surplus` above the forecast."""
+def _loss(prices: Prices, work: Record, k: int, value: float) -> float:
+    """A step's expected cost in stage k, up to a constant."""
+    stage = work["stages"][k]
+    surplus, size, shape = value - stage["mean"], stage["size"], work["shapes"][int(stage["shape"])]
     if is_squared(prices):
         return surplus * surplus
     return prices.over * surplus + (prices.over + prices.under) * shortfall(shape, surplus, size)
@@ -155,7 +175,10 @@ def gather(
             continue
         stage, mean = stages[count], stage_total / weight
         variance = lead_news + max(stage_squares / weight - mean * mean, 0.0)
-        stage["mean"], stage["size"] = spread_at(errors, first + mean, prices.lead + T, variance)
+        stage["shape"] = SWINGS * (variance > 2 * (lead_news + news) and has_swings(errors, variance))
+        stage["mean"], stage["size"] = spread_at(
+            errors, first + mean, prices.lead + T, variance, stage["shape"]
+        )
         stage["weight"], stage["news"], stage["reviewed"] = weight, news, reviewed
         count, reviewed = count + 1, False
         T += steps
@@ -169,8 +192,8 @@ def gather(
         if at_review and _far_enough(prices, weights, size, variance):
             break
     if count == 0:  # the learner cannot see so far, and its furthest forecast must do
-        stages[0]["mean"], stages[0]["size"] = spread_at(errors, first + f, prices.lead, lead_news)
-        stages[0]["weight"], stages[0]["news"], stages[0]["reviewed"] = 1.0, 0.0, 1.0
+        stages[0]["mean"], stages[0]["size"] = spread_at(errors, first + f, prices.lead, lead_news, 0.0)
+        stages[0]["weight"], stages[0]["news"], stages[0]["reviewed"], stages[0]["shape"] = 1.0, 0.0, 1.0, 0.0
     return max(count, 1), T
 
 
@@ -207,22 +230,23 @@ class Grid(NamedTuple):
     spacing: float
     stride: int
     points: int
+    stages: int
 
 
 @step
-def _grid_for(stages: Record, prices: Prices, z: float) -> Grid:
+def _grid_for(stages: Record, prices: Prices, z: Floats) -> Grid:
     """Cover each stage's best value, which is z units above its mean, and the reach of the news.
 
     There is a point at the first stage's best.
     """
-    anchor = low = high = allowed(prices, stages[0]["mean"] + z * stages[0]["size"])
+    anchor = low = high = allowed(prices, stages[0]["mean"] + z[int(stages[0]["shape"])] * stages[0]["size"])
     # The last review's forecasts may leap so far that to cover them would blur all the rest.
     last = len(stages) - 1
     while not stages[last]["reviewed"]:
         last -= 1
     news = 0.0
     for stage in stages[: last or len(stages)]:
-        best = allowed(prices, stage["mean"] + z * stage["size"])
+        best = allowed(prices, stage["mean"] + z[int(stage["shape"])] * stage["size"])
         low, high = min(low, best), max(high, best)
         news += stage["news"]
     reach = 2 * math.sqrt(news) + prices.rung + (0.0 if is_squared(prices) else stages[0]["size"])
@@ -231,15 +255,17 @@ def _grid_for(stages: Record, prices: Prices, z: float) -> Grid:
     spacing = max((high - low + 2 * reach) / (points - 2), 1e-12 * abs(anchor), 1e-100)
     stride = max(int(prices.rung / spacing), 1)
     spacing = max(spacing, prices.rung / stride)
-    return Grid(anchor - spacing * math.ceil((anchor - low + reach) / spacing), spacing, stride, points)
+    start = anchor - spacing * math.ceil((anchor - low + reach) / spacing)
+    return Grid(start, spacing, stride, points, len(stages))
 
 
 @step
-def solve(work: Record, count: int, prices: Prices, z: float) -> Grid:
+def solve(work: Record, count: int, prices: Prices) -> Grid:
     """Lay a grid, and fill in W: the cost of having each of its values in force through the first stage."""
-    grid = _grid_for(work["stages"][:count], prices, z)
+    grid = _grid_for(work["stages"][:count], prices, work["z"])
     W, spare = work["W"][: grid.points], work["spare"][: grid.points]
     W.fill(0.0)
+    work["short"].fill(math.inf)
     for k in range(count - 1, -1, -1):
         stage = work["stages"][k]
         # Two unequal three-point moves make a passable normal one.
@@ -251,10 +277,23 @@ def solve(work: Record, count: int, prices: Prices, z: float) -> Grid:
             spare[i] = x = surplus + i * grid.spacing
             W[i] += weight * x * (x if is_squared(prices) else prices.over)
         if not is_squared(prices):
-            add_shortfalls(work["shape"], spare, size, weight * (prices.over + prices.under), W)
+            add_shortfalls(
+                work["shapes"][int(stage["shape"])], spare, size, weight * (prices.over + prices.under), W
+            )
         if k > 0 and stage["reviewed"]:
+            below, above = W[0], W[-1]
             _revise(W, spare, grid, prices)
+            least = prices.switch + _least(W)
+            work["short"][0], work["short"][1] = max(least - below, 0.0), max(least - above, 0.0)
     return grid
+
+
+@inlined
+def _least(W: Floats) -> float:
+    least = math.inf
+    for cost in W:
+        least = min(least, cost)
+    return least
 
 
 @step
@@ -293,7 +332,7 @@ def _revise(W: Floats, best: Floats, grid: Grid, prices: Prices) -> None:
 
 @step
 def cost_at(work: Record, grid: Grid, prices: Prices, value: float) -> float:
-    """W at any value. One that is off the grid is so far out that it lasts only until the next review."""
+    """W at any value. One off the grid is revised at the next review or kept for good, as is cheaper."""
     inside = min(max(value, grid.start), grid.start + (grid.points - 1) * grid.spacing)
     if prices.rung > 0 and value != inside:
         # Come in by whole rungs. The grid's end may lie between two, on a better ladder than the real one.
@@ -302,10 +341,11 @@ def cost_at(work: Record, grid: Grid, prices: Prices, value: float) -> float:
     i = min(max(int(at), 0), grid.points - 2)
     cost = W[i] + (at - i) * (W[i + 1] - W[i])
     if value != inside:
-        mean, size = work["stages"][0]["mean"], work["stages"][0]["size"]
-        there, here = (
-            _loss(prices, work["shape"], value - mean, size),
-            _loss(prices, work["shape"], inside - mean, size),
-        )
-        cost += prices.review * abs(there - here) + prices.move * abs(value - inside)
+        soon = prices.review * abs(_loss(prices, work, 0, value) - _loss(prices, work, 0, inside))
+        fare, short, later = prices.move * abs(value - inside), work["short"][int(value > inside)], -soon
+        for k in range(grid.stages if short > 0 else 0):
+            later += work["stages"][k]["weight"] * (
+                _loss(prices, work, k, value) - _loss(prices, work, k, inside)
+            )
+        cost += soon + (min(short + fare, max(later, 0.0)) if short > 0 else fare)
     return cost

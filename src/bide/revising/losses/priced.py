@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from bide._jit import Record, inlined, step
 from bide.filtering.learner import Belief, Context, Known, Steps
 from bide.revising.decider import Decide, Decider, Proposal, Terms, around
-from bide.revising.losses.errors import fit_shape, learn_error
+from bide.revising.losses.errors import fit_shapes, learn_error
 from bide.revising.losses.grid import (
     WORK,
     Grid,
@@ -61,10 +61,11 @@ def decide_priced(belief: Belief, terms: Terms, forecast: Any, known: Known) -> 
     if context.overlap > 1:  # a total of so many readings: their noise adds up more slowly than the rest
         expected_sd = math.sqrt(expected_sd**2 / context.overlap + belief.standard_error**2)
     above = prices.over / (prices.over + prices.under)
-    learn_error(errors, context, expected_sd, above, work["shape"])
+    learn_error(errors, context, expected_sd, above, work["shapes"][0])
     count, horizon = gather(work, prices, terms.run, belief, forecast, known)
-    z = 0.0 if is_squared(prices) else fit_shape(errors, above, work["shape"])
-    grid = solve(work, count, prices, z)
+    if not is_squared(prices):
+        fit_shapes(errors, above, work["shapes"], work["z"])
+    grid = solve(work, count, prices)
     return _decision(_Solved(work, grid, prices, context), terms.held, max(horizon / _HOLDS, 1.0))
 
 

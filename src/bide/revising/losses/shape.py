@@ -37,8 +37,8 @@ def quantile(S: Floats, share_above: float) -> float:
     before = -_slope(S, 0)
     for j in range(1, len(_PER_GAP)):
         above = -_slope(S, j)
-        if above <= share_above:
-            back = (share_above - above) / (before - above) if before > share_above else 1.0
+        if above <= share_above * (1 + 1e-9):  # one error in ten is a tenth, however that is rounded
+            back = min((share_above - above) / (before - above), 1.0) if before > above else 1.0
             return _MIDDLES[j] - back * (_MIDDLES[j] - _MIDDLES[j - 1])
         before = above
     return KNOTS[-1]
