@@ -202,3 +202,33 @@ def test_lopsided_costs_get_no_answer_until_an_error_has_been_seen():
     with pytest.raises(bide.DataError, match="no forecast has its outcome"):
         bide.track(known_on(frame, 0), 5, **options)
     assert bide.track(known_on(frame, 9), 5, **options)["decision"][0] == "publish"
+
+
+@pytest.mark.parametrize(
+    ("minutes", "weekdays", "hours", "days"),
+    [
+        (1440, [1, 3], [0], 28),
+        (1440, [0, 2, 4], [0], 7),
+        (60, range(5), range(9, 17), 14),
+        (30, range(7), range(7, 21), 1),
+    ],
+)
+def test_any_weekly_times_of_closing_add_nothing_to_a_reorder_point(minutes, weekdays, hours, days):
+    times = pl.datetime_range(FIRST, FIRST + timedelta(210), f"{minutes}m", closed="left", eager=True)
+    times = times.filter((times.dt.weekday() - 1).is_in(weekdays) & times.dt.hour().is_in(hours))
+    frame = pl.DataFrame({"time": times, "y": np.random.default_rng(0).poisson(20, len(times))})
+    found = bide.track(frame, 1, over=1, under=9, cover=f"{days}d", summary=True)
+    always_open = bide.track(frame["y"].to_numpy(), 1, over=1, under=9, cover=len(times) * days // 210)
+    assert found["estimate"][0] == pytest.approx(always_open.estimate[-1], rel=0.05)
+
+
+@pytest.mark.parametrize("order", [1e3, 1e6])
+def test_one_bulk_order_hardly_moves_a_reorder_point(order):
+    y = np.random.default_rng(0).poisson(50, 400) + order * (np.arange(400) == 200)
+    assert bide.track(y, 1, over=1, under=9, cover=28, train=150).held[200:] == pytest.approx(1448, rel=0.1)
+
+
+@pytest.mark.parametrize("asked", [{"cover": "60d"}, {"lead": "60d"}])
+def test_no_forecast_is_made_up_for_a_time_beyond_the_path(asked):
+    with pytest.raises(bide.DataError, match="latest forecasts end before"):
+        bide.track(cross_validation(9, count=1), 5, summary=True, **COLUMNS | asked)

@@ -180,3 +180,13 @@ def test_the_text_states_bounds_and_claims_no_z_test(run):
 def test_a_run_that_asks_about_the_current_value_is_a_review(rows):
     row = tonight(walk(rows), switch_cost=5, review=4, current=500, **LEVEL)
     assert (row["decision"], row["previous"]) == ("revise", 500)
+
+
+def test_a_run_that_is_repeated_says_the_same(run):
+    frame, line = walk(60), "track {} --value x --time t --switch-cost 2 --state state.json"
+    frame[:40].write_csv("early.csv")
+    frame.with_columns(pl.col("x") + 30 * (pl.col("t") > 50)).write_csv("all.csv")
+    run(line.format("early.csv"))
+    first, again = (run(line.format("all.csv")).stdout.splitlines()[0] for _ in range(2))
+    assert first.startswith("Revise")
+    assert again == first

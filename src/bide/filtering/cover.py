@@ -29,11 +29,11 @@ from bide.filtering.learner import (
     floored,
     stretch_after,
 )
-from bide.filtering.series import Series, spacing
+from bide.filtering.series import STEP, TOTAL, Series, spacing
 
 _LONGEST = 366  # steps that can be covered
 _AHEAD = 640  # steps that are forecast, which leaves a long hold after the longest cover
-_WEEK = 168  # the most steps in a week whose closed times are learnt
+_WEEK = 2016  # the most steps in a week whose closed times are learnt: those of five minutes
 _LEAST_KNOWN = 1 / 3  # of a total's readings
 _CLOSED_WEEKS = 3.0  # without a reading. A holiday or a stock-out is shorter
 
@@ -79,7 +79,8 @@ def _take(recent: Record, row: Row) -> tuple[float, float, float]:
     for reading in recent["readings"][:n]:
         if reading == reading:
             total, read = total + reading, read + 1
-    whole = read >= _LEAST_KNOWN * n and now - recent["first"] >= n - 1
+    unsure = 2 * recent["week"] if recent["skips"] > 0 else 0.0  # until then, closed times passed for gaps
+    whole = read >= _LEAST_KNOWN * n and now - recent["first"] >= n - 1 + unsure
     total = total * n / read + (recent["steps"] - n) * row.value if whole else math.nan
     return total, foretold if 0 < now - before <= n else math.nan, read / n
 
@@ -207,10 +208,20 @@ def _blank(step_days: Floats) -> Record:
     return recent
 
 
-def totals_of(raw: Series, length: float) -> Floats:
-    """At each row, the total that its reading ends, or NaN. Times are on the caller's clock."""
+def with_totals(raw: Series, length: float) -> Series:
+    """With the `TOTAL` that each reading ends, or NaN. Times are on the caller's clock.
+
+    Readings on some days of the week, such as Tuesdays and Thursdays, have a step of one day.
+    """
     step, totals = spacing(raw.times, raw.starts, raw.lengths), np.full(len(raw.times), np.nan)
     step[np.isnan(step)] = length
+    days, columns = np.round(step * raw.step_days, 6), {**raw.columns, TOTAL: readonly(totals)}
+    if (daily := np.isin(days, range(2, 7))).any() and STEP not in columns:
+        gaps = np.diff(raw.times, append=np.nan) / step.repeat(raw.lengths)
+        gaps[raw.starts[1:] - 1] = 0.0
+        daily &= raw.reduce(np.fmax, abs(gaps - np.rint(gaps))) > 1e-6
+        step = np.where(daily, step / days, step)
+        columns |= {STEP: step.repeat(raw.lengths)} if daily.any() else {}
 
     def add_up(a: int, b: int) -> None:
         recent = _blank(raw.step_days[a:b] * step[a:b])
@@ -218,7 +229,7 @@ def totals_of(raw: Series, length: float) -> Floats:
         _totals(raw.values, raw.times, raw.starts[a : b + 1], readonly(step[a:b]), recent, totals)
 
     raw.each(add_up, "Adding up", 25_000)
-    return readonly(totals)
+    return raw._replace(columns=columns)
 
 
 @kernel.without_allocation

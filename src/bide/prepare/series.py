@@ -10,9 +10,9 @@ import polars as pl
 from bide._checks import Floats, Ints, counts, dates_of, finite, readings, readonly, timestamps
 from bide._errors import DataError, ModelError
 from bide._fields import Fields
-from bide.filtering.cover import totals_of
+from bide.filtering.cover import with_totals
 from bide.filtering.rate import SuccessRate
-from bide.filtering.series import CODED, TOTAL, Series
+from bide.filtering.series import CODED, Series
 from bide.filtering.statespace.system import checked_rows
 from bide.options.amounts import CHECKS, could_be_shares, is_relative, names_a_column
 from bide.options.series import TableSeriesSpec
@@ -128,7 +128,7 @@ def _covered(spec: TableSeriesSpec, series: Series, clock: Times) -> tuple[Serie
     if spec.cover is None:
         return series, 0.0
     length = float(ticks(clock, clock.span(spec.cover)))
-    return series._replace(columns={**series.columns, TOTAL: totals_of(series, length)}), length
+    return with_totals(series, length), length
 
 
 def _readings(spec: TableSeriesSpec, source: Source, what: list[str]) -> tuple[Floats, Floats | None, Fields]:

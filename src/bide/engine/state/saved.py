@@ -241,6 +241,9 @@ def delivering(saved: SavedState | None) -> AbstractContextManager[None]:
 
 
 def _shown(value: Any) -> str:
+    match value:
+        case [int() | float() as amount, int() | float() as days]:  # a length of time
+            return f"{amount * days:g}d"
     return "none" if value in (None, []) else json.dumps(value)
 
 

@@ -221,6 +221,7 @@ def _as_forecast(plan: Plan, series: Series, train: Ints, runs: Record) -> Float
 def _problems(raw: Series, train: Ints) -> list[str | None]:
     """For each series, which of its two parts lacks readings, if either does."""
     raw = raw._replace(values=raw.columns.get(TOTAL, raw.values))
+    what = "complete totals" if TOTAL in raw.columns else "readings"
     before, in_all = readings_in(raw, train), readings_in(raw, raw.lengths)
     # The first scored decision is made at the row after training, and meets the reading after that.
     after = in_all - readings_in(raw, np.minimum(train + 1, raw.lengths))
@@ -229,12 +230,12 @@ def _problems(raw: Series, train: Ints) -> list[str | None]:
         rows = raw.values[raw.starts[i] : raw.starts[i + 1]]
         if in_all[i] < FEWEST_READINGS + 2 and before[i] < FEWEST_READINGS:
             problems[i] = (
-                f"a backtest needs {FEWEST_READINGS} readings to train on and 2 after them, and the "
+                f"a backtest needs {FEWEST_READINGS} {what} to train on and 2 after them, and the "
                 f"series has {in_all[i] or 'none'}"
             )
         elif before[i] < FEWEST_READINGS:
             problems[i] = (
-                f"a backtest needs {FEWEST_READINGS} readings to train on, and the training rows have "
+                f"a backtest needs {FEWEST_READINGS} {what} to train on, and the training rows have "
                 f"{before[i] or 'none'}. Give a larger --train"
             )
         else:

@@ -91,6 +91,8 @@ class TrackJob(SeriesJob[TrackSpec]):
     def again(self, result: TrackResult, spec: TrackSpec) -> TrackResult:
         if result.earlier and spec.revisions != result.spec.revisions:
             raise StateError("Saved state holds its budget.")
+        if result.data.earlier.repeat and not spec.has_states:  # whose own decision is not yet in force
+            result = replace(result, data=replace(result.data, current=figures_of(result)["previous"]))
         return super().again(result, spec)
 
     def only(self, result: TrackResult, groups: Ints) -> TrackResult:

@@ -56,6 +56,10 @@ _NO_ERRORS = (
     "the headroom follows from past errors, and no forecast has its outcome yet. Give earlier forecasts too, "
     "each with what happened"
 )
+_TOO_NEAR = (
+    "its latest forecasts end before the time that --lead and --cover ask about. Give forecasts that reach "
+    "that far"
+)
 _ZEROS = (
     Choice("A 0 is a stock-out, and says nothing of demand", {"missing": "0"}),
     Choice("The zeros are real", {"blank": "zero"}),
@@ -231,7 +235,7 @@ class TrackRule:
         ended = state.ended(panel, state.clock["step"])
         acts = ((decided["revised"] == 1) & (not self.tied)) | np.isnan(state.last["previous"])
         doubtful = state.stocked_out & self.asks & ~ended & ~panel.earlier.refused
-        withheld = doubtful | (figures["problem"] == _NO_ERRORS)
+        withheld = doubtful | np.isin(figures["problem"], [_NO_ERRORS, _TOO_NEAR])
         left = ended | withheld | panel.earlier.refused
         state.publish(decided["estimate"], acts & ~left)
         state.last["saving"][left] = np.nan
@@ -270,6 +274,9 @@ class TrackRule:
         if isinstance(learner, Forecasts):  # which knows nothing of its errors until it has seen some
             runs = learnt.state.runs
             problems[(runs["costs"]["over"] > 0) & ~(runs["errors"]["count"] > 0)] = _NO_ERRORS
+            step = runs["clock"]["step"]
+            needed = np.ceil(np.nan_to_num(runs["costs"]["lead"]) - 1e-6) + (panel.cover or step) / step
+            problems[needed > np.maximum(memory.states["learnt"]["length"], 1) + 1e-6] = _TOO_NEAR
         # A series that is short of training rows is stored, and has its answer once they have come.
         return figures | {"model": models, "problem": problems, "_kept": ~short | learnt.warming}
 

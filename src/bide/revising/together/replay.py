@@ -125,8 +125,8 @@ class Catalogue:
         error, over, under = (self._cost(name, at) for name in ("error", "over", "under"))
         loss = Loss(error * steps, over * steps, under * steps, self.paces["loss"][at])
         lowest, highest, rung = (self._cost(name, at) for name in ("lowest", "highest", "rung"))
-        # A rung that was typed in need not be the computed one to the last digit.
-        slack = np.fmax(1e-9 * rung, 0.0)
+        # A value on an edge, or a rung that was typed in, need not be the computed one to the last digit.
+        slack = np.fmax(1e-9 * rung, 1e-12 * abs(target))
         below = np.fmax(target - decisions.keep_low[rows], 0.0) + slack
         above = np.fmax(decisions.keep_high[rows] - target, 0.0) + slack
         barred = np.empty(len(at), bool)
