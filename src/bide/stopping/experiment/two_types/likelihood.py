@@ -26,7 +26,7 @@ _NEAR_BASE = 0.05  # a type below this share of the other is too near the base f
 _SPARSE = 0.1  # this share of empty rows shows that the noise comes from how many purchases there are
 _ROOMY = 0.57  # three or fewer values never have their mean within so many standard deviations of an edge
 _CROWDED = 0.45  # and only very skewed ones have it within so many
-_EVEN = 1.3  # normal values often reach this many times as far from their mean on one side as on the other
+_BALANCED = 1.5  # normal values often reach so many times as far from their mean on one side as on the other
 _LOPSIDED = 2.0  # and seldom this many
 _ROUNDING = 1e-9  # values tie within this share of the gap between the types
 
@@ -123,7 +123,7 @@ def base_of(payoffs: Record, given: Record, arm: Record, deviation: float) -> Ba
         # More rows would have reached further, as they did on the far side, so less crowding shows a skew.
         near = abs(mean - edge["level"])
         far = most["level"] - least["level"] - near
-        lopsided = min(max(far / near - _EVEN, 0.0) / (_LOPSIDED - _EVEN), 1.0) if near > 0 else 1.0
+        lopsided = min(max(far / near - _BALANCED, 0.0) / (_LOPSIDED - _BALANCED), 1.0) if near > 0 else 1.0
         reach = 1 + math.log(max(rows / 3, 1.0)) * lopsided * (1 - zero.weight)  # zero needs no such showing
         crowded = min((_ROOMY - near / deviation / reach) / (_ROOMY - _CROWDED), 1.0)
         # Where many rows are zero, an edge just past it is only a refund.
