@@ -18,6 +18,7 @@ from bide.jobs.track.job import TRACK
 from bide.jobs.track.plan import plan_for
 from bide.options.series import TrackSpec
 from bide.prepare.panel import Panel
+from bide.revising.losses.limits import whole_steps
 
 _MOST_POINTS = 30  # ten powers of ten
 _MOST_ROWS = 40_000  # replayed for each point; a larger table is sampled
@@ -108,7 +109,7 @@ class _AtAnyCost:
         self.spec, self.panel, self.costs = spec, panel, plan_for(spec, panel).costs
         leads = np.nan_to_num(self.costs.at(panel.series, panel.last_rows).lead)
         step = spacing(panel.series.times, panel.starts, panel.series.lengths)
-        leads = np.ceil(leads / step - 1e-6) * step  # part of a step counts as a whole one
+        leads = whole_steps(leads / step) * step
         self.deciders = _decided_at(panel.series, leads + panel.cover * (1 - 1e-6))
         self.point = cache(self._point)
 

@@ -14,7 +14,7 @@ from bide._checks import Bools, Floats, Ints, readonly
 from bide._jit import Record, inlined, kernel, record
 from bide._threads import in_chunks
 from bide.revising.decider import settle
-from bide.revising.losses.limits import Limits, clip, limits_of, rung_below, top_rung
+from bide.revising.losses.limits import Limits, clip, limits_of, rung_below, top_rung, whole_steps
 
 # `short` is the share of the `readings` scored that were above the value in force, with lopsided costs.
 SCORE = record(
@@ -83,7 +83,7 @@ class Trial(NamedTuple):
     @property
     def leads(self) -> Floats:
         """In whole steps, for each series."""
-        return np.ceil(np.nan_to_num(self.costs_in_training["lead"]) - 1e-6)
+        return whole_steps(np.nan_to_num(self.costs_in_training["lead"]))
 
     @property
     def allowed(self) -> Allowed:

@@ -36,6 +36,7 @@ from bide.jobs.track.standing import TOLD, Standing, summary_of
 from bide.prepare.panel import Batch, Panel
 from bide.revising.bands.ztest import equivalent_test
 from bide.revising.loop import Decisions, State, blank_runs, steps_to_review
+from bide.revising.losses.limits import whole_steps
 from bide.revising.losses.squared import Squared
 from bide.revising.run import begin, in_steps, set_prices
 from bide.revising.together.stakes import OWN, PACE, blank_paces, learn_paces
@@ -275,7 +276,7 @@ class TrackRule:
             runs = learnt.state.runs
             problems[(runs["costs"]["over"] > 0) & ~(runs["errors"]["count"] > 0)] = _NO_ERRORS
             step = runs["clock"]["step"]
-            needed = np.ceil(np.nan_to_num(runs["costs"]["lead"]) - 1e-6) + (panel.cover or step) / step
+            needed = whole_steps(np.nan_to_num(runs["costs"]["lead"])) + (panel.cover or step) / step
             problems[needed > np.maximum(memory.states["learnt"]["length"], 1) + 1e-6] = _TOO_NEAR
         # A series that is short of training rows is stored, and has its answer once they have come.
         return figures | {"model": models, "problem": problems, "_kept": ~short | learnt.warming}

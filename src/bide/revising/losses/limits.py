@@ -49,13 +49,19 @@ NO_LIMITS = Limits(-math.inf, math.inf, 0.0, 0.0, 1.0)
 
 
 @step
+def whole_steps(lead: Any) -> Any:
+    """A lead that ends between two rows lasts until the later. It may be one lead, or an array."""
+    return np.ceil(lead - 1e-6)
+
+
+@step
 def limits_of(costs: Record) -> Limits:
-    """Those that a series was given. A lead that ends between two rows lasts until the later."""
+    """Those that a series was given."""
     return Limits(
         costs["lowest"] if costs["lowest"] == costs["lowest"] else -math.inf,
         costs["highest"] if costs["highest"] == costs["highest"] else math.inf,
         costs["rung"] if costs["rung"] > 0 else 0.0,
-        float(math.ceil(costs["lead"] - 1e-6)) if costs["lead"] > 0 else 0.0,
+        float(whole_steps(costs["lead"])) if costs["lead"] > 0 else 0.0,
         costs["review"] if costs["review"] > 1 else 1.0,
     )
 
