@@ -53,9 +53,8 @@ def read_delimited(source: str, text: str, reading: Reading) -> Table:
         if len(header) == width - 1 and _has_row_names(header, body) and not _split_number(body, delimiter):
             header = ["", *header]  # R and others leave the first column's name out
         extra = body.to_series(len(header))
-        if (
-            long := has_text(extra) & ~extra.str.contains(SURE_LABEL)
-        ).any():  # a totals row may add its label
+        long = has_text(extra) & ~extra.str.contains(SURE_LABEL)  # a totals row may add its label
+        if long.any():
             line = line_of(long.arg_true()[0])
             raise DataError(
                 f"{source}, line {line}, has more fields than the header's {len(header)}. Name every "

@@ -180,8 +180,9 @@ def fit_shapes(errors: Record, above: float, curves: Record, z: Floats) -> None:
     account = errors["steady"] if is_steady(errors) else errors["plain"]
     S = account["shortfall"] if account["used"] > 0 else errors["shortfall"]
     for k, shape in enumerate((S, errors["steady"]["shortfall"])):
-        fit_curve(shape, curves[k])
-        z[k] = quantile(shape, above)
+        if k != SWINGS or has_swings(errors, math.inf):  # otherwise no stage can have that shape
+            fit_curve(shape, curves[k])
+            z[k] = quantile(shape, above)
 
 
 @inlined

@@ -182,8 +182,7 @@ def _read(sums: Record, given: Record, belief: Record) -> None:
     if old + new > 0:
         belief["baseline_variance"] = noise.variance * old / (old + new) / U**2
         half = 0.0 if given["absolute"] else sign * x / 2
-        slopes = (1 + half) ** 2 * old + min(1 - half, 2.0) ** 2 * new
-        delta = max(slopes, 0.5)
+        delta = (1 + half) ** 2 * old + min(1 - half, 2.0) ** 2 * new
     alike = alike_over_own(sums, given)
     delta = max(delta / alike, 0.5)
     R = max(alike * noise.variance / scale**2, (_RESOLUTION * given["lift"]) ** 2)
